@@ -1,0 +1,1 @@
+"""The evaluator system and the MCP gateway around it. Nothing here knows about notebooks."""

@@ -1,0 +1,79 @@
+"""One run of a WebAssembly action: what goes in, what it may use, and what it did."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from gateway.model.catalog import Entry
+from gateway.model.reasons import Reason
+from gateway.model.world import World
+
+ResponseKind = Literal["pass", "block", "reject_malformed", "warn", "filter_tools", "set_metadata"]
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessorLimits:
+    concurrency: int = os.cpu_count() or 1
+    timeout_ms: int = 1000
+    memory_bytes: int = 64 * 1024 * 1024
+    fuel: int = 10_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class ActionInput:
+    """The `evaluation-context` record, and what the host functions answer from."""
+
+    method: str
+    namespace: str
+    tool_name: str | None
+    arguments: dict[str, str]
+    llm_result: str
+    conversation_id: str | None
+    world: World
+    verify: Callable[[str], str | None]
+    """What is wrong with this text under the evaluator's `result_schema`, or None."""
+
+
+class HostCall(NamedTuple):
+    function: str
+    """As the WIT names it, such as `response.block`."""
+    arguments: tuple[Any, ...]
+    """Long values are shortened."""
+    result: str | None = None
+    """A summary, such as `3 tools`."""
+
+
+class LogLine(NamedTuple):
+    level: Literal["info", "warn", "error"]
+    message: str
+
+
+@dataclass(slots=True)
+class ActionRun:
+    """If `failure` is set, the rest tells how far the action got and decides nothing."""
+
+    limits: ProcessorLimits
+    component: str = ""
+    """The SHA-256 of the component's bytes."""
+    preview: bool = False
+    refusal: tuple[Literal["block", "reject_malformed"], str] | None = None
+    """The first `block` or `reject-malformed`, with its reason. Nothing later undoes it."""
+    warnings: list[str] = field(default_factory=list)
+    tools: list[str] | None = None
+    """The names given to `filter-tools`."""
+    metadata: dict[str, str] = field(default_factory=dict)
+    last_response: ResponseKind = "pass"
+    """The last `response` call, which is the only one that Wanaku heeds."""
+    copies: list[Entry] = field(default_factory=list)
+    """Staged, each already placed in its target namespace."""
+    host_calls: list[HostCall] = field(default_factory=list)
+    logs: list[LogLine] = field(default_factory=list)
+    omitted: int = 0
+    """Host calls and log lines past the bounds on those two lists."""
+    fuel: int = 0
+    memory_bytes: int | None = None
+    ms: float = 0.0
+    failure: Reason | None = None
+    detail: str = ""
+    """For the author: the budget that ran out, or the trap, exception or panic and its line."""

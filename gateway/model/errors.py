@@ -1,0 +1,49 @@
+"""Errors that a person can act on.
+
+Error               anything that we explain in a sentence; shown without a traceback
+  InvalidInput      a file or value that is wrong, with every Problem found in it
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+
+class Error(Exception):
+    """A message that names the cause, the place and the next step, and never a secret."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of our stack frames."""
+        return f"{type(self).__name__}: {self}".splitlines()
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    message: str
+    file: str | None = None
+    line: int | None = None
+    """Counted from 1, as is `column`."""
+    column: int | None = None
+    path: str | None = None
+    """Where in the document, such as `evaluators.0.trigger`."""
+
+    def __str__(self) -> str:
+        if self.file:
+            place = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        else:
+            place = f"line {self.line}" if self.line else ""
+        return ": ".join(part for part in (place, self.path, self.message) if part)
+
+
+class InvalidInput(Error):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest choice or else lists them."""
+    known = sorted(choices)
+    if nearest := get_close_matches(word.lower(), known, n=1):
+        return f" Did you mean '{nearest[0]}'?"
+    return f" Choose from: {', '.join(known)}." if 0 < len(known) <= 20 else ""

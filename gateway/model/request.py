@@ -1,0 +1,53 @@
+"""An MCP request, as far as judging it goes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.model import jsontext
+
+DEFAULT_NAMESPACE = "default"
+CONVERSATION_ARGUMENT = "x-request-id"
+
+TARGET_TYPES = {"tools/call": "tool", "resources/read": "resource", "prompts/get": "prompt"}
+"""The governed methods, each with the kind of thing that it acts on."""
+
+TRIGGER_METHODS = (
+    *TARGET_TYPES,
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "resources/subscribe",
+    "resources/unsubscribe",
+    "completion/complete",
+    "logging/setLevel",
+    "subscriptions/listen",
+)
+"""Methods that reach the evaluator. The gateway answers the handshake and `ping` before that."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    params: dict[str, Any] = field(default_factory=dict)
+    namespace: str = DEFAULT_NAMESPACE
+
+    @property
+    def target(self) -> str | None:
+        """The tool or prompt name, or the resource URI."""
+        if self.method not in TARGET_TYPES:
+            return None
+        target = self.params.get("uri" if self.method == "resources/read" else "name")
+        return target if isinstance(target, str) else None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        arguments = self.params.get("arguments")
+        return arguments if isinstance(arguments, dict) else {}
+
+    def text_arguments(self) -> dict[str, str]:
+        """The arguments as models and actions get them: anything but a string becomes compact JSON."""
+        return {
+            key: value if isinstance(value, str) else jsontext.dumps(value)
+            for key, value in self.arguments.items()
+        }

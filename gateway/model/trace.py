@@ -1,0 +1,109 @@
+"""The record of one evaluation. Audit events, metrics and displays are all derived from it.
+
+A trace holds prompts and arguments as they were judged, and never a connection's credentials.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from gateway.model.action import ActionRun, ResponseKind
+from gateway.model.decision import Decision
+from gateway.model.reasons import Reason
+from gateway.model.request import Request
+from gateway.model.world import Effects
+
+Stage = Literal["policy", "curation", "trigger", "engine", "schema", "action"]
+ReplySource = Literal["live", "scripted", "recorded", "stand-in"]
+
+
+class Step(NamedTuple):
+    stage: Stage
+    status: Literal["ok", "refused", "failed", "skipped"]
+    summary: str
+    ms: float = 0.0
+
+
+class Note(NamedTuple):
+    kind: Literal["portability", "hint"]
+    """Portability: Wanaku would see or decide something else. Hint: what the author might do next."""
+    text: str
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One request to an engine's server, and its reply."""
+
+    request: dict[str, Any]
+    """The JSON body. For a model, `messages` holds the exact prompts."""
+    source: ReplySource | None = None
+    """None if no reply came."""
+    status: int | None = None
+    reply: str | None = None
+    """The raw content of a model's message, or another engine's body. Never an error's body."""
+    schema_error: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    ms: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyRecord:
+    """What the action policy said. A trace has none if the method is not governed or the mode is disabled."""
+
+    verdict: Literal["explicit_allow", "explicit_deny", "no_match", "invalid_policy", "invalid_request"]
+    reason_code: str
+    rejected: bool
+    """Whether this step ended the request."""
+    matched_rules: tuple[str, ...] = ()
+    deny_rules: tuple[str, ...] = ()
+    deny_reason_codes: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class EvaluatorRecord:
+    """What the evaluator step did. A trace has none if the request never concerned that step."""
+
+    status: Literal["evaluated", "no_match", "error", "not_evaluated"]
+    reason_code: Reason
+    name: str | None = None
+    engine: str | None = None
+    decision_path: str | None = None
+    action: ResponseKind | None = None
+    """What enforcing would do; None if the evaluator was skipped."""
+    detail: str = ""
+    """The action's reason or warning, or the cause of a failure."""
+    ms: float = 0.0
+
+
+@dataclass(slots=True)
+class Trace:
+    mode: str = "enforce"
+    audit_level: str = "basic"
+    disabled_reason: str | None = None
+    policy_revision: int | None = None
+    evaluator_revision: int | None = None
+    conversation_id: str | None = None
+    steps: list[Step] = field(default_factory=list)
+    """In order. The last one decided."""
+    policy: PolicyRecord | None = None
+    evaluator: EvaluatorRecord | None = None
+    exchanges: list[Exchange] = field(default_factory=list)
+    """Two if the model was asked to correct its reply."""
+    engine_result: str | None = None
+    """What the action got as `llmResult`."""
+    action: ActionRun | None = None
+    listing: "Evaluation | None" = None
+    """For a call in a curated namespace with no list yet: the `tools/list` that was evaluated first."""
+    notes: list[Note] = field(default_factory=list)
+    ms: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    request: Request
+    decision: Decision
+    """What happens to the request."""
+    enforced: Decision
+    """What would happen in enforce mode. It differs from `decision` only in audit mode."""
+    effects: Effects
+    trace: Trace

@@ -1,0 +1,1 @@
+"""Write, prove and run guardrails for MCP tool calls."""
