@@ -1,0 +1,46 @@
+"""An upstream server, and what it offers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from gateway.model.catalog import Entry
+from gateway.model.errors import Error
+from gateway.model.request import DEFAULT_NAMESPACE
+
+
+@dataclass(frozen=True, slots=True)
+class Forward:
+    """Either `address` (streamable HTTP) or `command` (stdio) is set."""
+
+    name: str
+    namespace: str = DEFAULT_NAMESPACE
+    address: str = ""
+    command: str = ""
+    args: tuple[str, ...] = field(default=(), repr=False)
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    """Added to a minimal environment: the gateway's own secrets are not inherited."""
+    cwd: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    """Sent with every HTTP request, such as the upstream's own credential."""
+
+    @property
+    def location(self) -> str:
+        """Where it is, without the arguments or user information that may hold a secret."""
+        if self.command:
+            return f"stdio:{self.command}"
+        parts = urlsplit(self.address)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+
+
+@dataclass(frozen=True, slots=True)
+class Discovery:
+    entries: tuple[Entry, ...]
+    """Tools, resources, resource templates (resources with a `uriTemplate`) and prompts."""
+    server_info: dict[str, Any]
+    """`serverName`, `version`, `protocolVersion`, `capabilities` (names), `extensions`, `instructions`."""
+
+
+class UpstreamError(Error):
+    """A forward gave no usable answer. The message holds no address, header or body, so clients may see it."""
