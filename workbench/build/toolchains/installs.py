@@ -1,0 +1,45 @@
+"""A folder in the cache that is either whole or absent."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from gateway.model.errors import Error
+from workbench.build.locks import locked
+from workbench.build.progress import Progress
+
+NO_DOWNLOADS = "WORKBENCH_NO_DOWNLOADS"
+
+
+class ToolchainError(Error):
+    """A program or package that is needed is not here and could not be installed."""
+
+
+def downloads_allowed() -> bool:
+    return os.environ.get(NO_DOWNLOADS, "").strip().lower() in ("", "0", "false", "no", "off")
+
+
+async def install_once(
+    target: Path, fill: Callable[[Path], Awaitable[None]], *, what: str, by_hand: str, progress: Progress
+) -> None:
+    """Unless `target` exists, have `fill` make its content in another folder, then move that into place."""
+    if target.is_dir():
+        return
+    if not downloads_allowed():
+        raise ToolchainError(f"{what} is not installed, and {NO_DOWNLOADS} forbids downloading it. {by_hand}")
+    async with locked(target, lambda: progress(f"Waiting for another process to install {what}")):
+        if target.is_dir():
+            return
+        prefix = f"{target.name}.partial-"
+        for abandoned in target.parent.glob(f"{prefix}*"):
+            await asyncio.to_thread(shutil.rmtree, abandoned, ignore_errors=True)
+        staging = Path(tempfile.mkdtemp(prefix=prefix, dir=target.parent))
+        try:
+            await fill(staging)
+            staging.rename(target)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    progress(f"Installed {what}")
