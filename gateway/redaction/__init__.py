@@ -1,0 +1,214 @@
+"""Taking secrets out of text, JSON and traces, and leaving the rest readable.
+
+A secret is a value that we were told of, one under a name such as `access_token`, or text in the
+shape of a credential. Requests are judged and forwarded as they came; only what is kept or shown
+is redacted.
+"""
+
+import copy
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass, replace
+from enum import Enum
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
+from urllib.parse import quote
+
+from gateway.model.trace import Evaluation
+from gateway.redaction.patterns import (
+    DEFAULT_RULES,
+    Span,
+    is_secret_name,
+    marker_rule,
+    name_rule,
+    prefix_rule,
+)
+
+if TYPE_CHECKING:
+    from gateway.config import Config
+
+REDACTED = "[REDACTED]"
+
+# A known value shorter than the first is not searched for, and one shorter than the second only as a word.
+_SHORTEST_SECRET = 4
+_SHORTEST_INSIDE_A_WORD = 8
+_MOST_LEARNED = 64
+
+_Path = tuple[str | int, ...]
+_Hit = tuple[_Path, Any]
+"""Where something was replaced, and the value if it was replaced whole."""
+
+
+class Redactor:
+    def __init__(
+        self,
+        secrets: Iterable[str] = (),
+        *,
+        fields: Iterable[str] = (),
+        pointers: Iterable[str] = (),
+        markers: Iterable[str] = (),
+        token_prefixes: Iterable[str] = (),
+        default_rules: bool = True,
+    ) -> None:
+        self._secrets = _spellings(secrets)
+        self._fields = {name.strip().lower() for name in _given(fields)}
+        self._pointers = set(_given(pointers))
+        self._default_rules = default_rules
+        self._rules = (
+            *(DEFAULT_RULES if default_rules else ()),
+            *(name_rule(name, self._is_secret_name) for name in self._fields),
+            *map(marker_rule, _given(markers)),
+            *map(prefix_rule, _given(token_prefixes)),
+        )
+
+    @classmethod
+    def for_config(cls, config: "Config", *extra_secrets: str) -> "Redactor":
+        """With the rules under `audit`, and the credential of every connection."""
+        return cls(
+            (*config.secrets, *extra_secrets),
+            fields=config.audit.sensitive_fields,
+            pointers=config.audit.sensitive_json_pointers,
+            markers=config.audit.credential_markers,
+            token_prefixes=config.audit.token_prefixes,
+            default_rules=config.audit.include_default_redaction_rules,
+        )
+
+    def with_secrets(self, *secrets: str) -> "Redactor":
+        wider = copy.copy(self)
+        wider._secrets = self._secrets | _spellings(secrets)
+        return wider
+
+    def knowing(self, params: dict[str, Any]) -> "Redactor":
+        """Also finds a request's secret arguments where a prompt, reply or reason repeats them."""
+        hits: list[_Hit] = []
+        self._walk(params, ("params",), hits)
+        learned = [leaf for _, value in hits for leaf in _leaves(value)]
+        return self.with_secrets(*learned[:_MOST_LEARNED]) if learned else self
+
+    def text(self, text: str) -> str:
+        lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer.
+        spans = [span for clue, find in self._rules if clue in lowered for span in find(text, lowered)]
+        spans += [span for secret in self._secrets if secret in text for span in _places(secret, text)]
+        if not spans:
+            return text
+        pieces: list[str] = []
+        position = 0
+        for start, end in sorted(spans):
+            if start > position or not pieces:
+                pieces += text[position:start], REDACTED
+            position = max(position, end)
+        return "".join(pieces) + text[position:]
+
+    def data(self, value: Any) -> Any:
+        """A redacted copy of a JSON value."""
+        return self._walk(value, (), [])
+
+    def scan(self, value: Any) -> tuple[Any, list[str]]:
+        """`data`, and a JSON pointer to each place that changed."""
+        hits: list[_Hit] = []
+        return self._walk(value, (), hits), [_pointer(path) for path, _ in hits]
+
+    def evaluation(self, evaluation: Evaluation) -> Evaluation:
+        """A copy that is safe to show or store."""
+        params = evaluation.request.params
+        request = replace(evaluation.request, params=self._walk(params, ("params",), []))
+        redacted: Evaluation = self.knowing(params)._record(replace(evaluation, request=request))
+        return redacted
+
+    def _is_secret_name(self, name: str) -> bool:
+        if self._fields and name.lstrip("-").lower() in self._fields:
+            return True
+        return self._default_rules and is_secret_name(name)
+
+    def _walk(self, value: Any, path: _Path, hits: list[_Hit], *, secret: bool = False) -> Any:
+        if value is None or isinstance(value, bool) or value == "":
+            return value
+        if secret or (self._pointers and _pointer(path) in self._pointers):
+            hits.append((path, value))
+            return REDACTED
+        if isinstance(value, str):
+            if (redacted := self.text(value)) != value:
+                hits.append((path, None))
+            return redacted
+        if isinstance(value, list | tuple):
+            return [self._walk(item, (*path, index), hits) for index, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        members = {}
+        for key, item in value.items():
+            # Headers and environments often come as {"name": "API_KEY", "value": "..."}.
+            name = value.get("name", value.get("key")) if key == "value" else key
+            secret = self._is_secret_name(str(key)) or (isinstance(name, str) and self._is_secret_name(name))
+            if secret and path[-1:] == ("properties",) and _is_schema(item):
+                secret = False
+            shown = self.text(key) if isinstance(key, str) else key
+            members[shown] = self._walk(item, (*path, shown), hits, secret=secret)
+        return members
+
+    def _record(self, value: Any, vocabulary: frozenset[str] = frozenset()) -> Any:
+        """Every field of a trace's records, so that one added later is covered too."""
+        if isinstance(value, Enum) or (isinstance(value, str) and value in vocabulary):
+            return value
+        if is_dataclass(value) or hasattr(value, "_fields"):
+            kind: Any = type(value)
+            fields = _vocabularies(kind).items()
+            return kind(**{name: self._record(getattr(value, name), words) for name, words in fields})
+        if isinstance(value, list | tuple):
+            return type(value)(self._record(item, vocabulary) for item in value)
+        return self.data(value)
+
+
+@cache
+def _vocabularies(kind: type) -> dict[str, frozenset[str]]:
+    """For each field, the fixed words that its type allows. A password of `pass` must not blank those."""
+
+    def words(hint: Any) -> Iterator[str]:
+        for argument in get_args(hint):
+            yield from [argument] if get_origin(hint) is Literal else words(argument)
+
+    return {name: frozenset(words(hint)) for name, hint in get_type_hints(kind).items()}
+
+
+def _given(entries: Iterable[str]) -> list[str]:
+    return [entry for entry in entries if entry.strip()]
+
+
+def _spellings(secrets: Iterable[str]) -> frozenset[str]:
+    """Each as it is, as JSON writes it and as a URL does."""
+    return frozenset(
+        spelling
+        for secret in map(str.strip, secrets)
+        if len(secret) >= _SHORTEST_SECRET and secret not in REDACTED
+        for spelling in (
+            secret,
+            json.dumps(secret)[1:-1],
+            json.dumps(secret, ensure_ascii=False)[1:-1],
+            quote(secret, safe="", errors="replace"),
+        )
+    )
+
+
+def _places(secret: str, text: str) -> Iterator[Span]:
+    end = 0
+    while (start := text.find(secret, end)) >= 0:
+        end = start + len(secret)
+        in_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+        if len(secret) >= _SHORTEST_INSIDE_A_WORD or not in_a_word:
+            yield start, end
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _is_schema(value: Any) -> bool:
+    """A tool's schema describes its `password` argument without holding one."""
+    return isinstance(value, dict) and not value.keys().isdisjoint(("type", "anyOf", "oneOf", "$ref"))
+
+
+def _pointer(path: _Path) -> str:
+    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)

@@ -1,0 +1,157 @@
+"""Where the secrets are in a text, and which names announce one.
+
+Every pattern starts with a literal and never rescans what it has passed, so the time is linear.
+"""
+
+import base64
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+
+class Rule(NamedTuple):
+    clue: str
+    """In lower case. A text without it is not searched."""
+    find: Callable[[str, str], Iterable[Span]]
+    """Takes the text and its lower-case twin of the same length."""
+
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_NAME = re.compile(
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie"
+    r"|(?:api|private|secret|access|account|signing|encryption|subscription) ?key)$"
+)
+_HARMLESS_NAME = re.compile(
+    r"\b(?:page|pagination|next|continuation|progress|sync|cursor|eos|bos|pad|stop|max|per) token$"
+)
+
+
+@lru_cache(maxsize=4096)
+def _is_secret_ending(ending: str) -> bool:
+    words = " ".join(_WORD.findall(ending)).lower()
+    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
+
+
+def is_secret_name(name: str) -> bool:
+    """True of `access_token`, `X-Api-Key` and `dbPassword`; not of `max_tokens` or `next_page_token`."""
+    return _is_secret_ending(name[-48:])
+
+
+def _word_start(literal: str) -> str:
+    """The literal where a word starts, which includes after an escape such as `\\n` or `%20`."""
+    word = re.escape(literal)
+    return rf"{word}(?:(?<![A-Za-z0-9]{word})|(?<=\\[nrt]{word})|(?<=%[0-9][0-9A-Fa-f]{word}))"
+
+
+def _rule(clue: str, pattern: str, *, cased: bool = False, check: Callable[[str], bool] = bool) -> Rule:
+    """The secret is the pattern's group, or else all of it."""
+
+    def find(text: str, lowered: str) -> Iterator[Span]:
+        # Compiled on first use, and kept by `re`: most rules never see their clue.
+        for match in re.finditer(pattern, text if cased else lowered, re.ASCII):
+            start, end = match.span(match.lastindex or 0)
+            if check(text[start:end]):
+                yield start, end
+
+    return Rule(clue.lower(), find)
+
+
+_TOKEN = r"[\w=-]++(?:\.[\w=-]++)*"
+
+
+def prefix_rule(prefix: str, shortest: int = 1, unless: str = "(?!)") -> Rule:
+    """A token that starts with the prefix, in any case."""
+    return _rule(prefix, rf"{_word_start(prefix.lower())}(?!{unless})(?=[\w.=-]{{{shortest}}}){_TOKEN}")
+
+
+def marker_rule(marker: str) -> Rule:
+    """From the marker to the end of its line, since we cannot know what shape its secret has."""
+    return _rule(marker, rf"{re.escape(marker.lower())}.*")
+
+
+def _shape_rule(prefix: str, rest: str) -> Rule:
+    return _rule(prefix, _word_start(prefix) + rest, cased=True)
+
+
+_VALUE = re.compile(
+    r"""
+      \\"((?:[^\\\n]++|\\\\\\"|\\[^"])*)    # quoted, inside a JSON string
+    | "((?:[^"\\\n]++|\\.)*)
+    | '((?:[^'\\\n]++|\\.|'')*)
+    | (?![\[{]|(?:null|none|true|false)\b)
+      (?:(?:bearer|basic|token|negotiate)[ ]++)?+
+      (?!\[)((?:[^\s"'&;,\\]++|[&;,](?![\w-]++=|[\s"']|\Z)|\\(?![nrt"]))+)
+    """,
+    re.VERBOSE,
+)
+_NAME_END = re.compile(r"[\w.-]*\Z")
+
+
+def name_rule(ending: str, is_secret: Callable[[str], bool] = is_secret_name) -> Rule:
+    """The value in `name=value`, `"name": "value"`, `--name value` or `NAME 'value'`."""
+    pattern = (
+        rf"""({re.escape(ending.lower())}s?)"""
+        r"""(?:\\?["']?[ \t]*+(?:=>|:=|:|=(?!=))[ \t]*+|([ ]++)(?!-))"""
+    )
+
+    def find(text: str, lowered: str) -> Iterator[Span]:
+        position = 0
+        for match in re.finditer(pattern, lowered):
+            if match.start() < position:
+                continue
+            before = text[max(match.start() - 40, 0) : match.end(1)]
+            if match[2] and "--" not in before and not lowered.startswith("'", match.end()):
+                continue  # The word, in a sentence.
+            name = _NAME_END.findall(before)[0]
+            if match[2] and not name.startswith("--") and not lowered.startswith("'", match.end()):
+                continue
+            if is_secret(name) and (value := _VALUE.match(lowered, match.end())):
+                start, position = value.span(value.lastindex or 0)
+                if start < position:
+                    yield start, position
+
+    return Rule(ending.lower(), find)
+
+
+def _is_no_word(token: str) -> bool:
+    letters = token.replace("-", "")
+    return len(token) >= 20 or not (letters.isalpha() and (letters[1:].islower() or letters.isupper()))
+
+
+def _is_login(token: str) -> bool:
+    try:
+        login = base64.b64decode(token + "==").decode()
+    except ValueError:
+        return False
+    return ":" in login and login.isprintable()
+
+
+_GAP = r"(?:\s|\\[nr])"
+_KEY_LINE = rf"{_GAP}*(?:[A-Za-z0-9+/=]{{20,}}+|[A-Za-z-]++: [\w,-]++|[A-Za-z0-9+/=]++(?={_GAP}*-----END))"
+
+DEFAULT_RULES = (
+    prefix_rule("sk-", 6, unless="learn"),
+    *(
+        prefix_rule(prefix, 4)
+        for prefix in ("ghp_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "xapp-", "sk_live_", "sk_test_")
+    ),
+    _shape_rule("gh", r"[ousr]_[A-Za-z0-9]{30,}"),
+    _shape_rule("hf_", r"[A-Za-z0-9]{30,}"),
+    _shape_rule("npm_", r"[A-Za-z0-9]{30,}"),
+    _shape_rule("AIza", r"[\w-]{35}"),
+    _shape_rule("AKIA", r"[A-Z0-9]{16}\b"),
+    _shape_rule("ASIA", r"[A-Z0-9]{16}\b"),
+    _shape_rule("eyJ", r"(?<![_-]eyJ)[\w=-]++\.[\w=-]++\.[\w=-]*"),
+    _rule("private key", rf"PRIVATE KEY(?: BLOCK)?-----{_GAP}*((?:{_KEY_LINE})+)", cased=True),
+    _rule("://", r"://[^\s/:@]*+:([^\s/\"]+)@"),
+    _rule("bearer ", _word_start("bearer") + r" ++([\w~+/=-]{6,}+(?:\.[\w~+/=-]++)*)", check=_is_no_word),
+    _rule("basic ", _word_start("basic") + r" ++([a-z0-9+/]{4,}+=*)", check=_is_login),
+    _rule("cookie:", r"cookie: *+([\w.-]++=[^\n\"'\\]*)"),
+    _rule("password is ", r"password is ([^\s\"\\]{5,}[^\s\"\\.,;:!?])", check=_is_no_word),
+    _rule("identified by '", r"identified by '((?:[^'\n]++|'')+)"),
+    *map(name_rule, ("token", "secret", "key", "password", "passwd", "passphrase", "authorization")),
+    *map(name_rule, ("credential", "cookie")),
+)
