@@ -1,0 +1,13 @@
+"""The sandbox in which actions run; the only importer of wasmtime.
+
+component    An action's bytes: compiled, checked against the world, and linked.
+run          One call of `evaluate` on a fresh instance. It changes nothing; its effects are in the ActionRun.
+host         The functions that a guest imports.
+slice        A stretch of a run, after which it is paused so that others can go on.
+permit       Held by a slow run until it has really stopped.
+"""
+
+from gateway.wasm.component import Component, ComponentError, ComponentInfo, inspect_component, load_component
+from gateway.wasm.runner import Runner
+
+__all__ = ["Component", "ComponentError", "ComponentInfo", "Runner", "inspect_component", "load_component"]

@@ -1,0 +1,122 @@
+"""One action on one input: advance it against its deadline, and account for how it ended."""
+
+import re
+from dataclasses import replace
+from time import perf_counter
+
+from gateway.model.action import ActionInput, ActionRun, LogLine, ProcessorLimits
+from gateway.model.reasons import Failure, Reason
+from gateway.wasm.capi import Invocation, Trap
+from gateway.wasm.component import Component
+from gateway.wasm.engine import keep_ticking
+from gateway.wasm.host import Host, lower_context
+
+PREVIEW_FUEL_FACTOR = 10
+"""A preview parses and evaluates its source on every run, which a build does once, in advance."""
+
+_SETTING = "WANAKU_EVALUATOR_PROCESSOR_"
+_MAX_BUDGET = (1 << 63) - 1
+
+
+class Attempt:
+    __slots__ = ("_component", "_host", "_invocation", "_is_over", "run", "seconds")
+
+    def __init__(self, component: Component, given: ActionInput, limits: ProcessorLimits) -> None:
+        is_preview = component.source is not None
+        if is_preview:
+            limits = replace(limits, fuel=limits.fuel * PREVIEW_FUEL_FACTOR)
+        self.run = ActionRun(limits, component.sha256, is_preview)
+        self.seconds = 0.0
+        """Spent advancing. Time that went to other requests does not count against the deadline."""
+        self._component = component
+        self._is_over = False
+        self._host = Host(given, self.run, component.source)
+        self._invocation = Invocation(
+            component.program,
+            self._host,
+            lower_context(given),
+            min(limits.memory_bytes, _MAX_BUDGET),
+            min(limits.fuel, _MAX_BUDGET),
+        )
+
+    def advance(self, seconds: float) -> bool:
+        """Run for about this long. True once the guest has returned, trapped or passed its deadline."""
+        left = self.run.limits.timeout_ms / 1000 - self.seconds
+        keep_ticking()
+        start = perf_counter()
+        self._is_over = self._invocation.advance(start + min(seconds, left))
+        elapsed = perf_counter() - start
+        self.seconds += elapsed
+        return self._is_over or elapsed >= left
+
+    def close(self) -> ActionRun:
+        """Free the instance, stopping it if need be. Call exactly once."""
+        run, invocation = self.run, self._invocation
+        run.fuel, run.memory_bytes = invocation.close()
+        run.ms = self.seconds * 1000
+        if self._host.output:
+            for line in self._host.output.decode(errors="replace").splitlines():
+                self._host.log("info", line)
+        if invocation.error is not None or not self._is_over:
+            self._fail()
+        if run.preview:
+            explain = self._component.explain
+            run.detail = run.detail and explain(run.detail)
+            run.logs = [
+                LogLine(level, explain(text) if level == "error" else text) for level, text in run.logs
+            ]
+        return run
+
+    def _fail(self) -> None:
+        run, invocation = self.run, self._invocation
+        started = invocation.instantiated
+        run.failure = Reason.PROCESSOR_EXECUTION_FAILED if started else Reason.PROCESSOR_INSTANTIATION_FAILED
+        match invocation.exception:
+            case None if invocation.error is None:
+                run.detail = (
+                    f"The action ran past its deadline of {run.limits.timeout_ms:,} ms. "
+                    f"Look for an endless loop, or raise {_SETTING}TIMEOUT_MS."
+                )
+            case None:
+                run.detail = self._explain_trap(invocation.error or "")
+            case Trap() as trap:
+                run.detail = str(trap)
+            case Failure() as failure:
+                run.failure, run.detail = failure.reason, failure.detail
+            case Exception() as error:
+                run.failure = Reason.INTERNAL_ERROR
+                run.detail = f"A host function failed: {type(error).__name__}: {error}"
+            case interruption:
+                raise interruption
+
+    def _explain_trap(self, error: str) -> str:
+        run, limits = self.run, self.run.limits
+        cause = re.sub(r"^(\d+: )?(wasm trap: )?", "", error.strip().splitlines()[-1].strip())[:300]
+        memory = f"its memory limit of {limits.memory_bytes:,} bytes"
+        raise_memory = f"Use less, or raise {_SETTING}MEMORY_BYTES."
+        if "all fuel consumed" in cause:
+            return (
+                f"The action used all {limits.fuel:,} of its fuel. "
+                f"Look for an endless loop, or raise {_SETTING}FUEL."
+            )
+        if "call stack exhausted" in cause:
+            return "The action ran out of stack. Look for endless recursion."
+        if "exceeds memory limits" in cause:
+            return f"The action needs more than {memory} just to start. Raise {_SETTING}MEMORY_BYTES."
+        if "maximum concurrent" in cause:
+            run.failure = Reason.PROCESSOR_OVERLOADED
+            return f"Too many actions are running at once. Lower {_SETTING}CONCURRENCY."
+        if not self._invocation.instantiated:
+            return self._host.last_words or f"The action could not start: {cause}."
+        words = self._host.last_words or self._host.output.decode(errors="replace").strip()
+        if words:
+            is_memory = re.search(r"out of memory|memory allocation of|MemoryError", words)
+            return f"{words}\nThe action reached {memory}. {raise_memory}" if is_memory else words
+        if (run.memory_bytes or 0) > limits.memory_bytes // 2:
+            return f"The action trapped ({cause}) near {memory}. {raise_memory}"
+        if "unreachable" in cause:
+            return (
+                "The action trapped without saying why: an uncaught exception, a panic, or an allocation "
+                f"past {memory}. One made by `workbench build` reports its exception and line."
+            )
+        return f"The action trapped: {cause}."

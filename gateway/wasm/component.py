@@ -1,0 +1,133 @@
+"""Loading an action: from bytes to a compiled, checked and linked component."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from wasmtime import WasmtimeError, wat2wasm
+
+from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
+from gateway.model.errors import Error
+from gateway.model.world import FixedWorld
+from gateway.wasm import capi, fit, host, native, wasi
+from gateway.wasm.engine import engine, keep_ticking
+
+MAX_COMPONENT_BYTES = 256 << 20
+
+_MAGIC = b"\0asm"
+_CORE_MODULE = _MAGIC + b"\1\0\0\0"
+_BUILD_HINT = "Make an action with `workbench build SOURCE -o FILE.wasm`."
+
+
+class ComponentError(Error):
+    """Bytes that cannot run as an action. The caller knows which file they came from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Component:
+    sha256: str
+    wasm: bytes = field(repr=False)
+    imports: tuple[str, ...]
+    """The interfaces from which it needs something."""
+    program: capi.Program = field(repr=False, compare=False)
+    source: str | None = field(default=None, repr=False)
+    explain: Callable[[str], str] = field(default=str, repr=False, compare=False)
+
+    def with_source(self, source: str, explain: Callable[[str], str] = str) -> "Component":
+        """A preview of `source`. `explain` puts a failure or a logged error in the author's own lines."""
+        return replace(self, source=source, explain=explain)
+
+
+@dataclass(frozen=True, slots=True)
+class ComponentInfo:
+    sha256: str
+    size: int
+    imports: dict[str, tuple[str, ...]]
+    """The functions that it needs, by interface."""
+    exports: tuple[str, ...]
+    problems: tuple[str, ...]
+    """Why it cannot run as an action; empty if it can."""
+
+
+@lru_cache(maxsize=32)
+def load_component(wasm: bytes, *, previews: bool = False) -> Component:
+    """Takes the binary or the text format. Blocks while compiling, the first time on a machine.
+
+    `previews` admits a component that asks the host for its source; see `Component.with_source`.
+    """
+    compiled = _compile(wasm)
+    surface = _surface(compiled)
+    if problems := list(fit.misfits(surface, previews=previews)):
+        raise ComponentError(
+            f"This component does not fit the evaluator-action world in evaluator.wit. {' '.join(problems)}"
+        )
+    imports = {
+        interface: wasi.provide(interface, items)
+        if fit.is_wasi(interface)
+        else host.provide(interface, items)
+        for interface, items in surface.interfaces.items()
+    }
+    program = capi.Program(engine(), compiled, imports, fit.EXPORT)
+    limits = ProcessorLimits()
+    nothing = ActionInput("", "", None, {}, "", None, FixedWorld(), lambda _: None)
+    keep_ticking()
+    program.find_memories(host.Host(nothing, ActionRun(limits), ""), 1 << 32, limits.fuel)
+    return Component(hashlib.sha256(wasm).hexdigest(), wasm, tuple(imports), program)
+
+
+def inspect_component(wasm: bytes) -> ComponentInfo:
+    """Describe any bytes at all; what is wrong with them is in `problems`."""
+    try:
+        surface = _surface(_compile(wasm))
+        problems = tuple(fit.misfits(surface, previews=False))
+    except ComponentError as error:
+        surface, problems = fit.Surface({}, {}, {}), (str(error),)
+    imports = {interface: tuple(items) for interface, items in surface.interfaces.items()}
+    imports |= dict.fromkeys(surface.loose, ())
+    return ComponentInfo(
+        hashlib.sha256(wasm).hexdigest(), len(wasm), imports, tuple(surface.exports), problems
+    )
+
+
+def _compile(wasm: bytes) -> native.component.Component:
+    if len(wasm) > MAX_COMPONENT_BYTES:
+        raise ComponentError(
+            f"This file is larger than the {MAX_COMPONENT_BYTES >> 20} MiB allowed for an action."
+        )
+    binary = wasm if wasm.startswith(_MAGIC) else _assemble(wasm)
+    if binary.startswith(_CORE_MODULE):
+        raise ComponentError(f"This is a core WebAssembly module, not a component. {_BUILD_HINT}")
+    try:
+        return native.compiled(binary)
+    except WasmtimeError as error:
+        raise ComponentError(
+            f"This component is damaged or invalid: {_cause(error)}. Build it again."
+        ) from None
+
+
+def _surface(compiled: native.component.Component) -> fit.Surface:
+    try:
+        return fit.surface_of(compiled)
+    except TypeError as error:
+        raise ComponentError(f"This component uses a type that no action needs ({error}).") from None
+
+
+def _assemble(text: bytes) -> bytes:
+    text = text.removeprefix(b"\xef\xbb\xbf")
+    if text.startswith(b"version https://git-lfs"):
+        raise ComponentError("This is a Git LFS pointer, not the component itself. Run `git lfs pull`.")
+    if not text.lstrip().startswith((b"(", b";;")):
+        what = "is not WebAssembly" if text.strip() else "is empty"
+        raise ComponentError(f"This file {what}. {_BUILD_HINT}")
+    try:
+        return bytes(wat2wasm(text))
+    except WasmtimeError as error:
+        message, _, rest = str(error).partition("\n")
+        place = rest.partition("\n")[0].partition("<anon>:")[2]
+        where = f" at {place}" if place else ""
+        raise ComponentError(f"This WebAssembly text is invalid{where}: {message[:200]}.") from None
+
+
+def _cause(error: WasmtimeError) -> str:
+    return str(error).strip().splitlines()[-1].strip()[:300]

@@ -1,0 +1,231 @@
+"""The five `wanaku:evaluator` interfaces. They read the world, and write only to the ActionRun."""
+
+from collections.abc import Iterable
+from random import Random
+from typing import Any, Literal
+
+from gateway.model.action import ActionInput, ActionRun, HostCall, LogLine
+from gateway.model.catalog import Entry
+from gateway.wasm import capi
+from gateway.wasm.capi import HostFunction, Trap, Value
+from gateway.wasm.fit import PACKAGE, PREVIEW
+from gateway.wasm.registry import Registry
+
+MAX_TEXT_BYTES = 8192
+"""Of a reason, a warning, a log line, a name or an id."""
+MAX_HOST_CALLS = 200
+MAX_LOG_LINES = 100
+MAX_WARNINGS = 100
+MAX_METADATA_PAIRS = 128
+MAX_METADATA_KEY_BYTES = 64
+MAX_METADATA_VALUE_BYTES = 256
+MAX_FILTER_LENGTH = 4 << 20
+MAX_VERIFY_LENGTH = 1 << 20
+
+_SHOWN_LENGTH = 200
+_SHOWN_NAMES = 20
+_TRUE, _FALSE = capi.scalar(capi.BOOL, True), capi.scalar(capi.BOOL, False)
+_message = capi.record_type("role", "content")
+_context = capi.record_type("method", "namespace", "tool-name", "arguments", "llm-result", "conversation-id")
+
+Level = Literal["info", "warn", "error"]
+
+
+def lower_context(given: ActionInput) -> Value:
+    """The `evaluation-context` record."""
+    string, sequence = capi.string, capi.sequence
+    arguments = [sequence([string(key), string(value)], capi.TUPLE) for key, value in given.arguments.items()]
+    return _context(
+        string(given.method),
+        string(given.namespace),
+        capi.optional_string(given.tool_name),
+        sequence(arguments),
+        string(given.llm_result),
+        capi.optional_string(given.conversation_id),
+    )
+
+
+class Host:
+    """What one run talks to."""
+
+    __slots__ = ("_given", "_registry", "_source", "last_words", "output", "random", "run")
+
+    def __init__(self, given: ActionInput, run: ActionRun, source: str | None) -> None:
+        self.run = run
+        self.last_words: str | None = None
+        """The error that the guest logged, as long as that is its latest call."""
+        self.output = b""
+        """What it wrote to WASI's stdout and stderr."""
+        self.random: Random | None = None
+        self._given, self._source = given, source
+        self._registry: Registry | None = None
+
+    @property
+    def registry(self) -> Registry:
+        if self._registry is None:
+            self._registry = Registry(self._given.world.catalog, self.run.copies)
+        return self._registry
+
+    def list_tools(self) -> Value:
+        return self._listing("registry.list-tools", (), self.registry.tools())
+
+    def list_tools_in_namespace(self, namespace: str) -> Value:
+        return self._listing(
+            "registry.list-tools-in-namespace", (namespace,), self.registry.tools_in(namespace)
+        )
+
+    def get_tool(self, name: str) -> Value:
+        registry = self.registry
+        entry = registry.find(name)
+        self._record("registry.get-tool", (name,), f"in {entry.namespace}" if entry else "none")
+        return capi.some(registry.lower(entry)) if entry else capi.NONE
+
+    def copy_tool_to_namespace(self, name: str, namespace: str) -> Value:
+        copied = self.registry.copy(name, namespace)
+        self._record("registry.copy-tool-to-namespace", (name, namespace), "true" if copied else "false")
+        return _TRUE if copied else _FALSE
+
+    def get_history(self, conversation_id: str) -> Value:
+        messages = self._given.world.conversation(conversation_id).messages
+        self._record("conversation.get-history", (conversation_id,), _count(len(messages), "message"))
+        return capi.sequence([_message(capi.string(role), capi.string(text)) for role, text in messages])
+
+    def pass_(self) -> None:
+        self._record("response.pass", ())
+        self.run.last_response = "pass"
+
+    def block(self, reason: str) -> None:
+        self._record("response.block", (reason,))
+        self._refuse("block", reason)
+
+    def reject_malformed(self, reason: str) -> None:
+        self._record("response.reject-malformed", (reason,))
+        self._refuse("reject_malformed", reason)
+
+    def warn(self, message: str) -> None:
+        self._record("response.warn", (message,))
+        self.run.last_response = "warn"
+        if len(self.run.warnings) < MAX_WARNINGS:
+            self.run.warnings.append(_marked(message))
+
+    def filter_tools(self, names: list[str]) -> None:
+        if sum(map(len, names)) > MAX_FILTER_LENGTH:
+            raise Trap(f"The names given to filter-tools come to more than {MAX_FILTER_LENGTH >> 20} MiB.")
+        shown = [_shortened(name) for name in names[:_SHOWN_NAMES]]
+        if len(names) > _SHOWN_NAMES:
+            shown.append(f"… and {len(names) - _SHOWN_NAMES} more")
+        self._record("response.filter-tools", (shown,))
+        self.run.last_response = "filter_tools"
+        self.run.tools = names
+
+    def set_metadata(self, key: str, value: str) -> None:
+        metadata, dropped = self.run.metadata, None
+        if len(key.encode()) > MAX_METADATA_KEY_BYTES:
+            dropped = f"dropped: the key is over {MAX_METADATA_KEY_BYTES} bytes"
+        elif len(value.encode()) > MAX_METADATA_VALUE_BYTES:
+            dropped = f"dropped: the value is over {MAX_METADATA_VALUE_BYTES} bytes"
+        elif len(metadata) == MAX_METADATA_PAIRS and key not in metadata:
+            dropped = f"dropped: there are already {MAX_METADATA_PAIRS} pairs"
+        else:
+            metadata[key] = value
+        self._record("response.set-metadata", (key, value), dropped)
+        self.run.last_response = "set_metadata"
+
+    def verify_llm_result(self, raw: str) -> Value:
+        if len(raw) > MAX_VERIFY_LENGTH and raw != self._given.llm_result:
+            problem: str | None = (
+                f"the text is longer than the {MAX_VERIFY_LENGTH:,} characters that are checked"
+            )
+        else:
+            problem = self._given.verify(raw)
+        summary = "ok" if problem is None else f"error: {_shortened(problem)}"
+        self._record("validation.verify-llm-result", (raw,), summary)
+        return capi.result(problem is None, capi.string(raw if problem is None else problem))
+
+    def log_info(self, message: str) -> None:
+        self._record("log.info", (message,))
+        self.log("info", message)
+
+    def log_warn(self, message: str) -> None:
+        self._record("log.warn", (message,))
+        self.log("warn", message)
+
+    def log_error(self, message: str) -> None:
+        self._record("log.error", (message,))
+        self.log("error", message)
+        self.last_words = message
+
+    def log(self, level: Level, message: str) -> None:
+        if len(self.run.logs) < MAX_LOG_LINES:
+            self.run.logs.append(LogLine(level, _marked(message)))
+        else:
+            self.run.omitted += 1
+
+    def source(self) -> Value:
+        if self._source is None:
+            raise Trap("This component is made for previews, and was given no source.")
+        return capi.string(self._source)
+
+    def _refuse(self, kind: Literal["block", "reject_malformed"], reason: str) -> None:
+        self.run.last_response = kind
+        if self.run.refusal is None:
+            self.run.refusal = kind, _marked(reason)
+
+    def _listing(self, function: str, arguments: tuple[str, ...], entries: list[Entry]) -> Value:
+        self._record(function, arguments, _count(len(entries), "tool"))
+        return capi.sequence(list(map(self.registry.lower, entries)))
+
+    def _record(self, function: str, arguments: tuple[Any, ...], result: str | None = None) -> None:
+        self.last_words = None
+        calls = self.run.host_calls
+        # The decision usually comes last, so it has room of its own.
+        if len(calls) < MAX_HOST_CALLS or (len(calls) < 2 * MAX_HOST_CALLS and function[:8] == "response"):
+            for argument in arguments:
+                if len(argument) > _SHOWN_LENGTH:
+                    arguments = tuple(map(_shortened, arguments))
+                    break
+            calls.append(HostCall(function, arguments, result))
+        else:
+            self.run.omitted += 1
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}…"
+
+
+def _marked(text: str) -> str:
+    """Text arrives cut a little past its limit, so one that is over the limit was longer still."""
+    if len(text) * 4 <= MAX_TEXT_BYTES or len(data := text.encode()) <= MAX_TEXT_BYTES:
+        return text
+    return f"{data[:MAX_TEXT_BYTES].decode(errors='ignore')}…"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+_CALLS: dict[str, dict[str, Any]] = {
+    f"{PACKAGE}registry": {
+        "list-tools": Host.list_tools,
+        "list-tools-in-namespace": Host.list_tools_in_namespace,
+        "get-tool": Host.get_tool,
+        "copy-tool-to-namespace": Host.copy_tool_to_namespace,
+    },
+    f"{PACKAGE}conversation": {"get-history": Host.get_history},
+    f"{PACKAGE}response": {
+        "pass": Host.pass_,
+        "block": Host.block,
+        "reject-malformed": Host.reject_malformed,
+        "warn": Host.warn,
+        "filter-tools": Host.filter_tools,
+        "set-metadata": Host.set_metadata,
+    },
+    f"{PACKAGE}validation": {"verify-llm-result": Host.verify_llm_result},
+    f"{PACKAGE}log": {"info": Host.log_info, "warn": Host.log_warn, "error": Host.log_error},
+    PREVIEW: {"source": Host.source},
+}
+
+
+def provide(interface: str, names: Iterable[str]) -> dict[str, HostFunction]:
+    max_bytes = 64 << 20 if interface == f"{PACKAGE}validation" else MAX_TEXT_BYTES + 4
+    return {name: HostFunction(_CALLS[interface][name], max_bytes) for name in names}

@@ -1,0 +1,115 @@
+"""Where and when actions run, so that a slow one stalls nobody and a burst is never refused.
+
+quick     Ends within one slice, on the event loop, as any other step of a request does.
+longer    Goes on a slice at a time, between other requests. One does so at a time, which bounds memory.
+slow      Still going after SLOW_SECONDS of processor time. Takes a permit and moves to a thread.
+
+Threads come last because each host call from one has to win the GIL back from a busy loop.
+"""
+
+import asyncio
+import threading
+from concurrent.futures import Future
+from time import thread_time
+from weakref import WeakKeyDictionary
+
+from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
+from gateway.model.reasons import Reason
+from gateway.wasm.attempt import Attempt
+from gateway.wasm.component import Component
+
+FIRST_SLICE_SECONDS = 0.002
+SLICE_SECONDS = 0.001
+SLOW_SECONDS = 0.05
+_THREAD_SLICE_SECONDS = 0.01
+
+
+class Runner:
+    """Used from one event loop at a time."""
+
+    def __init__(self, limits: ProcessorLimits) -> None:
+        self.limits = limits
+        self._permits: dict[threading.Thread, threading.Event] = {}
+        """The thread of each slow run, and the event that stops it."""
+        self._turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+
+    @property
+    def permits_held(self) -> int:
+        return len(self._permits)
+
+    async def run(self, component: Component, given: ActionInput) -> ActionRun:
+        """A guest's fault is the run's `failure`, never an exception."""
+        if len(self._permits) >= self.limits.concurrency:
+            return self._overloaded(ActionRun(self.limits, component.sha256, component.source is not None))
+        attempt = Attempt(component, given, self.limits)
+        if attempt.advance(FIRST_SLICE_SECONDS):
+            return attempt.close()
+        turn = self._turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+        # No instance is held while waiting. Starting again is safe, since a run changes nothing.
+        attempt.close()
+        async with turn:
+            attempt = Attempt(component, given, self.limits)
+            try:
+                is_over = await self._share_loop(attempt)
+            except BaseException:
+                attempt.close()
+                raise
+        if is_over:
+            return attempt.close()
+        if len(self._permits) >= self.limits.concurrency:
+            return self._overloaded(attempt.close())
+        return await self._finish_on_thread(attempt)
+
+    def close(self) -> None:
+        """Stop the slow runs, which fail, and wait until they have."""
+        running = dict(self._permits)
+        for stop in running.values():
+            stop.set()
+        for thread in running:
+            thread.join()
+
+    async def _share_loop(self, attempt: Attempt) -> bool:
+        """False if the run turns out slow. Processor time, so that a busy machine makes no run slow."""
+        spent = 0.0
+        while spent < SLOW_SECONDS:
+            await asyncio.sleep(0)
+            start = thread_time()
+            if attempt.advance(SLICE_SECONDS):
+                return True
+            spent += thread_time() - start
+        return False
+
+    async def _finish_on_thread(self, attempt: Attempt) -> ActionRun:
+        done: Future[ActionRun] = Future()
+        done.set_running_or_notify_cancel()
+        stop = threading.Event()
+
+        def work() -> None:
+            try:
+                try:
+                    while not (is_over := attempt.advance(_THREAD_SLICE_SECONDS)) and not stop.is_set():
+                        pass
+                    run = attempt.close()
+                finally:
+                    del self._permits[thread]
+                if not is_over:
+                    run.failure, run.detail = Reason.PROCESSOR_UNAVAILABLE, "The runner was closed."
+                done.set_result(run)
+            except BaseException as error:
+                done.set_exception(error)
+
+        thread = threading.Thread(target=work, name="wasm-action")
+        self._permits[thread] = stop
+        thread.start()
+        try:
+            return await asyncio.wrap_future(done)
+        finally:
+            stop.set()
+
+    def _overloaded(self, run: ActionRun) -> ActionRun:
+        run.failure = Reason.PROCESSOR_OVERLOADED
+        run.detail = (
+            f"Slow actions hold all {self.limits.concurrency} permits. Make them quicker, "
+            "or raise WANAKU_EVALUATOR_PROCESSOR_CONCURRENCY."
+        )
+        return run

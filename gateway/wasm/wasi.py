@@ -1,0 +1,133 @@
+"""WASI 0.2 for guests that import it: a stopped clock, seeded randomness, output to the log, nothing else.
+
+Any import links. Calling one that is not here stops the guest, and says which it was.
+"""
+
+import zlib
+from collections.abc import Callable, Mapping
+from functools import cache
+from random import Random
+
+from gateway.wasm import capi
+from gateway.wasm.capi import Handle, HostFunction, Trap, Value
+from gateway.wasm.fit import RESOURCE
+from gateway.wasm.host import MAX_TEXT_BYTES, Host
+
+WALL_CLOCK_SECONDS = 1_735_689_600  # 2025-01-01T00:00:00Z
+MAX_RANDOM_BYTES = 65_536
+
+_datetime = capi.record_type("seconds", "nanoseconds")
+_EMPTY = capi.sequence([])
+_BYTES = [capi.scalar(capi.U8, byte) for byte in range(256)]
+
+Call = Callable[..., Value | Handle | None]
+
+
+def _handle(resource: str) -> Handle:
+    return Handle(zlib.crc32(resource.encode()))
+
+
+def _u64(number: int) -> Value:
+    return capi.scalar(capi.U64, number)
+
+
+def _always(value: Value | Handle) -> Call:
+    return lambda *_: value
+
+
+def _refuse(reason: str) -> Call:
+    def refuse(*_: object) -> None:
+        raise Trap(reason)
+
+    return refuse
+
+
+def _generator(host: Host) -> Random:
+    if host.random is None:
+        host.random = Random(0)
+    return host.random
+
+
+def _random_u64(host: Host) -> Value:
+    return _u64(_generator(host).getrandbits(64))
+
+
+def _random_bytes(host: Host, count: int) -> Value:
+    if count > MAX_RANDOM_BYTES:
+        raise Trap(f"The action asked for {count:,} random bytes; the limit is {MAX_RANDOM_BYTES:,}.")
+    return capi.sequence([_BYTES[byte] for byte in _generator(host).randbytes(count)])
+
+
+def _write(host: Host, _stream: None, data: bytes) -> Value:
+    host.output = (host.output + bytes(data))[-MAX_TEXT_BYTES:]
+    return capi.UNIT_OK
+
+
+def _poll(_host: Host, pollables: list[None]) -> Value:
+    """A guest can wait only on its output, which is always ready."""
+    return capi.sequence([capi.scalar(capi.U32, index) for index in range(len(pollables))])
+
+
+_SLEEP = _refuse("The action tried to sleep or set a timer. An action cannot wait.")
+_EXIT = _refuse("The action exited instead of returning.")
+_CALLS: dict[str, dict[str, Call]] = {
+    "wasi:clocks/wall-clock": {
+        "now": _always(_datetime(_u64(WALL_CLOCK_SECONDS), capi.scalar(capi.U32, 0))),
+        "resolution": _always(_datetime(_u64(0), capi.scalar(capi.U32, 1))),
+    },
+    "wasi:clocks/monotonic-clock": {
+        "now": _always(_u64(0)),
+        "resolution": _always(_u64(1)),
+        "subscribe-duration": _SLEEP,
+        "subscribe-instant": _SLEEP,
+    },
+    "wasi:random/random": {"get-random-u64": _random_u64, "get-random-bytes": _random_bytes},
+    "wasi:random/insecure": {
+        "get-insecure-random-u64": _random_u64,
+        "get-insecure-random-bytes": _random_bytes,
+    },
+    "wasi:random/insecure-seed": {"insecure-seed": _always(capi.sequence([_u64(0), _u64(0)], capi.TUPLE))},
+    "wasi:cli/environment": {
+        "get-environment": _always(_EMPTY),
+        "get-arguments": _always(_EMPTY),
+        "initial-cwd": _always(capi.NONE),
+    },
+    "wasi:cli/exit": {"exit": _EXIT, "exit-with-code": _EXIT},
+    "wasi:cli/stdin": {"get-stdin": _always(_handle("input-stream"))},
+    "wasi:cli/stdout": {"get-stdout": _always(_handle("output-stream"))},
+    "wasi:cli/stderr": {"get-stderr": _always(_handle("output-stream"))},
+    "wasi:cli/terminal-stdin": {"get-terminal-stdin": _always(capi.NONE)},
+    "wasi:cli/terminal-stdout": {"get-terminal-stdout": _always(capi.NONE)},
+    "wasi:cli/terminal-stderr": {"get-terminal-stderr": _always(capi.NONE)},
+    "wasi:filesystem/preopens": {"get-directories": _always(_EMPTY)},
+    "wasi:io/poll": {
+        "poll": _poll,
+        "[method]pollable.ready": _always(capi.scalar(capi.BOOL, True)),
+        "[method]pollable.block": lambda *_: None,
+    },
+    "wasi:io/streams": {
+        "[method]input-stream.read": _always(capi.result(False, capi.variant("closed"))),
+        "[method]input-stream.blocking-read": _always(capi.result(False, capi.variant("closed"))),
+        "[method]input-stream.subscribe": _always(_handle("pollable")),
+        "[method]output-stream.check-write": _always(capi.result(True, _u64(4096))),
+        "[method]output-stream.write": _write,
+        "[method]output-stream.blocking-write-and-flush": _write,
+        "[method]output-stream.flush": _always(capi.UNIT_OK),
+        "[method]output-stream.blocking-flush": _always(capi.UNIT_OK),
+        "[method]output-stream.subscribe": _always(_handle("pollable")),
+    },
+}
+
+
+def provide(interface: str, items: Mapping[str, str]) -> dict[str, HostFunction | Handle]:
+    unversioned = interface.partition("@")[0]
+    return {
+        name: _handle(name) if signature == RESOURCE else _function(unversioned, name)
+        for name, signature in items.items()
+    }
+
+
+@cache
+def _function(interface: str, name: str) -> HostFunction:
+    missing = f"The action called '{name}' in {interface}. An action has no files and no network."
+    return HostFunction(_CALLS.get(interface, {}).get(name) or _refuse(missing))
