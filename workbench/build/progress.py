@@ -9,3 +9,9 @@ Progress = Callable[[str], None]
 
 def to_stderr(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+def quiet_but_for_installs(line: str) -> None:
+    """For callers who asked for no progress: a wait of minutes must still be explained."""
+    if line.startswith(("Install", "Download")):
+        to_stderr(line)

@@ -1,0 +1,44 @@
+"""What the build service asks of each language."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+from gateway.model.errors import Problem
+from workbench.build.hashing import file_hash, joint_hash
+from workbench.build.progress import Progress
+from workbench.build.source import ActionSource
+from workbench.resources import WIT
+
+WIT_FILE = WIT / "evaluator.wit"
+WORLD = "evaluator-action"
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    wasm: bytes
+    inputs: tuple[Path, ...] = ()
+    """Every file of the author's that was read, imports included."""
+    warnings: tuple[Problem, ...] = ()
+
+
+class Compiler(Protocol):
+    def recipe(self) -> str:
+        """A hash of what we put into a component. It must be known without any toolchain."""
+
+    async def tool_version(self, source: ActionSource, progress: Progress) -> str:
+        """What else shapes the output: the version of any tool that we do not pin."""
+
+    async def compile_action(self, source: ActionSource, progress: Progress) -> Compiled:
+        """Raises BuildError."""
+
+
+def compiler_for(source: ActionSource) -> Compiler:
+    package = "javascript" if source.language in ("js", "ts") else source.language
+    return cast(Compiler, import_module(f"workbench.build.{package}"))
+
+
+def recipe_of(files: Iterable[Path], *settings: object) -> str:
+    return joint_hash(*(file_hash(file) for file in (WIT_FILE, *sorted(files))), *settings)

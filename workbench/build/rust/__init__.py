@@ -1,0 +1,97 @@
+"""Rust actions, built with plain cargo. The linker that ships with rustc makes the component."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from gateway.files import cache_dir, write_atomic
+from gateway.model.errors import Problem
+from workbench.build.compiler import Compiled, recipe_of
+from workbench.build.diagnostics import BuildError, read_source
+from workbench.build.locks import locked
+from workbench.build.progress import Progress
+from workbench.build.rust import cell, support
+from workbench.build.rust.cargo import FOR_WASM, PROFILE, Cargo, complaint, messages
+from workbench.build.rust.problems import problems, without_glue
+from workbench.build.source import ActionSource
+from workbench.build.toolchains.programs import WASM_TARGET
+
+_AS_COMPONENT = ("-Clinker=wasm-component-ld", "-Clinker-flavor=wasm-ld")
+
+
+def recipe() -> str:
+    return recipe_of([*support.GUEST.iterdir(), *support.BINDGEN.iterdir()], PROFILE, cell.DEPENDENCIES)
+
+
+async def tool_version(source: ActionSource, progress: Progress) -> str:
+    cargo = await Cargo.provide(progress)
+    return (await cargo.rustc(source.root, "--version")).stdout
+
+
+async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
+    cargo = await Cargo.provide(progress)
+    async with locked(cache_dir("rust") / "target", lambda: progress("Waiting for another Rust build")):
+        if (source.path / "Cargo.toml").is_file():
+            return await _compile_crate(cargo, source, source.path)
+        return await _compile_crate(cargo, source, cell.stage(source, await support.bindings(cargo)))
+
+
+async def _compile_crate(cargo: Cargo, source: ActionSource, crate: Path) -> Compiled:
+    metadata = await _metadata(cargo, source, crate)
+    workspace = Path(metadata["workspace_root"])
+    local = {Path(each["manifest_path"]): each for each in metadata["packages"] if each["source"] is None}
+    package = local.get(crate.resolve() / "Cargo.toml")
+    if not package or not (library := _library(package)):
+        message = 'An action is a library. Give this package a [lib] with crate-type = ["cdylib"].'
+        raise BuildError(source, [Problem(message, "Cargo.toml")])
+    root = Path(library["src_path"])
+    if root.is_file() and cell.declares_bindings(read_source(source, root)):
+        generated = root.with_name("bindings.rs")
+        if not generated.exists() and not root.with_name("bindings").exists():
+            write_atomic(generated, await support.bindings(cargo))  # As cargo-component does.
+
+    # Cargo goes by names and file times, so it could take another action's crate for this one.
+    await cargo.run(crate, "clean", *FOR_WASM, *{f"--package={each['name']}" for each in local.values()})
+    hook = await support.panic_hook(cargo, crate)
+    finished = await cargo.run(
+        crate,
+        *("rustc", "--lib", "--crate-type=cdylib", *FOR_WASM, "--message-format=json"),
+        *("--", *_AS_COMPONENT, f"-Clink-arg={hook}"),
+        hide=[manifest.parent for manifest in local if not manifest.is_relative_to(workspace)],
+    )
+    found = problems(finished, "warning" if finished.ok else "error", workspace, crate.resolve())
+    if not finished.ok:
+        if crate != source.path:
+            last_line = read_source(source, source.entry).rstrip().count("\n") + 1
+            found = without_glue(found, source.name_of(source.entry), last_line)
+        raise BuildError(source, found or [Problem(complaint(finished))])
+
+    files = messages(finished, "compiler-artifact")[-1]["filenames"]
+    component = next(Path(file) for file in files if file.endswith(".wasm"))
+    read = [*_dependencies_of(component), *local, workspace / "Cargo.toml", workspace / "Cargo.lock"]
+    ours = cache_dir("rust").resolve()
+    inputs = tuple(file for file in map(Path.resolve, read) if not file.is_relative_to(ours))
+    return Compiled(component.read_bytes(), inputs, tuple(found))
+
+
+async def _metadata(cargo: Cargo, source: ActionSource, crate: Path) -> Any:
+    finished = await cargo.run(crate, "metadata", "--format-version=1", f"--filter-platform={WASM_TARGET}")
+    if finished.ok:
+        return json.loads(finished.stdout)
+    text = complaint(finished).replace(str(crate), str(source.root))
+    if crate != source.path:
+        raise BuildError(source, [Problem(text)])
+    if place := re.search(r"--> (.*Cargo\.toml):(\d+):(\d+)", text):
+        raise BuildError(source, [Problem(text.partition("\n")[0], place[1], int(place[2]), int(place[3]))])
+    raise BuildError(source, [Problem(text, "Cargo.toml")])
+
+
+def _library(package: Any) -> Any:
+    return next((each for each in package["targets"] if {"cdylib", "lib", "rlib"} & set(each["kind"])), None)
+
+
+def _dependencies_of(artifact: Path) -> list[Path]:
+    """The local files that went into it, from the Makefile rule that cargo writes beside it."""
+    rule = artifact.with_suffix(".d").read_text(encoding="utf-8").partition(": ")[2]
+    return [Path(name.replace("\\ ", " ")) for name in re.split(r"(?<!\\)\s+", rule.strip())]
