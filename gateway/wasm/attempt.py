@@ -19,16 +19,16 @@ _MAX_BUDGET = (1 << 63) - 1
 
 
 class Attempt:
-    __slots__ = ("_component", "_host", "_invocation", "_is_over", "run", "seconds")
+    __slots__ = ("_component", "_given", "_host", "_invocation", "_is_over", "_limits", "run", "seconds")
 
     def __init__(self, component: Component, given: ActionInput, limits: ProcessorLimits) -> None:
+        self._component, self._given, self._limits = component, given, limits
         is_preview = component.source is not None
         if is_preview:
             limits = replace(limits, fuel=limits.fuel * PREVIEW_FUEL_FACTOR)
         self.run = ActionRun(limits, component.sha256, is_preview)
         self.seconds = 0.0
         """Spent advancing. Time that went to other requests does not count against the deadline."""
-        self._component = component
         self._is_over = False
         self._host = Host(given, self.run, component.source)
         self._invocation = Invocation(
@@ -38,6 +38,9 @@ class Attempt:
             min(limits.memory_bytes, _MAX_BUDGET),
             min(limits.fuel, _MAX_BUDGET),
         )
+
+    def again(self) -> "Attempt":
+        return Attempt(self._component, self._given, self._limits)
 
     def advance(self, seconds: float) -> bool:
         """Run for about this long. True once the guest has returned, trapped or passed its deadline."""
@@ -54,9 +57,7 @@ class Attempt:
         run, invocation = self.run, self._invocation
         run.fuel, run.memory_bytes = invocation.close()
         run.ms = self.seconds * 1000
-        if self._host.output:
-            for line in self._host.output.decode(errors="replace").splitlines():
-                self._host.log("info", line)
+        self._host.flush()
         if invocation.error is not None or not self._is_over:
             self._fail()
         if run.preview:
@@ -108,7 +109,7 @@ class Attempt:
             return f"Too many actions are running at once. Lower {_SETTING}CONCURRENCY."
         if not self._invocation.instantiated:
             return self._host.last_words or f"The action could not start: {cause}."
-        words = self._host.last_words or self._host.output.decode(errors="replace").strip()
+        words = self._host.last_words or self._host.stderr
         if words:
             is_memory = re.search(r"out of memory|memory allocation of|MemoryError", words)
             return f"{words}\nThe action reached {memory}. {raise_memory}" if is_memory else words

@@ -20,6 +20,7 @@ MAX_MEMORIES = 8
 MAX_TABLES = 8
 MAX_TABLE_ELEMENTS = 10_000
 MAX_LIST_ITEMS = 65_536
+_WARM_SLOTS = 16
 
 # Giving up the GIL costs more than these calls do, so only running a guest gives it up.
 _HOLDING_GIL = ctypes.PyDLL(str(_ffi.filename))
@@ -51,9 +52,11 @@ _add_func = _bind("component_linker_instance_add_func_async", 6)
 _val_clone = _bind("component_val_clone", 2, None)
 _error_new = _bind("error_new", 1)
 _memory_size = _bind("memory_data_size", 2, c_size_t)
-_resource_drop = _bind("component_resource_any_drop", 2)
+_resource_to_host = _bind("component_resource_any_to_host", 3)
+_resource_rep = _bind("component_resource_host_rep", 1, ctypes.c_uint32)
 _resource_new = _bind("component_resource_host_new", 3)
 _resource_to_any = _bind("component_resource_host_to_any", 3)
+_add_resource = _bind("component_linker_instance_add_resource", 7)
 _resource_delete = _bind("component_resource_host_delete", 1, None)
 
 
@@ -80,6 +83,7 @@ def tune(config: wasmtime.Config, *, stack_bytes: int, slots: int, resident_byte
         "total_gc_heaps": slots,
         "total_tables": slots * MAX_TABLES,
         "total_core_instances": slots * MAX_INSTANCES,
+        "max_unused_warm_slots": _WARM_SLOTS,
         "max_memories_per_module": MAX_MEMORIES,
         "max_tables_per_module": MAX_TABLES,
         "max_core_instance_size": 64 << 20,
@@ -164,6 +168,8 @@ class Handle(NamedTuple):
     """Returned by a host function to give the guest a new resource of this type."""
 
     type: int
+    rep: int = 0
+    """What a host function gets when the guest passes the resource back."""
 
 
 def _lift(context: int, address: int, max_bytes: int) -> Any:
@@ -180,13 +186,22 @@ def _lift(context: int, address: int, max_bytes: int) -> Any:
         return [_lift(context, item, max_bytes) for item in range(data, end, VAL.size)]
     if kind == U64:
         return size
-    if kind == RESOURCE and (error := _resource_drop(context, size)):
-        raise Trap(_consume_error(error))
+    if kind == RESOURCE:
+        return _lift_handle(context, size)
     return None  # No host function of ours reads any other kind.
 
 
+def _lift_handle(context: int, handle: int) -> int:
+    resource = c_void_p()
+    if error := _resource_to_host(context, handle, addressof(resource)):
+        raise Trap(_consume_error(error))
+    rep: int = _resource_rep(resource)
+    _resource_delete(resource)
+    return rep
+
+
 def _lower_handle(context: int, handle: Handle, address: int) -> None:
-    resource = _resource_new(True, 0, handle.type)
+    resource = _resource_new(True, handle.rep, handle.type)
     _PROCESS[address : address + VAL.size] = _pack(RESOURCE, 0, 0)
     error = _resource_to_any(context, resource, address + 8)
     _resource_delete(resource)
@@ -209,13 +224,14 @@ _running: dict[int, "Invocation"] = {}
 """By the address of their store's context, which is all that a callback is told."""
 
 
-@CFUNCTYPE(c_bool, c_void_p)
 def _may_continue(context: int) -> bool:
+    """Asked after each host call, which costs almost no fuel however long it takes."""
     return perf_counter() < _running[context]._pause_at
 
 
 _CONTINUATION = Struct("QQQ")
-_MAY_CONTINUE = ctypes.cast(_may_continue, c_void_p).value
+_may_continue_callback = CFUNCTYPE(c_bool, c_void_p)(_may_continue)
+_MAY_CONTINUE = ctypes.cast(_may_continue_callback, c_void_p).value
 _Callback = CFUNCTYPE(None, *[c_size_t] * 9)
 _callbacks: dict[HostFunction, Any] = {}
 
@@ -247,7 +263,7 @@ def _callback(function: HostFunction) -> Any:
 
 
 class Program:
-    """A compiled component, linked once. `imports` maps each interface to its functions and resource types."""
+    """A compiled component, linked once to the functions and resource types of each interface."""
 
     def __init__(
         self,
@@ -288,7 +304,6 @@ class Program:
 
 
 _drop_nothing = CFUNCTYPE(c_size_t, c_void_p, c_void_p, ctypes.c_uint32)(lambda *_: 0)
-_add_resource = _bind("component_linker_instance_add_resource", 7)
 
 
 def _define(instance: component.LinkerInstance, name: str, item: HostFunction | Handle) -> None:
@@ -408,6 +423,6 @@ class Invocation:
             instance, index = _ffi.wasmtime_instance_t(self._words[_INSTANCE], number), 0
             while _ffi.wasmtime_instance_export_nth(context, instance, index, name, size, item):
                 index += 1
-                if item.kind == _ffi.WASMTIME_EXTERN_MEMORY.value:
+                if bytes(item)[0] == _ffi.WASMTIME_EXTERN_MEMORY.value:
                     found.add(bytes(item.of.memory)[_WORD.size :])
         return found

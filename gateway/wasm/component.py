@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from wasmtime import WasmtimeError, wat2wasm
+from wasmtime.component import Component as Compiled
 
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.errors import Error
@@ -90,7 +91,7 @@ def inspect_component(wasm: bytes) -> ComponentInfo:
     )
 
 
-def _compile(wasm: bytes) -> native.component.Component:
+def _compile(wasm: bytes) -> Compiled:
     if len(wasm) > MAX_COMPONENT_BYTES:
         raise ComponentError(
             f"This file is larger than the {MAX_COMPONENT_BYTES >> 20} MiB allowed for an action."
@@ -106,7 +107,7 @@ def _compile(wasm: bytes) -> native.component.Component:
         ) from None
 
 
-def _surface(compiled: native.component.Component) -> fit.Surface:
+def _surface(compiled: Compiled) -> fit.Surface:
     try:
         return fit.surface_of(compiled)
     except TypeError as error:

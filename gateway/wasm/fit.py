@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from wasmtime import component as types
+from wasmtime.component._types import ComponentExtern
 
 from gateway.model.errors import suggest
 from gateway.wasm.engine import engine
@@ -11,7 +12,7 @@ from gateway.wasm.engine import engine
 PACKAGE = "wanaku:evaluator/"
 PREVIEW = "workbench:preview/host"
 EXPORT = "evaluate"
-RESOURCE = "resource"
+RESOURCE = "resource "
 
 _TOOL = (
     "record { name: string, description: string, uri: string, tool-type: string, namespace: option<string> }"
@@ -51,7 +52,7 @@ class Surface:
     """What a component needs and offers. Types need nothing from a host, so they are left out."""
 
     interfaces: dict[str, dict[str, str]]
-    """For each imported interface, the signature of each function, or RESOURCE."""
+    """For each imported interface, each function's signature; for a resource, RESOURCE and its name."""
     loose: dict[str, str]
     """Imports that are not in an interface."""
     exports: dict[str, str]
@@ -59,10 +60,12 @@ class Surface:
 
 def surface_of(compiled: types.Component) -> Surface:
     interfaces = {}
+    resources: list[tuple[types.ResourceType, str]] = []
     imports = compiled.type.imports(engine())
     for name, item in imports.items():
         if isinstance(kind := item.ty, types.ComponentInstanceType):
-            interfaces[name] = _signatures(kind.exports(engine()))
+            items = kind.exports(engine())
+            interfaces[name] = _signatures(items) | _name_resources(items, resources)
     return Surface(
         {name: items for name, items in interfaces.items() if items},
         {name: signature for name, signature in _signatures(imports).items() if name not in interfaces},
@@ -105,7 +108,19 @@ def _function_misfits(interface: str, items: Mapping[str, str]) -> Iterator[str]
             yield f"It imports '{name}' from '{interface}' as {signature}, but that is {known[name]}."
 
 
-def _signatures(items: Mapping[str, "types._types.ComponentExtern"]) -> dict[str, str]:
+def _name_resources(
+    items: Mapping[str, ComponentExtern], known: list[tuple[types.ResourceType, str]]
+) -> dict[str, str]:
+    """An interface may take a resource from another under a new name. It goes by its first."""
+    named = {}
+    for name, item in items.items():
+        if isinstance(kind := item.ty, types.ResourceType):
+            known.append((kind, name))
+            named[name] = RESOURCE + next(first for other, first in known if other == kind)
+    return named
+
+
+def _signatures(items: Mapping[str, ComponentExtern]) -> dict[str, str]:
     kinds = {name: item.ty for name, item in items.items()}
     return {name: _describe(kind) for name, kind in kinds.items() if not isinstance(kind, types.ValType)}
 

@@ -24,6 +24,8 @@ MAX_VERIFY_LENGTH = 1 << 20
 
 _SHOWN_LENGTH = 200
 _SHOWN_NAMES = 20
+_LONGEST_SECRET = 2048
+_WORD_CHARACTERS = "".join(chr(code) for code in range(33, 127) if chr(code) not in "\"',")
 _TRUE, _FALSE = capi.scalar(capi.BOOL, True), capi.scalar(capi.BOOL, False)
 _message = capi.record_type("role", "content")
 _context = capi.record_type("method", "namespace", "tool-name", "arguments", "llm-result", "conversation-id")
@@ -48,14 +50,15 @@ def lower_context(given: ActionInput) -> Value:
 class Host:
     """What one run talks to."""
 
-    __slots__ = ("_given", "_registry", "_source", "last_words", "output", "random", "run")
+    __slots__ = ("_given", "_registry", "_source", "_unfinished", "last_words", "random", "run", "stderr")
 
     def __init__(self, given: ActionInput, run: ActionRun, source: str | None) -> None:
         self.run = run
         self.last_words: str | None = None
         """The error that the guest logged, as long as that is its latest call."""
-        self.output = b""
-        """What it wrote to WASI's stdout and stderr."""
+        self.stderr = ""
+        """The lines that it wrote there since its last call."""
+        self._unfinished: dict[Level, bytes] = {}
         self.random: Random | None = None
         self._given, self._source = given, source
         self._registry: Registry | None = None
@@ -153,13 +156,27 @@ class Host:
     def log_error(self, message: str) -> None:
         self._record("log.error", (message,))
         self.log("error", message)
-        self.last_words = message
+        self.last_words = _marked(message)
 
     def log(self, level: Level, message: str) -> None:
         if len(self.run.logs) < MAX_LOG_LINES:
             self.run.logs.append(LogLine(level, _marked(message)))
         else:
             self.run.omitted += 1
+
+    def write(self, level: Level, data: bytes) -> None:
+        """WASI's stdout and stderr, which join the log a line at a time."""
+        *lines, rest = (self._unfinished.get(level, b"") + data).split(b"\n")
+        self._unfinished[level] = rest[: MAX_TEXT_BYTES + 4]
+        for line in filter(None, lines):
+            text = line.decode(errors="replace")
+            self.log(level, text)
+            if level == "error" and len(self.stderr) < MAX_TEXT_BYTES // 2:
+                self.stderr = _marked(f"{self.stderr}\n{text}".lstrip())
+
+    def flush(self) -> None:
+        for level in self._unfinished:
+            self.write(level, b"\n")
 
     def source(self) -> Value:
         if self._source is None:
@@ -176,7 +193,7 @@ class Host:
         return capi.sequence(list(map(self.registry.lower, entries)))
 
     def _record(self, function: str, arguments: tuple[Any, ...], result: str | None = None) -> None:
-        self.last_words = None
+        self.last_words, self.stderr = None, ""
         calls = self.run.host_calls
         # The decision usually comes last, so it has room of its own.
         if len(calls) < MAX_HOST_CALLS or (len(calls) < 2 * MAX_HOST_CALLS and function[:8] == "response"):
@@ -190,14 +207,19 @@ class Host:
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}…"
+    return text if len(text) <= _SHOWN_LENGTH else _ended(text[:_SHOWN_LENGTH])
 
 
 def _marked(text: str) -> str:
     """Text arrives cut a little past its limit, so one that is over the limit was longer still."""
     if len(text) * 4 <= MAX_TEXT_BYTES or len(data := text.encode()) <= MAX_TEXT_BYTES:
         return text
-    return f"{data[:MAX_TEXT_BYTES].decode(errors='ignore')}…"
+    return _ended(data[:MAX_TEXT_BYTES].decode(errors="ignore"))
+
+
+def _ended(head: str) -> str:
+    """Drop the word that the cut went through: redaction would not know half of a secret."""
+    return f"{head[:-_LONGEST_SECRET]}{head[-_LONGEST_SECRET:].rstrip(_WORD_CHARACTERS)}…"
 
 
 def _count(number: int, noun: str) -> str:

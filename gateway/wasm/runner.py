@@ -1,24 +1,24 @@
 """Where and when actions run, so that a slow one stalls nobody and a burst is never refused.
 
-quick     Ends within one slice, on the event loop, as any other step of a request does.
+quick     Ends within QUICK_SECONDS, on the event loop, as any other step of a request does.
 longer    Goes on a slice at a time, between other requests. One does so at a time, which bounds memory.
-slow      Still going after SLOW_SECONDS of processor time. Takes a permit and moves to a thread.
+slow      Still going after SLOW_SECONDS. Takes a permit and moves to a thread.
 
-Threads come last because each host call from one has to win the GIL back from a busy loop.
+Both are processor time, so that a busy machine makes no run slow. Threads come last because each
+host call from one has to win the GIL back from a busy loop.
 """
 
 import asyncio
 import threading
 from concurrent.futures import Future
 from time import thread_time
-from weakref import WeakKeyDictionary
 
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.reasons import Reason
 from gateway.wasm.attempt import Attempt
 from gateway.wasm.component import Component
 
-FIRST_SLICE_SECONDS = 0.002
+QUICK_SECONDS = 0.002
 SLICE_SECONDS = 0.001
 SLOW_SECONDS = 0.05
 _THREAD_SLICE_SECONDS = 0.01
@@ -31,7 +31,9 @@ class Runner:
         self.limits = limits
         self._permits: dict[threading.Thread, threading.Event] = {}
         """The thread of each slow run, and the event that stops it."""
-        self._turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+        self._longer = 0
+        """Runs that have the turn or are waiting for it."""
+        self._turn = asyncio.Lock()
 
     @property
     def permits_held(self) -> int:
@@ -39,26 +41,14 @@ class Runner:
 
     async def run(self, component: Component, given: ActionInput) -> ActionRun:
         """A guest's fault is the run's `failure`, never an exception."""
-        if len(self._permits) >= self.limits.concurrency:
+        if self._is_full():
             return self._overloaded(ActionRun(self.limits, component.sha256, component.source is not None))
         attempt = Attempt(component, given, self.limits)
-        if attempt.advance(FIRST_SLICE_SECONDS):
-            return attempt.close()
-        turn = self._turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
-        # No instance is held while waiting. Starting again is safe, since a run changes nothing.
-        attempt.close()
-        async with turn:
-            attempt = Attempt(component, given, self.limits)
-            try:
-                is_over = await self._share_loop(attempt)
-            except BaseException:
-                attempt.close()
-                raise
-        if is_over:
-            return attempt.close()
-        if len(self._permits) >= self.limits.concurrency:
-            return self._overloaded(attempt.close())
-        return await self._finish_on_thread(attempt)
+        start = thread_time()
+        while not attempt.advance(SLICE_SECONDS):
+            if thread_time() - start >= QUICK_SECONDS:
+                return await self._go_on(attempt)
+        return attempt.close()
 
     def close(self) -> None:
         """Stop the slow runs, which fail, and wait until they have."""
@@ -68,15 +58,43 @@ class Runner:
         for thread in running:
             thread.join()
 
+    def _is_full(self) -> bool:
+        return len(self._permits) >= self.limits.concurrency
+
+    async def _go_on(self, attempt: Attempt) -> ActionRun:
+        must_wait = self._longer > 0
+        if must_wait:
+            # No instance is held while waiting. A run changes nothing, so it can start again.
+            attempt.close()
+        else:
+            self._turn = asyncio.Lock()  # A lock belongs to one event loop, which a runner may outlive.
+        self._longer += 1
+        try:
+            async with self._turn:
+                if must_wait:
+                    attempt = attempt.again()
+                is_over = await self._share_loop(attempt)
+        finally:
+            self._longer -= 1
+        if is_over:
+            return attempt.close()
+        if self._is_full():
+            return self._overloaded(attempt.close())
+        return await self._finish_on_thread(attempt)
+
     async def _share_loop(self, attempt: Attempt) -> bool:
-        """False if the run turns out slow. Processor time, so that a busy machine makes no run slow."""
+        """False if the run turns out slow, or slow ones have taken every permit."""
         spent = 0.0
-        while spent < SLOW_SECONDS:
-            await asyncio.sleep(0)
-            start = thread_time()
-            if attempt.advance(SLICE_SECONDS):
-                return True
-            spent += thread_time() - start
+        try:
+            while spent < SLOW_SECONDS and not self._is_full():
+                await asyncio.sleep(0)
+                start = thread_time()
+                if attempt.advance(SLICE_SECONDS):
+                    return True
+                spent += thread_time() - start
+        except BaseException:
+            attempt.close()
+            raise
         return False
 
     async def _finish_on_thread(self, attempt: Attempt) -> ActionRun:

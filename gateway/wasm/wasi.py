@@ -11,11 +11,12 @@ from random import Random
 from gateway.wasm import capi
 from gateway.wasm.capi import Handle, HostFunction, Trap, Value
 from gateway.wasm.fit import RESOURCE
-from gateway.wasm.host import MAX_TEXT_BYTES, Host
+from gateway.wasm.host import Host
 
 WALL_CLOCK_SECONDS = 1_735_689_600  # 2025-01-01T00:00:00Z
 MAX_RANDOM_BYTES = 65_536
 
+_STDERR = 2
 _datetime = capi.record_type("seconds", "nanoseconds")
 _EMPTY = capi.sequence([])
 _BYTES = [capi.scalar(capi.U8, byte) for byte in range(256)]
@@ -23,8 +24,8 @@ _BYTES = [capi.scalar(capi.U8, byte) for byte in range(256)]
 Call = Callable[..., Value | Handle | None]
 
 
-def _handle(resource: str) -> Handle:
-    return Handle(zlib.crc32(resource.encode()))
+def _handle(resource: str, rep: int = 0) -> Handle:
+    return Handle(zlib.crc32(resource.encode()), rep)
 
 
 def _u64(number: int) -> Value:
@@ -58,12 +59,12 @@ def _random_bytes(host: Host, count: int) -> Value:
     return capi.sequence([_BYTES[byte] for byte in _generator(host).randbytes(count)])
 
 
-def _write(host: Host, _stream: None, data: bytes) -> Value:
-    host.output = (host.output + bytes(data))[-MAX_TEXT_BYTES:]
+def _write(host: Host, stream: int, data: bytes) -> Value:
+    host.write("error" if stream == _STDERR else "info", bytes(data))
     return capi.UNIT_OK
 
 
-def _poll(_host: Host, pollables: list[None]) -> Value:
+def _poll(_host: Host, pollables: list[int]) -> Value:
     """A guest can wait only on its output, which is always ready."""
     return capi.sequence([capi.scalar(capi.U32, index) for index in range(len(pollables))])
 
@@ -95,7 +96,7 @@ _CALLS: dict[str, dict[str, Call]] = {
     "wasi:cli/exit": {"exit": _EXIT, "exit-with-code": _EXIT},
     "wasi:cli/stdin": {"get-stdin": _always(_handle("input-stream"))},
     "wasi:cli/stdout": {"get-stdout": _always(_handle("output-stream"))},
-    "wasi:cli/stderr": {"get-stderr": _always(_handle("output-stream"))},
+    "wasi:cli/stderr": {"get-stderr": _always(_handle("output-stream", _STDERR))},
     "wasi:cli/terminal-stdin": {"get-terminal-stdin": _always(capi.NONE)},
     "wasi:cli/terminal-stdout": {"get-terminal-stdout": _always(capi.NONE)},
     "wasi:cli/terminal-stderr": {"get-terminal-stderr": _always(capi.NONE)},
@@ -122,7 +123,9 @@ _CALLS: dict[str, dict[str, Call]] = {
 def provide(interface: str, items: Mapping[str, str]) -> dict[str, HostFunction | Handle]:
     unversioned = interface.partition("@")[0]
     return {
-        name: _handle(name) if signature == RESOURCE else _function(unversioned, name)
+        name: _handle(signature.removeprefix(RESOURCE))
+        if signature.startswith(RESOURCE)
+        else _function(unversioned, name)
         for name, signature in items.items()
     }
 

@@ -2,7 +2,7 @@
 
     guest(call("response.block", "no"))                       # bytes that `load_component` takes
     guest(when(TOOL_NAME, "drop", call("response.block", LLM_RESULT)))
-    guest(call("registry.copy-tool-to-namespace", "search", NAMESPACE), call("response.filter-tools", ["search"]))
+    guest(call("registry.copy-tool-to-namespace", "a", NAMESPACE), call("response.filter-tools", ["a"]))
     guest(when(TOOL_NAME, "slow", SPIN))
 
 An argument is text, a list of texts, a number, or an Operand such as METHOD.
@@ -48,7 +48,8 @@ def returned(offset):
 
 
 _TOOL = """(type $t (record (field "name" string) (field "description" string) (field "uri" string)
-    (field "tool-type" string) (field "namespace" (option string)))) (export "tool-entry" (type $tool (eq $t)))"""
+    (field "tool-type" string) (field "namespace" (option string))))
+    (export "tool-entry" (type $tool (eq $t)))"""
 _MESSAGE = """(type $m (record (field "role" string) (field "content" string)))
     (export "message" (type $message (eq $m)))"""
 _INTERFACES = {
@@ -195,7 +196,8 @@ _TEMPLATE = """(component
     (func (export "realloc") (param i32 i32 i32 i32) (result i32) (local $at i32) (local $more i32)
       (local.set $at (i32.and (i32.add (global.get $top) (i32.const 7)) (i32.const -8)))
       (global.set $top (i32.add (local.get $at) (local.get 3)))
-      (local.set $more (i32.sub (i32.add (i32.shr_u (global.get $top) (i32.const 16)) (i32.const 1)) (memory.size)))
+      (local.set $more
+        (i32.sub (i32.add (i32.shr_u (global.get $top) (i32.const 16)) (i32.const 1)) (memory.size)))
       (if (i32.gt_s (local.get $more) (i32.const 0))
         (then (if (i32.lt_s (memory.grow (local.get $more)) (i32.const 0)) (then unreachable))))
       (local.get $at)))
@@ -205,7 +207,8 @@ _TEMPLATE = """(component
     (import "heap" "memory" (memory 1))
     (import "heap" "realloc" (func $realloc (param i32 i32 i32 i32) (result i32)))
     {core_imports}
-    (func $alloc (param i32) (result i32) (call $realloc (i32.const 0) (i32.const 0) (i32.const 1) (local.get 0)))
+    (func $alloc (param i32) (result i32)
+      (call $realloc (i32.const 0) (i32.const 0) (i32.const 1) (local.get 0)))
     (func $recurse (call $recurse))
     (func $equal (param $a i32) (param $n i32) (param $b i32) (param $m i32) (result i32)
       (if (i32.ne (local.get $n) (local.get $m)) (then (return (i32.const 0))))
