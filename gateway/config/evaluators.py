@@ -1,0 +1,140 @@
+"""Evaluator definitions: a trigger, an engine and a processor."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from gateway.config.connections import Connections
+from gateway.config.section import Finding, Section, parse, repeats
+from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
+from gateway.config.yamltext import Document, Location
+from gateway.model.errors import suggest
+from gateway.model.request import TRIGGER_METHODS
+
+_DECISION_PATH = re.compile(r"\w+(/\w+)*", re.ASCII)
+
+
+class Trigger(Section):
+    method: str
+    """An MCP method, such as tools/call."""
+    namespace: str | None = None
+    """Every namespace if unset."""
+
+    def covers(self, namespace: str) -> bool:
+        return self.namespace in (None, namespace)
+
+
+class LlmEngine(Section):
+    retired_keys: ClassVar = dict.fromkeys(
+        ("model", "url", "api_key"), "Move it to an entry of llm_connections, and name that in 'connection'."
+    )
+
+    type: Literal["llm"]
+    operation: Literal["classify", "filter", "augment"]
+    """`filter` shows the model the tool catalog, whatever the method."""
+    prompt: str
+    """The system message."""
+    connection: str
+    result_schema: dict[str, Any] | None = None
+    """A JSON Schema that the reply must fit. The model gets one chance to correct itself."""
+
+
+class Criteria(Section):
+    true: Any
+    false: Any
+
+
+class Noul(Section):
+    id: str
+    instructions: Any
+    criteria: Criteria | None = None
+
+
+class SystemOneEngine(Section):
+    type: Literal["typesafe-system-one"]
+    connection: str
+    state: Literal["context", "arguments"] = "context"
+    noul: Noul
+
+
+class OpaEngine(Section):
+    type: Literal["opa"]
+    connection: str
+    decision_path: str
+    """The data path of the decision, such as gate/tool_call/decision."""
+
+
+class PassthroughEngine(Section):
+    type: Literal["passthrough"]
+
+
+EngineDefinition = LlmEngine | SystemOneEngine | OpaEngine | PassthroughEngine
+
+
+class Processor(Section):
+    path: str
+    """The action: a WebAssembly component."""
+
+
+class EvaluatorDefinition(Section):
+    retired_keys: ClassVar = {
+        "llm": "Write 'engine:' with 'type: llm' instead.",
+        "on_error": "Set governance.default.on_failure instead.",
+    }
+
+    name: str
+    trigger: Trigger
+    engine: Annotated[EngineDefinition, Field(discriminator="type")]
+    processor: Processor
+
+
+def parse_evaluators(
+    data: Any, document: Document | None = None, at: Location = ("evaluators",)
+) -> tuple[EvaluatorDefinition, ...]:
+    """The shape of a list of definitions. Raises InvalidInput."""
+    return tuple(parse(list[EvaluatorDefinition], data, document, at))
+
+
+def evaluator_problems(
+    definitions: Sequence[EvaluatorDefinition], connections: Connections | None
+) -> Iterator[Finding]:
+    """Without `connections`, references to them go unchecked."""
+    for position, name in repeats(definition.name for definition in definitions):
+        yield (position, "name"), f"duplicate evaluator name: '{name}'"
+    for position, definition in enumerate(definitions):
+        if not definition.name.strip():
+            yield (position, "name"), "evaluator name must not be empty"
+        for place, message in (*_trigger(definition.trigger), *_engine(definition.engine, connections)):
+            yield (position, *place), f"evaluator '{definition.name}': {message}"
+
+
+def _trigger(trigger: Trigger) -> Iterator[Finding]:
+    if not trigger.method:
+        yield ("trigger", "method"), "trigger method must not be empty"
+    elif trigger.method not in TRIGGER_METHODS:
+        advice = suggest(trigger.method, TRIGGER_METHODS)
+        yield ("trigger", "method"), f"a trigger on '{trigger.method}' would never fire.{advice}"
+    if trigger.namespace is not None and not NAMESPACE.fullmatch(trigger.namespace):
+        message = f"a trigger on this namespace would never fire: {NAMESPACE_RULE} Omit it to cover them all."
+        yield ("trigger", "namespace"), message
+
+
+def _engine(engine: EngineDefinition, connections: Connections | None) -> Iterator[Finding]:
+    if isinstance(engine, OpaEngine) and not _DECISION_PATH.fullmatch(engine.decision_path):
+        message = (
+            "invalid decision path. Use letters, digits and underscores, with '/' only between segments."
+        )
+        yield ("engine", "decision_path"), message
+    if connections is None or isinstance(engine, PassthroughEngine):
+        return
+    sections: dict[str, tuple[str, Mapping[str, object]]] = {
+        "llm": ("llm", connections.llm),
+        "typesafe-system-one": ("TypeSafe System One", connections.system_one),
+        "opa": ("OPA", connections.opa),
+    }
+    label, known = sections[engine.type]
+    if engine.connection not in known:
+        advice = suggest(engine.connection, known) or " Add it to wanaku.yaml."
+        yield ("engine", "connection"), f"unknown {label} connection '{engine.connection}'.{advice}"

@@ -1,0 +1,208 @@
+"""The whole of `wanaku.yaml`."""
+
+import ssl
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field
+
+from gateway.config.connections import (
+    Connection,
+    Connections,
+    LlmConnection,
+    OpaConnection,
+    SystemOneConnection,
+)
+from gateway.config.evaluators import EvaluatorDefinition, evaluator_problems
+from gateway.config.policy import ActionPolicy, policy_problems
+from gateway.config.posture import Governance, governance_problems
+from gateway.config.section import Finding, Section, locate, parse, repeats
+from gateway.config.servers import ForwardDefinition, NamespaceDefinition, unsupported
+from gateway.config.yamltext import Document, Location, read_text, read_yaml
+from gateway.model.errors import Error, InvalidInput, Problem
+
+T = TypeVar("T")
+C = TypeVar("C", bound=Connection)
+
+CONFIG_NAME = "wanaku.yaml"
+
+_CONNECTION_SECTIONS = (LlmConnection.section, SystemOneConnection.section, OpaConnection.section)
+_IGNORED_SECTIONS = ("simulation", "plugins", "tool_handlers", "connector_profiles", "connector_instances")
+
+
+class AuditSettings(Section):
+    max_records: int = Field(10_000, ge=1)
+    capture_payloads: bool = False
+    payload_max_bytes: int = Field(16_384, ge=1)
+    include_default_redaction_rules: bool = True
+    sensitive_json_pointers: list[str] = Field(default_factory=list)
+    sensitive_fields: list[str] = Field(default_factory=list)
+    credential_markers: list[str] = Field(default_factory=list)
+    token_prefixes: list[str] = Field(default_factory=list)
+
+
+class WanakuFile(Section):
+    """The configuration of an MCP gateway and its evaluators."""
+
+    forwards: list[ForwardDefinition] = Field(default_factory=list)
+    namespaces: list[NamespaceDefinition] = Field(default_factory=list)
+    llm_connections: list[LlmConnection] = Field(default_factory=list)
+    typesafe_system_one_connections: list[SystemOneConnection] = Field(default_factory=list)
+    opa_connections: list[OpaConnection] = Field(default_factory=list)
+    evaluators: list[EvaluatorDefinition] | None = None
+    """Only the first whose trigger matches a request runs."""
+    evaluator_startup_failure: Literal["abort", "deny"] = "abort"
+    """With `deny`, a gateway with invalid evaluators starts, and refuses every governed request."""
+    action_policy: ActionPolicy | None = None
+    governance: Governance = Field(default_factory=Governance)
+    audit: AuditSettings = Field(default_factory=AuditSettings)
+    bindings: Annotated[Any, unsupported("Credential brokerage")] = None
+    content_integrity: Annotated[Any, unsupported("Content-integrity scanning")] = None
+    simulation: Any = None
+    plugins: Any = None
+    tool_handlers: Any = None
+    connector_profiles: Any = None
+    connector_instances: Any = None
+
+
+@dataclass(frozen=True)
+class Config:
+    """A gateway can start despite the problems listed here, and then refuses what they affect."""
+
+    document: Document
+    forwards: list[ForwardDefinition]
+    namespaces: list[NamespaceDefinition]
+    governance: Governance
+    audit: AuditSettings
+    evaluator_startup_failure: Literal["abort", "deny"]
+    connections: Connections
+    evaluators: tuple[EvaluatorDefinition, ...] | None
+    """None if the file has no such key, or their shape is wrong."""
+    evaluators_at: Location
+    action_policy: ActionPolicy | None
+    """None if the file has no such key, or its shape is wrong."""
+    evaluator_problems: list[Problem]
+    policy_problems: list[Problem]
+    connection_shape_problems: list[Problem]
+
+    @property
+    def ignored_sections(self) -> list[str]:
+        """Wanaku features that the file uses, that we lack, and that protect nothing."""
+        return [name for name in _IGNORED_SECTIONS if self.document.data.get(name)]
+
+    @property
+    def problems(self) -> list[Problem]:
+        """What is wrong with the file itself, on any machine."""
+        return _in_order([*self.connection_shape_problems, *self.evaluator_problems, *self.policy_problems])
+
+    @property
+    def connection_problems(self) -> list[Problem]:
+        """Also the variables and certificates that this machine lacks."""
+        return [*self.connection_shape_problems, *locate(self._unreadable(), self.document)]
+
+    def _unreadable(self) -> Iterator[Finding]:
+        for connection in self.connections:
+            names = [entry["name"] for entry in self.document.data[connection.section]]
+            place = (connection.section, names.index(connection.name))
+            try:
+                connection.credential()
+            except Error as error:
+                yield (*place, connection.secret_key), str(error)
+            if isinstance(connection, OpaConnection) and connection.ca_cert:
+                try:
+                    ssl.create_default_context(cafile=connection.ca_cert)
+                except OSError as error:
+                    yield (*place, "ca_cert"), f"cannot read a PEM certificate there: {error.strerror}"
+
+
+def load_config(path: Path) -> Config:
+    return read_config(read_text(path), str(path))
+
+
+def read_config(text: str, file: str = CONFIG_NAME) -> Config:
+    """Raises InvalidInput, with every problem in the file, if there is one that no gateway survives."""
+    parsed = read_yaml(text, file).data
+    if not isinstance(parsed, dict | None):
+        raise InvalidInput([Problem("expected sections such as 'evaluators:' at the top level.", file, 1)])
+    document = Document(parsed or {}, file, text)
+
+    in_connections = _Reader(document)
+    connections = Connections(
+        in_connections.named(LlmConnection),
+        in_connections.named(SystemOneConnection),
+        in_connections.named(OpaConnection),
+    )
+
+    in_evaluators = _Reader(document)
+    listed = document.data.get("evaluators")
+    evaluators_at: Location = ("evaluators",)
+    if isinstance(listed, dict) and listed.keys() == {"evaluators"}:
+        listed, evaluators_at = listed["evaluators"], ("evaluators", "evaluators")
+    definitions = in_evaluators.parse(list[EvaluatorDefinition], listed, evaluators_at)
+    checkable = None if in_connections.problems else connections
+    in_evaluators.add(evaluator_problems(definitions or (), checkable), evaluators_at)
+
+    in_file, in_policy = _Reader(document), _Reader(document)
+    policy = in_file.parse(ActionPolicy, document.data.get("action_policy"), ("action_policy",))
+    in_policy.add(policy_problems(policy or ActionPolicy()), ("action_policy",))
+
+    read_above = (*_CONNECTION_SECTIONS, "evaluators", "action_policy")
+    rest = in_file.parse(
+        WanakuFile, {key: value for key, value in document.data.items() if key not in read_above}
+    )
+    if rest:
+        in_file.add(governance_problems(rest.governance), ("governance",))
+        in_file.unique("forwards", [forward.name for forward in rest.forwards])
+    if rest is None or in_file.problems:
+        readers = (in_file, in_connections, in_evaluators, in_policy)
+        raise InvalidInput(_in_order(problem for reader in readers for problem in reader.problems))
+
+    return Config(
+        document=document,
+        forwards=rest.forwards,
+        namespaces=rest.namespaces,
+        governance=rest.governance,
+        audit=rest.audit,
+        evaluator_startup_failure=rest.evaluator_startup_failure,
+        connections=connections,
+        evaluators=None if definitions is None else tuple(definitions),
+        evaluators_at=evaluators_at,
+        action_policy=policy,
+        evaluator_problems=in_evaluators.problems,
+        policy_problems=in_policy.problems,
+        connection_shape_problems=in_connections.problems,
+    )
+
+
+def _in_order(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda problem: problem.line or 0)
+
+
+class _Reader:
+    """Collects the problems of one part of the file, so that the other parts are still read."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self.problems: list[Problem] = []
+
+    def add(self, findings: Iterable[Finding], at: Location) -> None:
+        self.problems += locate(findings, self._document, at)
+
+    def parse(self, shape: type[T], data: Any, at: Location = ()) -> T | None:
+        try:
+            return None if data is None else parse(shape, data, self._document, at)
+        except InvalidInput as error:
+            self.problems += error.problems
+            return None
+
+    def unique(self, section: str, names: list[str]) -> None:
+        repeated = (((position, "name"), f"'{name}' is used twice.") for position, name in repeats(names))
+        self.add(repeated, (section,))
+
+    def named(self, kind: type[C]) -> dict[str, C]:
+        shape = list[kind]  # type: ignore[valid-type]
+        entries: list[C] = self.parse(shape, self._document.data.get(kind.section), (kind.section,)) or []
+        self.unique(kind.section, [entry.name for entry in entries])
+        return {entry.name: entry for entry in entries}

@@ -1,0 +1,124 @@
+"""`workbench.toml`: what Wanaku has no key for. Environment variables override it."""
+
+import logging
+import os
+import sys
+import tomllib
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from gateway.config.section import Section, parse
+from gateway.config.servers import ForwardDefinition, StdioServer
+from gateway.config.yamltext import Document, read_text
+from gateway.model import jsontext
+from gateway.model.action import ProcessorLimits
+from gateway.model.errors import InvalidInput, Problem
+
+SETTINGS_NAME = "workbench.toml"
+VERSION = 1
+
+Target = Literal["workbench", "wanaku"]
+
+_log = logging.getLogger(__name__)
+_PROCESSOR_KEYS = [field.name for field in fields(ProcessorLimits)]
+_DEFAULTS = ProcessorLimits()
+
+
+class Limits(Section):
+    concurrency: PositiveInt = _DEFAULTS.concurrency
+    """Slow actions that may run at once."""
+    timeout_ms: PositiveInt = _DEFAULTS.timeout_ms
+    memory_bytes: int = Field(_DEFAULTS.memory_bytes, gt=0, lt=2**63)
+    fuel: int = Field(_DEFAULTS.fuel, gt=0, lt=2**63)
+    model_timeout_ms: PositiveInt = 10_000
+    """For one whole exchange with an LLM or System One."""
+    argument_bytes: PositiveInt = 64 * 1024
+    """The most that a model is asked to judge. A larger call is refused, never judged in part."""
+    body_bytes: PositiveInt = 16 * 1024 * 1024
+    forward_timeout_ms: PositiveInt = 30_000
+    sessions: PositiveInt = 10_000
+
+
+class ActionSettings(Section):
+    engine: Literal["quickjs", "starlingmonkey"] = "quickjs"
+
+
+class Settings(Section):
+    version: int = VERSION
+    target: Target = "workbench"
+    """`wanaku` builds prompts as stock Wanaku does, so that a score holds there."""
+    limits: Limits = Field(default_factory=Limits)
+    actions: dict[str, ActionSettings] = Field(default_factory=dict)
+    servers: dict[str, StdioServer] = Field(default_factory=dict)
+    mcp_servers: str | None = None
+    """A JSON file with an `mcpServers` object, whose servers are attached too."""
+
+    @cached_property
+    def processor(self) -> ProcessorLimits:
+        return ProcessorLimits(**{key: getattr(self.limits, key) for key in _PROCESSOR_KEYS})
+
+
+def load_settings(folder: Path) -> Settings:
+    """The defaults if there is no file. Paths in it come back absolute."""
+    path = folder / SETTINGS_NAME
+    try:
+        data = tomllib.loads(read_text(path)) if path.exists() else {}
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput([Problem(f"not valid TOML: {error}", str(path))]) from None
+    if (version := data.get("version", VERSION)) != VERSION:
+        message = f"this is format {version}, and this release reads format {VERSION}. Upgrade the workbench."
+        raise InvalidInput([Problem(message, str(path), path="version")])
+    settings = parse(Settings, data, Document(data, str(path)))
+    return settings.model_copy(
+        update={
+            "limits": _overridden(settings.limits),
+            "servers": {name: _placed(server, folder) for name, server in settings.servers.items()},
+            "mcp_servers": settings.mcp_servers
+            and str(folder.absolute() / Path(settings.mcp_servers).expanduser()),
+        }
+    )
+
+
+def _overridden(limits: Limits) -> Limits:
+    for key in Limits.model_fields:
+        variable = ("WANAKU_EVALUATOR_PROCESSOR_" if key in _PROCESSOR_KEYS else "WORKBENCH_") + key.upper()
+        if variable in os.environ:
+            try:
+                limits = Limits(**{**limits.dump(), key: int(os.environ[variable])})
+            except ValueError:
+                _log.warning("%s is not a whole number above zero. Using %s.", variable, getattr(limits, key))
+    return limits
+
+
+def _placed(server: StdioServer, folder: Path) -> StdioServer:
+    command = sys.executable if server.command == "{python}" else server.command
+    return server.model_copy(update={"command": command, "cwd": str(folder.absolute() / (server.cwd or ""))})
+
+
+def read_mcp_servers(path: Path) -> tuple[dict[str, StdioServer], list[ForwardDefinition]]:
+    """The commands and the URLs in a desktop client's `mcpServers` file. Its other keys are the client's."""
+    try:
+        document = Document(jsontext.loads(read_text(path)), str(path))
+    except ValueError as error:
+        raise InvalidInput([Problem(f"not valid JSON: {error}", str(path))]) from None
+    sections = parse(dict[str, Any], document.data, document)
+    section = "servers" if "mcpServers" not in sections and "servers" in sections else "mcpServers"
+    commands, forwards = {}, []
+    for name, entry in parse(dict[str, dict[str, Any]], sections.get(section), document, (section,)).items():
+        at = (section, name)
+        if entry.get("disabled"):
+            continue
+        if "url" not in entry:
+            ours = {key: value for key, value in entry.items() if key in StdioServer.model_fields}
+            commands[name] = _placed(parse(StdioServer, ours, document, at), path.parent)
+        elif entry.get("headers") or entry.get("type") == "sse":
+            message = "only Streamable HTTP without fixed headers can be attached by URL. Use a stdio bridge."
+            raise InvalidInput([document.problem(at, message)])
+        else:
+            forward = {"name": name, "address": entry["url"], "namespace": entry.get("namespace")}
+            forwards.append(parse(ForwardDefinition, forward, document, at))
+    return commands, forwards
