@@ -1,4 +1,4 @@
-"""An upstream server, and what it offers."""
+"""An upstream server, what it offers, and how it can fail."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,4 +43,24 @@ class Discovery:
 
 
 class UpstreamError(Error):
-    """A forward gave no usable answer. The message holds no address, header or body, so clients may see it."""
+    """A forward gave no usable answer. Clients see the message, so it holds no address, header or body."""
+
+    reason_code = "upstream_failed"
+
+
+class Unreachable(UpstreamError):
+    """No connection could be made, or the command did not start."""
+
+    reason_code = "upstream_unavailable"
+
+
+class UpstreamTimeout(UpstreamError):
+    reason_code = "upstream_timeout"
+
+
+class Refused(UpstreamError):
+    """The server is up, and does not serve this: a handshake of the other era, say."""
+
+
+class SessionLost(UpstreamError):
+    """The server has forgotten the session, so the request certainly did not run."""

@@ -1,0 +1,102 @@
+"""One catalog as clients see it: the lists that they get, and the entry that a request names."""
+
+import re
+from collections.abc import Iterable
+
+from gateway.mcp.headers import Mirrors, mirrors_of
+from gateway.mcp.protocol import INVALID_PARAMS, LISTS, Message, member, refusal
+from gateway.model import jsontext
+from gateway.model.catalog import Catalog, Entry
+from gateway.model.request import CONVERSATION_ARGUMENT
+
+_CONVERSATION = {"type": "string", "description": "The id of this conversation, if you were given one."}
+_EXPRESSION = re.compile(r"\{[^{}]*\}")
+
+
+class Directory:
+    """Remembers its work, so it must be replaced when the catalog is."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._listings: dict[tuple[str, str, bool, bool], bytes] = {}
+        self._mirrors: dict[tuple[str, str], Mirrors] = {}
+
+    def listing(
+        self, method: str, namespace: str, *, modern: bool, covered: bool, only: Iterable[str] | None
+    ) -> bytes:
+        """The JSON array. `only` is a curator's choice of tools."""
+        kind, _, identifier = LISTS[method]
+        if only is not None and kind == "tool":
+            chosen = (self.catalog.find(kind, namespace, name) for name in dict.fromkeys(only))
+            return _encode((entry for entry in chosen if entry and entry.enabled), modern, covered)
+        if namespace not in self.catalog.namespaces:  # Any name can be asked for, so these are not kept.
+            return b"[]"
+        key = (method, namespace, modern, covered)
+        if key not in self._listings:
+            entries = (
+                entry for entry in self.catalog.listed(kind, namespace) if identifier in entry.definition
+            )
+            self._listings[key] = _encode(entries, modern, covered)
+        return self._listings[key]
+
+    def find(self, kind: str, namespace: str, key: str) -> Entry:
+        entry = self.catalog.find(kind, namespace, key)
+        if entry is None and kind == "resource":
+            entry = self._template_for(namespace, key)
+        if entry is None or not entry.enabled:
+            data: Message = {"uri": key} if kind == "resource" else {}
+            raise refusal(INVALID_PARAMS, f"{kind}_not_found", f"{kind} not found: {key[:300]}", **data)
+        return entry
+
+    def mirrors(self, namespace: str, tool: str) -> Mirrors:
+        mirrors = self._mirrors.get((namespace, tool))
+        if mirrors is None and (entry := self.catalog.find("tool", namespace, tool)):
+            mirrors = self._mirrors[namespace, tool] = mirrors_of(entry.definition)
+        return mirrors or ()
+
+    def _template_for(self, namespace: str, uri: str) -> Entry | None:
+        """The most specific one, even if it is disabled."""
+        templates = (
+            (_EXPRESSION.split(entry.key), entry)
+            for entry in self.catalog
+            if entry.kind == "resource" and entry.namespace == namespace and "uriTemplate" in entry.definition
+        )
+        fitting = [(sum(map(len, literals)), entry) for literals, entry in templates if fits(literals, uri)]
+        return max(fitting, key=lambda pair: pair[0])[1] if fitting else None
+
+
+def fits(literals: list[str], uri: str) -> bool:
+    """Whether the URI is these pieces with anything between them. Its server checks the rest."""
+    if len(literals) == 1:
+        return uri == literals[0]
+    first, *middle, last = literals
+    position = len(first)
+    for literal in middle:
+        if (position := uri.find(literal, position)) < 0:
+            return False
+        position += len(literal)
+    return uri.startswith(first) and uri.endswith(last, position)
+
+
+def declares_conversation(tool: Message) -> bool:
+    return CONVERSATION_ARGUMENT in member(member(tool, "inputSchema"), "properties")
+
+
+def _encode(entries: Iterable[Entry], modern: bool, covered: bool) -> bytes:
+    return jsontext.encode(
+        [
+            _present(entry.definition, modern, covered) if entry.kind == "tool" else entry.definition
+            for entry in entries
+        ]
+    )
+
+
+def _present(tool: Message, modern: bool, covered: bool) -> Message:
+    if covered and not declares_conversation(tool):
+        schema = member(tool, "inputSchema") or {"type": "object"}
+        properties = member(schema, "properties") | {CONVERSATION_ARGUMENT: _CONVERSATION}
+        tool = tool | {"inputSchema": schema | {"properties": properties}}
+    if not modern and "outputSchema" in tool and member(tool, "outputSchema").get("type") != "object":
+        # The older era allows only objects here, and its clients would reject the whole list.
+        tool = {key: value for key, value in tool.items() if key != "outputSchema"}
+    return tool

@@ -1,0 +1,72 @@
+"""Listing everything that an upstream offers."""
+
+import logging
+
+from gateway.mcp.forward import Discovery, Forward, UpstreamError
+from gateway.mcp.legacy_link import LegacyLink
+from gateway.mcp.link import Link
+from gateway.mcp.protocol import LISTS, META_SERVER, METHOD_NOT_FOUND, MODERN, Message, member
+from gateway.model.catalog import Entry
+
+log = logging.getLogger(__name__)
+
+MAX_PAGES = 10_000
+MAX_ENTRIES = 100_000
+
+
+async def discover(forward: Forward, link: Link) -> Discovery:
+    entries = []
+    for method, (kind, _, identifier) in LISTS.items():
+        if f"{kind}s" not in link.capabilities and kind != "tool":
+            continue
+        for item in await _list(link, method):
+            if isinstance(item, dict) and all(_is_text(item.get(key)) for key in ("name", identifier)):
+                entries.append(
+                    Entry(kind, item, forward.namespace, forward.name, forward.location, forward.labels)
+                )
+            else:
+                log.warning(
+                    "Forward %s: skipped an item of %s that has no name or URI.", forward.name, method
+                )
+    return Discovery(tuple(entries), _describe(link))
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and value != ""
+
+
+async def _list(link: Link, method: str) -> list[object]:
+    items: list[object] = []
+    cursors: set[str] = set()
+    params: Message = {}
+    while True:
+        response = await link.request(method, params, None, {}, link.line.limits.connect_seconds)
+        code = member(response, "error").get("code")
+        if code == METHOD_NOT_FOUND and not cursors:
+            return []
+        result = member(response, "result")
+        if not isinstance(page := result.get(LISTS[method][1]), list):
+            raise UpstreamError(
+                f"it answered {method} with " + (f"error {code}" if type(code) is int else "no list")
+            )
+        items += page
+        if len(items) > MAX_ENTRIES or len(cursors) >= MAX_PAGES:
+            raise UpstreamError(f"its {method} has more than {MAX_ENTRIES} entries or {MAX_PAGES} pages")
+        if not isinstance(cursor := result.get("nextCursor"), str):  # An empty cursor is a cursor.
+            return items
+        if cursor in cursors:
+            raise UpstreamError(f"its {method} repeats a cursor, so the list would never end")
+        cursors.add(cursor)
+        params = {"cursor": cursor}
+
+
+def _describe(link: Link) -> Message:
+    server = member(link.offer, "serverInfo") or member(member(link.offer, "_meta"), META_SERVER)
+    return {
+        "serverName": server.get("name"),
+        "version": server.get("version"),
+        "protocolVersion": link.version if isinstance(link, LegacyLink) else MODERN,
+        "capabilities": sorted(link.capabilities),
+        "extensions": sorted(member(link.capabilities, "extensions")),
+        "instructions": link.offer.get("instructions"),
+    }

@@ -1,0 +1,22 @@
+"""The way back to a client."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from gateway.mcp.protocol import Message
+
+
+class Outlet(Protocol):
+    """The response to one HTTP request. It becomes an event stream when a message is first pushed."""
+
+    streams: bool
+    """Whether the client accepts an event stream, and is still there."""
+    on_disconnect: Callable[[], object] | None
+
+    def push(self, message: Message) -> None:
+        """Never waits. Does nothing unless `streams`."""
+
+    async def hold(self) -> None:
+        """Keep the stream open until the client leaves, `release` is called or the gateway stops."""
+
+    def release(self) -> None: ...

@@ -1,0 +1,101 @@
+"""The protocol's vocabulary, in both eras.
+
+The official SDK takes a second to import and validates every message into models, so the gateway
+speaks the wire itself. The tests hold it to that SDK and to the conformance suite.
+"""
+
+from importlib.metadata import version
+from typing import Any, TypeGuard
+
+from gateway.model.catalog import Kind
+
+Message = dict[str, Any]
+Headers = dict[str, str]
+"""Names are in lower case."""
+
+MODERN = "2026-07-28"
+LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+LATEST_LEGACY = LEGACY_VERSIONS[-1]
+
+IDENTITY = {"name": "evaluator-workbench", "version": version("evaluator-workbench")}
+
+META_VERSION = "io.modelcontextprotocol/protocolVersion"
+META_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+META_CLIENT = "io.modelcontextprotocol/clientInfo"
+META_SERVER = "io.modelcontextprotocol/serverInfo"
+META_LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+META_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+QUESTIONS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
+"""What a server may ask of a client, and the capability that each needs."""
+
+LISTS: dict[str, tuple[Kind, str, str]] = {
+    "tools/list": ("tool", "tools", "name"),
+    "prompts/list": ("prompt", "prompts", "name"),
+    "resources/list": ("resource", "resources", "uri"),
+    "resources/templates/list": ("resource", "resourceTemplates", "uriTemplate"),
+}
+"""For each method: the kind of entry, the member of the result, and the member that identifies an item."""
+
+LIST_CHANGES: dict[str, Kind] = {
+    "notifications/tools/list_changed": "tool",
+    "notifications/prompts/list_changed": "prompt",
+    "notifications/resources/list_changed": "resource",
+}
+RESOURCE_UPDATED = "notifications/resources/updated"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+PROGRESS = "notifications/progress"
+CANCELLED = "notifications/cancelled"
+LOGGED = "notifications/message"
+
+
+class RpcError(Exception):
+    """A JSON-RPC error for the client, with the HTTP status that carries it."""
+
+    def __init__(self, code: int, message: str, data: Any = None, *, status: int = 200) -> None:
+        super().__init__(message)
+        self.error: Message = {"code": code, "message": message}
+        if data is not None:
+            self.error["data"] = data
+        self.status = status
+
+
+def refusal(code: int, reason_code: str, message: str, *, status: int = 200, **data: Any) -> RpcError:
+    """An error of the gateway's own."""
+    return RpcError(code, message, {"reason_code": reason_code, **data}, status=status)
+
+
+def notification(method: str, params: Message | None = None) -> Message:
+    message: Message = {"jsonrpc": "2.0", "method": method}
+    return message if params is None else message | {"params": params}
+
+
+def member(parent: Message, name: str) -> Message:
+    """The member if it is an object, else an empty one."""
+    value = parent.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def is_id(value: Any) -> TypeGuard[str | int]:
+    return type(value) in (str, int)
+
+
+def result_of(response: Message) -> Message:
+    """The result, or else the error raised as it came."""
+    if isinstance(result := response.get("result"), dict) and response.get("error") is None:
+        return result
+    error = member(response, "error")
+    if type(error.get("code")) is not int:
+        raise refusal(INTERNAL_ERROR, "invalid_response", "the response has neither a result nor an error")
+    raise RpcError(error["code"], str(error.get("message", "")), error.get("data"))

@@ -1,0 +1,206 @@
+"""Sessions with clients of the handshake era.
+
+A session's id spells out what its handshake agreed. So a restarted gateway, or another replica, can take
+the session up; that grants nothing which a new handshake would not.
+"""
+
+import asyncio
+import base64
+import re
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gateway.mcp.limits import Limits
+from gateway.mcp.outlet import Outlet
+from gateway.mcp.protocol import (
+    CANCELLED,
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    LEGACY_VERSIONS,
+    LOG_LEVELS,
+    LOGGED,
+    QUESTIONS,
+    Message,
+    RpcError,
+    is_id,
+    member,
+    notification,
+    refusal,
+    result_of,
+)
+from gateway.model import jsontext
+
+if TYPE_CHECKING:
+    from gateway.mcp.exchange import Exchange
+
+_SESSION_ID = re.compile(r"[0-9a-f]{32}\.([0-9-]{10})\.([A-Za-z0-9_=-]{1,400})")
+_FEATURES = {"sampling": ("context", "tools"), "elicitation": ("form", "url"), "roots": ("listChanged",)}
+
+
+def relayable(declared: Message) -> Message:
+    """The client capabilities whose requests the gateway can carry."""
+    return {
+        name: {
+            feature: declared[name][feature] is True if name == "roots" else {}
+            for feature in _FEATURES[name]
+            if feature in declared[name]
+        }
+        for name in QUESTIONS.values()
+        if isinstance(declared.get(name), dict)
+    }
+
+
+def is_logged(message: Message, level: str | None) -> bool:
+    """Whether a log message is at least as severe as the client asked for."""
+    return (
+        level is not None and member(message, "params").get("level") in LOG_LEVELS[LOG_LEVELS.index(level) :]
+    )
+
+
+class Session:
+    def __init__(self, id: str, namespace: str, version: str, capabilities: Message) -> None:
+        self.id = id
+        self.namespace = namespace
+        self.version = version
+        self.capabilities = capabilities
+        self.log_level: str | None = None
+        self.standing: Outlet | None = None
+        """The stream that the client opened with GET."""
+        self.exchanges: list[Exchange] = []
+        self.subscriptions: dict[str, Callable[[], object]] = {}
+        self.last_used = time.monotonic()
+        self._questions: dict[str, asyncio.Future[Message]] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.standing or self.exchanges)
+
+    def announce(self, message: Message) -> None:
+        if self.standing:
+            self.standing.push(message)
+
+    def notify(self, message: Message) -> None:
+        wanted = message["method"] != LOGGED or is_logged(message, self.log_level or "debug")
+        if wanted and (outlet := self._outlet()):
+            outlet.push(message)
+
+    async def ask(self, method: str, params: Message, via: Outlet | None = None) -> Message:
+        if not (outlet := via if via and via.streams else self._outlet()):
+            raise RpcError(INTERNAL_ERROR, "the client has no stream open to be asked on")
+        id = f"gateway-{secrets.token_hex(8)}"
+        answer = self._questions[id] = asyncio.get_running_loop().create_future()
+        outlet.push({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+        try:
+            return result_of(await answer)
+        except asyncio.CancelledError:
+            outlet.push(notification(CANCELLED, {"requestId": id}))
+            raise
+        finally:
+            del self._questions[id]
+
+    def answer(self, response: Message) -> bool:
+        """False if this session was asked no such question."""
+        answer = self._questions.get(response["id"]) if is_id(response.get("id")) else None
+        if answer and not answer.done():
+            answer.set_result(response)
+        return answer is not None
+
+    def cancel(self, request_id: object) -> None:
+        for exchange in self.exchanges:
+            if exchange.id == request_id:
+                exchange.cancel()
+
+    def end(self) -> None:
+        for exchange in self.exchanges:
+            exchange.cancel()
+        while self.subscriptions:
+            self.subscriptions.popitem()[1]()
+        if self.standing:
+            self.standing.release()
+
+    def _outlet(self) -> Outlet | None:
+        outlets = [*(exchange.outlet for exchange in reversed(self.exchanges)), self.standing]
+        return next((outlet for outlet in outlets if outlet and outlet.streams), None)
+
+
+class Sessions:
+    def __init__(self, limits: Limits, on_end: Callable[[Session], None]) -> None:
+        self._limits = limits
+        self._on_end = on_end
+        self._live: OrderedDict[str, Session] = OrderedDict()
+        """The least recently used comes first."""
+        self._ended: OrderedDict[str, None] = OrderedDict()
+        self._sweeper: asyncio.TimerHandle | None = None
+
+    def of(self, namespace: str) -> list[Session]:
+        return [session for session in self._live.values() if session.namespace == namespace]
+
+    def begin(self, namespace: str, version: str, declared: Message) -> Session:
+        capabilities = relayable(declared)
+        terms = base64.urlsafe_b64encode(jsontext.encode(capabilities)).decode()
+        return self._admit(
+            Session(f"{secrets.token_hex(16)}.{version}.{terms}", namespace, version, capabilities)
+        )
+
+    def find(self, id: str, namespace: str) -> Session:
+        session = self._live.get(id) or self._take_up(id, namespace)
+        if not session or session.namespace != namespace:
+            raise refusal(
+                INVALID_REQUEST, "session_not_found", "session not found; initialize again", status=404
+            )
+        session.last_used = time.monotonic()
+        self._live.move_to_end(id)
+        return session
+
+    def end(self, session: Session) -> None:
+        """From now on its id gets 404, which tells its client to begin again."""
+        if not self._live.pop(session.id, None):
+            return
+        self._ended[session.id] = None
+        if len(self._ended) > self._limits.sessions:
+            self._ended.popitem(last=False)
+        session.end()
+        self._on_end(session)
+
+    def _take_up(self, id: str, namespace: str) -> Session | None:
+        if id in self._ended or not (match := _SESSION_ID.fullmatch(id)) or match[1] not in LEGACY_VERSIONS:
+            return None
+        try:
+            declared = jsontext.loads(base64.urlsafe_b64decode(match[2]))
+        except ValueError:
+            return None
+        return (
+            self._admit(Session(id, namespace, match[1], relayable(declared)))
+            if isinstance(declared, dict)
+            else None
+        )
+
+    def _admit(self, session: Session) -> Session:
+        if len(self._live) >= (limit := self._limits.sessions):
+            if not (idle := next((held for held in self._live.values() if not held.busy), None)):
+                raise refusal(
+                    INTERNAL_ERROR, "too_many_sessions", f"all {limit} sessions are in use", status=503
+                )
+            self._put_away(idle)
+        self._live[session.id] = session
+        if not self._sweeper:
+            self._sweep()
+        return session
+
+    def _put_away(self, session: Session) -> None:
+        """Free what an idle session holds. If its client comes back, it is taken up again."""
+        del self._live[session.id]
+        session.end()
+        self._on_end(session)
+
+    def _sweep(self) -> None:
+        seconds = self._limits.idle_seconds
+        stale = time.monotonic() - seconds
+        for session in [held for held in self._live.values() if held.last_used < stale and not held.busy]:
+            self._put_away(session)
+        self._sweeper = (
+            asyncio.get_running_loop().call_later(seconds / 4, self._sweep) if self._live else None
+        )

@@ -1,0 +1,144 @@
+"""Telling clients of list changes and resource updates."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from gateway.mcp.exchange import Exchange
+from gateway.mcp.inbound import invalid, invalid_params
+from gateway.mcp.protocol import (
+    ACKNOWLEDGED,
+    INTERNAL_ERROR,
+    LIST_CHANGES,
+    META_SUBSCRIPTION,
+    METHOD_NOT_FOUND,
+    Message,
+    RpcError,
+    member,
+    notification,
+    refusal,
+)
+from gateway.mcp.relay import Relay
+from gateway.mcp.sessions import Session, Sessions
+from gateway.model.catalog import Entry, Kind
+
+MAX_URIS = 1000
+"""For one session, or one `subscriptions/listen` stream."""
+
+_ANNOUNCEMENTS = {kind: method for method, kind in LIST_CHANGES.items()}
+
+
+class _Listener:
+    """One `subscriptions/listen` stream. Nothing may precede its acknowledgement."""
+
+    def __init__(self, exchange: Exchange, wanted: Message) -> None:
+        self.exchange = exchange
+        self.honoured: Message = {
+            name: True
+            for name in (f"{kind}sListChanged" for kind in _ANNOUNCEMENTS)
+            if wanted.get(name) is True
+        }
+        self._early: list[Message] | None = []
+
+    def send(self, message: Message) -> None:
+        if self._early is not None:
+            self._early.append(message)
+            return
+        params = member(message, "params")
+        meta = member(params, "_meta") | {META_SUBSCRIPTION: self.exchange.id}
+        self.exchange.outlet.push(message | {"params": params | {"_meta": meta}})
+
+    def acknowledge(self) -> None:
+        early, self._early = self._early or [], None
+        for message in (notification(ACKNOWLEDGED, {"notifications": self.honoured}), *early):
+            self.send(message)
+
+
+class Subscriptions:
+    def __init__(self, relay: Relay, sessions: Sessions, max_streams: int) -> None:
+        self._relay = relay
+        self._sessions = sessions
+        self._max_streams = max_streams
+        self._listeners: set[_Listener] = set()
+
+    def list_changed(self, namespace: str, kind: Kind) -> None:
+        message = notification(_ANNOUNCEMENTS[kind])
+        for session in self._sessions.of(namespace):
+            session.announce(message)
+        for listener in self._listeners:
+            if listener.exchange.namespace == namespace and f"{kind}sListChanged" in listener.honoured:
+                listener.send(message)
+
+    async def listen(self, exchange: Exchange) -> Message:
+        wanted = exchange.params.get("notifications")
+        uris = wanted.get("resourceSubscriptions") or [] if isinstance(wanted, dict) else None
+        if not (
+            isinstance(uris, list) and all(isinstance(uri, str) for uri in uris) and len(uris) <= MAX_URIS
+        ):
+            raise invalid_params(f'"notifications" must be a filter with at most {MAX_URIS} resource URIs')
+        if not exchange.outlet.streams:
+            raise invalid("subscriptions/listen needs the header Accept: text/event-stream")
+        await self._relay.judge(exchange, exchange.params)
+        if len(self._listeners) >= self._max_streams:
+            raise refusal(INTERNAL_ERROR, "too_many_sessions", f"all {self._max_streams} streams are in use")
+        listener = _Listener(exchange, member(exchange.params, "notifications"))
+        with ExitStack() as held:
+            self._listeners.add(listener)
+            held.callback(self._listeners.remove, listener)
+            for entries in self._by_forward(exchange.namespace, uris):
+                with suppress(RpcError):  # The acknowledgement tells the client which ones hold.
+                    if release := await self._relay.subscribe(exchange, entries, listener.send):
+                        held.callback(release)
+                        listener.honoured.setdefault("resourceSubscriptions", []).extend(entries)
+            listener.acknowledge()
+            await exchange.outlet.hold()
+        return {"resultType": "complete", "_meta": {META_SUBSCRIPTION: exchange.id}}
+
+    async def subscribe(self, exchange: Exchange) -> Message:
+        session, uri = await self._judged(exchange)
+        if uri in session.subscriptions:
+            return {}
+        if len(session.subscriptions) >= MAX_URIS:
+            raise invalid_params(f"a session can subscribe to at most {MAX_URIS} resources")
+        entry = self._relay.directory.find("resource", exchange.namespace, uri)
+        if not (release := await self._relay.subscribe(exchange, {uri: entry}, _announcer(session))):
+            raise refusal(
+                METHOD_NOT_FOUND, "method_not_found", "this resource's server offers no subscriptions"
+            )
+        if session.subscriptions.setdefault(uri, release) is not release:
+            release()
+        return {}
+
+    async def unsubscribe(self, exchange: Exchange) -> Message:
+        session, uri = await self._judged(exchange)
+        if release := session.subscriptions.pop(uri, None):
+            release()
+        return {}
+
+    async def _judged(self, exchange: Exchange) -> tuple[Session, str]:
+        if not exchange.session:
+            raise invalid(f"{exchange.method} needs a session; send initialize first")
+        if not isinstance(uri := exchange.params.get("uri"), str):
+            raise invalid_params('"uri" must be a string')
+        await self._relay.judge(exchange, exchange.params)
+        return exchange.session, uri
+
+    def _by_forward(self, namespace: str, uris: list[str]) -> list[dict[str, Entry]]:
+        groups: dict[str | None, dict[str, Entry]] = defaultdict(dict)
+        for uri in uris:
+            with suppress(RpcError):
+                entry = self._relay.directory.find("resource", namespace, uri)
+                groups[entry.forward][uri] = entry
+        return list(groups.values())
+
+
+def _announcer(session: Session) -> Callable[[Message], None]:
+    def announce(message: Message) -> None:
+        params = dict(member(message, "params"))
+        if meta := {key: value for key, value in member(params, "_meta").items() if key != META_SUBSCRIPTION}:
+            params["_meta"] = meta
+        else:
+            params.pop("_meta", None)
+        session.announce(message | {"params": params})
+
+    return announce

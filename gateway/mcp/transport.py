@@ -1,0 +1,30 @@
+"""How messages travel to one upstream session or process."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from gateway.mcp.protocol import Headers, Message
+
+Receiver = Callable[[Message], None]
+
+
+class Transport(Protocol):
+    alive: bool
+    """False once the session or the process is gone."""
+    receiver: Receiver
+    """Gets the requests and notifications that the transport cannot tie to a request of ours."""
+
+    async def request(self, message: Message, headers: Headers, related: Receiver) -> Message:
+        """The response. `related` gets what is known to concern this request alone."""
+
+    async def send(self, message: Message, headers: Headers) -> None:
+        """A notification or a response."""
+
+    async def listen(self, headers: Headers, opened: Callable[[], None]) -> None:
+        """Keep the way open for `receiver`, until it breaks. Raises Refused if the server has none."""
+
+    async def close(self, headers: Headers) -> None: ...
+
+
+def ignore(message: Message) -> None:
+    """The receiver of a transport that no link has adopted."""

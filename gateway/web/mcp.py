@@ -1,0 +1,217 @@
+"""The MCP listener, at /{namespace}/mcp. Plain ASGI, because every tool call passes through here."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from starlette.types import Receive, Scope, Send
+
+from gateway.config import Settings
+from gateway.mcp import Gate, Upstreams, sse
+from gateway.mcp.endpoint import Answer, Endpoint, failure
+from gateway.mcp.protocol import INVALID_REQUEST, Headers, Message, RpcError, refusal
+from gateway.model import jsontext
+from gateway.model.request import DEFAULT_NAMESPACE
+
+WATCH_AFTER_SECONDS = 0.05
+"""Watching for a disconnect takes a task, which a quick call is spared."""
+KEEP_ALIVE_SECONDS = 15.0
+
+_JSON = (b"content-type", b"application/json")
+_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class _Outlet:
+    """See gateway.mcp.outlet."""
+
+    on_disconnect: Callable[[], object] | None = None
+    _watcher: asyncio.Task[None] | None = None
+    _writer: asyncio.Task[None] | None = None
+    _released: asyncio.Event | None = None
+    _backlog_bytes = 0
+    _gone = False
+
+    def __init__(self, app: "McpApp", receive: Receive, send: Send, streams: bool) -> None:
+        self.streams = streams
+        self._app = app
+        self._receive = receive
+        self._send = send
+        self._timer = asyncio.get_running_loop().call_later(WATCH_AFTER_SECONDS, self._start_watching)
+
+    def push(self, message: Message) -> None:
+        if self.streams:
+            self._write(sse.event(jsontext.encode(message)))
+
+    async def hold(self) -> None:
+        if self._gone or self._app.stopping:
+            return
+        self._released = asyncio.Event()
+        self._write(sse.KEEP_ALIVE)
+        self._app.held.add(self)
+        try:
+            await self._released.wait()
+        finally:
+            self._app.held.discard(self)
+
+    def release(self) -> None:
+        if self._released:
+            self._released.set()
+
+    async def finish(self, answer: Answer) -> None:
+        self.streams = False
+        self._timer.cancel()
+        if not self._writer:
+            if self._watcher:
+                self._watcher.cancel()
+            await _respond(self._send, answer)
+        elif not self._gone:
+            if answer.body:
+                self._queue.put_nowait(sse.event(answer.body))
+            self._queue.put_nowait(None)
+            await asyncio.wait([self._writer])
+
+    def close(self) -> None:
+        self._timer.cancel()
+        for task in (self._watcher, self._writer):
+            if task:
+                task.cancel()
+
+    def _write(self, chunk: bytes) -> None:
+        if not self._writer:
+            self._queue: asyncio.Queue[bytes | None] = asyncio.Queue()
+            self._writer = asyncio.create_task(self._stream())
+        if self._backlog_bytes > self._app.max_body_bytes:  # The client has stopped reading.
+            self._disconnect()
+            return
+        self._backlog_bytes += len(chunk)
+        self._queue.put_nowait(chunk)
+
+    async def _stream(self) -> None:
+        with suppress(OSError):
+            await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM})
+            while (chunk := await self._queue.get()) is not None:
+                await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+                self._backlog_bytes -= len(chunk)
+            await self._send({"type": "http.response.body"})
+
+    def _start_watching(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
+        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._keep_alive)
+
+    def _keep_alive(self) -> None:
+        """A proxy would cut off a silent response, and that would cancel the call."""
+        if self.streams:
+            self._write(sse.KEEP_ALIVE)
+            self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._keep_alive)
+
+    async def _watch(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        self._gone, self.streams = True, False
+        self.release()
+        if self._writer:
+            self._writer.cancel()
+        if self.on_disconnect:
+            self.on_disconnect()
+
+
+class McpApp:
+    def __init__(self, gate: Gate, upstreams: Upstreams, settings: Settings) -> None:
+        self.max_body_bytes = settings.limits.body_bytes
+        self.held: set[_Outlet] = set()
+        self.stopping = False
+        self._endpoint = Endpoint(gate, upstreams)
+
+    def end_streams(self) -> None:
+        """Call as a graceful stop begins: these streams never end by themselves. Calls in flight go on."""
+        self.stopping = True
+        for outlet in self.held:
+            outlet.release()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        headers = _headers(scope)
+        try:
+            namespace = _namespace(scope)
+            body = await self._read(receive)
+        except RpcError as error:
+            await _respond(send, failure(error))
+            return
+        if body is None:
+            return
+        outlet = _Outlet(self, receive, send, "text/event-stream" in headers.get("accept", ""))
+        try:
+            try:
+                if scope["method"] == "POST":
+                    answer = await self._endpoint.post(namespace, headers, body, outlet)
+                elif scope["method"] == "GET":
+                    answer = await self._endpoint.get(namespace, headers, outlet)
+                elif scope["method"] == "DELETE":
+                    answer = self._endpoint.delete(namespace, headers)
+                else:
+                    raise refusal(INVALID_REQUEST, "invalid_request", "MCP requests are posted", status=405)
+            except RpcError as error:
+                answer = failure(error)
+            await outlet.finish(answer)
+        finally:
+            outlet.close()
+
+    async def _read(self, receive: Receive) -> bytes | None:
+        """None if the client left first."""
+        chunks, size = [], 0
+        while (event := await receive())["type"] == "http.request":
+            chunks.append(event.get("body", b""))
+            size += len(chunks[-1])
+            if size > self.max_body_bytes:
+                message = f"the body is larger than {self.max_body_bytes} bytes (the limit body_bytes)"
+                raise refusal(INVALID_REQUEST, "body_too_large", message, status=413)
+            if not event.get("more_body"):
+                return b"".join(chunks)
+        return None
+
+
+def mcp_app(gate: Gate, upstreams: Upstreams, settings: Settings) -> McpApp:
+    return McpApp(gate, upstreams, settings)
+
+
+def _headers(scope: Scope) -> Headers:
+    headers = {
+        name.decode("latin-1"): value.decode("latin-1").strip(" \t") for name, value in scope["headers"]
+    }
+    if len(headers) < len(scope["headers"]):  # Joined, as HTTP says, so that no copy hides behind another.
+        values: dict[str, list[str]] = {}
+        for name, value in scope["headers"]:
+            values.setdefault(name.decode("latin-1"), []).append(value.decode("latin-1"))
+        return {name: ", ".join(copies) for name, copies in values.items()}
+    return headers
+
+
+def _namespace(scope: Scope) -> str:
+    match scope["path"].rstrip("/").split("/"):
+        case ["", "mcp"]:
+            return DEFAULT_NAMESPACE
+        case ["", namespace, "mcp"] if 0 < len(namespace) <= 256 and namespace.isprintable():
+            return str(namespace)
+    raise refusal(
+        INVALID_REQUEST, "invalid_path", "invalid MCP endpoint path: use /{namespace}/mcp", status=404
+    )
+
+
+async def _respond(send: Send, answer: Answer) -> None:
+    headers = [(b"content-length", b"%d" % len(answer.body))]
+    if answer.body:
+        headers.append(_JSON)
+    if answer.session_id:
+        headers.append((b"mcp-session-id", answer.session_id.encode()))
+    if answer.status == 405:
+        headers.append((b"allow", b"POST"))
+    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
+    await send({"type": "http.response.body", "body": answer.body})
