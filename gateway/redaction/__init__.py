@@ -65,7 +65,7 @@ class Redactor:
     def for_config(cls, config: "Config", *extra_secrets: str) -> "Redactor":
         """With the rules under `audit`, and the credential of every connection."""
         return cls(
-            (*config.secrets, *extra_secrets),
+            (*config.connections.secrets(), *extra_secrets),
             fields=config.audit.sensitive_fields,
             pointers=config.audit.sensitive_json_pointers,
             markers=config.audit.credential_markers,

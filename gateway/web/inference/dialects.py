@@ -1,0 +1,235 @@
+"""What a request to a model and its reply say, as OpenAI chat messages.
+
+Model servers speak several dialects on one port: OpenAI's chat, completions and responses,
+Anthropic's messages, and Ollama's chat and generate. A client's choice must not decide whether
+there is a history.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.mcp.sse import EventParser
+from gateway.model import jsontext
+
+Json = dict[str, Any]
+
+_CONVERSATION_PATHS = ("/completions", "/responses", "/v1/messages", "/api/chat", "/api/generate")
+
+
+def is_conversation_path(path: str) -> bool:
+    return path.rstrip("/").endswith(_CONVERSATION_PATHS)
+
+
+def turns(body: Json) -> list[Any]:
+    """The request's turns, oldest first, each for `as_chat`."""
+    given = body.get("messages") or body.get("input") or body.get("prompt") or []
+    preamble = body.get("system") or body.get("instructions")
+    return [
+        *([{"role": "system", "content": preamble}] if preamble else []),
+        *(given if isinstance(given, list) else [given]),
+    ]
+
+
+def instructed(path: str, body: Json, instruction: str) -> Json | None:
+    """The request with one more system instruction, or None if its dialect has no tools to instruct."""
+    if path.rstrip("/").endswith("/v1/messages"):
+        system = body.get("system") or []
+        if isinstance(system, list):
+            return body | {"system": [*system, {"type": "text", "text": instruction}]}
+        return body | {"system": f"{system}\n\n{instruction}"}
+    if isinstance(messages := body.get("messages"), list) and messages:
+        return body | {"messages": [{"role": "system", "content": instruction}, *messages]}
+    if "input" in body:
+        return body | {"instructions": f"{body.get('instructions') or ''}\n\n{instruction}".lstrip()}
+    return None
+
+
+def as_chat(turn: Any) -> Json:
+    """Images, audio and files are reduced to their type."""
+    match turn:
+        case {"type": "function_call", "name": name}:
+            return {
+                "role": "assistant",
+                "tool_calls": [_call(turn.get("call_id"), name, turn.get("arguments"))],
+            }
+        case {"type": "function_call_output", "output": output}:
+            return {"role": "tool", "content": _parts(output) if isinstance(output, list) else output}
+        case dict():
+            message = {key: value for key, value in turn.items() if key != "images"}
+        case _:
+            return {"role": "user", "content": turn}
+    calls = message.get("tool_calls")
+    calls = list(calls) if isinstance(calls, list) else []
+    if isinstance(content := message.get("content"), list):
+        calls += content
+        message["content"] = _parts(content)
+    if calls := [call for call in map(_as_call, calls) if call]:
+        message["tool_calls"] = calls
+    return message
+
+
+def _parts(content: list[Any]) -> list[Json]:
+    parts = []
+    for part in content:
+        match part:
+            case str(text) | {"text": str(text)} | {"type": "tool_result", "content": str(text)}:
+                parts.append({"type": "text", "text": text})
+            case {"type": "tool_result", "content": list(inner)}:
+                parts += _parts(inner)
+            case {"type": kind}:
+                parts.append({"type": kind})
+    return parts
+
+
+def _as_call(item: Any) -> Json | None:
+    match item:
+        case {"function": {"name": name} as function}:
+            return _call(item.get("id"), name, function.get("arguments"))
+        case {"type": "tool_use", "name": name, "input": arguments}:
+            return _call(item.get("id"), name, arguments)
+    return None
+
+
+def _call(call_id: Any, name: Any, arguments: Any) -> Json:
+    text = arguments if isinstance(arguments, str) else jsontext.dumps(arguments or {})
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": text}}
+
+
+@dataclass(slots=True)
+class _Call:
+    id: Any = None
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+
+
+class Reply:
+    """Assembles the first choice of a reply, whole or streamed, as a chat completion."""
+
+    def __init__(self, content_type: str = "", max_characters: int = 1 << 20) -> None:
+        self.streamed = "event-stream" in content_type or "ndjson" in content_type
+        self.finish_reason: str | None = None
+        self._about: Json = {}
+        self._text: list[str] = []
+        self._calls: defaultdict[Any, _Call] = defaultdict(_Call)
+        self._whole_calls: set[Any] = set()
+        self._room = max_characters
+        self._whole: Any = None
+        self._events = EventParser()
+        self._by_line = "ndjson" in content_type
+        if self._by_line:
+            self._events.feed(b"data:")
+
+    @property
+    def has_whole_call(self) -> bool:
+        """Some clients run a tool as soon as its arguments parse, before the reply has finished."""
+        return bool(self._whole_calls)
+
+    @property
+    def unread_bytes(self) -> int:
+        return self._events.buffered
+
+    def feed(self, chunk: bytes) -> None:
+        """The next piece of a stream."""
+        for data in self._events.feed(chunk.replace(b"\n", b"\n\ndata:") if self._by_line else chunk):
+            if data == b"[DONE]":
+                self.finish_reason = self.finish_reason or "stop"
+            else:
+                self._read(_parse(data))
+
+    def take_whole(self, body: bytes) -> None:
+        document = _parse(body)
+        self._read(document)
+        match document:
+            case {"choices": [{"message": dict()}, *_]}:
+                self._whole = document
+            case _ if not (self._text or self._calls):
+                self._whole = document  # An error, or a dialect that we do not know.
+
+    def body(self) -> Any:
+        if self._whole is not None:
+            return self._whole
+        message: Json = {"role": "assistant", "content": "".join(self._text) or None}
+        if self._calls:
+            calls = self._calls.values()
+            message["tool_calls"] = [_call(call.id, call.name, "".join(call.arguments)) for call in calls]
+        choice = {"index": 0, "message": message, "finish_reason": self.finish_reason}
+        return self._about | {"object": "chat.completion", "choices": [choice]}
+
+    def _read(self, event: Any) -> None:
+        if not isinstance(event, dict):
+            return
+        self._about |= {key: event[key] for key in ("id", "model", "usage", "error") if event.get(key)}
+        match event:
+            case {"choices": [dict(choice), *_]} if not choice.get("index"):
+                self._add(choice.get("delta") or {"content": choice.get("text")})
+                self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            case {"done": done}:
+                self._add(event.get("message") or {"content": event.get("response")})
+                self.finish_reason = event.get("done_reason", "stop") if done else None
+            case {"type": "message_start", "message": start} | {
+                "type": "response.created",
+                "response": start,
+            }:
+                self._read(start)
+            case {"index": int(index), "content_block": {"type": "tool_use", "id": call_id, "name": name}} | {
+                "type": "response.output_item.added",
+                "output_index": int(index),
+                "item": {"type": "function_call", "call_id": call_id, "name": name},
+            }:
+                self._add_call(index, call_id, name, None)
+            case {"index": int(index), "delta": {"partial_json": piece}} | {
+                "type": "response.function_call_arguments.delta",
+                "output_index": int(index),
+                "delta": piece,
+            }:
+                self._add_call(index, None, None, piece)
+            case {"delta": {"text": text}} | {"type": "response.output_text.delta", "delta": text}:
+                self._keep(self._text, text)
+            case {"delta": {"stop_reason": reason}} | {"response": {"status": reason}}:
+                self.finish_reason = None if reason in ("in_progress", "queued") else reason
+            case {"content": list()}:
+                self._add(as_chat(event))
+            case {"output": list(items)}:
+                for item in items:
+                    if isinstance(item, dict) and item.get("type") != "reasoning":
+                        self._add(as_chat(item))
+
+    def _add(self, delta: Any) -> None:
+        if not isinstance(delta, dict):
+            return
+        content, calls = delta.get("content"), delta.get("tool_calls")
+        for part in _parts(content if isinstance(content, list) else [content]):
+            self._keep(self._text, part.get("text"))
+        self._keep(self._text, delta.get("refusal"))
+        for call in calls if isinstance(calls, list) else ():
+            match call:
+                case {"function": dict(function)}:
+                    name, index = function.get("name"), call.get("index")
+                    if not isinstance(index, int):
+                        index = len(self._calls) - (not name)
+                    self._add_call(index, call.get("id"), name, function.get("arguments"))
+
+    def _add_call(self, index: int, call_id: Any, name: Any, piece: Any) -> None:
+        if self._room <= 0:
+            self._whole_calls.add(index)
+            return
+        self._room -= 1 + len(str(name or ""))
+        call = self._calls[index]
+        call.id, call.name = call_id or call.id, str(name or call.name)
+        if piece := jsontext.dumps(piece) if isinstance(piece, dict) else piece:
+            self._keep(call.arguments, piece)
+            if ending := str(piece).rstrip()[-1:]:
+                (self._whole_calls.add if ending == "}" else self._whole_calls.discard)(index)
+
+    def _keep(self, pieces: list[str], piece: Any) -> None:
+        if isinstance(piece, str) and piece and self._room > 0:
+            self._room -= len(piece)
+            pieces.append(piece if self._room > 0 else f"{piece} [the rest of the reply was not recorded]")
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return jsontext.loads(data)
+    except ValueError:
+        return data.decode(errors="replace")

@@ -1,0 +1,297 @@
+"""Relaying one exchange with the model server, and recording it before its end is let through."""
+
+import asyncio
+import logging
+import re
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from gateway.model import jsontext
+from gateway.model.conversation import Interaction
+from gateway.model.errors import Error
+from gateway.model.reasons import Failure
+from gateway.redaction import Redactor
+from gateway.web.inference import dialects, history
+
+if TYPE_CHECKING:
+    import aiohttp
+
+log = logging.getLogger(__name__)
+
+CONVERSATION_HEADER = "x-conversation-id"
+CONNECT_SECONDS = 30
+SILENCE_SECONDS = 600
+
+_VALID_ID = re.compile(rf"[!-~]{{1,{history.LONGEST_ID}}}")
+_HOP = (
+    r"connection|keep-alive|te|trailer|transfer-encoding|upgrade|proxy-.*|content-length|"
+    + CONVERSATION_HEADER
+)
+# Cookies for localhost belong to whatever else runs there, Jupyter included.
+_NOT_SENT = re.compile(rf"{_HOP}|host|expect|accept-encoding|cookie|origin|x-xsrftoken")
+_NOT_RETURNED = re.compile(rf"{_HOP}|content-encoding|date|set-cookie|access-control-.*")
+
+
+class Recorder(Protocol):
+    @property
+    def redactor(self) -> Redactor: ...
+
+    async def record(self, interaction: Interaction) -> None:
+        """Raises Failure if it could not be stored."""
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        self.status = status
+        self.body = {"error": {"message": message, "type": "inference_proxy_error", "code": code}}
+
+
+@dataclass(slots=True)
+class _Exchange:
+    path: str
+    conversation_id: str | None = None
+    """None if the request is no part of a conversation, or once it is recorded."""
+    request: dialects.Json = field(default_factory=dict)
+    reply: dialects.Reply = field(default_factory=dialects.Reply)
+    credentials: tuple[str, ...] = ()
+    status: int = 499
+    """Until the model server answers, the status that logs give to a client that left."""
+    started: float = field(default_factory=time.time)
+
+
+class InferenceProxy:
+    """An ASGI app. `backend` is `host:port` or a URL, whose path goes before each request's."""
+
+    def __init__(
+        self, backend: str, recorder: Recorder, *, max_body_bytes: int, capture_payloads: bool = True
+    ) -> None:
+        self._backend = (backend if "://" in backend else f"http://{backend}").rstrip("/")
+        if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", self._backend):
+            raise Error(
+                "The inference upstream must be host:port or an http(s) URL, without a login or a query. "
+                "Clients send their own Authorization header."
+            )
+        self._recorder = recorder
+        self._max_body_bytes = max_body_bytes
+        self._capture_payloads = capture_payloads
+        self._via = f"1.1 workbench-{secrets.token_hex(4)}"
+        self._session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = _Exchange(scope["path"])
+        returned: dict[str, str] = {}
+        try:
+            if (body := await self._read(receive)) is None:
+                return
+            body = self._prepare(scope, body, exchange)
+            if exchange.conversation_id:
+                returned[CONVERSATION_HEADER] = exchange.conversation_id
+            # A client that leaves stops the model too.
+            relay = asyncio.create_task(self._relay(scope, body, exchange, returned, send))
+            left = asyncio.ensure_future(receive())
+            try:
+                await asyncio.wait([relay, left], return_when=asyncio.FIRST_COMPLETED)
+                if relay.done():
+                    relay.result()
+            finally:
+                relay.cancel()
+                left.cancel()
+                await self._record(exchange)
+        except _Refusal as refusal:
+            log.warning("Inference request refused: %s", refusal.body["error"]["message"])
+            await JSONResponse(refusal.body, refusal.status, returned)(scope, receive, send)
+
+    async def _read(self, receive: Receive) -> bytes | None:
+        body = bytearray()
+        while (message := await receive())["type"] == "http.request":
+            body += message.get("body", b"")
+            if len(body) > self._max_body_bytes:
+                raise _Refusal(413, "body_too_large", self._too_large("request"))
+            if not message.get("more_body"):
+                return bytes(body)
+        return None
+
+    def _too_large(self, what: str) -> str:
+        return f"The {what} is over {self._max_body_bytes} bytes. Raise WANAKU_INTERCEPT_MAX_BODY_BYTES."
+
+    def _prepare(self, scope: Scope, body: bytes, exchange: _Exchange) -> bytes:
+        """Find the conversation, if the request is part of one, and return the body to send."""
+        headers, path = Headers(scope=scope), exchange.path
+        if not path.startswith("/") or ".." in path.split("/"):
+            raise _Refusal(400, "invalid_path", "The path must start with / and hold no `..`.")
+        if any(self._via in value for value in headers.getlist("via")):
+            raise _Refusal(508, "loop", "The inference upstream is this proxy. Point it at the model server.")
+        expected = scope["method"] == "POST" and dialects.is_conversation_path(path)
+        if not (expected or b'"messages"' in body):
+            return body
+        try:
+            request = jsontext.loads(body)
+            if not isinstance(request, dict):
+                raise ValueError("it is not an object")
+        except ValueError as error:
+            if not (expected or body.lstrip().startswith(b"{")):
+                return body
+            cause = "it is compressed" if "content-encoding" in headers else str(error)[:200]
+            message = f"The body cannot be recorded, so it was not sent. It must be plain JSON: {cause}."
+            raise _Refusal(400, "unreadable_body", message) from None
+        if not (expected or isinstance(request.get("messages"), list)) or path.endswith("/count_tokens"):
+            return body
+        given = headers.get(CONVERSATION_HEADER) or None
+        if given and not _VALID_ID.fullmatch(given):
+            message = f"X-Conversation-Id must be at most {history.LONGEST_ID} visible ASCII characters."
+            raise _Refusal(400, "invalid_conversation_id", message)
+
+        exchange.conversation_id, instruction = history.identify(request, given)
+        exchange.request = request
+        keys = (
+            headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key", "api-key")
+        )
+        # Local servers take any word for a key, and such a word is no secret.
+        exchange.credentials = tuple(key for key in keys if len(key) >= 12)
+        instructed = instruction and dialects.instructed(path, request, instruction)
+        return jsontext.encode(instructed) if instructed else body
+
+    async def _relay(
+        self, scope: Scope, body: bytes, exchange: _Exchange, returned: dict[str, str], send: Send
+    ) -> None:
+        import aiohttp
+
+        try:
+            async with await self._send(scope, body) as response:
+                exchange.status = response.status
+                headers = [
+                    (name, value)
+                    for name, value in response.raw_headers
+                    if not _NOT_RETURNED.fullmatch(name.decode("latin-1").lower())
+                ]
+                headers += [(name.encode(), value.encode()) for name, value in returned.items()]
+                start = {"type": "http.response.start", "status": response.status, "headers": headers}
+                exchange.reply = dialects.Reply(response.headers.get("content-type", ""))
+                if exchange.conversation_id and not exchange.reply.streamed:
+                    whole = await self._read_whole(response)
+                    exchange.reply.take_whole(whole)
+                    await self._record(exchange)
+                    headers.append((b"content-length", b"%d" % len(whole)))
+                    await send(start)
+                    await send({"type": "http.response.body", "body": whole})
+                else:
+                    await send(start)
+                    await self._stream(response, exchange, send)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            exchange.status = 504 if isinstance(error, TimeoutError) else 502
+            message = (
+                f"The model server at {self._backend} gave no answer ({type(error).__name__}). "
+                "Start it, or set WANAKU_INFERENCE_UPSTREAM."
+            )
+            raise _Refusal(exchange.status, "upstream_unavailable", message) from None
+
+    async def _send(self, scope: Scope, body: bytes) -> "aiohttp.ClientResponse":
+        import aiohttp
+        from yarl import URL
+
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+                timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                skip_auto_headers=("content-type", "user-agent", "accept"),
+            )
+        headers = [
+            (name, value) for name, value in Headers(scope=scope).items() if not _NOT_SENT.fullmatch(name)
+        ]
+        query = scope["query_string"].decode("latin-1")
+        if any(name == "x-proxycontextpath" for name, _ in headers):
+            # Jupyter's proxy passes on the token that opens the whole notebook server.
+            headers = [(name, value) for name, value in headers if not value.lower().startswith("token ")]
+            query = "&".join(part for part in query.split("&") if not part.startswith("token="))
+        headers += [("via", self._via), ("accept-encoding", "identity")]
+        url = URL(self._backend + scope["raw_path"].decode("latin-1") + (query and f"?{query}"), encoded=True)
+        return await self._session.request(
+            scope["method"], url, data=body or None, headers=headers, allow_redirects=False
+        )
+
+    async def _read_whole(self, response: "aiohttp.ClientResponse") -> bytes:
+        body = bytearray()
+        async for chunk in response.content.iter_any():
+            body += chunk
+            if len(body) > self._max_body_bytes:
+                raise _Refusal(502, "body_too_large", self._too_large("reply"))
+        return bytes(body)
+
+    async def _stream(self, response: "aiohttp.ClientResponse", exchange: _Exchange, send: Send) -> None:
+        """On any fault the response is left unfinished, which no client takes for a whole reply."""
+        import aiohttp
+
+        reply, held = exchange.reply, bytearray()
+        try:
+            async for chunk in response.content.iter_any():
+                held += chunk
+                if exchange.conversation_id:
+                    reply.feed(chunk)
+                    if len(held) + reply.unread_bytes > self._max_body_bytes:
+                        raise _Refusal(502, "body_too_large", self._too_large("reply"))
+                    if reply.finish_reason:
+                        await self._record(exchange)
+                    elif reply.has_whole_call:
+                        continue
+                await send({"type": "http.response.body", "body": bytes(held), "more_body": True})
+                held.clear()
+            reply.feed(b"\n\n")
+            await self._record(exchange)
+            await send({"type": "http.response.body", "body": bytes(held)})
+        except _Refusal as refusal:
+            log.warning("Inference reply cut short: %s", refusal.body["error"]["message"])
+            frame = b"\n%b\n" if "ndjson" in response.content_type else b"\n\ndata: %b\n\n"
+            await send(
+                {
+                    "type": "http.response.body",
+                    "body": frame % jsontext.encode(refusal.body),
+                    "more_body": True,
+                }
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            log.warning("The model server broke off its reply (%s).", type(error).__name__)
+
+    async def _record(self, exchange: _Exchange) -> None:
+        """Once for an exchange, and to the end even if its client leaves meanwhile."""
+        conversation_id, exchange.conversation_id = exchange.conversation_id, None
+        if conversation_id:
+            try:
+                await asyncio.shield(self._store(exchange, conversation_id))
+            except (Failure, Error):
+                message = "The conversation could not be recorded, so the reply is withheld. Try again."
+                raise _Refusal(503, "history_unavailable", message) from None
+
+    async def _store(self, exchange: _Exchange, conversation_id: str) -> None:
+        duration_ms = round((time.time() - exchange.started) * 1000)
+        redactor = self._recorder.redactor.with_secrets(*exchange.credentials)
+        response = history.stored_form(exchange.reply.body(), redactor)
+        request = await history.stored_request(exchange.request, redactor)
+        about = response if isinstance(response, dict) else {}
+        await self._recorder.record(
+            Interaction(
+                epoch_ms=int(exchange.started * 1000),
+                path=redactor.text(exchange.path),
+                conversation_id=conversation_id,
+                completion_id=_text(about.get("id")),
+                model=_text(about.get("model") or request.get("model")),
+                request_body=request if self._capture_payloads else None,
+                response_body=response if self._capture_payloads else None,
+                status_code=exchange.status,
+                duration_ms=duration_ms,
+            )
+        )
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None

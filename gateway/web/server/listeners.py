@@ -1,0 +1,112 @@
+"""Addresses, the sockets bound to them, and an HTTP server on each."""
+
+import asyncio
+import errno
+import os
+import re
+import socket
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, NamedTuple
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from gateway.model.errors import Error
+
+LOOPBACK = "127.0.0.1"
+_BACKLOG = 2048
+# Longer than the minute after which load balancers drop an idle connection, so that they close first.
+_KEEP_ALIVE_SECONDS = 75
+
+
+class Address(NamedTuple):
+    host: str = LOOPBACK
+    port: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        """`host:port` or `[ipv6]:port`. A port alone is on loopback."""
+        match = re.fullmatch(r"(?:(?:\[([^\]]+)\]|([\w.-]*)):)?([0-9]{1,5})", text.strip())
+        if not match or int(match[3]) > 65535:
+            raise Error(f"'{text}' is not an address. Write host:port, such as 127.0.0.1:8081 or [::1]:0.")
+        return cls(match[1] or match[2] or LOOPBACK, int(match[3]))
+
+    @classmethod
+    def of(cls, bound: socket.socket) -> "Address":
+        return cls(*bound.getsockname()[:2])
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def url(self) -> str:
+        return f"http://{self}"
+
+
+def listen(name: str, address: Address) -> socket.socket:
+    """Bound before anything slow is started, so that a port in use is reported at once."""
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        bound = socket.create_server(address, family=family, backlog=_BACKLOG)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            cause = (
+                f"Port {address.port} is in use. Stop what uses it, or choose another (0 takes a free one)."
+            )
+        else:
+            cause = (
+                f"{os.strerror(error.errno) if error.errno and error.errno > 0 else 'The host is unknown'}."
+            )
+        raise Error(f"Cannot listen on {address} (--{name}). {cause}") from None
+    # Connections inherit this. asyncio sets it only on sockets that it made itself.
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return bound
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, grace_seconds: int) -> None:
+        super().__init__(
+            uvicorn.Config(
+                app,
+                http="httptools",
+                ws="none",
+                lifespan="off",
+                interface="asgi3",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                date_header=False,
+                backlog=_BACKLOG,
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+                timeout_graceful_shutdown=grace_seconds,
+            )
+        )
+        self.accepting = asyncio.Event()
+        self.stop = asyncio.Event()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The process has several servers, and stops them together.
+
+    async def main_loop(self) -> None:
+        self.accepting.set()
+        await self.stop.wait()
+
+
+@asynccontextmanager
+async def serving(apps: Iterable[tuple[socket.socket, ASGIApp]], grace_seconds: int) -> AsyncIterator[None]:
+    """On leaving, new connections are refused and requests under way get `grace_seconds` to finish."""
+    servers = {bound: _Server(app, grace_seconds) for bound, app in apps}
+    tasks = [asyncio.create_task(server.serve([bound])) for bound, server in servers.items()]
+    try:
+        accepting = asyncio.gather(*(server.accepting.wait() for server in servers.values()))
+        started: list[asyncio.Future[Any]] = [accepting, *tasks]
+        await asyncio.wait(started, return_when=asyncio.FIRST_COMPLETED)
+        if accepting.done():
+            yield
+    finally:
+        for server in servers.values():
+            server.stop.set()
+        await asyncio.gather(*tasks)
