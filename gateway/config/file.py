@@ -33,9 +33,9 @@ _IGNORED_SECTIONS = ("simulation", "plugins", "tool_handlers", "connector_profil
 
 
 class AuditSettings(Section):
-    max_records: int = Field(10_000, ge=1)
+    max_records: int = Field(default=10_000, ge=1)
     capture_payloads: bool = False
-    payload_max_bytes: int = Field(16_384, ge=1)
+    payload_max_bytes: int = Field(default=16_384, ge=1)
     include_default_redaction_rules: bool = True
     sensitive_json_pointers: list[str] = Field(default_factory=list)
     sensitive_fields: list[str] = Field(default_factory=list)

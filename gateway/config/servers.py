@@ -46,6 +46,12 @@ class ForwardDefinition(Section):
     )
 
 
+class HttpServer(ForwardDefinition):
+    """A forward from an `mcpServers` file, which may hold fixed headers such as a token."""
+
+    headers: dict[str, str] = Field(default_factory=dict, repr=False, exclude=True)
+
+
 class NamespaceDefinition(Section):
     name: NamespaceName
     labels: dict[str, str] = Field(default_factory=dict)

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from gateway.config.section import Section, parse
-from gateway.config.servers import ForwardDefinition, StdioServer
+from gateway.config.servers import HttpServer, StdioServer
 from gateway.config.yamltext import Document, read_text
 from gateway.model import jsontext
 from gateway.model.action import ProcessorLimits
@@ -26,21 +26,36 @@ Target = Literal["workbench", "wanaku"]
 _log = logging.getLogger(__name__)
 _PROCESSOR_KEYS = [field.name for field in fields(ProcessorLimits)]
 _DEFAULTS = ProcessorLimits()
+_WANAKU_VARIABLES = {
+    **{key: f"WANAKU_EVALUATOR_PROCESSOR_{key.upper()}" for key in _PROCESSOR_KEYS},
+    "interactions": "WANAKU_INTERACTION_CAPACITY",
+    "healthcheck_seconds": "WANAKU_FORWARD_HEALTHCHECK_INTERVAL",
+}
 
 
 class Limits(Section):
     concurrency: PositiveInt = _DEFAULTS.concurrency
     """Slow actions that may run at once."""
     timeout_ms: PositiveInt = _DEFAULTS.timeout_ms
-    memory_bytes: int = Field(_DEFAULTS.memory_bytes, gt=0, lt=2**63)
-    fuel: int = Field(_DEFAULTS.fuel, gt=0, lt=2**63)
+    memory_bytes: int = Field(default=_DEFAULTS.memory_bytes, gt=0, lt=2**63)
+    fuel: int = Field(default=_DEFAULTS.fuel, gt=0, lt=2**63)
     model_timeout_ms: PositiveInt = 10_000
     """For one whole exchange with an LLM or System One."""
     argument_bytes: PositiveInt = 64 * 1024
     """The most that a model is asked to judge. A larger call is refused, never judged in part."""
     body_bytes: PositiveInt = 16 * 1024 * 1024
-    forward_timeout_ms: PositiveInt = 30_000
+    connect_timeout_ms: PositiveInt = 30_000
+    """For an upstream's handshake, and for each step of discovery."""
+    forward_timeout_ms: PositiveInt = 300_000
+    """How long an upstream may stay silent on a call. Progress starts the count again."""
     sessions: PositiveInt = 10_000
+    session_idle_seconds: PositiveInt = 3600
+    stdio_processes: PositiveInt = 32
+    """For each stdio server."""
+    interactions: PositiveInt = 1000
+    """Chat completions kept as history, over all conversations."""
+    healthcheck_seconds: NonNegativeInt = 30
+    """Between probes of an unavailable forward. 0 turns them off."""
 
 
 class ActionSettings(Section):
@@ -56,6 +71,8 @@ class Settings(Section):
     servers: dict[str, StdioServer] = Field(default_factory=dict)
     mcp_servers: str | None = None
     """A JSON file with an `mcpServers` object, whose servers are attached too."""
+    forward_headers: list[str] = Field(default_factory=list)
+    """The client headers that upstreams get."""
 
     @cached_property
     def processor(self) -> ProcessorLimits:
@@ -73,8 +90,10 @@ def load_settings(folder: Path) -> Settings:
         message = f"this is format {version}, and this release reads format {VERSION}. Upgrade the workbench."
         raise InvalidInput([Problem(message, str(path), path="version")])
     settings = parse(Settings, data, Document(data, str(path)))
+    headers = os.environ.get("WANAKU_FORWARD_HEADERS", ",".join(settings.forward_headers))
     return settings.model_copy(
         update={
+            "forward_headers": headers.replace(",", " ").split(),
             "limits": _overridden(settings.limits),
             "servers": {name: _placed(server, folder) for name, server in settings.servers.items()},
             "mcp_servers": settings.mcp_servers
@@ -85,7 +104,7 @@ def load_settings(folder: Path) -> Settings:
 
 def _overridden(limits: Limits) -> Limits:
     for key in Limits.model_fields:
-        variable = ("WANAKU_EVALUATOR_PROCESSOR_" if key in _PROCESSOR_KEYS else "WORKBENCH_") + key.upper()
+        variable = _WANAKU_VARIABLES.get(key, f"WORKBENCH_{key.upper()}")
         if variable in os.environ:
             try:
                 limits = Limits(**{**limits.dump(), key: int(os.environ[variable])})
@@ -99,7 +118,7 @@ def _placed(server: StdioServer, folder: Path) -> StdioServer:
     return server.model_copy(update={"command": command, "cwd": str(folder.absolute() / (server.cwd or ""))})
 
 
-def read_mcp_servers(path: Path) -> tuple[dict[str, StdioServer], list[ForwardDefinition]]:
+def read_mcp_servers(path: Path) -> tuple[dict[str, StdioServer], list[HttpServer]]:
     """The commands and the URLs in a desktop client's `mcpServers` file. Its other keys are the client's."""
     try:
         document = Document(jsontext.loads(read_text(path)), str(path))
@@ -115,10 +134,10 @@ def read_mcp_servers(path: Path) -> tuple[dict[str, StdioServer], list[ForwardDe
         if "url" not in entry:
             ours = {key: value for key, value in entry.items() if key in StdioServer.model_fields}
             commands[name] = _placed(parse(StdioServer, ours, document, at), path.parent)
-        elif entry.get("headers") or entry.get("type") == "sse":
-            message = "only Streamable HTTP without fixed headers can be attached by URL. Use a stdio bridge."
+        elif entry.get("type") == "sse":
+            message = "the HTTP+SSE transport is not supported. Give the server's Streamable HTTP address."
             raise InvalidInput([document.problem(at, message)])
         else:
-            forward = {"name": name, "address": entry["url"], "namespace": entry.get("namespace")}
-            forwards.append(parse(ForwardDefinition, forward, document, at))
+            ours = {key: entry.get(key) for key in ("namespace", "headers")}
+            forwards.append(parse(HttpServer, {"name": name, "address": entry["url"], **ours}, document, at))
     return commands, forwards

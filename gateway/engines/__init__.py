@@ -1,0 +1,28 @@
+"""Engines turn a request into the text that an action gets as `llmResult`.
+
+An engine answers a *query*, writes what it did in the query's trace, and raises Failure if it cannot
+answer. It reaches the network only through the *outbound* seam.
+"""
+
+from gateway.config import Settings, evaluators
+from gateway.config.connections import Connections
+from gateway.engines.base import Engine
+from gateway.engines.llm import Llm
+from gateway.engines.opa import Opa
+from gateway.engines.passthrough import Passthrough
+from gateway.engines.system_one import SystemOne
+
+
+def create_engine(
+    definition: evaluators.EngineDefinition, connections: Connections, settings: Settings
+) -> Engine:
+    """Raises ValueError for a `result_schema` that does not compile."""
+    match definition:
+        case evaluators.LlmEngine():
+            return Llm(definition, connections.llm[definition.connection], settings)
+        case evaluators.SystemOneEngine():
+            return SystemOne(definition, connections.system_one[definition.connection], settings)
+        case evaluators.OpaEngine():
+            return Opa(definition, connections.opa[definition.connection])
+        case evaluators.PassthroughEngine():
+            return Passthrough()

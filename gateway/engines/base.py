@@ -1,0 +1,112 @@
+"""What all engines share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, ClassVar
+
+from gateway.engines.outbound import HttpCall, HttpReply, Outbound
+from gateway.model import jsontext
+from gateway.model.catalog import Catalog, Entry
+from gateway.model.conversation import Conversation
+from gateway.model.reasons import Failure, Reason
+from gateway.model.request import DEFAULT_NAMESPACE, Request
+from gateway.model.trace import Exchange, Note, Trace
+from gateway.model.world import World
+
+
+@dataclass(slots=True)
+class Query:
+    request: Request
+    arguments: dict[str, str]
+    """The request's arguments as text."""
+    world: World
+    trace: Trace
+
+    def conversation(self) -> Conversation:
+        conversation_id = self.trace.conversation_id
+        return Conversation() if conversation_id is None else self.world.conversation(conversation_id)
+
+    def context(self) -> dict[str, Any]:
+        """The request as JSON, with the tools if it asks for their list."""
+        request, tools = self.request, []
+        if request.method == "tools/list":
+            self.trace.notes.append(Note("portability", "Wanaku sends this engine an empty `tools` list."))
+            offered = offered_tools(self.world.catalog, request.namespace)
+            tools = [{"name": tool.name, "description": tool.description} for tool in offered]
+        return {
+            "method": request.method,
+            "tool_name": request.target,
+            "arguments": self.arguments,
+            "tools": tools,
+        }
+
+
+def offered_tools(catalog: Catalog, namespace: str) -> list[Entry]:
+    """What a curator may choose from. Other namespaces stay private, and earlier copies change nothing."""
+    tools = (*catalog.listed("tool", DEFAULT_NAMESPACE), *catalog.listed("tool", namespace))
+    return list({tool.name: tool for tool in tools if tool.copied_from is None}.values())
+
+
+class Engine(ABC):
+    external: ClassVar[bool] = True
+    """Whether it makes network calls, which basic audit skips."""
+    offline: ClassVar[bool] = False
+    """Whether it gives its real answer with no server and no recording."""
+
+    @abstractmethod
+    async def answer(self, query: Query, outbound: Outbound) -> str: ...
+
+    def verify(self, text: str) -> str | None:
+        """What is wrong with the text under the result schema, if there is one."""
+        return None
+
+
+async def exchange(outbound: Outbound, call: HttpCall, trace: Trace) -> tuple[HttpReply, Exchange]:
+    """Make the call and trace it, even if no reply comes."""
+    record = Exchange(call.body)
+    trace.exchanges.append(record)
+    started = perf_counter()
+    try:
+        reply = await outbound.post(call)
+    finally:
+        record.ms = (perf_counter() - started) * 1000
+    record.status, record.source = reply.status, reply.source
+    return reply, record
+
+
+def read_json(reply: HttpReply, call: HttpCall, bad_status: Reason, bad_body: Reason) -> Any:
+    """An error's body is never read: servers echo keys and prompts in it."""
+    server = f"'{call.connection.name}' at {call.connection.origin}"
+    if reply.status in (401, 403):
+        detail = f"{server} answered HTTP {reply.status}. Check its {call.connection.secret_key}."
+        raise Failure(Reason.REMOTE_AUTH_FAILED, detail)
+    if not 200 <= reply.status < 300:
+        advice = {404: " Check its url, and the model's name.", 429: " That is a rate limit."}
+        raise Failure(bad_status, f"{server} answered HTTP {reply.status}.{advice.get(reply.status, '')}")
+    if len(reply.body) > call.max_bytes:
+        raise Failure(bad_body, f"{server} answered with more than {call.max_bytes:,} bytes.")
+    try:
+        return jsontext.loads(reply.body)
+    except ValueError:
+        raise Failure(bad_body, f"{server} did not answer with JSON. Check its url.") from None
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at that path in someone else's JSON, or None."""
+    for part in path:
+        if not isinstance(value, dict | list):
+            return None
+        try:
+            value = value[part]  # type: ignore[index]
+        except (LookupError, TypeError):
+            return None
+    return value
+
+
+def require_whole(arguments: dict[str, str], limit: int) -> None:
+    """A model judges all of a call or none of it."""
+    size = sum(len(text.encode(errors="surrogatepass")) for pair in arguments.items() for text in pair)
+    if size > limit:
+        detail = f"the arguments are {size:,} bytes, and a model is asked to judge at most {limit:,}"
+        raise Failure(Reason.INPUT_TOO_LARGE, detail)

@@ -1,0 +1,36 @@
+"""The one seam between engines and the network.
+
+Scripted, recorded and faulty replies plug in here, so prompts are always built and replies always parsed.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from gateway.config.connections import Connection
+from gateway.model.trace import ReplySource
+
+
+@dataclass(frozen=True, slots=True)
+class HttpCall:
+    """It holds no credential. Whoever sends it gets that from the connection."""
+
+    connection: Connection
+    path: str
+    """What follows the connection's URL."""
+    body: dict[str, Any]
+    timeout_ms: int
+    max_bytes: int = 8 * 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class HttpReply:
+    status: int
+    body: bytes
+    """Reading stops once it is past the call's `max_bytes`."""
+    source: ReplySource = "live"
+    retry_after: str | None = None
+
+
+class Outbound(Protocol):
+    async def post(self, call: HttpCall) -> HttpReply:
+        """Raises Failure if no reply comes."""

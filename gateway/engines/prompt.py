@@ -1,0 +1,129 @@
+"""What the judge sees: the user message that accompanies the author's prompt."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.config.settings import Target
+from gateway.engines.base import offered_tools
+from gateway.model import jsontext
+from gateway.model.catalog import Catalog, Entry
+from gateway.model.conversation import Conversation, Message
+from gateway.model.request import Request
+
+CUT_MARKER = re.compile(r"\[cut: [\d,]+ (?:more characters|earlier messages)\]")
+"""Finds the places where text was left out."""
+
+_MOST_MESSAGES = 100
+# Controls, line separators, surrogates, and the invisible characters that reorder or smuggle text.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
+_WANAKU_CLEANING = str.maketrans("\r\n", "  ", "#")
+
+
+@dataclass(frozen=True)
+class PromptStyle:
+    """The limits and the cleaning of one target."""
+
+    clean: Callable[[str, int | None], str]
+    turns: Callable[[Conversation], Sequence[Sequence[Message]]]
+    tools: Callable[[Catalog, Request, str], Sequence[Entry]]
+    argument_limit: int | None
+    message_limit: int
+    description_limit: int
+    shows_namespace: bool
+
+
+def user_message(
+    request: Request, conversation: Conversation, catalog: Catalog, operation: str, style: PromptStyle
+) -> str:
+    clean, lines = style.clean, []
+    if turns := style.turns(conversation):
+        lines += ["## Conversation Context", ""]
+    for turn in turns:
+        lines += [f"[{_escape(role, 64)}]: {clean(content, style.message_limit)}" for role, content in turn]
+        lines.append("")
+
+    lines += [f"## Request: {request.method}", ""]
+    if style.shows_namespace:
+        lines.append(f"Namespace: {_escape(request.namespace)}")
+    if request.target is not None:
+        lines.append(f"Tool: {_escape(request.target)}")
+    if arguments := request.text_arguments():
+        lines.append("Arguments:")
+    limit = style.argument_limit
+    lines += [f"  {clean(key, limit)}: {clean(value, limit)}" for key, value in arguments.items()]
+
+    if tools := style.tools(catalog, request, operation):
+        lines += ["", "## Available Tools", ""]
+    lines += [f"- {_escape(tool.name)}: {clean(tool.description, style.description_limit)}" for tool in tools]
+    return "\n".join(lines) + "\n"
+
+
+def correction(message: str, reply: str, error: str, schema: dict[str, Any]) -> str:
+    return (
+        f"{message}\n\n## Correction\n\n"
+        "Your earlier answer does not fit the required schema.\n"
+        f"Validation error: {error}\n"
+        f"Expected schema:\n```json\n{jsontext.dumps(schema)}\n```\n"
+        f"Your response was:\n```\n{reply}\n```\n\n"
+        "Answer again with JSON that fits the schema exactly, and nothing around it."
+    )
+
+
+def wanaku_differences(arguments: dict[str, str]) -> Iterator[str]:
+    """Where a judge behind Wanaku would not see these arguments as they are."""
+    for key, value in arguments.items():
+        seen = _wanaku_clean(value, WANAKU.argument_limit)
+        if (size := len(value.encode(errors="replace"))) > (WANAKU.argument_limit or size):
+            yield f"Wanaku shows the judge only the first {WANAKU.argument_limit} of the {size:,} bytes of `{key}`."
+        elif seen != value:
+            yield f"Wanaku removes `#` and line breaks from `{key}` before the judge sees it."
+
+
+def _escape(text: str, limit: int | None = None) -> str:
+    """One line, so that no value can forge a line or a heading."""
+    kept = _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text[:limit])
+    return (
+        kept
+        if limit is None or len(text) <= limit
+        else f"{kept} [cut: {len(text) - limit:,} more characters]"
+    )
+
+
+def _turns(conversation: Conversation) -> list[Sequence[Message]]:
+    messages = conversation.recent[-_MOST_MESSAGES:]
+    if (earlier := len(conversation.messages) - len(messages)) > 0:
+        messages = (Message("...", f"[cut: {earlier:,} earlier messages]"), *messages)
+    return [messages] if messages else []
+
+
+def _tools(catalog: Catalog, request: Request, operation: str) -> list[Entry]:
+    wanted = operation == "filter" or request.method == "tools/list"
+    return offered_tools(catalog, request.namespace) if wanted else []
+
+
+def _wanaku_clean(text: str, limit: int | None) -> str:
+    return text[:limit].encode(errors="replace")[:limit].decode(errors="ignore").translate(_WANAKU_CLEANING)
+
+
+def _wanaku_turns(conversation: Conversation) -> list[Sequence[Message]]:
+    """Each request's own messages, repeats and all, and only those whose content is a string."""
+    return [
+        [
+            Message(str(item.get("role") or "unknown"), item["content"])
+            for item in record.sent()
+            if isinstance(item, dict) and isinstance(item.get("content"), str) and item["content"]
+        ]
+        for record in conversation.records
+    ]
+
+
+def _wanaku_tools(catalog: Catalog, request: Request, operation: str) -> list[Entry]:
+    namespaces = catalog.namespaces if operation == "filter" else ()
+    return [tool for namespace in namespaces for tool in catalog.listed("tool", namespace)]
+
+
+WORKBENCH = PromptStyle(_escape, _turns, _tools, None, 4000, 200, shows_namespace=True)
+WANAKU = PromptStyle(_wanaku_clean, _wanaku_turns, _wanaku_tools, 500, 1000, 200, shows_namespace=False)
+STYLES: dict[Target, PromptStyle] = {"workbench": WORKBENCH, "wanaku": WANAKU}

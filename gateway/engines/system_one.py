@@ -1,0 +1,66 @@
+"""The `typesafe-system-one` engine: the probability that one statement about the request is true."""
+
+from decimal import Decimal
+from typing import Any
+
+from gateway.config import Settings
+from gateway.config.connections import SystemOneConnection
+from gateway.config.evaluators import SystemOneEngine
+from gateway.engines.base import Engine, Query, dig, exchange, read_json, require_whole
+from gateway.engines.outbound import HttpCall, Outbound
+from gateway.model import jsontext
+from gateway.model.reasons import Failure, Reason
+
+_FAILED = Reason.REMOTE_ENGINE_FAILED
+_REPORTED_AS_FAILED = (Reason.REMOTE_UNAVAILABLE, Reason.REMOTE_TIMEOUT, Reason.REMOTE_AUTH_FAILED)
+
+
+class SystemOne(Engine):
+    def __init__(
+        self, definition: SystemOneEngine, connection: SystemOneConnection, settings: Settings
+    ) -> None:
+        self._definition = definition
+        self._connection = connection
+        self._limits = settings.limits
+
+    async def answer(self, query: Query, outbound: Outbound) -> str:
+        require_whole(query.arguments, self._limits.argument_bytes)
+        noul = self._definition.noul
+        question = {"type": "noul", "instructions": noul.instructions}
+        if noul.criteria:
+            question["criteria"] = noul.criteria.dump()
+        body = {
+            "state": self._state(query),
+            "model": self._connection.model,
+            "questions": {noul.id: question},
+        }
+        call = HttpCall(self._connection, "/v1/systemone", body, self._limits.model_timeout_ms)
+        try:
+            response, record = await exchange(outbound, call, query.trace)
+            answers = read_json(response, call, _FAILED, _FAILED)
+        except Failure as failure:
+            if failure.reason in _REPORTED_AS_FAILED:
+                raise Failure(_FAILED, failure.detail) from None
+            raise
+        record.reply = jsontext.dumps(answers)
+
+        given = dig(answers, "answers", noul.id, "noul")
+        if type(given) not in (int, float, Decimal) or not 0 <= given <= 1:
+            raise Failure(_FAILED, f"the reply has no number from 0 to 1 at answers.{noul.id}.noul.")
+        probability = float(given)
+        return jsontext.dumps(
+            {
+                "engine": "typesafe-system-one",
+                "primitive": {"id": noul.id, "type": "noul"},
+                "answer": {"noul": probability},
+                "probabilities": {"true": probability, "false": 1 - probability},
+            }
+        )
+
+    def _state(self, query: Query) -> dict[str, Any]:
+        messages = [message._asdict() for message in query.conversation().messages]
+        history = {"history": messages} if messages else {}
+        if self._definition.state == "arguments":
+            # Wrapped beside a history, so that an argument named `history` cannot stand in for it.
+            return {"arguments": query.arguments, **history} if history else query.arguments
+        return query.context() | history

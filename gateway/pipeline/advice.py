@@ -1,0 +1,60 @@
+"""Notes for the author: what to change, and where Wanaku would decide otherwise."""
+
+from collections.abc import Iterator
+
+from gateway.model import jsontext
+from gateway.model.action import ActionRun
+from gateway.model.request import Request
+from gateway.model.trace import Note
+
+HIDDEN_TOOL = Note("portability", "On Wanaku a tool that a curator leaves out can still be called by name.")
+CALLER_CHOOSES_CONVERSATION = Note(
+    "portability", "On Wanaku the caller's `x-request-id` outranks the namespace's binding."
+)
+TOO_LARGE = (
+    Note("hint", "To judge calls this large, raise `limits.argument_bytes` in workbench.toml."),
+    Note(
+        "portability", "Wanaku does not refuse such a call; its `llm` engine sees only each argument's start."
+    ),
+)
+
+
+def allow_rule(request: Request) -> Note:
+    selectors = f"namespace: {jsontext.dumps(request.namespace)}, operation: {request.method}"
+    rule_id = jsontext.dumps(f"allow-{request.namespace}-{request.method}")
+    return Note(
+        "hint",
+        "To let it reach the evaluator, add this line under `action_policy.rules` in wanaku.yaml: "
+        f"`- {{id: {rule_id}, effect: allow, selectors: {{{selectors}}}}}`",
+    )
+
+
+def trigger(request: Request) -> Note:
+    namespace = jsontext.dumps(request.namespace)
+    return Note(
+        "hint",
+        f"To judge it, give an evaluator the line `trigger: {{method: {request.method}, namespace: {namespace}}}`. "
+        f"To let it through unjudged, add `{namespace}: {{no_match: allow}}` under `governance.namespaces`.",
+    )
+
+
+def about_action(run: ActionRun, request: Request) -> Iterator[Note]:
+    last = run.last_response.replace("_", "-")
+    if run.refusal and run.last_response not in ("block", "reject_malformed"):
+        yield Note(
+            "portability", f"Wanaku heeds only the last response call, `{last}`, and would ALLOW this."
+        )
+    elif run.tools is not None and run.last_response != "filter_tools" and not run.refusal:
+        yield Note(
+            "portability", f"Wanaku heeds only the last response call, `{last}`, and would list every tool."
+        )
+    if len(run.metadata) > 1:
+        yield Note("portability", "Wanaku keeps only the last `set-metadata` pair.")
+    if run.tools is not None and request.method != "tools/list":
+        yield Note("hint", f"`filter-tools` does nothing on {request.method}; it only answers tools/list.")
+    if not run.preview and run.fuel * 2 > run.limits.fuel:
+        yield Note(
+            "hint",
+            f"The action used {run.fuel / run.limits.fuel:.0%} of its fuel, so a larger request may run out. "
+            "Do less work, or raise `limits.fuel` in workbench.toml.",
+        )

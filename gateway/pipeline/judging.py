@@ -1,0 +1,213 @@
+"""One evaluator on one request: its engine, then its action, then what that means for the request."""
+
+import logging
+from dataclasses import dataclass
+from time import perf_counter
+from typing import NamedTuple
+
+from gateway.config.posture import Posture
+from gateway.engines.base import Query
+from gateway.engines.outbound import Outbound
+from gateway.model import jsontext
+from gateway.model.action import ActionInput, ActionRun
+from gateway.model.catalog import Catalog
+from gateway.model.decision import Decision, Outcome
+from gateway.model.reasons import BLOCKED, MALFORMED, Failure, Reason
+from gateway.model.request import CONVERSATION_ARGUMENT, Request
+from gateway.model.trace import EvaluatorRecord, Note, Stage, Step, Trace
+from gateway.model.world import Curation, Effects, World
+from gateway.pipeline import advice
+from gateway.snapshot import Evaluator
+from gateway.wasm import Runner
+
+NO_EFFECTS = Effects()
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    outbound: Outbound
+    runner: Runner
+
+
+class Judgement(NamedTuple):
+    decision: Decision
+    effects: Effects = NO_EFFECTS
+
+
+async def run_evaluator(
+    evaluator: Evaluator, request: Request, posture: Posture, world: World, ports: Ports, trace: Trace
+) -> Judgement:
+    engine = evaluator.definition.engine
+    path = engine.decision_path if engine.type == "opa" else None
+    record = trace.evaluator = EvaluatorRecord(
+        "evaluated", Reason.EVALUATED, evaluator.name, engine.type, path
+    )
+    trace.steps.append(Step("trigger", "ok", evaluator.name))
+    if evaluator.engine.external and posture.mode == "audit" and posture.audit_level == "basic":
+        record.status, record.reason_code = "not_evaluated", Reason.EXTERNAL_SKIPPED
+        trace.steps.append(
+            Step("engine", "skipped", "basic audit asks no external engine; audit_level: full does")
+        )
+        return Judgement(_undetermined(Reason.EXTERNAL_SKIPPED))
+
+    started = perf_counter()
+    stage: Stage = "engine"
+    try:
+        query = Query(request, request.text_arguments(), world, trace)
+        binding = world.binding(request.namespace)
+        trace.conversation_id = _conversation_id(binding, query)
+        result = await _ask_engine(evaluator, query, ports.outbound)
+        stage = "action"
+        run = await _run_action(evaluator, query, result, ports.runner)
+        return _heed(run, request, binding, world.catalog, record, trace)
+    except Failure as failure:
+        stage = "schema" if failure.reason is Reason.SCHEMA_INVALID else stage
+        return Judgement(failed(failure, stage, posture, record, trace))
+    except Exception as error:
+        # A fault of ours must follow on_failure like any other, not escape as an unjudged request.
+        _log.exception("Evaluator %s broke unexpectedly", evaluator.name)
+        fault = Failure(
+            Reason.INTERNAL_ERROR, f"an unexpected {type(error).__name__}; the log has its traceback"
+        )
+        return Judgement(failed(fault, stage, posture, record, trace))
+    finally:
+        record.ms = (perf_counter() - started) * 1000
+
+
+def _conversation_id(binding: str | None, query: Query) -> str | None:
+    """A binding outranks the caller, who could otherwise hide its history or borrow another's."""
+    claimed = query.arguments.get(CONVERSATION_ARGUMENT)
+    if binding is None:
+        return claimed
+    if claimed not in (None, binding):
+        query.trace.notes.append(advice.CALLER_CHOOSES_CONVERSATION)
+    return binding
+
+
+async def _ask_engine(evaluator: Evaluator, query: Query, outbound: Outbound) -> str:
+    trace, definition = query.trace, evaluator.definition.engine
+    try:
+        result = trace.engine_result = await evaluator.engine.answer(query, outbound)
+    finally:
+        trace.steps += _replies(trace)
+    if not trace.exchanges:
+        trace.steps.append(Step("engine", "ok", definition.type))
+    elif definition.type != "llm":
+        trace.steps.append(Step("engine", "ok", f"{trace.exchanges[0].source} reply", trace.exchanges[0].ms))
+    elif definition.result_schema is not None:
+        trace.steps.append(Step("schema", "ok", "the reply fits"))
+    return result
+
+
+def _replies(trace: Trace) -> list[Step]:
+    """A step for each answer that a model gave, and for the schema's complaint about the first."""
+    if not (trace.evaluator and trace.evaluator.engine == "llm"):
+        return []
+    steps = []
+    for exchange in trace.exchanges:
+        if exchange.reply and exchange.reply.strip():
+            steps.append(Step("engine", "ok", f"{exchange.source} reply", exchange.ms))
+        if exchange.schema_error and exchange is trace.exchanges[0]:
+            steps.append(Step("schema", "failed", f"{exchange.schema_error}; asking for a correction"))
+    return steps
+
+
+async def _run_action(evaluator: Evaluator, query: Query, result: str, runner: Runner) -> ActionRun:
+    request, trace = query.request, query.trace
+    given = ActionInput(
+        request.method,
+        request.namespace,
+        request.target,
+        query.arguments,
+        result,
+        trace.conversation_id,
+        query.world,
+        evaluator.engine.verify,
+    )
+    run = trace.action = await runner.run(evaluator.component, given)
+    if run.failure:
+        raise Failure(run.failure, run.detail)
+    trace.notes += advice.about_action(run, request)
+    return run
+
+
+def _heed(
+    run: ActionRun,
+    request: Request,
+    binding: str | None,
+    catalog: Catalog,
+    record: EvaluatorRecord,
+    trace: Trace,
+) -> Judgement:
+    if run.refusal:
+        record.action, record.detail = run.refusal
+        trace.steps.append(Step("action", "refused", f"{record.action}: {record.detail}", run.ms))
+        return Judgement(_refusal(record))
+
+    outcome, tools, curation = Outcome.PASS, None, None
+    record.action = "set_metadata" if run.metadata else "pass"
+    if run.warnings:
+        outcome, record.action, record.detail = Outcome.WARN, "warn", "; ".join(run.warnings)
+    if request.method == "tools/list":
+        if run.tools is not None:
+            outcome, record.action = Outcome.FILTER, "filter_tools"
+            tools = _listable(run, request.namespace, catalog, trace)
+        curation = Curation(request.namespace, binding, tools)
+    said = record.detail if tools is None else f"{len(tools)} kept"
+    trace.steps.append(Step("action", "ok", f"{record.action}: {said}" if said else record.action, run.ms))
+    decision = Decision(
+        outcome, Reason.EVALUATED, tools=tools, warnings=tuple(run.warnings), metadata=run.metadata
+    )
+    return Judgement(decision, Effects(curation, tuple(run.copies)) if curation or run.copies else NO_EFFECTS)
+
+
+def _listable(run: ActionRun, namespace: str, catalog: Catalog, trace: Trace) -> tuple[str, ...]:
+    """The named tools that the namespace will hold once this run's copies replace the earlier ones."""
+    held = {tool.name for tool in catalog.listed("tool", namespace) if tool.copied_from is None}
+    held |= {tool.name for tool in run.copies if tool.namespace == namespace and tool.enabled}
+    named = dict.fromkeys(run.tools or ())
+    if dropped := [name for name in named if name not in held]:
+        shown = jsontext.dumps([name[:80] for name in dropped[:10]])
+        trace.notes.append(
+            Note("hint", f"filter-tools named tools that `{namespace}` does not hold: {shown}.")
+        )
+    return tuple(name for name in named if name in held)
+
+
+def _refusal(record: EvaluatorRecord) -> Decision:
+    if record.action == "block":
+        message = f"blocked by evaluator {record.name}: {record.detail}"
+        return Decision(Outcome.BLOCK, record.reason_code, BLOCKED, message)
+    message = f"evaluator {record.name}: malformed input \N{EM DASH} {record.detail}"
+    return Decision(Outcome.MALFORMED, record.reason_code, MALFORMED, message)
+
+
+def _undetermined(reason: Reason) -> Decision:
+    return Decision(Outcome.UNDETERMINED, reason, BLOCKED, f"evaluator: {reason.short}")
+
+
+def failed(
+    failure: Failure, stage: Stage, posture: Posture, record: EvaluatorRecord, trace: Trace
+) -> Decision:
+    reason = record.reason_code = failure.reason
+    record.detail = failure.detail
+    if reason is Reason.NO_REPLY:
+        record.status = "not_evaluated"
+        trace.steps.append(Step(stage, "skipped", failure.detail))
+        return _undetermined(reason)
+    if reason is Reason.INPUT_TOO_LARGE:
+        # Not left to on_failure: a caller could pad its way past a gate that fails open.
+        record.action = "reject_malformed"
+        trace.steps.append(Step(stage, "refused", failure.detail))
+        trace.notes += advice.TOO_LARGE
+        return _refusal(record)
+
+    allows = posture.on_failure == "allow"
+    record.status, record.action = "error", "pass" if allows else "block"
+    spent = trace.action or (trace.exchanges[-1] if trace.exchanges and stage == "engine" else None)
+    trace.steps.append(Step(stage, "failed", failure.detail, spent.ms if spent else 0.0))
+    if allows:
+        return Decision(Outcome.FAILED, reason)
+    return Decision(Outcome.FAILED, reason, BLOCKED, f"evaluator: {reason.short}")

@@ -1,0 +1,87 @@
+"""A configuration made ready to judge with. A request uses one snapshot from start to finish."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gateway.config import ActionPolicy, EvaluatorDefinition, Settings
+from gateway.config.connections import Connections
+from gateway.config.evaluators import evaluator_problems
+from gateway.config.posture import Governance
+from gateway.config.section import Finding, locate
+from gateway.config.yamltext import Document, Location
+from gateway.engines import create_engine
+from gateway.engines.base import Engine
+from gateway.model.errors import Error, InvalidInput
+from gateway.model.reasons import Reason
+from gateway.wasm import Component
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluator:
+    definition: EvaluatorDefinition
+    engine: Engine
+    component: Component
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    governance: Governance = field(default_factory=Governance)
+    policy: ActionPolicy | None = None
+    evaluators: tuple[Evaluator, ...] = ()
+    invalid: Reason | None = None
+    """Why there are no evaluators, in a gateway that started without valid ones."""
+    policy_invalid: bool = False
+    evaluator_revision: int | None = None
+    policy_revision: int | None = None
+
+    def evaluator_for(self, method: str, namespace: str) -> Evaluator | None:
+        """Only the first whose trigger matches ever runs."""
+        for evaluator in self.evaluators:
+            trigger = evaluator.definition.trigger
+            if trigger.method == method and trigger.covers(namespace):
+                return evaluator
+        return None
+
+    def covers(self, namespace: str) -> bool:
+        return any(evaluator.definition.trigger.covers(namespace) for evaluator in self.evaluators)
+
+
+def compile_evaluators(
+    definitions: Sequence[EvaluatorDefinition],
+    connections: Connections,
+    settings: Settings,
+    load: Callable[[str], Component],
+    document: Document | None = None,
+    at: Location = ("evaluators",),
+) -> tuple[Evaluator, ...]:
+    """All of them or none: raises InvalidInput with every problem. `load` gets each processor's path."""
+    if problems := locate(evaluator_problems(definitions, connections), document, at):
+        raise InvalidInput(problems)
+    evaluators = []
+    components: dict[str, Component] = {}
+    findings: list[Finding] = []
+    for position, definition in enumerate(definitions):
+        prefix, path = f"evaluator '{definition.name}':", definition.processor.path
+        try:
+            engine = create_engine(definition.engine, connections, settings)
+        except ValueError as error:
+            place = (position, "engine", "result_schema")
+            findings.append((place, f"{prefix} result schema compilation failed: {error}"))
+        try:
+            components[path] = components.get(path) or load(path)
+        except (Error, OSError) as error:
+            cause = (
+                f"{error.strerror}. Build it, or correct the path." if isinstance(error, OSError) else error
+            )
+            findings.append(
+                ((position, "processor", "path"), f"{prefix} WASM compilation failed for {path}: {cause}")
+            )
+        if not findings:
+            evaluators.append(Evaluator(definition, engine, components[path]))
+    if findings:
+        raise InvalidInput(locate(findings, document, at))
+    return tuple(evaluators)
