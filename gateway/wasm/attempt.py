@@ -15,6 +15,7 @@ PREVIEW_FUEL_FACTOR = 10
 """A preview parses and evaluates its source on every run, which a build does once, in advance."""
 
 _SETTING = "WANAKU_EVALUATOR_PROCESSOR_"
+_LARGE_INPUT = 50_000
 _MAX_BUDGET = (1 << 63) - 1
 
 
@@ -96,10 +97,13 @@ class Attempt:
         memory = f"its memory limit of {limits.memory_bytes:,} bytes"
         raise_memory = f"Use less, or raise {_SETTING}MEMORY_BYTES."
         if "all fuel consumed" in cause:
-            return (
-                f"The action used all {limits.fuel:,} of its fuel. "
-                f"Look for an endless loop, or raise {_SETTING}FUEL."
-            )
+            size = len(self._given.llm_result) + sum(map(len, self._given.arguments.values()))
+            advice = "Look for an endless loop, or raise"
+            if size > _LARGE_INPUT:
+                advice = f"Its input is {size:,} characters long, and reading costs fuel. Raise"
+            return f"The action used all {limits.fuel:,} of its fuel. {advice} {_SETTING}FUEL."
+        if "fuel allocated for hostcalls" in cause:
+            return "The action passed more data to one host function than wasmtime allows."
         if "call stack exhausted" in cause:
             return "The action ran out of stack. Look for endless recursion."
         if "exceeds memory limits" in cause:

@@ -6,6 +6,7 @@ declarations, and hold whole runs against the public classes.
 """
 
 import ctypes
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from ctypes import CFUNCTYPE, addressof, c_bool, c_char, c_size_t, c_uint64, c_void_p
 from struct import Struct
@@ -20,6 +21,7 @@ MAX_MEMORIES = 8
 MAX_TABLES = 8
 MAX_TABLE_ELEMENTS = 10_000
 MAX_LIST_ITEMS = 65_536
+MAX_LIST_BYTES = 4 << 20
 _WARM_SLOTS = 16
 
 # Giving up the GIL costs more than these calls do, so only running a guest gives it up.
@@ -183,6 +185,8 @@ def _lift(context: int, address: int, max_bytes: int) -> Any:
         end = data + size * VAL.size
         if size and _PROCESS[data] == U8:
             return bytes(_PROCESS[data + 8 : end : VAL.size])
+        if size and _PROCESS[data] == STRING and sum(_PROCESS[data:end].cast("Q")[1::4]) > MAX_LIST_BYTES:
+            raise Trap(f"The action passed a list with more than {MAX_LIST_BYTES >> 20} MiB of text.")
         return [_lift(context, item, max_bytes) for item in range(data, end, VAL.size)]
     if kind == U64:
         return size
@@ -263,7 +267,7 @@ def _callback(function: HostFunction) -> Any:
 
 
 class Program:
-    """A compiled component, linked once to the functions and resource types of each interface."""
+    """A compiled component, which it takes over, linked once to each interface's functions and resources."""
 
     def __init__(
         self,
@@ -279,8 +283,10 @@ class Program:
                     for name, item in items.items():
                         _define(instance, name, item)
         index = compiled.get_export_index(export)
-        self._owned = (engine, compiled, linker, index)
-        self._engine, self._component, self._linker, self._export = map(_address, self._owned)
+        self._engine = _address(engine)
+        self._component = self._take(compiled, _ffi.wasmtime_component_delete)
+        self._linker = self._take(linker, _ffi.wasmtime_component_linker_delete)
+        self._export = self._take(index, _ffi.wasmtime_component_export_index_delete)
         self._memories: list[bytes] = []
 
     def find_memories(self, host: object, memory_bytes: int, fuel: int) -> None:
@@ -301,6 +307,12 @@ class Program:
                     return
             finally:
                 trial.close()
+
+    def _take(self, managed: Any, delete: Callable[[Any], None]) -> int:
+        """Own its pointer. wasmtime-py's finalizers raise if they run while the interpreter shuts down."""
+        pointer = managed._consume()
+        weakref.finalize(self, delete, pointer).atexit = False  # Another thread may still be in a guest.
+        return addressof(pointer.contents)
 
 
 _drop_nothing = CFUNCTYPE(c_size_t, c_void_p, c_void_p, ctypes.c_uint32)(lambda *_: 0)

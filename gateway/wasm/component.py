@@ -51,7 +51,7 @@ class ComponentInfo:
     """Why it cannot run as an action; empty if it can."""
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=16)
 def load_component(wasm: bytes, *, previews: bool = False) -> Component:
     """Takes the binary or the text format. Blocks while compiling, the first time on a machine.
 

@@ -19,7 +19,6 @@ MAX_WARNINGS = 100
 MAX_METADATA_PAIRS = 128
 MAX_METADATA_KEY_BYTES = 64
 MAX_METADATA_VALUE_BYTES = 256
-MAX_FILTER_LENGTH = 4 << 20
 MAX_VERIFY_LENGTH = 1 << 20
 
 _SHOWN_LENGTH = 200
@@ -112,8 +111,6 @@ class Host:
             self.run.warnings.append(_marked(message))
 
     def filter_tools(self, names: list[str]) -> None:
-        if sum(map(len, names)) > MAX_FILTER_LENGTH:
-            raise Trap(f"The names given to filter-tools come to more than {MAX_FILTER_LENGTH >> 20} MiB.")
         shown = [_shortened(name) for name in names[:_SHOWN_NAMES]]
         if len(names) > _SHOWN_NAMES:
             shown.append(f"… and {len(names) - _SHOWN_NAMES} more")
