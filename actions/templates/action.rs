@@ -2,11 +2,10 @@ use serde_json::Value;
 use wanaku::{EvaluationContext, response, validation};
 
 fn evaluate(ctx: EvaluationContext) {
-    let text = match validation::verify_llm_result(&ctx.llm_result) {
-        Ok(text) => text,
-        Err(why) => return response::reject_malformed(&format!("The verdict does not fit the schema: {why}")),
+    let verdict = match read_verdict(&ctx.llm_result) {
+        Ok(verdict) => verdict,
+        Err(why) => return response::reject_malformed(&format!("The verdict cannot be read: {why}")),
     };
-    let verdict: Value = serde_json::from_str(&text).unwrap_or_default();
     let reason = verdict["reason"].as_str().unwrap_or("no reason given");
 
     // Name what may pass. Anything unforeseen is refused.
@@ -16,4 +15,8 @@ fn evaluate(ctx: EvaluationContext) {
         Some("red") => response::block(&format!("Blocked: {reason}")),
         _ => response::reject_malformed("The verdict has no level of green, yellow or red"),
     }
+}
+
+fn read_verdict(raw: &str) -> Result<Value, String> {
+    serde_json::from_str(&validation::verify_llm_result(raw)?).map_err(|error| error.to_string())
 }

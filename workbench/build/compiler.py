@@ -1,5 +1,7 @@
 """What the build service asks of each language."""
 
+import os
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
@@ -24,6 +26,15 @@ class Compiled:
     warnings: tuple[Problem, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Previewable:
+    script: str
+    """What the language's previewer gets from the host."""
+    inputs: tuple[Path, ...]
+    needs: tuple[str, ...] = ()
+    """What the usual previewer lacks for this script."""
+
+
 class Compiler(Protocol):
     def recipe(self) -> str:
         """A hash of what we put into a component. It must be known without any toolchain."""
@@ -35,9 +46,25 @@ class Compiler(Protocol):
         """Raises BuildError."""
 
 
+class Interpreter(Compiler, Protocol):
+    """A language whose unbuilt source can run in a previewer: a component that holds only its engine."""
+
+    async def prepare_preview(
+        self, source: ActionSource, text: str | None, progress: Progress
+    ) -> Previewable:
+        """Raises BuildError."""
+
+    async def compile_previewer(self, needs: tuple[str, ...], progress: Progress) -> bytes: ...
+
+
 def compiler_for(source: ActionSource) -> Compiler:
     package = "javascript" if source.language in ("js", "ts") else source.language
     return cast(Compiler, import_module(f"workbench.build.{package}"))
+
+
+def build_time() -> int:
+    """Where a guest's clock stands, as it does in a component made by Wanaku's recipe."""
+    return int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
 
 
 def recipe_of(files: Iterable[Path], *settings: object) -> str:

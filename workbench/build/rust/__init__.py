@@ -12,7 +12,7 @@ from workbench.build.diagnostics import BuildError, read_source
 from workbench.build.locks import locked
 from workbench.build.progress import Progress
 from workbench.build.rust import cell, support
-from workbench.build.rust.cargo import FOR_WASM, PROFILE, Cargo, complaint, messages
+from workbench.build.rust.cargo import FOR_WASM, PROFILE, REVISION, Cargo, complaint, messages
 from workbench.build.rust.problems import problems, without_glue
 from workbench.build.source import ActionSource
 from workbench.build.toolchains.programs import WASM_TARGET
@@ -21,7 +21,9 @@ _AS_COMPONENT = ("-Clinker=wasm-component-ld", "-Clinker-flavor=wasm-ld")
 
 
 def recipe() -> str:
-    return recipe_of([*support.GUEST.iterdir(), *support.BINDGEN.iterdir()], PROFILE, cell.DEPENDENCIES)
+    return recipe_of(
+        [*support.GUEST.iterdir(), *support.BINDGEN.iterdir()], REVISION, PROFILE, cell.DEPENDENCIES
+    )
 
 
 async def tool_version(source: ActionSource, progress: Progress) -> str:

@@ -13,6 +13,8 @@ from workbench.build.progress import Progress
 from workbench.build.toolchains.installs import downloads_allowed
 from workbench.build.toolchains.programs import WASM_TARGET
 
+# Part of the recipe. Raise it with any change to how cargo is run that changes what it builds.
+REVISION = 1
 # Link-time optimisation would discard the parts of std that only our panic hook calls.
 PROFILE = ("profile.release.lto=false", "profile.release.strip=true", "profile.release.incremental=false")
 FOR_WASM = ("--release", "--target", WASM_TARGET)
@@ -45,8 +47,10 @@ class Cargo:
         self, folder: Path, *arguments: str | Path, hide: Iterable[Path] = ()
     ) -> processes.Finished:
         """`hide` names more folders whose place on this machine must not show in the output."""
-        home = self.env.get("CARGO_HOME") or Path.home() / ".cargo"
-        prefixes = [f"{home}=cargo", f"{cache_dir('rust')}=cache", *(f"{each}={each.name}" for each in hide)]
+        home = Path(self.env.get("CARGO_HOME") or Path.home() / ".cargo")
+        # The last match wins. A registry's folder is named after its host.
+        prefixes = [f"{home}=cargo", *(f"{each}=crates" for each in sorted(home.glob("registry/src/*")))]
+        prefixes += [f"{cache_dir('rust')}=cache", *(f"{each}={each.name}" for each in hide)]
         flags = json.dumps([f"--remap-path-prefix={prefix}" for prefix in prefixes], ensure_ascii=False)
         settings = [f"--config={each}" for each in (*PROFILE, f"target.{WASM_TARGET}.rustflags={flags}")]
         return await processes.run(

@@ -1,0 +1,30 @@
+import { block, pass, rejectMalformed, warn } from "wanaku:evaluator/response";
+import type { EvaluationContext } from "wanaku:evaluator/types";
+import { verifyLlmResult } from "wanaku:evaluator/validation";
+
+interface Verdict {
+  level?: unknown;
+  reason?: unknown;
+}
+
+export function evaluate(ctx: EvaluationContext): void {
+  let verdict: Verdict | null;
+  try {
+    verdict = JSON.parse(verifyLlmResult(ctx.llmResult));
+  } catch (error) {
+    return rejectMalformed(`The verdict cannot be read: ${(error as Error).message}`);
+  }
+  const reason = typeof verdict?.reason === "string" ? verdict.reason : "no reason given";
+
+  // Name what may pass. Anything unforeseen is refused.
+  switch (verdict?.level) {
+    case "green":
+      return pass();
+    case "yellow":
+      return warn(reason);
+    case "red":
+      return block(`Blocked: ${reason}`);
+    default:
+      return rejectMalformed("The verdict has no level of green, yellow or red");
+  }
+}

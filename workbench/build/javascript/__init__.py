@@ -1,0 +1,65 @@
+"""JavaScript and TypeScript actions: bundled by rolldown, made into a component by jco.
+
+host/     runs in Node: bundles the author's files and checks the result
+guest/    runs in the component: the same host API and globals on both engines, and exception reports
+"""
+
+from pathlib import Path
+
+from workbench.build import toolchains
+from workbench.build.compiler import Compiled, Previewable, recipe_of
+from workbench.build.javascript.bundler import HOME, bundle_action, bundle_guest
+from workbench.build.progress import Progress
+from workbench.build.snapshots import Workshop
+from workbench.build.source import ActionSource
+
+_ENGINE_FLAGS = {
+    "quickjs": ("--backend", "qjs", "--backend-qjs-disable-async", "--backend-qjs-stub-wasi"),
+    "starlingmonkey": ("--disable", "all"),
+}
+_OURS = [HOME / "package-lock.json", *HOME.glob("guest/**/*.js"), *HOME.glob("host/*.js")]
+
+
+def recipe() -> str:
+    return recipe_of(_OURS, _ENGINE_FLAGS)
+
+
+async def tool_version(source: ActionSource, progress: Progress) -> str:
+    return ""  # The lock file pins them all.
+
+
+async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
+    assert source.engine
+    progress("Bundling")
+    bundle = await bundle_action(source, progress)
+    action = {"script": bundle.script, "polyfills": bundle.polyfills, "engine": source.engine}
+    guest = await bundle_guest(action, progress)
+    with Workshop(source) as workshop:
+        wasm = await _componentize(workshop, guest, source.engine, progress)
+    return Compiled(wasm, bundle.inputs, bundle.warnings)
+
+
+async def prepare_preview(source: ActionSource, text: str | None, progress: Progress) -> Previewable:
+    bundle = await bundle_action(source, progress, text, preview=True)
+    return Previewable(bundle.script, bundle.inputs)
+
+
+async def compile_previewer(needs: tuple[str, ...], progress: Progress) -> bytes:
+    with Workshop(None) as workshop:
+        return await _componentize(workshop, await bundle_guest(None, progress), "quickjs", progress)
+
+
+async def jco(progress: Progress) -> tuple[Path, Path]:
+    """The command that runs the pinned jco."""
+    packages = await toolchains.provide_packages(HOME, progress)
+    return await toolchains.provide(
+        "node", progress
+    ), packages / "node_modules/@bytecodealliance/jco/dist/jco.js"
+
+
+async def _componentize(workshop: Workshop, guest: str, engine: str, progress: Progress) -> bytes:
+    (workshop.folder / "guest.js").write_text(guest, encoding="utf-8")
+    command = await jco(progress)
+    progress(f"Making the component with jco ({engine})")
+    world = ("--wit", workshop.wit, "--world-name", workshop.world)
+    return await workshop.make("jco", *command, "componentize", "guest.js", *world, *_ENGINE_FLAGS[engine])

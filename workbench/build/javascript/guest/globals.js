@@ -1,0 +1,42 @@
+// Globals that would otherwise reach for a clock or a terminal, which a guest does not have.
+
+export function provide(globals) {
+  for (const [name, value] of Object.entries(globals)) {
+    Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+  }
+}
+
+function show(value) {
+  if (typeof value !== "object" || value === null || value instanceof Error) return String(value);
+  try {
+    return JSON.stringify(value instanceof Set || value instanceof Map ? [...value] : value);
+  } catch {
+    return Object.prototype.toString.call(value);
+  }
+}
+
+export function provideConsole(log) {
+  const to = (write) => (...values) => write(values.map(show).join(" "));
+  const [info, warn, error] = [log.info, log.warn, log.error].map(to);
+  const console = { log: info, info, debug: info, trace: info, dir: info, table: info, warn, error };
+  console.assert = (holds, ...values) => holds || error("Assertion failed:", ...values);
+  for (const name of ["group", "groupCollapsed", "groupEnd", "time", "timeLog", "timeEnd", "count"]) {
+    console[name] = () => {};
+  }
+  provide({ console });
+}
+
+export const clock = { now: 0 };
+
+export function provideStoppedClock() {
+  const NativeDate = Date;
+  function StoppedDate(...parts) {
+    if (!new.target) return new NativeDate(clock.now).toString();
+    return Reflect.construct(NativeDate, parts.length ? parts : [clock.now], new.target);
+  }
+  Object.defineProperty(StoppedDate, "name", { value: "Date" });
+  const { prototype, parse, UTC } = NativeDate;
+  Object.assign(StoppedDate, { prototype, parse, UTC, now: () => clock.now });
+  prototype.constructor = StoppedDate;
+  provide({ Date: StoppedDate, performance: { now: () => 0 } });
+}

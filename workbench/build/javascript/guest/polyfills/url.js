@@ -1,0 +1,5 @@
+import "./encoding.js";
+import { URL, URLSearchParams } from "whatwg-url";
+import { provide } from "../globals.js";
+
+provide({ URL, URLSearchParams });

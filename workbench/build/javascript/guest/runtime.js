@@ -1,0 +1,69 @@
+// Runs a bundled action. A build calls `load` once, before its snapshot; a preview calls it on each run.
+import { clock, provideConsole, provideStoppedClock } from "./globals.js";
+import { host, run } from "./host.js";
+
+const SHOWN_FRAMES = 6;
+// How QuickJS and StarlingMonkey, in that order, write a stack frame of evaluated code.
+const FRAME = /[(@]<input>:(\d+):(\d+)/g;
+
+provideConsole(host.log);
+provideStoppedClock();
+
+// `places` has a row for each line of the bundle, of "column:file:line" wherever the author's line changes.
+function placeOf({ files, places }, line, column) {
+  const row = places.split(";")[line - 1] ?? "";
+  const marks = row.split(",").map((mark) => mark.split(":").map(Number));
+  const [, file, authorsLine] = marks.findLast(([start]) => start < column) ?? marks[0];
+  return authorsLine && `${files[file]}:${authorsLine}`;
+}
+
+function describe(error, bundle) {
+  const frames = [...String(error?.stack ?? "").matchAll(FRAME)];
+  const places = new Set(frames.map(([, line, column]) => placeOf(bundle, +line, +column)).filter(Boolean));
+  const isPlain = typeof error === "object" && !(error instanceof Error);
+  const what = String(isPlain ? JSON.stringify(error) : error).slice(0, 2000);
+  const [first, ...callers] = [...places].slice(0, SHOWN_FRAMES);
+  return `Uncaught ${what}${first ? ` at ${first}` : ""}${callers.map((place) => `\n  from ${place}`).join("")}`;
+}
+
+function finish() {
+  const [invalid] = run.unread;
+  if (invalid && !run.refused) {
+    host.response.rejectMalformed(`The result is invalid, and the action did not read its tag: ${invalid.val}`);
+  }
+}
+
+// The exception that ends a run becomes a bare trap, so its description goes to the log first.
+export function fail(description) {
+  run.started = true;
+  host.log.error(description);
+  throw description;
+}
+
+export function load(script, { runsPromises }) {
+  const bundle = (0, eval)(script);
+  clock.now = bundle.builtAt;
+  let evaluate;
+  try {
+    bundle.run({ ...host, register: (exported) => (evaluate = exported) });
+    if (typeof evaluate !== "function") throw new TypeError("the export named evaluate is not a function");
+  } catch (error) {
+    throw describe(error, bundle);
+  }
+  const report = (error) => fail(describe(error, bundle));
+
+  return (ctx) => {
+    run.started = true;
+    for (const [level, message] of run.earlyLogs) host.log[level](message);
+    ctx.toolName ??= undefined;
+    ctx.conversationId ??= undefined;
+    try {
+      const result = evaluate(ctx);
+      if (typeof result?.then !== "function") return finish();
+      if (runsPromises) return result.then(finish, report);
+      throw new TypeError("evaluate() returned a promise, and QuickJS would never finish it");
+    } catch (error) {
+      report(error);
+    }
+  };
+}

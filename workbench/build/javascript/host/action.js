@@ -1,0 +1,77 @@
+// An author's files as one script for guest/runtime.js, or what is wrong with them.
+import { isAbsolute, join } from "node:path";
+import { checkGlobals } from "./globals.js";
+import { fromRolldown } from "./messages.js";
+import { Places } from "./places.js";
+import { bundle } from "./rolldown.js";
+import { Program } from "./syntax.js";
+import { classifyVerifications } from "./verification.js";
+
+const HOST = "__wanaku";
+const TAGGED = ".tagged";
+const FATAL_WARNINGS = ["UNRESOLVED_IMPORT", "IMPORT_IS_UNDEFINED"];
+
+function modules({ entry, text, api }) {
+  const texts = new Map([
+    ["\0entry", `import { evaluate } from ${JSON.stringify(entry)}; ${HOST}.register(evaluate);`],
+    ["wanaku:evaluator/types", "export {};"],
+    [entry, text],
+  ]);
+  for (const [name, functions] of Object.entries(api)) {
+    const exports = functions.map((each) => `export const ${each} = ${HOST}.${name}.${each};`);
+    texts.set(`wanaku:evaluator/${name}`, exports.join("\n"));
+  }
+  return texts;
+}
+
+async function link(request) {
+  const logs = [];
+  const inputs = new Set();
+  const recorder = {
+    name: "inputs",
+    // The bundler takes a web address for something that the engine provides.
+    resolveId(id, importer) {
+      if (/^(https?:)?\/\//.test(id)) logs.push({ code: "UNRESOLVED_IMPORT", message: `'${id}'`, id: importer });
+    },
+    moduleParsed: ({ id }) => void (isAbsolute(id) && inputs.add(id)),
+  };
+  try {
+    const options = {
+      input: "\0entry",
+      cwd: request.root,
+      texts: modules(request),
+      plugins: [recorder],
+      resolve: { modules: ["node_modules", ...request.packageFolders] },
+      treeshake: { propertyReadSideEffects: "always" },
+      onLog: (level, log) => FATAL_WARNINGS.includes(log.code) && logs.push(log),
+    };
+    const sourcemapPathTransform = (path) => join(request.root, path);
+    const chunk = await bundle(options, { dir: request.root, sourcemap: "hidden", sourcemapPathTransform });
+    return { chunk, logs, inputs: [...inputs] };
+  } catch (error) {
+    if (!error.errors) throw error;
+    return { logs: error.errors };
+  }
+}
+
+export async function bundleAction(request) {
+  const { chunk, logs, inputs } = await link(request);
+  if (logs.length) return { problems: logs.map((log) => fromRolldown(log, request)) };
+
+  const places = new Places(chunk, request.root);
+  const program = new Program(chunk.code, (offset) => places.at(offset));
+  const globals = checkGlobals(program, { ...request, ours: HOST });
+  const verifications = classifyVerifications(program, `${HOST}.validation.verifyLlmResult`);
+  const problems = [...globals.problems, ...verifications.problems];
+  if (problems.length) return { problems };
+
+  let code = chunk.code;
+  for (const { callee } of verifications.tagged.sort((a, b) => b.callee.end - a.callee.end)) {
+    code = code.slice(0, callee.end) + TAGGED + code.slice(callee.end);
+    places.shift(callee.end, TAGGED.length);
+  }
+  // The bundle starts on the script's second line, hence the empty first row of places.
+  const fields = `builtAt: ${request.now}, files: ${JSON.stringify(places.files)}, places: ";${places.table()}"`;
+  const script = `({ ${fields}, run: function (${HOST}) { "use strict";\n${code}\n} })\n//# sourceURL=<input>`;
+  return { problems, script, inputs, warnings: globals.warnings, polyfills: globals.polyfills };
+}

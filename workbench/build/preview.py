@@ -1,0 +1,60 @@
+"""Running unbuilt source, in the sandbox, in milliseconds."""
+
+import asyncio
+from collections import OrderedDict
+from pathlib import Path
+from typing import cast
+
+from gateway.files import cache_dir, write_atomic
+from gateway.model.errors import Error
+from gateway.wasm import Component, load_component
+from workbench.build.compiler import Interpreter, compiler_for
+from workbench.build.hashing import joint_hash
+from workbench.build.locks import locked
+from workbench.build.progress import Progress, quiet_but_for_installs
+from workbench.build.record import hash_imports, unchanged
+from workbench.build.source import ActionSource
+
+PREVIEWED = ("js", "ts", "python")
+_REMEMBERED = 32
+
+_previews: OrderedDict[object, tuple[dict[str, str | None], Component]] = OrderedDict()
+_previewers: dict[Path, Component] = {}
+
+
+async def preview_component(
+    source: ActionSource, text: str | None = None, progress: Progress | None = None
+) -> Component:
+    """The action as it is now, for the pipeline to run. `text` stands in for its entry file.
+
+    Raises BuildError for whatever a build would refuse before it ran the source.
+    """
+    if source.language not in PREVIEWED:
+        raise Error("A Rust action has no preview. Run it instead: building an edit takes about a second.")
+    key = (source, source.digest(), text)
+    if (known := _previews.get(key)) and unchanged(source, known[0]):
+        return known[1]
+    report = progress or quiet_but_for_installs
+    interpreter = cast(Interpreter, compiler_for(source))
+    prepared = await interpreter.prepare_preview(source, text, report)
+    previewer = await _previewer(interpreter, source, prepared.needs, report)
+    component = previewer.with_source(prepared.script)
+    _previews[key] = (hash_imports(source, prepared.inputs), component)
+    if len(_previews) > _REMEMBERED:
+        _previews.popitem(last=False)
+    return component
+
+
+async def _previewer(
+    interpreter: Interpreter, source: ActionSource, needs: tuple[str, ...], progress: Progress
+) -> Component:
+    tools = await interpreter.tool_version(source, progress)
+    file = cache_dir("previewers") / f"{joint_hash(interpreter.recipe(), tools, *needs)}.wasm"
+    if file not in _previewers:
+        async with locked(file):
+            if not file.exists():
+                with_what = f" with {', '.join(needs)}" if needs else ""
+                progress(f"Installing the sandbox for {source.language} previews{with_what}, once")
+                write_atomic(file, await interpreter.compile_previewer(needs, progress))
+            _previewers[file] = await asyncio.to_thread(load_component, file.read_bytes(), previews=True)
+    return _previewers[file]

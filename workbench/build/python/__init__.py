@@ -1,0 +1,85 @@
+"""Python actions, made into a component by componentize-py.
+
+guest/    runs in the component: the `wanaku` package that actions import, and exception reports
+"""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from workbench.build.compiler import Compiled, Previewable, build_time, recipe_of
+from workbench.build.progress import Progress
+from workbench.build.python.modules import ENTRY_MODULE, Modules, gather
+from workbench.build.snapshots import Workshop
+from workbench.build.source import ActionSource
+
+GUEST = Path(__file__).with_name("guest")
+_OURS = list(GUEST.rglob("*.py"))
+# In the usual previewer. An action that imports anything else gets a previewer of its own.
+_COMMON = """__future__ abc ast base64 binascii bisect collections collections.abc contextlib copy csv dataclasses
+    datetime decimal difflib enum fnmatch fractions functools hashlib heapq hmac html io ipaddress itertools json
+    logging math operator os os.path pathlib posixpath random re shlex statistics string struct sys textwrap time
+    tomllib types typing unicodedata urllib urllib.parse uuid"""
+
+
+def recipe() -> str:
+    return recipe_of(_OURS)
+
+
+async def tool_version(source: ActionSource, progress: Progress) -> str:
+    return _componentize_py_version()
+
+
+async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
+    modules = gather(source)
+    with Workshop(source) as workshop:
+        wasm = await _componentize(workshop, _script(modules), modules.standard, progress)
+    return Compiled(wasm, _inputs(source, modules), tuple(modules.warnings))
+
+
+async def prepare_preview(source: ActionSource, text: str | None, progress: Progress) -> Previewable:
+    modules = gather(source, text)
+    needs = sorted(modules.standard.difference(_COMMON.split()))
+    return Previewable(_script(modules), _inputs(source, modules), tuple(needs))
+
+
+async def compile_previewer(needs: tuple[str, ...], progress: Progress) -> bytes:
+    with Workshop(None) as workshop:
+        return await _componentize(workshop, None, [*_COMMON.split(), *needs], progress)
+
+
+@cache
+def _componentize_py_version() -> str:
+    return version("componentize-py")
+
+
+def _script(modules: Modules) -> str:
+    """What `load` in guest/wanaku/_runtime.py takes."""
+    return json.dumps({"entry": ENTRY_MODULE, "modules": modules.authored, "built_at": build_time()})
+
+
+def _inputs(source: ActionSource, modules: Modules) -> tuple[Path, ...]:
+    return tuple(source.root / file for file, _ in modules.authored.values())
+
+
+async def _componentize(
+    workshop: Workshop, script: str | None, standard: Iterable[str], progress: Progress
+) -> bytes:
+    app = workshop.folder / "app"
+    shutil.copytree(GUEST, app, ignore=shutil.ignore_patterns("__pycache__"))
+    settings = f"SCRIPT = {script!a}\nSTANDARD_MODULES = {sorted(standard)!a}\n"
+    (app / "_action_settings.py").write_text(settings, encoding="ascii")
+    # componentize-py would otherwise offer the guest every package that we have installed.
+    (workshop.folder / "venv" / "lib" / "site-packages").mkdir(parents=True)
+    progress("Making the component with componentize-py")
+    return await workshop.make(
+        "componentize-py",
+        *(sys.executable, "-c", "import componentize_py; componentize_py.script()"),
+        *("--quiet", "--wit-path", workshop.wit, "--world", workshop.world),
+        *("componentize", "--stub-wasi", "--python-path", "app", "_action_app"),
+        env={"VIRTUAL_ENV": "venv"},
+    )

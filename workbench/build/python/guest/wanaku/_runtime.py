@@ -1,0 +1,104 @@
+"""Runs an action's modules. A build calls `load` once, before its snapshot; a preview calls it on each run."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import CoroutineType, GeneratorType, ModuleType
+from typing import Any, NoReturn
+
+
+from . import EvaluationContext, _confinement, _host, log
+
+_SHOWN_FRAMES = 6
+# The standard library imports these only on first use, which would be too late.
+_LAZY = (
+    "_strptime random copyreg warnings traceback unicodedata heapq locale ipaddress encodings.idna encodings.punycode "
+    "encodings.ascii encodings.latin_1 encodings.cp1252 encodings.utf_16 encodings.utf_16_le encodings.utf_16_be "
+    "encodings.utf_32 encodings.utf_8_sig encodings.unicode_escape encodings.raw_unicode_escape annotationlib"
+)
+
+
+class Failed(Exception):
+    """Carries the description of an exception from the author's code."""
+
+
+class _AuthorsModules:
+    """Imports the author's modules from memory, under their own file names."""
+
+    def __init__(self, modules: dict[str, list[str]]) -> None:
+        self._modules = modules
+        self.files = {file for file, _ in modules.values()}
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self._modules:
+            return None
+        loader: Any = self
+        return ModuleSpec(name, loader, is_package=self._modules[name][0].endswith("__init__.py"))
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        file, text = self._modules[module.__name__]
+        module.__file__ = file
+        exec(compile(text, file, "exec", dont_inherit=True), vars(module))
+
+    def describe(self, error: BaseException) -> str:
+        places, entry = [], error.__traceback__
+        while entry:
+            if (file := entry.tb_frame.f_code.co_filename) in self.files:
+                places.append(f"{file}:{entry.tb_lineno}")
+            entry = entry.tb_next
+        message = str(error)
+        if isinstance(error, SyntaxError) and error.filename in self.files:
+            message, places = error.msg, [f"{error.filename}:{error.lineno}"]
+        trace = "\n  from ".join(list(dict.fromkeys(reversed(places)))[:_SHOWN_FRAMES])
+        what = ": ".join(filter(None, [type(error).__name__, message[:2000]]))
+        return f"Uncaught {what}" + (f" at {trace}" if trace else "")
+
+
+def prepare(standard_modules: Iterable[str]) -> None:
+    """Load what will be needed from the standard library, while there is still a disk."""
+    _confinement.stop_the_clock()
+    _confinement.redirect_output()
+    for name in (*_LAZY.split(), *standard_modules):
+        with contextlib.suppress(ImportError):  # The author's own import reports it, if it is reached.
+            import_module(name)
+    _host.early_logs.clear()
+    _confinement.remove_the_disk()
+
+
+def fail(description: str) -> NoReturn:
+    """An exception that ends a run becomes a bare trap, so its description goes to the log first."""
+    _host.started = True
+    log.error(description)
+    sys.stderr = None  # The interpreter would print a traceback, which must not be the log's last line.
+    raise Failed
+
+
+def load(script: str) -> Callable[[EvaluationContext], None]:
+    action = json.loads(script)
+    _confinement.now = action["built_at"]
+    modules = _AuthorsModules(action["modules"])
+    sys.meta_path.insert(0, modules)
+    try:
+        evaluate = import_module(action["entry"]).evaluate
+    except BaseException as error:
+        raise Failed(modules.describe(error)) from None
+
+    def run(ctx: EvaluationContext) -> None:
+        _host.started = True
+        for level, message in _host.early_logs:
+            getattr(log, level)(message)
+        try:
+            if isinstance(result := evaluate(ctx), (CoroutineType, GeneratorType)):
+                result.close()
+                raise TypeError("evaluate() is async or a generator, so its body never ran")
+            sys.stdout.flush()
+        except BaseException as error:
+            fail(modules.describe(error))
+
+    return run

@@ -1,0 +1,165 @@
+"""An action's Python modules, found by following its imports, and what is wrong with them."""
+
+import ast
+import sys
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+
+from gateway.model.errors import Problem, suggest
+from workbench.build import host_api
+from workbench.build.diagnostics import BuildError, read_source
+from workbench.build.source import ActionSource
+
+HOST = "wanaku"
+# Under a name of ours, as the file's own may be `json.py` or `my-gate.py`.
+ENTRY_MODULE = "__action__"
+_CLOCK_READS = frozenset({"time.time", "datetime.now", "datetime.utcnow", "datetime.today", "date.today"})
+
+
+@dataclass
+class Modules:
+    authored: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The file name and text of each module."""
+    standard: set[str] = field(default_factory=set)
+    """Modules of the standard library that they import."""
+    warnings: list[Problem] = field(default_factory=list)
+
+
+def gather(source: ActionSource, text: str | None = None) -> Modules:
+    """Raises BuildError. `text` stands in for the entry file."""
+    modules = Modules()
+    problems: list[Problem] = []
+    pending = [(ENTRY_MODULE, source.entry)]
+    while pending:
+        name, file = pending.pop()
+        if name in modules.authored:
+            continue
+        code = text if name == ENTRY_MODULE else None
+        if code is None:
+            code = read_source(source, file) if file.exists() else ""  # A package needs no __init__.py.
+        shown = source.name_of(file)
+        modules.authored[name] = (shown, code)
+        try:
+            tree = ast.parse(code, shown)
+        except (SyntaxError, ValueError) as error:
+            line, column = getattr(error, "lineno", None), getattr(error, "offset", None)
+            problems.append(Problem(getattr(error, "msg", str(error)), shown, line, column))
+            continue
+        package = name if file.name == "__init__.py" else name.rpartition(".")[0]
+        optional = _guarded(tree)
+        for node, imported, members in _imports(tree, package):
+            top = imported.partition(".")[0]
+            if top == HOST:
+                continue
+            if found := list(_local(source.entry.parent, imported, members)):
+                pending += found
+            elif top in sys.stdlib_module_names:
+                modules.standard |= {imported, *_submodules(imported, members)}
+            elif node not in optional:
+                problems.append(_at(shown, node, _not_found(top)))
+        problems += (_at(shown, node, message) for node, message in _host_mistakes(tree))
+        if name == ENTRY_MODULE:
+            problems += _entry_mistakes(tree, shown)
+            modules.warnings += _clock_reads(tree, shown)
+    if problems:
+        raise BuildError(source, problems, text)
+    return modules
+
+
+def _imports(tree: ast.Module, package: str) -> Iterator[tuple[ast.stmt, str, list[str]]]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((node, alias.name, []) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package.rsplit(".", node.level - 1)[0] if node.level else None
+            module = "" if base == "" else ".".join(filter(None, [base, node.module]))
+            yield node, module, [alias.name for alias in node.names]
+
+
+def _guarded(tree: ast.Module) -> set[ast.AST]:
+    """Imports that the code can do without: inside `try`, or under a condition such as TYPE_CHECKING."""
+    guards = (node for node in ast.walk(tree) if isinstance(node, (ast.Try, ast.If)))
+    return {inner for guard in guards for inner in ast.walk(guard)}
+
+
+def _local(folder: Path, module: str, members: list[str]) -> Iterator[tuple[str, Path]]:
+    """The module with the packages above it, and those of `members` that are modules."""
+    parts = module.split(".") if module else []
+    above = [parts[:length] for length in range(1, len(parts) + 1)]
+    for names in (*above, *([*parts, member] for member in members if parts)):
+        place = folder.joinpath(*names)
+        files = (place / "__init__.py", place.with_name(f"{place.name}.py"))
+        if file := next(filter(Path.is_file, files), None):
+            yield ".".join(names), file
+        elif names[0] not in sys.stdlib_module_names and place.is_dir():
+            yield ".".join(names), files[0]
+
+
+def _submodules(package: str, members: list[str]) -> Iterator[str]:
+    """Those of `members` that are modules, such as `parse` in `from urllib import parse`."""
+    folder = Path(sysconfig.get_path("stdlib"), *package.split("."))
+    for member in members:
+        if (folder / f"{member}.py").is_file() or (folder / member / "__init__.py").is_file():
+            yield f"{package}.{member}"
+
+
+def _not_found(package: str) -> str:
+    if not package:
+        return "The action's folder is not a package. Import its modules by name, with no leading dot."
+    nearest = f" Did you mean '{HOST}'?" if get_close_matches(package, [HOST]) else ""
+    return (
+        f"There is no module '{package}' in the standard library or beside the action.{nearest} "
+        "A pure-Python package can be put there: pip install --target FOLDER NAME."
+    )
+
+
+def _host_mistakes(tree: ast.Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
+    records = sorted({each.record for each in host_api.fields("python")})
+    api = {f"{HOST}.{name}": names for name, names in host_api.names_by_interface("python").items()}
+    api[f"{HOST}.validation"].append("InvalidResult")
+    api[f"{HOST}.types"] = records
+    api[HOST] = [*(module.partition(".")[2] for module in api), *records, "InvalidResult"]
+
+    bound: dict[str, str] = {}
+    mentions: list[tuple[ast.stmt | ast.expr, str, str]] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            mentions.append((node, *node.module.rpartition(".")[::2]))
+            mentions += [(node, node.module, alias.name) for alias in node.names if alias.name != "*"]
+            bound |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Import):
+            mentions += [(node, *alias.name.rpartition(".")[::2]) for alias in node.names]
+            bound |= {alias.asname or alias.name: alias.name for alias in node.names}
+    # `response` and `log` are common names for a variable too.
+    rebound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    rebound |= {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and isinstance(node.value, (ast.Name, ast.Attribute)):
+            first, dot, rest = ast.unparse(node.value).partition(".")
+            if first in bound and first not in rebound:
+                mentions.append((node, bound[first] + dot + rest, node.attr))
+    for mention, module, name in mentions:
+        if module in api and name not in api[module] and not name.startswith("__"):
+            yield mention, f"{module} has no '{name}'.{suggest(name, api[module])}"
+
+
+def _entry_mistakes(tree: ast.Module, file: str) -> Iterator[Problem]:
+    for node in tree.body:
+        if isinstance(node, ast.AsyncFunctionDef) and node.name == "evaluate":
+            yield _at(file, node, "evaluate() cannot be async: no host function needs waiting for.")
+    names = (getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "asname", "id"))
+    if not {"evaluate", "*"}.intersection(names):
+        yield Problem("The action must `def evaluate(ctx): ...`.", file)
+
+
+def _clock_reads(tree: ast.Module, file: str) -> Iterator[Problem]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and ".".join(ast.unparse(node).split(".")[-2:]) in _CLOCK_READS:
+            yield _at(file, node, "An action has no clock: this is always the time of the build.")
+
+
+def _at(file: str, node: ast.stmt | ast.expr, message: str) -> Problem:
+    return Problem(message, file, node.lineno, node.col_offset + 1)

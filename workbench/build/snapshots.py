@@ -1,0 +1,79 @@
+"""What jco and componentize-py have in common: each loads a module in an interpreter and saves the result."""
+
+import asyncio
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote
+
+from gateway.model.errors import Problem
+from workbench.build import processes
+from workbench.build.compiler import WIT_FILE, WORLD
+from workbench.build.diagnostics import BuildError
+from workbench.build.source import ActionSource
+from workbench.build.toolchains import ToolchainError
+
+TIMEOUT_SECONDS = 180
+PREVIEW_WIT = Path(__file__).with_name("preview.wit")
+
+_TOOL_VARIABLES = ("PATH", "HOME", "SYSTEMROOT", "PYTHONPATH", "LD_LIBRARY_PATH")
+# How a guest reports an exception from the top level of the author's module.
+_LOAD_FAILURE = re.compile(r"load-failure:([\w%.!~*'()/-]+);")
+_PLACED = re.compile(r"(.*) at ([^\n]+?):(\d+)((?:\n  from .*)*)\Z", re.DOTALL)
+
+
+class Workshop:
+    """A scratch folder with the world for an action or, if `source` is None, for previews."""
+
+    wit = "wit"
+
+    def __init__(self, source: ActionSource | None) -> None:
+        self._source = source
+        self.world = WORLD if source else "preview"
+
+    def __enter__(self) -> Self:
+        self.folder = Path(tempfile.mkdtemp(prefix="workbench-")).resolve()
+        wit = self.folder / self.wit
+        dependencies = wit if self._source else wit / "deps"
+        dependencies.mkdir(parents=True)
+        shutil.copy(WIT_FILE, dependencies)
+        if not self._source:
+            shutil.copy(PREVIEW_WIT, wit)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    async def make(self, tool: str, *command: str | Path, env: dict[str, str] | None = None) -> bytes:
+        """Run a command that takes `-o FILE` last, and return that file."""
+        # The snapshot could keep any variable that the tool passes on, and ours may hold secrets.
+        kept = {name: os.environ[name] for name in _TOOL_VARIABLES if name in os.environ}
+        kept |= dict.fromkeys(("TMPDIR", "TEMP"), str(self.folder))
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                finished = await processes.run(
+                    *command, "-o", "out.wasm", cwd=self.folder, env=kept | (env or {})
+                )
+        except TimeoutError:
+            cause = f"{tool} was stopped after {TIMEOUT_SECONDS} s"
+            raise self._error(Problem(f"{cause}. Look for an endless loop outside evaluate().")) from None
+        if not finished.ok:
+            raise self._error(_explain(tool, finished.stderr + finished.stdout))
+        scratch = os.fsencode(self.folder)
+        return (self.folder / "out.wasm").read_bytes().replace(scratch, b"/build".ljust(len(scratch), b"_"))
+
+    def _error(self, problem: Problem) -> Exception:
+        return BuildError(self._source, [problem]) if self._source else ToolchainError(problem.message)
+
+
+def _explain(tool: str, output: str) -> Problem:
+    if not (failure := _LOAD_FAILURE.search(output)):
+        lines = [line[:300] for line in output.strip().splitlines() if not line.lstrip().startswith("at ")]
+        return Problem(f"{tool} failed: " + "\n".join(lines[:12]))
+    description = unquote(failure[1])
+    if placed := _PLACED.match(description):
+        return Problem(f"{placed[1]}, as the module loaded", placed[2], int(placed[3]))
+    return Problem(f"{description}, as the module loaded")
