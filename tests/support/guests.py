@@ -58,6 +58,7 @@ _INTERFACES = {
     "response": ("wanaku:evaluator/response", ""),
     "validation": ("wanaku:evaluator/validation", ""),
     "log": ("wanaku:evaluator/log", ""),
+    "network": ("wasi:sockets/instance-network@0.2.0", '(export "network" (type $network (sub resource)))'),
     "preview": ("workbench:preview/host", ""),
     "clock": ("wasi:clocks/monotonic-clock@0.2.3", '(export "pollable" (type $pollable (sub resource)))'),
 }
@@ -76,6 +77,7 @@ _FUNCTIONS = {
     "response.set-metadata": (_TWO, _i32(4), ""),
     "validation.verify-llm-result": (f"{_ONE} (result (result string (error string)))", _i32(3), _PLACE),
     "preview.source": ("(result string)", _i32(1), _PLACE),
+    "network.instance-network": ("(result (own $network))", "(result i32)", ""),
     "clock.subscribe-duration": ('(param "a" u64) (result (own $pollable))', "(param i64) (result i32)", ""),
 } | dict.fromkeys(
     ["response.block", "response.reject-malformed", "response.warn", "log.info", "log.warn", "log.error"],

@@ -53,6 +53,7 @@ MISBEHAVIOUR = {
     "too much in names": (names(1000, 5000), DEFAULT, "more than 4 MiB"),
     "terabytes in names": (names(60_000, 40_000_000), DEFAULT, "more data to one host function"),
     "sleep": ([guests.SLEEP], DEFAULT, "tried to sleep"),
+    "network": ([call("network.instance-network")], DEFAULT, "wasi:sockets.*no network"),
     "bad pointer": ([call("log.info", Operand("(i32.const -9) (i32.const 5)"))], DEFAULT, "out of bounds"),
     "bad UTF-8": (
         [
