@@ -86,7 +86,7 @@ class Auditor:
         if conversation := trace.conversation_id or named:
             shared["conversation_id"] = self._clean(conversation)
         if self._capture_payloads:
-            shared |= self._payload(message)
+            shared |= self._payload(message, request.params)
         request_id = self._request_id(header_id or named or message.get("id"))
 
         if trace.policy:
@@ -133,8 +133,8 @@ class Auditor:
             return None
         return str(given) if isinstance(given, int) else self._clean(str(given))
 
-    def _payload(self, message: Mapping[str, Any]) -> Event:
-        payload, places = self._redactor.scan(message)
+    def _payload(self, message: Mapping[str, Any], params: dict[str, Any]) -> Event:
+        payload, places = self._redactor.knowing(params).scan(message)
         too_large = len(jsontext.encode(payload)) > self._payload_max_bytes
         return {
             "payload": REDACTED if too_large else payload,

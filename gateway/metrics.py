@@ -81,13 +81,17 @@ class Metrics:
 
     def _count_steps(self, evaluation: Evaluation) -> None:
         counts, trace = self._counts, evaluation.trace
-        spent = {step.stage: step.ms for step in trace.steps}
+        record = trace.evaluator
+        if trace.listing and record is trace.listing.trace.evaluator:
+            record = None  # The call was refused for want of a list, whose own evaluation is counted.
         if policy := trace.policy:
             counts["filter_requests", _POLICY, "reject" if policy.rejected else "continue"] += 1
             if policy.verdict == "invalid_policy":
                 counts["filter_errors", _POLICY] += 1
-            self._time(("filter", _POLICY), spent.get("policy", 0.0))
-        if not (record := trace.evaluator):
+            # The policy is all that runs besides the evaluators.
+            others = (trace.listing.trace.ms if trace.listing else 0.0) + (record.ms if record else 0.0)
+            self._time(("filter", _POLICY), max(trace.ms - others, 0.0))
+        if not record:
             return
         counts["filter_requests", _EVALUATOR, "continue" if evaluation.decision.proceeds else "reject"] += 1
         counts["governance", trace.mode, _governance(record, evaluation)] += 1
@@ -96,33 +100,31 @@ class Metrics:
             counts["filter_errors", _EVALUATOR] += 1
         if record.name:
             counts["triggers", "match"] += 1
-            self._count_evaluator(self._label(record.name), record, trace, spent.get("engine"))
+            self._count_evaluator(self._label(record.name), record, trace)
         elif record.status == "no_match":
             counts["triggers", "miss"] += 1
 
-    def _count_evaluator(
-        self, name: str, record: EvaluatorRecord, trace: Trace, engine_ms: float | None
-    ) -> None:
+    def _count_evaluator(self, name: str, record: EvaluatorRecord, trace: Trace) -> None:
         counts = self._counts
         counts["decisions", name, (record.action or "pass") if trace.mode == "enforce" else "pass"] += 1
         self._time(("evaluation", name), record.ms)
         if record.status == "error":
             counts["failures", name, record.reason_code] += 1
         if record.engine and (trace.exchanges or trace.engine_result is not None):
-            self._count_engine(name, record.engine.replace("-", "_"), trace, engine_ms or 0.0)
+            self._count_engine(name, record.engine.replace("-", "_"), trace)
         if run := trace.action:
             counts["fuel", name] += run.fuel
             self._time(("action", name), run.ms)
 
-    def _count_engine(self, name: str, engine: str, trace: Trace, ms: float) -> None:
+    def _count_engine(self, name: str, engine: str, trace: Trace) -> None:
         counts, exchanges = self._counts, trace.exchanges
         first_error = exchanges[0].schema_error if exchanges else None
         answered = trace.engine_result is not None or first_error is not None
         counts["engine_calls", name, engine, "success" if answered else "failure"] += 1
-        self._time(("engine", name, engine), ms)
+        self._time(("engine", name, engine), sum([exchange.ms for exchange in exchanges]))
         if not exchanges:
             return
-        if engine == "llm" and exchanges[0].status == 200 and not (exchanges[0].reply or "").strip():
+        if engine == "llm" and (reply := exchanges[0].reply) is not None and not reply.strip():
             counts["empty_results", name] += 1
         if first_error or any(step.stage == "schema" and step.status == "ok" for step in trace.steps):
             counts["schema_checks", name, "first", "fail" if first_error else "pass"] += 1

@@ -7,10 +7,12 @@ is redacted.
 
 import copy
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass, replace
 from enum import Enum
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
 from urllib.parse import quote
 
@@ -35,8 +37,6 @@ _SHORTEST_INSIDE_A_WORD = 8
 _MOST_LEARNED = 64
 
 _Path = tuple[str | int, ...]
-_Hit = tuple[_Path, Any]
-"""Where something was replaced, and the value if it was replaced whole."""
 
 
 class Redactor:
@@ -60,6 +60,7 @@ class Redactor:
             *map(marker_rule, _given(markers)),
             *map(prefix_rule, _given(token_prefixes)),
         )
+        self._any_clue = re.compile("|".join(re.escape(rule.clue) for rule in self._rules)).search
 
     @classmethod
     def for_config(cls, config: "Config", *extra_secrets: str) -> "Redactor":
@@ -80,15 +81,18 @@ class Redactor:
 
     def knowing(self, params: dict[str, Any]) -> "Redactor":
         """Also finds a request's secret arguments where a prompt, reply or reason repeats them."""
-        hits: list[_Hit] = []
-        self._walk(params, ("params",), hits)
-        learned = [leaf for _, value in hits for leaf in _leaves(value)]
-        return self.with_secrets(*learned[:_MOST_LEARNED]) if learned else self
+        learned = list(islice(self._secret_values(params, ("params",)), _MOST_LEARNED))
+        return self.with_secrets(*learned) if learned else self
 
     def text(self, text: str) -> str:
         lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer.
-        spans = [span for clue, find in self._rules if clue in lowered for span in find(text, lowered)]
-        spans += [span for secret in self._secrets if secret in text for span in _places(secret, text)]
+        spans: list[Span] = []
+        # One pattern is quicker for a short text, and a search for each clue for a long one.
+        if len(text) > 64 or self._any_clue(lowered):
+            spans = [span for clue, find in self._rules if clue in lowered for span in find(text, lowered)]
+        for secret in self._secrets:
+            if secret in text:
+                spans += _places(secret, text)
         if not spans:
             return text
         pieces: list[str] = []
@@ -105,8 +109,8 @@ class Redactor:
 
     def scan(self, value: Any) -> tuple[Any, list[str]]:
         """`data`, and a JSON pointer to each place that changed."""
-        hits: list[_Hit] = []
-        return self._walk(value, (), hits), [_pointer(path) for path, _ in hits]
+        hits: list[_Path] = []
+        return self._walk(value, (), hits), list(map(_pointer, hits))
 
     def evaluation(self, evaluation: Evaluation) -> Evaluation:
         """A copy that is safe to show or store."""
@@ -120,30 +124,45 @@ class Redactor:
             return True
         return self._default_rules and is_secret_name(name)
 
-    def _walk(self, value: Any, path: _Path, hits: list[_Hit], *, secret: bool = False) -> Any:
-        if value is None or isinstance(value, bool) or value == "":
-            return value
-        if secret or (self._pointers and _pointer(path) in self._pointers):
-            hits.append((path, value))
-            return REDACTED
+    def _is_secret(self, holder: Any, key: Any, path: _Path) -> bool:
+        """Whether `holder[key]` is a secret by where it is, whatever it looks like."""
+        if self._pointers and _pointer((*path, key)) in self._pointers:
+            return True
+        if not isinstance(key, str):
+            return False
+        # Headers and environments often come as {"name": "API_KEY", "value": "..."}.
+        if key == "value" and self._is_secret_name(str(holder.get("name", holder.get("key")))):
+            return True
+        return self._is_secret_name(key) and not (path[-1:] == ("properties",) and _is_schema(holder[key]))
+
+    def _secret_values(self, holder: Any, path: _Path) -> Iterator[str]:
+        for key, item in holder.items() if isinstance(holder, dict) else enumerate(holder):
+            if self._is_secret(holder, key, path):
+                yield from _leaves(item)
+            elif isinstance(item, (dict, list)):
+                yield from self._secret_values(item, (*path, key))
+
+    def _walk(self, value: Any, path: _Path, hits: list[_Path]) -> Any:
         if isinstance(value, str):
             if (redacted := self.text(value)) != value:
-                hits.append((path, None))
+                hits.append(path)
             return redacted
-        if isinstance(value, list | tuple):
-            return [self._walk(item, (*path, index), hits) for index, item in enumerate(value)]
-        if not isinstance(value, dict):
-            return value
-        members = {}
-        for key, item in value.items():
-            # Headers and environments often come as {"name": "API_KEY", "value": "..."}.
-            name = value.get("name", value.get("key")) if key == "value" else key
-            secret = self._is_secret_name(str(key)) or (isinstance(name, str) and self._is_secret_name(name))
-            if secret and path[-1:] == ("properties",) and _is_schema(item):
-                secret = False
-            shown = self.text(key) if isinstance(key, str) else key
-            members[shown] = self._walk(item, (*path, shown), hits, secret=secret)
-        return members
+        if isinstance(value, dict):
+            members = {}
+            for key in value:
+                shown = self.text(key) if isinstance(key, str) else key
+                members[shown] = self._member(value, key, path, shown, hits)
+            return members
+        if isinstance(value, (list, tuple)):
+            return [self._member(value, index, path, index, hits) for index in range(len(value))]
+        return value
+
+    def _member(self, holder: Any, key: Any, path: _Path, shown: Any, hits: list[_Path]) -> Any:
+        item = holder[key]
+        if self._is_secret(holder, key, path) and not (item in (None, "") or isinstance(item, bool)):
+            hits.append((*path, shown))
+            return REDACTED
+        return self._walk(item, (*path, shown), hits)
 
     def _record(self, value: Any, vocabulary: frozenset[str] = frozenset()) -> Any:
         """Every field of a trace's records, so that one added later is covered too."""
