@@ -1,0 +1,223 @@
+"""Keeping the registry true to the upstream servers: discovery, health and re-probes.
+
+What a forward offers is shared between replicas. Whether it can be reached is each replica's own finding.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from gateway.config import Settings
+from gateway.mcp import Discovery, Forward, UpstreamError, Upstreams
+from gateway.state import Conflict, State, Unavailable
+from gateway.state.registry import Registration, Registry
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 5.0
+"""How long a silent HTTP forward holds up startup, and the forwards that were declared after it."""
+_FIRST_RETRY_SECONDS = 0.25
+_REST_SECONDS = 0.05
+
+
+class _Watch:
+    """One forward, and the task that probes it when asked, and again and again while it is down."""
+
+    def __init__(self, forward: Forward) -> None:
+        self.forward = forward
+        self.problem: str | None = None
+        self.unsaved: Unavailable | None = None
+        self.asked = asyncio.Event()
+        self.next_round = self.first_round = asyncio.Event()
+        self.task: asyncio.Task[None]
+
+    def ask(self) -> asyncio.Event:
+        """The event is set when a probe that began after this call has ended."""
+        self.asked.set()
+        return self.next_round
+
+
+class Forwards:
+    def __init__(self, state: State, settings: Settings) -> None:
+        self.upstreams = Upstreams(settings, self.rediscover)
+        self.known: dict[str, Forward] = {}
+        """Replaced, never changed in place."""
+        self._registry = state.registry
+        self._longest_retry = settings.limits.healthcheck_seconds
+        self._declared: Mapping[str, Forward] = {}
+        self._begun = asyncio.Event()
+        self._followed: Registry | None = None
+        self._watches: dict[str, _Watch] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def available(self, name: str) -> Forward | None:
+        watch = self._watches.get(name)
+        return watch.forward if watch and watch.problem is None else None
+
+    def problem(self, name: str) -> str | None:
+        if name not in self._watches:
+            return "Another replica's files declare it, and this one's do not."
+        undiscovered = self._registry.value.forward(name).server_info is None
+        return self._watches[name].problem or ("It has not answered yet." if undiscovered else None)
+
+    def warm_up(self, declared: Mapping[str, Forward]) -> None:
+        """Begin to connect, and store nothing: a gateway that fails to start must leave the state alone."""
+        self._declared = declared
+        for forward in declared.values():
+            self._begin(forward)
+
+    async def declare(self, declared: Mapping[str, Forward], namespaces: list[dict[str, Any]]) -> None:
+        forwards = [_registration(forward, declared=True) for forward in declared.values()]
+        await self._registry.update(lambda old: old.declaring(forwards).with_namespaces(*namespaces))
+        self._begun.set()
+        self._declared, self._followed = declared, None
+        self.follow()
+
+    async def settle(self) -> None:
+        """Wait for first discoveries. A command may need longer than a server, to install itself."""
+        watches = list(self._watches.values())
+        await _wait(watch.first_round for watch in watches if not watch.forward.command)
+        for watch in watches:
+            if watch.forward.command:
+                await watch.first_round.wait()
+
+    async def add(self, forward: Forward, *, replacing: bool) -> None:
+        def change(registry: Registry) -> Registry:
+            self._refuse_command(forward.name)
+            if forward.name in registry.forwards and not replacing:
+                raise Conflict(f"forward already exists: {forward.name}")
+            return registry.with_forward(_registration(forward, declared=False))
+
+        await self._registry.update(change)
+        await self.refresh(forward.name)
+
+    async def remove(self, name: str, labels: Mapping[str, str]) -> None:
+        def change(registry: Registry) -> Registry:
+            self._refuse_command(name)
+            if not labels.items() <= registry.forward(name).labels.items():
+                raise Conflict(f"forward {name} does not have these labels")
+            return registry.without_forward(name)
+
+        await self._registry.update(change)
+
+    def _refuse_command(self, name: str) -> None:
+        if name in self._declared and self._declared[name].command:
+            raise Conflict(f"forward {name} is a command; change it in the gateway's settings or flags")
+
+    async def refresh(self, name: str) -> None:
+        self._registry.value.forward(name)
+        if watch := self._watches.get(name):
+            await watch.ask().wait()
+            if watch.unsaved:
+                raise watch.unsaved
+
+    def rediscover(self, name: str) -> None:
+        if watch := self._watches.get(name):
+            watch.ask()
+
+    def report_unreachable(self, name: str) -> None:
+        # With re-probes off, a forward that was marked down would stay so.
+        if self._longest_retry:
+            self.rediscover(name)
+
+    def follow(self) -> None:
+        """Watch the forwards that the registry holds now, and no others."""
+        if (registry := self._registry.value) is self._followed or not self._begun.is_set():
+            return
+        self._followed = registry
+        known = {
+            name: forward for name, each in registry.forwards.items() if (forward := self._resolve(each))
+        }
+        for name, watch in list(self._watches.items()):
+            if known.get(name) != watch.forward:
+                del self._watches[name]
+                watch.task.cancel()
+                watch.next_round.set()
+                if name not in known:
+                    self._keep(asyncio.create_task(self.upstreams.drop(name)))
+        for name, forward in known.items():
+            if name not in self._watches:
+                self._begin(forward)
+            elif registry.is_owed(name):
+                self.rediscover(name)
+        if known != self.known:
+            self.known = known
+
+    def _resolve(self, stored: Registration) -> Forward | None:
+        if stored.declared:
+            return self._declared.get(stored.name)
+        return Forward(stored.name, stored.namespace, stored.address, labels=stored.labels)
+
+    def _begin(self, forward: Forward) -> None:
+        earlier = [each for each in self._watches.values() if each.forward.namespace == forward.namespace]
+        watch = self._watches[forward.name] = _Watch(forward)
+        watch.ask()
+        watch.task = asyncio.create_task(self._tend(watch, [each.first_round for each in earlier]))
+        self._keep(watch.task)
+
+    def _keep(self, task: asyncio.Task[None]) -> None:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _tend(self, watch: _Watch, earlier: list[asyncio.Event]) -> None:
+        delay = 0.0
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(delay or None):
+                    await watch.asked.wait()
+            watch.asked.clear()
+            this_round, watch.next_round = watch.next_round, asyncio.Event()
+            try:
+                await self._probe(watch, earlier)
+            finally:
+                this_round.set()
+            longest = 5 if watch.unsaved else self._longest_retry if watch.problem else 0
+            delay = min(2 * delay or _FIRST_RETRY_SECONDS, longest)
+            await asyncio.sleep(_REST_SECONDS)  # A server may announce changes without end.
+
+    async def _probe(self, watch: _Watch, earlier: list[asyncio.Event]) -> None:
+        forward, problem, watch.unsaved = watch.forward, None, None
+        try:
+            found = await self.upstreams.discover(forward)
+            await self._begun.wait()
+            await _wait(earlier)  # Of two that offer one name, the first declared gets it, not the quickest.
+            await self._registry.update(lambda registry: self._discovering(registry, forward, found))
+        except UpstreamError as error:
+            problem = str(error)
+        except Unavailable as error:
+            watch.unsaved = error
+        except Exception:
+            log.exception("Could not discover the forward %s.", forward.name)
+            problem = "Discovery failed; see the gateway's log."
+        if problem and problem != watch.problem:
+            log.warning("The forward %s is unavailable: %s", forward.name, problem)
+        elif watch.problem and not problem:
+            log.info("The forward %s is available again.", forward.name)
+        watch.problem = problem
+
+    def _discovering(self, registry: Registry, forward: Forward, found: Discovery) -> Registry:
+        stored = registry.forwards.get(forward.name)
+        if not stored or self._resolve(stored) != forward or stored.namespace != forward.namespace:
+            return registry
+        return registry.discovering(forward.name, found.entries, found.server_info)
+
+    async def close(self) -> None:
+        for watch in self._watches.values():
+            watch.task.cancel()
+            watch.next_round.set()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.upstreams.close()
+
+
+def _registration(forward: Forward, *, declared: bool) -> Registration:
+    address = forward.location if declared else forward.address
+    return Registration(forward.name, address, forward.namespace, forward.labels, declared)
+
+
+async def _wait(events: Iterable[asyncio.Event]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            for event in events:
+                await event.wait()

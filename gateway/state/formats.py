@@ -1,0 +1,47 @@
+"""What the stored formats have in common. A format's reader raises ValueError.
+
+Files keep Wanaku's shape. What we add goes under the key `workbench`, with a version.
+"""
+
+import json
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from gateway.model import jsontext
+
+VERSION = 1
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def decode(content: bytes) -> Any:
+    """With exact numbers, and no limit on depth: we nest what we store deeper than it arrived."""
+    try:
+        return json.loads(content, parse_float=jsontext.loads)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def versioned(document: dict[str, Any], **own: Any) -> dict[str, Any]:
+    return {**document, "workbench": {"version": VERSION, **own}}
+
+
+def own_part(document: Any) -> dict[str, Any]:
+    """What we added to the document; nothing if Wanaku wrote it."""
+    own = document.get("workbench", {}) if isinstance(document, dict) else None
+    if not isinstance(own, dict):
+        raise ValueError("it is not a JSON object of the expected shape")
+    if (version := own.get("version", VERSION)) != VERSION:
+        raise ValueError(f"its format is version {version}, and this release reads {VERSION}; upgrade")
+    return own
+
+
+def read(shape: type[Model], content: bytes) -> Model:
+    document = decode(content)
+    own_part(document)
+    try:
+        return shape.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]  # Never the value, which may be a credential.
+        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -1,0 +1,187 @@
+"""This process's copy of the documents and logs, and how it keeps up with the storage."""
+
+import asyncio
+import logging
+import secrets
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, Protocol, TypeVar
+
+from gateway.model import jsontext
+from gateway.state.errors import Unavailable, Unreadable
+from gateway.state.storage import Components, Record, Storage, Stored
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.1
+_TAG_BITS = 24
+
+T = TypeVar("T")
+
+
+class Mirror:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.outage: str | None = None
+        """Why the last attempt to catch up failed."""
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when a document or the assemblies have changed."""
+        self.documents: list[Document[Any]] = []
+        self.logs: list[Log] = []
+        self._turn = asyncio.Lock()
+        self._begun = self._ended = 0
+
+    async def catch_up(self) -> None:
+        """Take in all that was stored before this call. Callers that wait together share one round trip."""
+        asked_after = self._begun
+        async with self._turn:
+            if self._ended <= asked_after:
+                self._begun += 1
+                await self._attempt()
+                self._ended = self._begun
+        if self.outage:
+            raise Unavailable(self.outage)
+
+    async def _attempt(self) -> None:
+        try:
+            versions, news = await self.storage.poll({each.name: each.position for each in self.logs})
+            for each in self.logs:
+                each.take(news[each.name])
+            for document in self.documents:
+                await document.reconcile(versions.get(document.name, 0))
+        except Unavailable as error:
+            if not self.outage and self._ended:
+                log.warning("%s", error)
+            self.outage = str(error)
+        else:
+            if self.outage:
+                log.info("The shared state is available again.")
+            self.outage = None
+
+    async def follow(self) -> None:
+        """Keep up with what other replicas write, until cancelled."""
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                await self.catch_up()
+            except Unavailable:
+                pass  # Logged when it began.
+            except Exception:
+                log.exception("Could not take in the shared state.")
+
+
+class Format(Protocol[T]):
+    empty: T
+
+    def parse(self, content: bytes) -> T:
+        """Raises ValueError."""
+
+    def dump(self, value: T) -> bytes: ...
+
+    def components(self, value: T) -> Iterable[str] | None:
+        """The hashes that the value names, for the one format that names any."""
+
+
+class Document(Generic[T]):
+    """The highest version wins, so a replica that is ahead of a restarted server puts its copy back."""
+
+    def __init__(self, mirror: Mirror, name: str, format: Format[T]) -> None:
+        self.name = name
+        self.value = format.empty
+        self.held: Mapping[str, bytes] = {}
+        """The bytes of the components in use, to put back with the document."""
+        self._mirror = mirror
+        self._format = format
+        self._stored = Stored()
+        self._turn = asyncio.Lock()
+        mirror.documents.append(self)
+
+    async def update(self, change: Callable[[T], T], components: Mapping[str, bytes] | None = None) -> T:
+        """`change` gets the latest value, and runs again if another replica writes first."""
+        async with self._turn:
+            while True:
+                await self._mirror.catch_up()
+                expected = self._stored.version
+                if (changed := change(self.value)) == self.value:
+                    return changed
+                new = Stored(_after(expected), self._format.dump(changed))
+                value = self._format.parse(new.content)  # Nothing is written that cannot be read back.
+                named = self._named(value, components or {})
+                if await self._mirror.storage.write(self.name, expected, new, named):
+                    self._adopt(new, value)
+                    return value
+
+    async def reconcile(self, version: int) -> None:
+        storage = self._mirror.storage
+        if version > self._stored.version:
+            stored = await storage.read(self.name)
+            try:
+                value = self._format.parse(stored.content)
+            except ValueError as error:
+                raise Unreadable(storage.place(self.name), error) from None
+            self._adopt(stored, value)
+        elif version < self._stored.version:
+            named = self._named(self.value, self.held)
+            if await storage.write(self.name, version, self._stored, named):
+                log.warning("%s had lost changes, which this replica put back.", storage.place(self.name))
+
+    def _named(self, value: T, at_hand: Mapping[str, bytes]) -> Components | None:
+        hashes = self._format.components(value)
+        return None if hashes is None else {sha256: at_hand.get(sha256) for sha256 in hashes}
+
+    def _adopt(self, stored: Stored, value: T) -> None:
+        if stored.version > self._stored.version:
+            self._stored, self.value = stored, value
+            self._mirror.on_change()
+
+
+def _after(version: int) -> int:
+    """A count of writes, then random bits: after data loss, two writes can have the same count."""
+    return ((version >> _TAG_BITS) + 1) << _TAG_BITS | secrets.randbits(_TAG_BITS)
+
+
+class Log:
+    """The newest records, within a count and a size. A subclass builds its view of them."""
+
+    def __init__(self, mirror: Mirror, name: str, capacity: int, max_bytes: int) -> None:
+        self.name = name
+        self.position = ""
+        self._mirror = mirror
+        self._capacity = capacity
+        self._max_bytes = max_bytes
+        self._window: deque[tuple[Record, Any]] = deque()
+        self._bytes = 0
+        self._oversize = False
+        mirror.logs.append(self)
+
+    def _added(self, record: Record) -> Any:
+        """Returns the key under which the record went. Raises ValueError."""
+        raise NotImplementedError
+
+    def _evicted(self, record: Record, key: Any) -> None:
+        raise NotImplementedError
+
+    async def _append(self, content: dict[str, Any]) -> None:
+        storage = self._mirror.storage
+        await storage.append(self.name, [jsontext.encode(content)], self._capacity)
+        await self._mirror.catch_up()
+        if self._oversize:
+            self._oversize = False
+            await storage.trim(self.name, self._window[0][0].position)
+
+    def take(self, records: list[Record]) -> None:
+        try:
+            for record in records:
+                self._take(record)
+        except ValueError as error:
+            raise Unreadable(self._mirror.storage.place(self.name), error) from None
+
+    def _take(self, record: Record) -> None:
+        self._window.append((record, self._added(record)))
+        self._bytes += len(record.content)
+        self.position = record.position
+        while len(self._window) > (1 if self._bytes > self._max_bytes else self._capacity):
+            self._oversize |= self._bytes > self._max_bytes
+            oldest, key = self._window.popleft()
+            self._bytes -= len(oldest.content)
+            self._evicted(oldest, key)

@@ -1,0 +1,136 @@
+"""The forwards, what they offered when they were last discovered, and the namespaces."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from gateway.model.catalog import Entry
+from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.state.errors import Conflict, NotFound
+
+MAX_FORWARDS = 1000
+MAX_NAMESPACES = 10_000
+
+
+class Slot(NamedTuple):
+    """Which entry a flag is for. It outlasts the entry, so a server cannot shed it by relisting."""
+
+    forward: str | None
+    kind: str
+    namespace: str
+    key: str
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Slot":
+        return cls(entry.forward, entry.kind, entry.namespace, entry.key)
+
+
+@dataclass(frozen=True, slots=True)
+class Registration:
+    name: str
+    address: str
+    """Of a declared forward, only the part that may be shown."""
+    namespace: str = DEFAULT_NAMESPACE
+    labels: dict[str, str] = field(default_factory=dict)
+    declared: bool = False
+    """It comes from a gateway's files or flags, and only they say how to reach it."""
+    server_info: dict[str, Any] | None = None
+    entries: tuple[Entry, ...] = ()
+    skipped: tuple[str, ...] = ()
+    """The keys that another forward had first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Registry:
+    forwards: Mapping[str, Registration] = field(default_factory=dict)
+    namespaces: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    disabled: frozenset[Slot] = frozenset()
+
+    def forward(self, name: str) -> Registration:
+        if name not in self.forwards:
+            raise NotFound(f"forward not found: {name}")
+        return self.forwards[name]
+
+    def namespace(self, name: str) -> dict[str, Any]:
+        if name not in self.namespaces:
+            raise NotFound(f"namespace not found: {name}")
+        return self.namespaces[name]
+
+    def flagged(self, entry: Entry) -> Entry:
+        return replace(entry, enabled=False) if self.disabled and Slot.of(entry) in self.disabled else entry
+
+    def entries(self, forwards: Iterable[str]) -> Iterator[Entry]:
+        return (self.flagged(entry) for name in forwards for entry in self.forwards[name].entries)
+
+    def with_forward(self, new: Registration) -> "Registry":
+        """What was discovered stays only if the forward is the same as before."""
+        old = self.forwards.get(new.name)
+        if old and replace(old, server_info=None, entries=(), skipped=()) == new:
+            return self
+        return replace(self, forwards=bounded("forwards", {**self.forwards, new.name: new}, MAX_FORWARDS))
+
+    def without_forward(self, name: str) -> "Registry":
+        self.forward(name)
+        disabled = frozenset(slot for slot in self.disabled if slot.forward != name)
+        return replace(self, forwards=without(self.forwards, name), disabled=disabled)
+
+    def declaring(self, declared: list[Registration]) -> "Registry":
+        """These replace the declared forwards. Flags stay, in case a forward that left comes back."""
+        names = {forward.name for forward in declared}
+        kept = {name: old for name, old in self.forwards.items() if not old.declared or name in names}
+        registry = replace(self, forwards=kept)
+        for forward in declared:
+            registry = registry.with_forward(forward)
+        return registry
+
+    def _taken(self, name: str) -> set[tuple[str, str]]:
+        namespace = self.forwards[name].namespace
+        rivals = (
+            each for each in self.forwards.values() if each.namespace == namespace and each.name != name
+        )
+        return {(entry.kind, entry.key) for rival in rivals for entry in rival.entries}
+
+    def is_owed(self, name: str) -> bool:
+        """Whether a key that the forward had to skip has come free."""
+        skipped = set(self.forwards[name].skipped)
+        return bool(skipped and skipped - {key for _, key in self._taken(name)})
+
+    def discovering(self, name: str, found: Iterable[Entry], server_info: dict[str, Any]) -> "Registry":
+        taken = self._taken(name)
+        entries, skipped = [], []
+        for entry in sorted(found, key=lambda entry: entry.kind, reverse=True):  # As the file has them.
+            if (entry.kind, entry.key) in taken:
+                skipped.append(entry.key)
+            else:
+                entries.append(entry)
+        return self._amending(name, entries=tuple(entries), skipped=tuple(skipped), server_info=server_info)
+
+    def without_entry(self, slot: Slot) -> "Registry":
+        owner = self.forward(slot.forward or "")
+        return self._amending(owner.name, entries=tuple(e for e in owner.entries if Slot.of(e) != slot))
+
+    def _amending(self, name: str, **changes: Any) -> "Registry":
+        return replace(self, forwards={**self.forwards, name: replace(self.forwards[name], **changes)})
+
+    def enabling(self, slot: Slot, enabled: bool) -> "Registry":
+        return replace(self, disabled=self.disabled - {slot} if enabled else self.disabled | {slot})
+
+    def with_namespaces(self, *entries: dict[str, Any]) -> "Registry":
+        namespaces = {**self.namespaces, **{entry["name"]: entry for entry in entries}}
+        return replace(self, namespaces=bounded("namespaces", namespaces, MAX_NAMESPACES))
+
+    def without_namespace(self, name: str) -> "Registry":
+        self.namespace(name)
+        if name == DEFAULT_NAMESPACE:
+            raise Conflict("the default namespace cannot be removed")
+        return replace(self, namespaces=without(self.namespaces, name))
+
+
+def without(items: Mapping[str, Any], name: str) -> dict[str, Any]:
+    return {key: value for key, value in items.items() if key != name}
+
+
+def bounded(what: str, items: dict[str, Any], limit: int) -> dict[str, Any]:
+    if len(items) > limit:
+        raise Conflict(f"a gateway holds at most {limit} {what}; remove one first")
+    return items

@@ -1,0 +1,158 @@
+"""The registry in Wanaku's shapes, which `registry.json` and the management API have in common."""
+
+from collections import defaultdict
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from gateway.model import jsontext
+from gateway.model.catalog import Entry, Kind
+from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.state import formats
+from gateway.state.registry import Registration, Registry, Slot
+
+KINDS: dict[str, Kind] = {"tools": "tool", "resources": "resource", "prompts": "prompt"}
+
+_TEMPLATE = "wanaku.is_template"
+
+
+def show_entry(entry: Entry) -> dict[str, Any]:
+    definition = entry.definition
+    shown: dict[str, Any] = {"name": entry.name, "description": entry.description, "labels": entry.labels}
+    if entry.kind == "tool":
+        shown |= {
+            "uri": entry.address,
+            "type": "mcp-forward",
+            "inputSchema": definition.get("inputSchema", {}),
+        }
+    elif entry.kind == "resource":
+        shown |= {"location": entry.key, "type": "mcp-forward", "mimeType": definition.get("mimeType") or ""}
+        if "uri" not in definition:
+            shown["labels"] = {**entry.labels, _TEMPLATE: "true"}
+    else:
+        shown |= {"arguments": definition.get("arguments") or [], "messages": []}
+    shown |= {"namespace": entry.namespace, "forwardId": entry.forward, "enabled": entry.enabled}
+    if entry.copied_from:
+        shown["copiedFrom"] = entry.copied_from
+    return shown | {"definition": definition}
+
+
+def show_forward(forward: Registration) -> dict[str, Any]:
+    shown: dict[str, Any] = {
+        "name": forward.name,
+        "address": forward.address,
+        "namespace": forward.namespace,
+        "labels": forward.labels,
+    }
+    return shown | ({} if forward.server_info is None else {"serverInfo": forward.server_info})
+
+
+class _Named(BaseModel, extra="allow"):
+    name: str
+
+
+class _Placed(_Named):
+    namespace: str | None = None
+
+
+class _Forward(_Placed):
+    address: str
+    labels: dict[str, str] = {}
+    server_info: dict[str, Any] | None = Field(None, alias="serverInfo")
+
+
+class _Entry(_Placed):
+    forward: str | None = Field(None, alias="forwardId")
+    enabled: bool = True
+    location: str = ""
+    labels: dict[str, str] = {}
+    definition: dict[str, Any] | None = None
+
+    def mcp(self, kind: Kind) -> dict[str, Any]:
+        """Wanaku keeps only some of what the server listed."""
+        if self.definition:
+            return self.definition
+        kept = {"name", "description", "inputSchema", "mimeType", "arguments"}
+        address = {"uriTemplate" if self.labels.get(_TEMPLATE) else "uri": self.location}
+        return self.model_dump(include=kept) | (address if kind == "resource" else {})
+
+
+class _Own(BaseModel):
+    declared: set[str] = set()
+    locations: dict[str, str] = {}
+    skipped: dict[str, tuple[str, ...]] = {}
+    disabled: set[Slot] = set()
+
+
+class _File(BaseModel):
+    tools: list[_Entry] = []
+    resources: list[_Entry] = []
+    prompts: list[_Entry] = []
+    namespaces: list[_Named] = []
+    forwards: list[_Forward] = []
+    workbench: _Own = _Own()
+
+
+class RegistryFormat:
+    empty = Registry(namespaces={DEFAULT_NAMESPACE: {"name": DEFAULT_NAMESPACE, "labels": {}}})
+
+    def parse(self, content: bytes) -> Registry:
+        file = formats.read(_File, content)
+        if not file.model_fields_set and formats.decode(content):
+            raise ValueError("it holds none of a registry's lists")
+        own = file.workbench
+        labels = {forward.name: forward.labels for forward in file.forwards}
+        entries: defaultdict[str, list[Entry]] = defaultdict(list)
+        for section, kind in KINDS.items():
+            for item in getattr(file, section):
+                if item.forward not in labels:
+                    continue  # Nothing could serve it.
+                namespace = item.namespace or DEFAULT_NAMESPACE
+                address = own.locations.get(item.forward, "")
+                entry = Entry(kind, item.mcp(kind), namespace, item.forward, address, item.labels)
+                entries[item.forward].append(entry)
+                try:
+                    slot = Slot.of(entry)
+                except KeyError as missing:
+                    raise ValueError(f"the definition of '{item.name}' has no {missing}") from None
+                if not item.enabled:
+                    own.disabled.add(slot)
+        forwards = {
+            forward.name: Registration(
+                forward.name,
+                forward.address,
+                forward.namespace or DEFAULT_NAMESPACE,
+                forward.labels,
+                forward.name in own.declared,
+                forward.server_info,
+                tuple(entries[forward.name]),
+                own.skipped.get(forward.name, ()),
+            )
+            for forward in file.forwards
+        }
+        namespaces = {**self.empty.namespaces, **{each.name: each.model_dump() for each in file.namespaces}}
+        return Registry(forwards, namespaces, frozenset(own.disabled))
+
+    def dump(self, value: Registry) -> bytes:
+        forwards = value.forwards.values()
+        entries = list(value.entries(value.forwards))
+        document = {
+            **{
+                section: [show_entry(entry) for entry in entries if entry.kind == kind]
+                for section, kind in KINDS.items()
+            },
+            "namespaces": list(value.namespaces.values()),
+            "forwards": [show_forward(forward) for forward in forwards],
+        }
+        return jsontext.encode(
+            formats.versioned(
+                document,
+                declared=[forward.name for forward in forwards if forward.declared],
+                locations={entry.forward: entry.address for entry in entries},
+                skipped={forward.name: forward.skipped for forward in forwards if forward.skipped},
+                disabled=sorted(value.disabled),
+            )
+        )
+
+    def components(self, value: Registry) -> None:
+        return None

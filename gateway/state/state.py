@@ -1,0 +1,93 @@
+"""Everything that a gateway remembers, opened and closed together."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+
+from pydantic import BaseModel
+
+from gateway.model import jsontext
+from gateway.model.errors import Error
+from gateway.state import formats
+from gateway.state.assemblies import Assemblies
+from gateway.state.errors import NotFound, Unavailable
+from gateway.state.history import History
+from gateway.state.mirror import Document, Mirror
+from gateway.state.registry import bounded, without
+from gateway.state.registry_format import RegistryFormat
+from gateway.state.revisions import RevisionsFormat
+from gateway.state.storage import BINDINGS, EVALUATORS, POLICIES, REGISTRY, Storage, open_storage
+from gateway.state.trail import Trail
+
+log = logging.getLogger(__name__)
+
+MAX_BINDINGS = 10_000
+
+
+class _Bindings(BaseModel):
+    bindings: dict[str, str]
+
+
+class _BindingsFormat:
+    def __init__(self) -> None:
+        self.empty: Mapping[str, str] = {}
+
+    def parse(self, content: bytes) -> Mapping[str, str]:
+        return formats.read(_Bindings, content).bindings
+
+    def dump(self, value: Mapping[str, str]) -> bytes:
+        return jsontext.encode(formats.versioned({"bindings": value}))
+
+    def components(self, value: Mapping[str, str]) -> None:
+        return None
+
+
+class State:
+    def __init__(self, storage: Storage, interactions: int, audit_events: int) -> None:
+        self.storage = storage
+        self.mirror = Mirror(storage)
+        self.evaluators = Document(self.mirror, EVALUATORS, RevisionsFormat("evaluators"))
+        self.policies = Document(self.mirror, POLICIES, RevisionsFormat("policy"))
+        self.registry = Document(self.mirror, REGISTRY, RegistryFormat())
+        self.bindings = Document(self.mirror, BINDINGS, _BindingsFormat())
+        self.history = History(self.mirror, interactions)
+        self.assemblies = Assemblies(self.mirror)
+        self.trail = Trail(storage, audit_events)
+        self._tasks: list[asyncio.Task[None]] = []
+
+    @classmethod
+    async def open(cls, url: str | None, *, interactions: int = 1000, audit_events: int = 10_000) -> "State":
+        """Raises Error if the storage is in use, out of reach or damaged."""
+        state = cls(open_storage(url), interactions, audit_events)
+        try:
+            await state.mirror.catch_up()
+        except Error:
+            await state.storage.close()
+            raise
+        state._tasks.append(asyncio.create_task(state.trail.run()))
+        if state.storage.shared:
+            state._tasks.append(asyncio.create_task(state.mirror.follow()))
+        return state
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        try:
+            await self.trail.flush()
+        except Unavailable as error:
+            log.error("The last audit events were not stored. %s", error)
+        await self.storage.close()
+
+    async def bind(self, namespace: str, conversation_id: str) -> None:
+        await self.bindings.update(
+            lambda bindings: bounded("bindings", {**bindings, namespace: conversation_id}, MAX_BINDINGS)
+        )
+
+    async def unbind(self, namespace: str) -> None:
+        def change(bindings: Mapping[str, str]) -> Mapping[str, str]:
+            if namespace not in bindings:
+                raise NotFound(f"namespace is not bound: {namespace}")
+            return without(bindings, namespace)
+
+        await self.bindings.update(change)

@@ -1,0 +1,84 @@
+"""What stands in front of every listener: a check of Host and Origin, and perhaps a bearer token.
+
+A web page can make a browser send requests to a loopback port. It gives itself away by its Origin or,
+after DNS rebinding, by its Host. No answer carries a CORS header.
+"""
+
+import hmac
+import ipaddress
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from gateway.web.envelope import refuse
+
+OPEN_PATHS = ("/health", "/healthz")
+
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]{1,253}))(?::([0-9]{1,5}))?")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _split(authority: str) -> tuple[str, str | None]:
+    """The host, which is empty if the text is malformed, and the port."""
+    match = _AUTHORITY.fullmatch(authority.lower())
+    return (match[1] or match[2], match[3]) if match else ("", None)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, *, hosts: Iterable[str] = (), token: str | None = None) -> None:
+        """`hosts` are the names that the listener goes by besides loopback and its own address."""
+        self._app = app
+        self._hosts = {_split(host)[0] or host.lower() for host in hosts if host}
+        self._token = token.encode() if token else None
+        self._objection = lru_cache(maxsize=64)(self._examine)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await (self._refusal(scope) or self._app)(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            await self._app(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        # A repeated header is joined, which no check below accepts.
+        host = origin = authorization = b""
+        for name, value in scope["headers"]:
+            if name == b"host":
+                host += b"," + value
+            elif name == b"origin":
+                origin += b"," + value
+            elif name == b"authorization":
+                authorization += b"," + value
+        if objection := self._objection(host[1:], origin, (scope.get("server") or ("",))[0]):
+            return refuse(403, objection)
+        if self._token and scope["path"] not in OPEN_PATHS:
+            scheme, _, given = authorization[1:].partition(b" ")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):
+                message = "this gateway needs its token, sent as 'Authorization: Bearer TOKEN'"
+                return refuse(401, message, {"WWW-Authenticate": "Bearer"})
+        return None
+
+    def _examine(self, authority: bytes, origin: bytes, own_address: str) -> str | None:
+        host, port = _split(authority.decode("latin-1"))
+        own = {own_address, own_address.removeprefix("::ffff:"), *self._hosts}
+        if not host or not (is_loopback(host) or host in own):
+            return "the Host header is not a name of this gateway; start it with --allow-host to add one"
+        if not origin:
+            return None
+        scheme, _, rest = origin[1:].decode("latin-1").partition("://")
+        page, page_port = _split(rest)
+        # Another port on this machine is another site: any local program may serve pages.
+        is_own = page_port == port and (page == host or (is_loopback(page) and is_loopback(host)))
+        if scheme in ("http", "https") and (is_own or page in self._hosts):
+            return None
+        return "requests from a web page of another origin are refused"

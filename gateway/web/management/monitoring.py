@@ -1,0 +1,82 @@
+"""Routes for the audit trail, metrics, and the gateway itself."""
+
+from collections import Counter
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from gateway.audit import FILTERS, SCHEMA_VERSION, Query
+from gateway.service import Reloaded
+from gateway.state.registry_format import KINDS
+from gateway.web.management.operation import Api, Call
+
+api = Api()
+
+NAME = "evaluator-workbench"
+
+_AUDIT_QUERY: dict[str, dict[str, Any]] = {
+    **{key: {"type": "string"} for key in FILTERS},
+    **{key: {"type": "string", "format": "date-time"} for key in ("from", "to")},
+    **{key: {"type": "integer", "minimum": 0} for key in ("offset", "limit")},
+}
+
+
+@api("GET", "/management/info")
+async def info(call: Call) -> Any:
+    """The gateway's name and version, and whether its state can be reached."""
+    state = call.service.state
+    storage = {"shared": state.storage.shared, "error": state.mirror.outage}
+    return {"name": NAME, "version": version(NAME), "state": storage}
+
+
+@api("GET", "/management/statistics", data=dict[str, int])
+async def statistics(call: Call) -> Any:
+    """How much is registered."""
+    counts = Counter(entry.kind for entry in call.service.catalog)
+    return {
+        **{f"{section}Count": counts[kind] for section, kind in KINDS.items()},
+        "forwardsCount": len(call.service.state.registry.value.forwards),
+        "dataStoresCount": 0,
+    }
+
+
+@api("GET", "/management/reload", data=Reloaded)
+async def last_reload(call: Call) -> Any:
+    """What came of this replica's last reload."""
+    return asdict(call.service.last_reload)
+
+
+@api("POST", "/management/reload", data=Reloaded, query={"force": {"type": "boolean"}})
+async def reload(call: Call) -> Any:
+    """Have this replica read wanaku.yaml and its components again. With `force`, they undo hot updates."""
+    return asdict(await call.service.reload(force=call.flag("force")))
+
+
+@api("GET", "/metrics")
+async def metrics(call: Call) -> Any:
+    """Counts and durations since startup. /metrics at the root has them for Prometheus."""
+    return call.service.metrics.as_json(call.service.gauges())
+
+
+@api("GET", "/audit/events", query=_AUDIT_QUERY)
+async def events(call: Call) -> Any:
+    """A page of audit events, newest first."""
+    return await call.service.state.trail.search(Query.parse(call.request.query_params))
+
+
+@api("GET", "/audit/events/{event_id}", errors=(404,))
+async def event(call: Call) -> Any:
+    """One audit event."""
+    return await call.service.state.trail.find(call.name)
+
+
+@api("GET", "/audit/schema", data=dict[str, str])
+async def schema(call: Call) -> Any:
+    """The version of the audit events' shape."""
+    return {"schema_version": SCHEMA_VERSION}
+
+
+@api("GET", "/audit/health")
+async def health(call: Call) -> Any:
+    """Whether audit events are being stored."""
+    return await call.service.state.trail.health()

@@ -1,0 +1,129 @@
+"""One route of the API, declared once for the router, the audit trail and the OpenAPI document."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.config.section import parse
+from gateway.model import jsontext
+from gateway.model.errors import Error, InvalidInput
+from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.service import Rejected, Service
+from gateway.state import Conflict, NotFound, Unavailable
+from gateway.web.envelope import answer, refuse
+
+T = TypeVar("T")
+
+PREFIX = "/api/v1"
+MAX_BODY_BYTES = 1024 * 1024
+_LONGEST_ERROR = 8000
+
+
+class TooLarge(Error):
+    pass
+
+
+_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, Rejected: 422, Unavailable: 503, Error: 400}
+
+
+@dataclass(slots=True)
+class Call:
+    service: Service
+    request: Request
+    revision: int | None = None
+    """The revision that the call made, for its audit event."""
+    subject: str | None = None
+    """For that event too: the name of what was created, which the path does not hold."""
+
+    @property
+    def name(self) -> str:
+        """The one parameter in the path."""
+        [value] = self.request.path_params.values()
+        return str(value)
+
+    @property
+    def namespace(self) -> str:
+        return self.request.query_params.get("namespace") or DEFAULT_NAMESPACE
+
+    def flag(self, name: str) -> bool:
+        return self.request.query_params.get(name, "").lower() == "true"
+
+    async def body(self, shape: type[T], what: str, reshape: Callable[[Any], Any] = lambda data: data) -> T:
+        """An empty body counts as `{}`."""
+        content = bytearray()
+        async for chunk in self.request.stream():
+            content += chunk
+            if len(content) > MAX_BODY_BYTES:
+                raise TooLarge(f"the body is larger than {MAX_BODY_BYTES} bytes")
+        try:
+            return parse(shape, reshape(jsontext.loads(content.decode("utf-8-sig").strip() or "{}")))
+        except InvalidInput as error:
+            raise Error(f"invalid {what}: {'; '.join(map(str, error.problems))}") from None
+        except ValueError as error:
+            raise Error(f"invalid {what}: not valid JSON: {error}") from None
+
+
+Handler = Callable[[Call], Awaitable[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    method: str
+    path: str
+    handler: Handler
+    """Returns the `data` of the answer. Its docstring is the summary."""
+    data: Any = dict[str, Any]
+    body: Any = None
+    query: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    errors: tuple[int, ...] = ()
+    audit: tuple[str, str] | None = None
+    """For a change: the audit event's operation and target type."""
+
+    def route(self, service: Service) -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await self._serve(Call(service, request))
+
+        return Route(PREFIX + self.path, endpoint, methods=[self.method])
+
+    async def _serve(self, call: Call) -> Response:
+        service, request = call.service, call.request
+        try:
+            await service.catch_up()  # So that a client reads its own writes behind a load balancer.
+            response = answer(await self.handler(call))
+        except ClientDisconnect:
+            return refuse(400, "the request was cut short")
+        except Error as error:
+            status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            response = refuse(status, service.redactor.text(str(error))[:_LONGEST_ERROR])
+        if self.audit:
+            operation, target_type = self.audit
+            event = service.auditor.administrative(
+                operation,
+                request.scope["path"] + (f"/{call.subject}" if call.subject else ""),
+                response.status_code,
+                target_type=target_type,
+                header_id=request.headers.get("x-request-id"),
+                revision=call.revision,
+            )
+            service.state.trail.add([event])
+            if response.status_code == 200:
+                with suppress(Unavailable):  # What is acknowledged is on record too, even after a crash.
+                    await service.state.trail.flush()
+        return response
+
+
+class Api(list[Operation]):
+    def __call__(self, method: str, path: str, **details: Any) -> Callable[[Handler], Handler]:
+        def declare(handler: Handler) -> Handler:
+            self.append(Operation(method, path, handler, **details))
+            return handler
+
+        return declare
+
+
+NAMESPACE_QUERY = {"namespace": {"type": "string", "default": DEFAULT_NAMESPACE}}

@@ -1,0 +1,178 @@
+"""Routes for forwards, what they offer, and namespaces."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from gateway.config.servers import ForwardDefinition, NamespaceDefinition
+from gateway.mcp import Forward
+from gateway.model.catalog import Entry, Kind
+from gateway.service import Service
+from gateway.service.declared import http_forward
+from gateway.state import Conflict
+from gateway.state.registry import Registry
+from gateway.state.registry_format import KINDS, show_entry, show_forward
+from gateway.web.management.operation import NAMESPACE_QUERY, Api, Call
+
+api = Api()
+
+_LIST = list[dict[str, Any]]
+_FORWARD = "/forwards/{name:path}"
+_NAMESPACE = "/namespaces/{name}"
+_OUTPUT_ONLY = ("available", "statusMessage", "serverInfo")
+
+
+def _forward(service: Service, name: str) -> dict[str, Any]:
+    stored = service.state.registry.value.forward(name)
+    address = stored.address if stored.declared else Forward(name, address=stored.address).location
+    problem = service.registrar.problem(name)
+    shown = show_forward(replace(stored, address=service.redactor.text(address)))
+    shown["available"] = problem is None
+    if stored.server_info:
+        shown["serverInfo"] = service.redactor.data(stored.server_info)
+    if problem or stored.skipped:
+        skipped = f"Skipped, because another forward has them: {', '.join(stored.skipped)}"
+        shown["statusMessage"] = service.redactor.text(problem or skipped)
+    return shown
+
+
+def _counts(service: Service, name: str) -> dict[str, int]:
+    entries = service.state.registry.value.forward(name).entries
+    counts = Counter(entry.kind for entry in entries if service.registrar.problem(name) is None)
+    return {f"{section}_discovered": counts[kind] for section, kind in KINDS.items()}
+
+
+@api("GET", "/forwards", data=_LIST)
+async def forwards(call: Call) -> Any:
+    """Every forward. An address is shown without its credentials or query."""
+    return [_forward(call.service, name) for name in call.service.state.registry.value.forwards]
+
+
+@api("GET", _FORWARD, errors=(404,))
+async def forward(call: Call) -> Any:
+    """One forward."""
+    return _forward(call.service, call.name)
+
+
+def _as_input(data: Any) -> Any:
+    """Wanaku's clients send a whole entry."""
+    return {key: data[key] for key in data if key not in _OUTPUT_ONLY} if isinstance(data, dict) else data
+
+
+@api(
+    "POST",
+    "/forwards",
+    body=ForwardDefinition,
+    query={"replace": {"type": "boolean"}},
+    errors=(404, 409),
+    audit=("forward.add", "forward"),
+)
+async def add_forward(call: Call) -> Any:
+    """Register an MCP server by its URL and discover it. One that is down is kept, as unavailable."""
+    service, new = call.service, http_forward(await call.body(ForwardDefinition, "forward", _as_input))
+    call.subject = new.name
+    await service.registrar.add(new, replacing=call.flag("replace"))
+    return {"forward": _forward(service, new.name), **_counts(service, new.name)}
+
+
+@api("POST", f"{_FORWARD}/refreshes", errors=(404,), audit=("forward.refresh", "forward"))
+async def refresh_forward(call: Call) -> Any:
+    """Discover a forward again."""
+    await call.service.registrar.refresh(call.name)
+    return {"refreshed": call.name, **_counts(call.service, call.name)}
+
+
+@api("DELETE", _FORWARD, errors=(404, 409), audit=("forward.remove", "forward"))
+async def remove_forward(call: Call) -> Any:
+    """Remove a forward and its entries. With `label.KEY=VALUE` in the query, only if it has that label."""
+    query = call.request.query_params
+    labels = {key.removeprefix("label."): query[key] for key in query if key.startswith("label.")}
+    await call.service.registrar.remove(call.name, labels)
+    return {"removed": call.name}
+
+
+def _entries(service: Service, entries: list[Entry]) -> list[dict[str, Any]]:
+    addresses = {address: service.redactor.text(address) for address in {each.address for each in entries}}
+    return [show_entry(replace(entry, address=addresses[entry.address])) for entry in entries]
+
+
+def _declare_entries(section: str, kind: Kind) -> None:
+    path = f"/{section}/{{name:path}}"
+    one_entry = {"query": NAMESPACE_QUERY, "errors": (404,)}
+
+    def named(call: Call) -> Entry:
+        return call.service.world.entry(kind, call.namespace, call.name)
+
+    @api("GET", f"/{section}", data=_LIST)
+    async def entries(call: Call) -> Any:
+        """Those of every namespace, disabled ones too."""
+        return _entries(call.service, [entry for entry in call.service.catalog if entry.kind == kind])
+
+    @api("GET", path, **one_entry)
+    async def entry(call: Call) -> Any:
+        """One, by its name in a namespace."""
+        return _entries(call.service, [named(call)])[0]
+
+    @api("DELETE", path, **one_entry, audit=(f"{kind}.remove", kind))
+    async def remove(call: Call) -> Any:
+        """Remove one until its forward is discovered again."""
+        await call.service.world.remove(named(call))
+        return {"removed": call.name}
+
+    async def switch(call: Call) -> Any:
+        """Turn one on or off. The flag survives discovery and restarts."""
+        await call.service.world.enable(named(call), call.request.scope["path"].endswith("/enable"))
+        return await entry(call)
+
+    for verb in ("enable", "disable"):
+        api("PUT", f"{path}/{verb}", **one_entry, audit=(f"{kind}.{verb}", kind))(switch)
+
+
+for _section, _kind in KINDS.items():
+    _declare_entries(_section, _kind)
+
+
+@api("GET", "/namespaces", data=_LIST)
+async def namespaces(call: Call) -> Any:
+    """The registered namespaces. One need not be registered to be used."""
+    return list(call.service.state.registry.value.namespaces.values())
+
+
+@api("GET", _NAMESPACE, errors=(404,))
+async def namespace(call: Call) -> Any:
+    """One namespace."""
+    return call.service.state.registry.value.namespace(call.name)
+
+
+@api("POST", "/namespaces", body=NamespaceDefinition, errors=(409,), audit=("namespace.create", "namespace"))
+async def create_namespace(call: Call) -> Any:
+    """Register a namespace."""
+    new = await call.body(NamespaceDefinition, "namespace")
+    call.subject = new.name
+
+    def change(registry: Registry) -> Registry:
+        if new.name in registry.namespaces:
+            raise Conflict(f"namespace already exists: {new.name}")
+        return registry.with_namespaces(new.dump())
+
+    await call.service.state.registry.update(change)
+    return new.dump()
+
+
+@api("PUT", _NAMESPACE, body=NamespaceDefinition, errors=(409,), audit=("namespace.update", "namespace"))
+async def update_namespace(call: Call) -> Any:
+    """Register or replace a namespace. The name in the path wins."""
+    new = await call.body(
+        NamespaceDefinition,
+        "namespace",
+        lambda data: {**data, "name": call.name} if isinstance(data, dict) else data,
+    )
+    await call.service.state.registry.update(lambda registry: registry.with_namespaces(new.dump()))
+    return new.dump()
+
+
+@api("DELETE", _NAMESPACE, errors=(404, 409), audit=("namespace.remove", "namespace"))
+async def remove_namespace(call: Call) -> Any:
+    """Remove a namespace's entry. Its forwards stay."""
+    await call.service.state.registry.update(lambda registry: registry.without_namespace(call.name))
+    return {"removed": call.name}

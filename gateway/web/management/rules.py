@@ -1,0 +1,205 @@
+"""Routes for evaluators, action policies, their revisions, and namespace bindings."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from gateway.config import ActionPolicy, EvaluatorDefinition
+from gateway.config.section import Section
+from gateway.model.errors import Error
+from gateway.service import Service
+from gateway.service.tracks import Track
+from gateway.state.revisions import Content, Metadata, Revision
+from gateway.web.management.operation import NAMESPACE_QUERY, Api, Call
+
+api = Api()
+
+_EVALUATORS = "evaluator_configuration"
+_POLICY = "action_policy"
+_LONGEST_ID = 1024
+
+
+class Activation(Section):
+    expected_revision: NonNegativeInt | None = None
+    """The change is refused unless this revision is the active one. 0 stands for none."""
+
+
+class EvaluatorsUpdate(Activation):
+    retired_keys = EvaluatorDefinition.retired_keys
+
+    evaluators: list[EvaluatorDefinition]
+
+
+class PolicyUpdate(Activation):
+    policy: ActionPolicy
+
+
+class Binding(Section):
+    conversation_id: str = Field(max_length=_LONGEST_ID)
+
+
+class EvaluatorRevision(BaseModel):
+    revision: Metadata
+    evaluators: list[EvaluatorDefinition]
+    components: dict[str, str] = Field(description="The SHA-256 of each processor path.")
+
+
+class PolicyRevision(BaseModel):
+    revision: Metadata
+    policy: ActionPolicy
+
+
+def _evaluators(service: Service) -> Track[Any]:
+    return service.rules.evaluators
+
+
+def _policies(service: Service) -> Track[Any]:
+    return service.rules.policies
+
+
+def _show(revision: Revision) -> dict[str, Any]:
+    definitions = revision.content.definitions
+    if isinstance(definitions, dict):
+        return {"revision": revision.metadata.model_dump(), "policy": definitions}
+    components = revision.content.components
+    return {"revision": revision.metadata.model_dump(), "evaluators": definitions, "components": components}
+
+
+async def _activate(call: Call, track: Track[Any], content: Content, expected: int | None) -> dict[str, Any]:
+    revision = await call.service.rules.update(track, content, expected)
+    call.revision = revision.metadata.id
+    return _show(revision)
+
+
+def _named(call: Call, track: Track[Any]) -> Revision:
+    if not (call.name.isascii() and call.name.isdigit() and len(call.name) < 19):
+        raise Error(f"invalid revision id: {call.name}")
+    return track.revision(int(call.name))
+
+
+def _declare_revisions(
+    root: str, track_of: Callable[[Service], Track[Any]], shape: type[BaseModel], audit: tuple[str, str]
+) -> None:
+    @api("GET", f"{root}/revisions", data=list[Metadata])
+    async def history(call: Call) -> Any:
+        """The kept revisions, newest first."""
+        return [each.metadata.model_dump() for each in reversed(track_of(call.service).document.value.all)]
+
+    @api("GET", f"{root}/revisions/active", data=shape, errors=(404,))
+    async def active(call: Call) -> Any:
+        """The active revision."""
+        return _show(track_of(call.service).revision())
+
+    @api("GET", f"{root}/revisions/{{id}}", data=shape, errors=(404,))
+    async def one(call: Call) -> Any:
+        """One revision."""
+        return _show(_named(call, track_of(call.service)))
+
+    path = f"{root}/revisions/{{id}}/activate"
+
+    @api("POST", path, body=Activation, data=shape, errors=(404, 409, 422), audit=audit)
+    async def roll_back(call: Call) -> Any:
+        """Activate a copy of an earlier revision, under a new id."""
+        expected = (await call.body(Activation, "activation request")).expected_revision
+        track = track_of(call.service)
+        content = _named(call, track).content
+        track.document.value.expecting(expected)
+        return await _activate(call, track, content, expected)
+
+
+@api("GET", "/evaluators", data=list[EvaluatorDefinition])
+async def evaluators(call: Call) -> Any:
+    """The evaluators in force."""
+    await call.service.rules.install()
+    return [evaluator.definition.dump() for evaluator in call.service.snapshot.evaluators]
+
+
+@api(
+    "PUT",
+    "/evaluators",
+    body=EvaluatorsUpdate,
+    data=EvaluatorRevision,
+    errors=(409, 422),
+    audit=("evaluator.update", _EVALUATORS),
+)
+async def update_evaluators(call: Call) -> Any:
+    """Replace all evaluators, as a new revision."""
+    update = await call.body(EvaluatorsUpdate, "evaluators config")
+    content = Content([definition.dump() for definition in update.evaluators])
+    return await _activate(call, _evaluators(call.service), content, update.expected_revision)
+
+
+@api("GET", "/evaluators/status", query=NAMESPACE_QUERY)
+async def status(call: Call) -> Any:
+    """Whether a namespace is governed, and how."""
+    await call.service.rules.install()
+    return call.service.status(call.namespace)
+
+
+@api("GET", "/evaluators/llm-connections", data=list[str])
+async def connections(call: Call) -> Any:
+    """The names of the LLM connections, and nothing else about them."""
+    return sorted(call.service.config.connections.llm)
+
+
+_declare_revisions(
+    "/evaluators", _evaluators, EvaluatorRevision, ("evaluator.revision.activate", _EVALUATORS)
+)
+
+
+@api("GET", "/evaluators/namespaces", data=dict[str, str])
+async def bindings(call: Call) -> Any:
+    """The conversation that each bound namespace is judged with."""
+    return call.service.state.bindings.value
+
+
+_BINDING = "/evaluators/namespaces/{namespace}"
+
+
+@api("PUT", _BINDING, body=Binding, errors=(409,), audit=("evaluator.namespace.bind", _EVALUATORS))
+async def bind(call: Call) -> Any:
+    """Bind a namespace to a conversation."""
+    conversation_id = (await call.body(Binding, "binding")).conversation_id
+    if len(call.name) > _LONGEST_ID:
+        raise Error(f"invalid binding: the namespace is longer than {_LONGEST_ID} characters")
+    await call.service.state.bind(call.name, conversation_id)
+    return {"namespace": call.name, "conversation_id": conversation_id}
+
+
+@api("DELETE", _BINDING, errors=(404,), audit=("evaluator.namespace.unbind", _EVALUATORS))
+async def unbind(call: Call) -> Any:
+    """Remove a namespace's binding."""
+    await call.service.state.unbind(call.name)
+    return {"unbound": call.name}
+
+
+@api("GET", "/action-policies", data=PolicyRevision, errors=(404,))
+async def policy(call: Call) -> Any:
+    """The active action policy."""
+    return _show(_policies(call.service).revision())
+
+
+@api(
+    "PUT",
+    "/action-policies",
+    body=PolicyUpdate,
+    data=PolicyRevision,
+    errors=(409, 422),
+    audit=("action_policy.update", _POLICY),
+)
+async def update_policy(call: Call) -> Any:
+    """Replace the action policy, as a new revision. A bare `{rules}` is taken too."""
+    update = await call.body(
+        PolicyUpdate,
+        "action policy",
+        lambda data: {"policy": data} if isinstance(data, dict) and data.keys() == {"rules"} else data,
+    )
+    return await _activate(
+        call, _policies(call.service), Content(update.policy.dump()), update.expected_revision
+    )
+
+
+_declare_revisions(
+    "/action-policies", _policies, PolicyRevision, ("action_policy.revision.activate", _POLICY)
+)

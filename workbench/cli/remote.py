@@ -1,0 +1,261 @@
+"""`workbench evaluators`, `forwards` and `tools`: a running gateway, through its management API."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gateway.model import jsontext
+from gateway.model.errors import Error, InvalidInput, Problem
+
+if TYPE_CHECKING:
+    from workbench.launch.client import Client
+
+_Shown = tuple[Any, str]
+"""What the API returned, and how to say it to a person."""
+
+_WIDEST_CELL = 100
+
+_expected_revision = click.option(
+    "--expected-revision", type=click.IntRange(0), help="Refuse unless this revision is the active one."
+)
+
+
+def _remote(command: Callable[..., _Shown]) -> Callable[..., None]:
+    @click.option(
+        "--host",
+        envvar="WORKBENCH_HOST",
+        default="http://localhost:8080",
+        show_default=True,
+        show_envvar=True,
+        help="The management API.",
+    )
+    @click.option("--token", envvar="WORKBENCH_TOKEN", show_envvar=True, help="Its bearer token.")
+    @click.option("--no-auth", is_flag=True, help="Send no token.")
+    @click.option("--json", "as_json", is_flag=True, help="Print what the API returned.")
+    @functools.wraps(command)
+    def run(host: str, token: str | None, no_auth: bool, as_json: bool, **options: Any) -> None:
+        from workbench.launch.client import ApiError, Client
+
+        with Client(host, None if no_auth else token) as client:
+            try:
+                data, text = command(client, **options)
+            except ApiError as error:
+                if error.status == 401:
+                    raise Error(
+                        f"{client.url} needs its token. Set WORKBENCH_TOKEN, or pass --token."
+                    ) from None
+                raise
+        click.echo(jsontext.encode(data) if as_json else text)
+
+    return run
+
+
+def _cell(value: Any) -> str:
+    """On one line, and with nothing that a terminal would obey: servers choose their tools' descriptions."""
+    words = " ".join(("-" if value is None else str(value)).split())
+    return "".join(letter if letter.isprintable() else "\N{REPLACEMENT CHARACTER}" for letter in words)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]], if_empty: str) -> str:
+    lines = [list(headings), *([_cell(value) for value in row] for row in rows)]
+    if len(lines) == 1:
+        return if_empty
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+@click.group()
+def evaluators() -> None:
+    """List, update and roll back the evaluators of a running gateway."""
+
+
+@evaluators.command("list")
+@_remote
+def list_evaluators(client: "Client") -> _Shown:
+    """Show the evaluators in force, in the order in which they are tried."""
+    found = client.evaluators()
+    rows = (
+        (
+            each["name"],
+            each["trigger"]["method"],
+            each["trigger"].get("namespace") or "(all)",
+            each["engine"]["type"],
+            each["processor"]["path"],
+        )
+        for each in found
+    )
+    return found, _table(("NAME", "METHOD", "NAMESPACE", "ENGINE", "PROCESSOR"), rows, "No evaluators.")
+
+
+@evaluators.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@_expected_revision
+@_remote
+def update(client: "Client", file: Path, expected_revision: int | None) -> _Shown:
+    """Replace all evaluators with those in a YAML or JSON FILE, such as wanaku.yaml."""
+    return _activated(client.update_evaluators(_read_evaluators(file), expected_revision))
+
+
+def _read_evaluators(path: Path) -> list[Any]:
+    """Only the evaluators are sent: the rest of a wanaku.yaml holds credentials."""
+    from gateway.config import parse_evaluators
+    from gateway.config.yamltext import Document, read_text, read_yaml
+
+    text = read_text(path)
+    try:
+        # JSON first, since YAML refuses some of it: the surrogate pair that stands for an emoji, say.
+        document = Document(jsontext.loads(text), str(path))
+    except ValueError:
+        document = read_yaml(text, str(path))
+    listed, at = document.data, []
+    while isinstance(listed, dict):
+        listed = listed.get("evaluators")
+        at.append("evaluators")
+    if listed is None:
+        message = "there is no list of evaluators here. To remove them all, write 'evaluators: []'."
+        raise InvalidInput([Problem(message, str(path))])
+    return [definition.dump() for definition in parse_evaluators(listed, document, at)]
+
+
+def _activated(answer: Any) -> _Shown:
+    names = ", ".join(_cell(each["name"]) for each in answer["evaluators"]) or "no evaluators"
+    return answer, f"Revision {answer['revision']['id']} is active: {names}."
+
+
+@evaluators.command()
+@_remote
+def revisions(client: "Client") -> _Shown:
+    """Show the kept revisions, newest first."""
+    found = client.revisions()
+    keys = ("id", "status", "origin", "created_at", "checksum", "failure_reason")
+    rows = ([each.get(key) for key in keys] for each in found)
+    return found, _table(("ID", "STATUS", "ORIGIN", "CREATED", "CHECKSUM", "FAILURE"), rows, "No revisions.")
+
+
+@evaluators.command()
+@click.argument("revision", type=click.IntRange(1))
+@_expected_revision
+@_remote
+def rollback(client: "Client", revision: int, expected_revision: int | None) -> _Shown:
+    """Activate a copy of an earlier REVISION, with the very components that it had."""
+    return _activated(client.rollback(revision, expected_revision))
+
+
+@click.group()
+def forwards() -> None:
+    """Attach MCP servers to a running gateway."""
+
+
+@forwards.command()
+@click.option("--service", required=True, metavar="URL", help="The server's Streamable HTTP address.")
+@click.option("--name", required=True)
+@click.option("--namespace", help="Where its tools go.  [default: default]")
+@click.option("--label", "labels", multiple=True, metavar="KEY=VALUE", help="For policy rules to select on.")
+@click.option("--replace", is_flag=True, help="Replace a forward of this name.")
+@_remote
+def add(
+    client: "Client", service: str, name: str, namespace: str | None, labels: tuple[str, ...], replace: bool
+) -> _Shown:
+    """Register a server and discover what it offers."""
+    if not all("=" in label for label in labels):
+        raise click.BadParameter("write it as KEY=VALUE.", param_hint="--label")
+    added = client.add_forward(
+        name, service, namespace, dict(label.split("=", 1) for label in labels), replace
+    )
+    status = _cell(added["forward"].get("statusMessage", ""))
+    if not added["forward"]["available"]:
+        return added, f"Added {name}, but it is unavailable: {status}\nThe gateway will keep trying it."
+    return added, f"Added {name}: {_discovered(added)}. {status}".strip()
+
+
+def _discovered(answer: Any) -> str:
+    counts = {kind: answer[f"{kind}s_discovered"] for kind in ("tool", "resource", "prompt")}
+    return ", ".join(f"{count} {kind}{'' if count == 1 else 's'}" for kind, count in counts.items())
+
+
+def _forward_name(command: Callable[..., _Shown]) -> Callable[..., _Shown]:
+    @click.argument("positional", metavar="[NAME]", required=False)
+    @click.option("--name", help="The forward, if not given as NAME.")
+    @functools.wraps(command)
+    def run(client: "Client", positional: str | None, name: str | None) -> _Shown:
+        if bool(positional) == bool(name):
+            raise click.UsageError("Name the forward, once.")
+        return command(client, positional or name)
+
+    return run
+
+
+@forwards.command("list")
+@_remote
+def list_forwards(client: "Client") -> _Shown:
+    """Show the forwards and whether they can be reached."""
+    found = client.forwards()
+    rows = (
+        (
+            each["name"],
+            each.get("namespace"),
+            each["address"],
+            "yes" if each["available"] else "no",
+            each.get("statusMessage"),
+        )
+        for each in found
+    )
+    return found, _table(("NAME", "NAMESPACE", "ADDRESS", "AVAILABLE", "STATUS"), rows, "No forwards.")
+
+
+@forwards.command()
+@_remote
+@_forward_name
+def refresh(client: "Client", name: str) -> _Shown:
+    """Discover a forward again."""
+    refreshed = client.refresh_forward(name)
+    return refreshed, f"Refreshed {name}: {_discovered(refreshed)}."
+
+
+@forwards.command()
+@_remote
+@_forward_name
+def remove(client: "Client", name: str) -> _Shown:
+    """Remove a forward and its tools."""
+    return client.remove_forward(name), f"Removed {name}."
+
+
+@click.group()
+def tools() -> None:
+    """See and switch the tools that a running gateway has discovered."""
+
+
+@tools.command("list")
+@click.option("--namespace", help="Only this namespace.")
+@_remote
+def list_tools(client: "Client", namespace: str | None) -> _Shown:
+    """Show the tools, disabled ones too."""
+    found = [each for each in client.tools() if namespace in (None, each.get("namespace"))]
+    rows = (
+        (
+            each["name"],
+            each.get("namespace"),
+            each.get("forwardId"),
+            "yes" if each["enabled"] else "no",
+            each["description"][:_WIDEST_CELL],
+        )
+        for each in found
+    )
+    return found, _table(("NAME", "NAMESPACE", "FORWARD", "ENABLED", "DESCRIPTION"), rows, "No tools.")
+
+
+def _switch(verb: str, summary: str) -> None:
+    @tools.command(verb, help=summary)
+    @click.argument("name")
+    @click.option("--namespace", help="[default: default]")
+    @_remote
+    def switch(client: "Client", name: str, namespace: str | None) -> _Shown:
+        tool = client.enable_tool(name, namespace, verb == "enable")
+        return tool, f"{name} is {'enabled' if tool['enabled'] else 'disabled'}."
+
+
+_switch("enable", "List a tool and let it be called again.")
+_switch("disable", "Hide a tool and refuse calls to it, also after a restart.")

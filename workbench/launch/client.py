@@ -1,0 +1,167 @@
+"""A blocking client of the management API, ours or Wanaku's."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from gateway.model import jsontext
+from gateway.model.errors import Error
+
+DEFAULT_URL = "http://localhost:8080"
+
+# An update compiles its components before it answers, and a new forward is discovered.
+_TIMEOUT = httpx.Timeout(300, connect=10)
+
+
+class ApiError(Error):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """None if the gateway did not answer."""
+
+
+class Client:
+    """Each method returns the `data` of the answer, or raises ApiError."""
+
+    def __init__(self, url: str = DEFAULT_URL, token: str | None = None) -> None:
+        try:
+            address = httpx.URL(url if "://" in url else f"http://{url}")
+        except httpx.InvalidURL:
+            raise ApiError(f"The gateway's address is not a URL. Write it like {DEFAULT_URL}.") from None
+        if token and not (token.isascii() and token.strip().isprintable()):
+            raise ApiError("The token holds a character that no token has. Copy it again.")
+        self.url = str(address.copy_with(username=None, password=None)).rstrip("/")
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
+            timeout=_TIMEOUT,
+            # A proxy from the environment cannot reach this machine's loopback, and would see the token.
+            trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        """`path` is under /api/v1. A query parameter that is None is left out."""
+        return self._send(method, f"/api/v1/{path.lstrip('/')}", body, query)
+
+    def _send(self, method: str, path: str, body: Any, query: Mapping[str, Any]) -> Any:
+        try:
+            response = self._http.request(
+                method,
+                path,
+                content=None if body is None else jsontext.encode(body),
+                params={key: value for key, value in query.items() if value is not None} or None,
+                headers={"Content-Type": "application/json"},
+            )
+        except httpx.HTTPError as error:
+            cause = str(error) or type(error).__name__
+            raise ApiError(f"No answer from {self.url} ({cause}). Is the gateway running there?") from None
+        try:
+            envelope = json.loads(response.content, parse_float=jsontext.loads)
+            data, error_text = envelope["data"], envelope["error"]
+        except (ValueError, TypeError, KeyError):
+            message = f"{self.url} answered HTTP {response.status_code}, and not as a management API does."
+            raise ApiError(f"{message} Check the port.", response.status_code) from None
+        if not response.is_success:
+            raise ApiError(str(error_text), response.status_code)
+        return data
+
+    def health(self) -> Any:
+        return self._send("GET", "/health", None, {})
+
+    def evaluators(self) -> Any:
+        return self.request("GET", "evaluators")
+
+    def update_evaluators(self, evaluators: Sequence[Any], expected_revision: int | None = None) -> Any:
+        return self.request(
+            "PUT", "evaluators", _given(evaluators=evaluators, expected_revision=expected_revision)
+        )
+
+    def revisions(self) -> Any:
+        return self.request("GET", "evaluators/revisions")
+
+    def revision(self, revision: int | str = "active") -> Any:
+        return self.request("GET", _path("evaluators/revisions", revision))
+
+    def rollback(self, revision: int, expected_revision: int | None = None) -> Any:
+        path = _path("evaluators/revisions", revision) + "/activate"
+        return self.request("POST", path, _given(expected_revision=expected_revision))
+
+    def policy(self) -> Any:
+        return self.request("GET", "action-policies")
+
+    def update_policy(self, policy: Mapping[str, Any], expected_revision: int | None = None) -> Any:
+        return self.request(
+            "PUT", "action-policies", _given(policy=policy, expected_revision=expected_revision)
+        )
+
+    def status(self, namespace: str | None = None) -> Any:
+        return self.request("GET", "evaluators/status", namespace=namespace)
+
+    def bindings(self) -> Any:
+        return self.request("GET", "evaluators/namespaces")
+
+    def bind(self, namespace: str, conversation_id: str) -> Any:
+        return self.request(
+            "PUT", _path("evaluators/namespaces", namespace), {"conversation_id": conversation_id}
+        )
+
+    def unbind(self, namespace: str) -> Any:
+        return self.request("DELETE", _path("evaluators/namespaces", namespace))
+
+    def forwards(self) -> Any:
+        return self.request("GET", "forwards")
+
+    def add_forward(
+        self,
+        name: str,
+        address: str,
+        namespace: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        replace: bool = False,
+    ) -> Any:
+        forward = _given(name=name, address=address, namespace=namespace, labels=labels)
+        return self.request("POST", "forwards", forward, replace=replace or None)
+
+    def refresh_forward(self, name: str) -> Any:
+        return self.request("POST", _path("forwards", name) + "/refreshes")
+
+    def remove_forward(self, name: str) -> Any:
+        return self.request("DELETE", _path("forwards", name))
+
+    def tools(self) -> Any:
+        return self.request("GET", "tools")
+
+    def enable_tool(self, name: str, namespace: str | None = None, enabled: bool = True) -> Any:
+        path = _path("tools", name) + ("/enable" if enabled else "/disable")
+        return self.request("PUT", path, namespace=namespace)
+
+    def audit_events(self, **filters: Any) -> Any:
+        """A page: `{events, offset, limit, total}`."""
+        return self.request("GET", "audit/events", **filters)
+
+    def metrics(self) -> Any:
+        return self.request("GET", "metrics")
+
+    def reload(self, force: bool = False) -> Any:
+        return self.request("POST", "management/reload", force=force or None)
+
+
+def _given(**members: Any) -> dict[str, Any]:
+    return {key: value for key, value in members.items() if value is not None}
+
+
+def _path(collection: str, name: object) -> str:
+    # Dots too, or a name such as `..` would be taken as a step up.
+    return f"{collection}/{quote(str(name), safe='').replace('.', '%2E')}"
