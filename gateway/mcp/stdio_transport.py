@@ -3,13 +3,11 @@
 import asyncio
 import json
 import logging
-import os
-import shutil
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from subprocess import PIPE
 
+from gateway import programs
 from gateway.mcp.forward import Forward, SessionLost, Unreachable, UpstreamError
 from gateway.mcp.protocol import Headers, Message, is_id
 from gateway.mcp.transport import Receiver, ignore
@@ -18,12 +16,6 @@ from gateway.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
-INHERITED = (
-    *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"),
-    *("APPDATA", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT"),
-    *("PROCESSOR_ARCHITECTURE", "TEMP", "USERNAME", "USERPROFILE"),
-    *("NODE_EXTRA_CA_CERTS", "SSL_CERT_DIR", "SSL_CERT_FILE"),
-)
 _GRACE_SECONDS = 2.0
 
 
@@ -43,21 +35,9 @@ class StdioTransport:
 
     @classmethod
     async def start(cls, forward: Forward, max_bytes: int) -> "StdioTransport":
-        env = {name: os.environ[name] for name in INHERITED if name in os.environ} | forward.env
-        # A bare name is looked up here because on Windows `npx` is really npx.cmd.
-        is_bare = os.sep not in forward.command
-        program = (is_bare and shutil.which(forward.command, path=env.get("PATH"))) or forward.command
+        program = programs.Program(forward.command, forward.args, forward.env, forward.cwd, max_bytes)
         try:
-            process = await asyncio.create_subprocess_exec(
-                program,
-                *forward.args,
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=PIPE,
-                env=env,
-                cwd=forward.cwd,
-                limit=max_bytes,
-            )
+            process = await programs.start(program)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or "it holds a null character"
             raise Unreachable(f"its command could not be started: {cause}") from error
