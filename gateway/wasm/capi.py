@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import wasmtime
 from wasmtime import _ffi, component
 
-MAX_INSTANCES = 32
+MAX_INSTANCES = 128  # A Python action has about 40.
 MAX_MEMORIES = 8
 MAX_TABLES = 8
 MAX_TABLE_ELEMENTS = 10_000
@@ -288,6 +288,7 @@ class Program:
         self._linker = self._take(linker, _ffi.wasmtime_component_linker_delete)
         self._export = self._take(index, _ffi.wasmtime_component_export_index_delete)
         self._memories: list[bytes] = []
+        self.core_instances: int | None = None
 
     def find_memories(self, host: object, memory_bytes: int, fuel: int) -> None:
         """Learn where the memories of an instance are, so that invocations can tell their size.
@@ -301,6 +302,7 @@ class Program:
                 if not trial._wait(perf_counter() + 1):
                     return
                 if not trial._words[_ERROR]:
+                    self.core_instances = count
                     self._memories = list(trial._exported_memories(count))
                     return
                 if "instance count too high" not in trial._take_error():

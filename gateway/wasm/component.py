@@ -35,6 +35,11 @@ class Component:
     source: str | None = field(default=None, repr=False)
     explain: Callable[[str], str] = field(default=str, repr=False, compare=False)
 
+    @property
+    def core_instances(self) -> int | None:
+        """None if it cannot start. Wanaku runs no component that has more than 32."""
+        return self.program.core_instances
+
     def with_source(self, source: str, explain: Callable[[str], str] = str) -> "Component":
         """A preview of `source`. `explain` puts a failure or a logged error in the author's own lines."""
         return replace(self, source=source, explain=explain)

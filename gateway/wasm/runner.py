@@ -19,7 +19,7 @@ from gateway.wasm.attempt import Attempt
 from gateway.wasm.component import Component
 
 QUICK_SECONDS = 0.002
-SLICE_SECONDS = 0.001
+SLICE_SECONDS = 0.0005
 SLOW_SECONDS = 0.05
 _THREAD_SLICE_SECONDS = 0.01
 
