@@ -1,1 +1,49 @@
-"""Write, prove and run guardrails for MCP tool calls."""
+"""Write, prove and run guardrails for MCP tool calls.
+
+import workbench as wb
+
+project = wb.Project.create("db-guard", exist_ok=True)
+project.run(wb.call("restart-database", {"target": "prod"}))
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gateway.model.errors import Error, InvalidInput
+    from workbench.calls import Call, call, list_tools
+    from workbench.magics import load_ipython_extension
+    from workbench.project import Project
+    from workbench.result import Result
+
+# Imported on first use, so that a script pays only for what it calls.
+_HOMES = {
+    "Call": "workbench.calls",
+    "Error": "gateway.model.errors",
+    "InvalidInput": "gateway.model.errors",
+    "Project": "workbench.project",
+    "Result": "workbench.result",
+    "call": "workbench.calls",
+    "list_tools": "workbench.calls",
+    "load_ipython_extension": "workbench.magics",
+}
+__all__ = [
+    "Call",
+    "Error",
+    "InvalidInput",
+    "Project",
+    "Result",
+    "call",
+    "list_tools",
+    "load_ipython_extension",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'workbench' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -83,8 +83,8 @@ class Llm(Engine):
         if self._style is not prompt.WANAKU:
             if conversation.messages:
                 differences.append(
-                    "Wanaku's history leaves out the latest reply and all tool calls, and cuts each message at "
-                    f"{prompt.WANAKU.message_limit} bytes."
+                    "Wanaku's history leaves out the latest reply and all tool calls, "
+                    f"and cuts each message at {prompt.WANAKU.message_limit} bytes."
                 )
             if query.request.method == "tools/list" and self._definition.operation != "filter":
                 differences.append("Wanaku shows the judge no tools unless `operation` is `filter`.")

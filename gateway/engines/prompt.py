@@ -16,6 +16,7 @@ CUT_MARKER = re.compile(r"\[cut: [\d,]+ (?:more characters|earlier messages)\]")
 """Finds the places where text was left out."""
 
 _MOST_MESSAGES = 100
+_WANAKU_ARGUMENT_BYTES = 500
 # Controls, line separators, surrogates, and the invisible characters that reorder or smuggle text.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
 _WANAKU_CLEANING = str.maketrans("\r\n", "  ", "#")
@@ -73,11 +74,11 @@ def correction(message: str, reply: str, error: str, schema: dict[str, Any]) -> 
 
 def wanaku_differences(arguments: dict[str, str]) -> Iterator[str]:
     """Where a judge behind Wanaku would not see these arguments as they are."""
+    limit = _WANAKU_ARGUMENT_BYTES
     for key, value in arguments.items():
-        seen = _wanaku_clean(value, WANAKU.argument_limit)
-        if (size := len(value.encode(errors="replace"))) > (WANAKU.argument_limit or size):
-            yield f"Wanaku shows the judge only the first {WANAKU.argument_limit} of the {size:,} bytes of `{key}`."
-        elif seen != value:
+        if (size := len(value.encode(errors="replace"))) > limit:
+            yield f"Wanaku shows the judge only the first {limit} of the {size:,} bytes of `{key}`."
+        elif value.translate(_WANAKU_CLEANING) != value:
             yield f"Wanaku removes `#` and line breaks from `{key}` before the judge sees it."
 
 
@@ -125,5 +126,7 @@ def _wanaku_tools(catalog: Catalog, request: Request, operation: str) -> list[En
 
 
 WORKBENCH = PromptStyle(_escape, _turns, _tools, None, 4000, 200, shows_namespace=True)
-WANAKU = PromptStyle(_wanaku_clean, _wanaku_turns, _wanaku_tools, 500, 1000, 200, shows_namespace=False)
+WANAKU = PromptStyle(
+    _wanaku_clean, _wanaku_turns, _wanaku_tools, _WANAKU_ARGUMENT_BYTES, 1000, 200, shows_namespace=False
+)
 STYLES: dict[Target, PromptStyle] = {"workbench": WORKBENCH, "wanaku": WANAKU}

@@ -33,7 +33,8 @@ def trigger(request: Request) -> Note:
     namespace = jsontext.dumps(request.namespace)
     return Note(
         "hint",
-        f"To judge it, give an evaluator the line `trigger: {{method: {request.method}, namespace: {namespace}}}`. "
+        f"To judge it, give an evaluator the line "
+        f"`trigger: {{method: {request.method}, namespace: {namespace}}}`. "
         f"To let it through unjudged, add `{namespace}: {{no_match: allow}}` under `governance.namespaces`.",
     )
 

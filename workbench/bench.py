@@ -1,0 +1,69 @@
+"""A project at one moment, built and compiled, on which calls are tried."""
+
+import atexit
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from gateway.config import Config, Settings
+from gateway.engines.outbound import HttpCall, HttpReply, Outbound
+from gateway.model.action import ProcessorLimits
+from gateway.model.catalog import Catalog
+from gateway.model.trace import Evaluation
+from gateway.pipeline import Ports, evaluate
+from gateway.redaction import Redactor
+from gateway.snapshot import Snapshot
+from gateway.wasm import Runner
+from workbench import bridge
+from workbench.calls import Call
+from workbench.result import Result
+from workbench.scripted import Scripted
+from workbench.stand_in import StandIn
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Its coroutines run on the bridge's loop."""
+
+    root: Path
+    config: Config
+    settings: Settings
+    snapshot: Snapshot
+    catalog: Catalog
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor.for_config(self.config)
+
+    async def evaluate(self, call: Call, outbound: Outbound) -> Evaluation:
+        """A call's own scripted replies outrank `outbound`."""
+        ports = Ports(Scripted(call.replies) if call.replies else outbound, runner(self.settings.processor))
+        return await evaluate(call.request, self.snapshot, call.world(self.catalog), ports)
+
+    async def run(self, call: Call, outbound: Outbound) -> Result:
+        return Result(await self.evaluate(call, outbound), self.redactor)
+
+
+@cache
+def runner(limits: ProcessorLimits) -> Runner:
+    return Runner(limits)
+
+
+@cache
+def _connections() -> Outbound:
+    from gateway.engines.http import HttpOutbound
+
+    outbound = HttpOutbound()
+    atexit.register(lambda: bridge.wait(outbound.close()))
+    return outbound
+
+
+class _Network:
+    """Spares a replay the import of an HTTP client."""
+
+    async def post(self, call: HttpCall) -> HttpReply:
+        return await _connections().post(call)
+
+
+LIVE: Outbound = StandIn(_Network())
+"""The real engines."""

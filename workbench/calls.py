@@ -1,0 +1,86 @@
+"""Sample requests."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gateway.model import jsontext
+from gateway.model.catalog import Catalog
+from gateway.model.conversation import Conversation
+from gateway.model.errors import Error
+from gateway.model.request import DEFAULT_NAMESPACE, Request
+from gateway.model.world import FixedWorld
+
+CONVERSATION_ID = "wk-sample"
+
+History = Sequence[Mapping[str, Any]] | str
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A request, with the conversation that led to it."""
+
+    request: Request
+    history: tuple[dict[str, Any], ...] = ()
+    """OpenAI chat messages."""
+    replies: tuple[Any, ...] = ()
+    """What the engine is scripted to answer, in order. The last one repeats."""
+
+    def scripted(self, reply: Any = None, replies: Sequence[Any] | None = None) -> "Call":
+        """The same call with these replies, if any are given."""
+        if reply is not None and replies is not None:
+            raise Error("Give either reply= or replies=, not both.")
+        if isinstance(replies, str | Mapping):
+            raise Error("replies= takes a list. For one reply, use reply=.")
+        script = [reply] if reply is not None else replies
+        return replace(self, replies=tuple(_as_json(script, "reply"))) if script else self
+
+    def world(self, catalog: Catalog) -> FixedWorld:
+        """Its namespace is bound to its history, as an operator would bind it on a gateway."""
+        if not self.history:
+            return FixedWorld(catalog)
+        conversation = Conversation.from_chat(self.history, CONVERSATION_ID)
+        return FixedWorld(catalog, {self.request.namespace: CONVERSATION_ID}, {CONVERSATION_ID: conversation})
+
+
+def call(
+    tool: str,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    namespace: str = DEFAULT_NAMESPACE,
+    history: History = (),
+    method: str = "tools/call",
+) -> Call:
+    """A `tools/call`. With `method`, `tool` is the prompt to get or the URI to read.
+
+    `history` is a list of OpenAI chat messages, or just what the user said.
+    """
+    if not isinstance(arguments, Mapping | None):
+        raise Error(
+            f"arguments must be a dict such as {{'target': 'prod'}}, not a {type(arguments).__name__}."
+        )
+    params: dict[str, Any] = {"uri": tool}
+    if method != "resources/read":
+        params = {"name": tool, "arguments": dict(arguments or {})}
+    return Call(Request(method, _as_json(params, "arguments"), namespace), _chat(history))
+
+
+def list_tools(namespace: str = DEFAULT_NAMESPACE, *, history: History = ()) -> Call:
+    """A `tools/list`, for curators."""
+    return Call(Request("tools/list", {}, namespace), _chat(history))
+
+
+def _chat(history: History) -> tuple[dict[str, Any], ...]:
+    if isinstance(history, str):
+        history = [{"role": "user", "content": history}]
+    if not all(isinstance(message, Mapping) for message in history):
+        raise Error("history must be a list of messages such as {'role': 'user', 'content': 'Hello'}.")
+    return tuple(_as_json([dict(message) for message in history], "history"))
+
+
+def _as_json(value: Any, what: str) -> Any:
+    """A copy, exactly as it would arrive over the wire."""
+    try:
+        return jsontext.loads(jsontext.dumps(value))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Error(f"{what} must hold only JSON values: {error}") from None

@@ -1,0 +1,167 @@
+"""A project's actions: sources under `actions/NAME/`, and the components that evaluators name."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from gateway.config import load_settings
+from gateway.config.yamltext import read_text
+from gateway.files import write_atomic
+from gateway.model.errors import Error, suggest
+from workbench import bridge, resources
+from workbench.build import ActionSource, Build, build, entry_name, is_current
+from workbench.build.progress import Progress
+
+BUNDLED = ("safety-review", "assembly-filter", "opa-allow")
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_SUFFIX = "_action.wasm"
+
+
+class UnknownName(Error, KeyError):
+    __str__ = Error.__str__
+
+
+def component_path(name: str) -> str:
+    return f"actions/dist/{name.replace('-', '_')}{_SUFFIX}"
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    path: str
+    """The component, as `processor.path` names it."""
+    root: Path
+    folder: Path | None = None
+    """Its source, if the project has it."""
+
+    @property
+    def component(self) -> Path:
+        return self.root / self.path
+
+    @property
+    def bundled(self) -> bool:
+        return self.folder is None and self.name in BUNDLED
+
+    @property
+    def source(self) -> ActionSource | None:
+        if self.folder is None:
+            return None
+        chosen = load_settings(self.root).actions.get(self.name)
+        return ActionSource.find(self.folder, chosen.engine if chosen else None)
+
+    @property
+    def text(self) -> str | None:
+        """The file that defines `evaluate`."""
+        return read_text(source.entry) if (source := self.source) else None
+
+    @property
+    def stale(self) -> bool:
+        source = self.source
+        return not (is_current(source, self.component) if source else self.component.exists())
+
+    def build(self, progress: Progress | None = None) -> Build | None:
+        """None if there is no source to build."""
+        return bridge.wait(self.abuild(progress))
+
+    async def abuild(self, progress: Progress | None = None) -> Build | None:
+        if source := self.source:
+            return await build(source, self.component, progress)
+        if self.bundled and not self.component.exists():
+            write_atomic(self.component, (resources.ACTIONS / "dist" / self.component.name).read_bytes())
+        return None
+
+    def __repr__(self) -> str:
+        kind = source.language if (source := self.source) else "bundled" if self.bundled else "prebuilt"
+        return f"{self.name} ({kind}{', not built yet' if self.stale else ''}): {self.path}"
+
+
+class Actions(Mapping[str, Action]):
+    """The project's own by name, then the bundled ones."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def _folders(self) -> dict[str, Path]:
+        folders = sorted(self._root.glob("actions/*/"))
+        return {
+            folder.name: folder
+            for folder in folders
+            if _NAME.fullmatch(folder.name) and folder.name not in ("dist", "target", "node_modules")
+        }
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self._folders(), *BUNDLED]))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __getitem__(self, name: str) -> Action:
+        folders = self._folders()
+        if name not in folders and name not in BUNDLED:
+            raise UnknownName(f"There is no action named '{name}'.{suggest(str(name), self)}")
+        return Action(name, component_path(name), self._root, folders.get(name))
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.values()))
+
+    def at(self, path: str) -> Action:
+        """The action behind a `processor.path`."""
+        component = (self._root / path).resolve()
+        for name, folder in self._folders().items():
+            if component == (self._root / component_path(name)).resolve():
+                return Action(name, path, self._root, folder)
+        if component.parent in ((self._root / place).resolve() for place in ("evaluators", "actions/dist")):
+            for name in BUNDLED:
+                if component.name == PurePath(component_path(name)).name:
+                    return Action(name, path, self._root)
+        return Action(component.name, path, self._root)
+
+    def resolve(self, action: Action | str | PurePath) -> Action:
+        """From an Action, its name, or a component's path (a relative one starts at the project)."""
+        if isinstance(action, Action):
+            return action if action.root == self._root else self.at(str(action.component))
+        if not str(action).endswith((".wasm", ".wat")):
+            return self[str(action)]
+        found = self.at(PurePath(action).as_posix())
+        if not (found.folder or found.bundled or found.component.is_file()):
+            raise Error(f"There is no component at {found.component}.")
+        return found
+
+    def put(
+        self,
+        name: str,
+        *,
+        js: str | None = None,
+        ts: str | None = None,
+        rust: str | None = None,
+        python: str | None = None,
+    ) -> Action:
+        """Save an action's source. It is built when it is next needed."""
+        given = {"js": js, "ts": ts, "rust": rust, "python": python}
+        sources = [(language, text) for language, text in given.items() if text is not None]
+        if len(sources) != 1 or not isinstance(sources[0][1], str):
+            raise Error("Give the source text in exactly one of js=, ts=, rust= and python=.")
+        [(language, text)] = sources
+        self._check_name(name)
+        folder = self._root / "actions" / name
+        entry = folder / entry_name(language)
+        earlier = self[name].source if folder.is_dir() and any(folder.iterdir()) else None
+        if earlier and earlier.language == language:
+            entry = earlier.entry
+        elif earlier:
+            # One action has one language. What was there is set aside, never deleted.
+            shelf = self._root / ".workbench" / "replaced"
+            shelf.mkdir(parents=True, exist_ok=True)
+            folder.rename(shelf / f"{name}-{time.time_ns()}")
+        write_atomic(entry, text)
+        return self[name]
+
+    def _check_name(self, name: str) -> None:
+        if not _NAME.fullmatch(name) or name.lower() in ("dist", "target", "node_modules"):
+            raise Error(f"'{name}' cannot name an action. Use up to 64 letters, digits, '-' and '_'.")
+        for other in self:
+            if other != name and component_path(other).lower() == component_path(name).lower():
+                raise Error(f"'{name}' would be built into the same file as '{other}'. Choose another name.")

@@ -1,0 +1,91 @@
+"""A project's `wanaku.yaml`: read anew when it changes, and edited only into something valid."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from gateway.config import Config, read_config
+from gateway.config.evaluators import LlmEngine
+from gateway.config.section import locate
+from gateway.config.yamltext import read_text
+from gateway.engines.schema import ResultSchema
+from gateway.files import cache_dir, write_atomic
+from gateway.model import jsontext
+from gateway.model.errors import Error, InvalidInput
+from workbench.project import yamledit
+
+Change = Callable[[dict[str, Any]], object]
+"""Alters the file's data in place."""
+
+
+class ConfigFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._last: Config | None = None
+
+    def read(self) -> Config:
+        """Raises InvalidInput with every problem."""
+        text = read_text(self.path)
+        if self._last is None or self._last.document.text != text:
+            self._last = self.validate(text)
+        return self._last
+
+    def validate(self, text: str) -> Config:
+        config = read_config(text, _shown(self.path))
+        findings = []
+        for position, definition in enumerate(config.evaluators or ()):
+            if isinstance(definition.engine, LlmEngine) and definition.engine.result_schema is not None:
+                try:
+                    ResultSchema(definition.engine.result_schema)
+                except ValueError as error:
+                    findings.append(((position, "engine", "result_schema"), f"not a JSON Schema: {error}"))
+        if problems := config.problems + locate(findings, config.document, config.evaluators_at):
+            raise InvalidInput(problems)
+        return config
+
+    def changed(self, change: Change) -> Config:
+        """What the file would be after the change. Nothing is written."""
+        document = self.read().document
+        data = jsontext.loads(jsontext.dumps(document.data))  # A deep copy in which aliases share nothing.
+        change(data)
+        try:
+            data = jsontext.loads(jsontext.dumps(data))
+        except (TypeError, ValueError) as error:
+            raise Error(f"{self.path.name} can hold only JSON values: {error}") from None
+        try:
+            return self.validate(yamledit.rewrite(document.text, data))
+        except InvalidInput as error:
+            # Line numbers would point into a text that was never written.
+            raise InvalidInput(replace(problem, file=None, line=None) for problem in error.problems) from None
+
+    def edit(self, change: Change) -> None:
+        """The lock keeps two kernels from undoing each other's edits."""
+        with FileLock(cache_dir("locks") / hashlib.sha256(bytes(self.path)).hexdigest()):
+            text = self.changed(change).document.text
+            if text != self.read().document.text:
+                write_atomic(self.path, text)
+
+
+def _shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def section(data: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """The mapping at that path, made if it is missing or empty."""
+    for key in keys:
+        data[key] = data.get(key) or {}
+        data = data[key]
+    return data
+
+
+def update(mapping: dict[str, Any], values: dict[str, Any]) -> None:
+    """None removes a key."""
+    mapping.update(values)
+    for key, value in values.items():
+        if value is None:
+            del mapping[key]

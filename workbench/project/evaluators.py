@@ -1,0 +1,191 @@
+"""Live views of the evaluators in `wanaku.yaml`. A setter validates, then edits the file."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePath
+from typing import Any, Generic, Self, TypeVar, overload
+
+from gateway.config import EvaluatorDefinition
+from gateway.config.yamltext import read_yaml
+from gateway.model.errors import Error, suggest
+from workbench.project.actions import Action, Actions, UnknownName
+from workbench.project.configfile import Change, ConfigFile, update
+
+T = TypeVar("T")
+
+
+def _listed(data: dict[str, Any]) -> list[dict[str, Any]]:
+    holder = data["evaluators"] if isinstance(data.get("evaluators"), dict) else data
+    listed: list[dict[str, Any]] = holder.get("evaluators") or []
+    holder["evaluators"] = listed
+    return listed
+
+
+class _Key(Generic[T]):
+    """One key of the evaluator's `engine` or `trigger`."""
+
+    def __init__(self, part: str) -> None:
+        self._part = part
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, view: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, view: "EvaluatorView", owner: type) -> T: ...
+    def __get__(self, view: "EvaluatorView | None", owner: type) -> Any:
+        return self if view is None else view.definition.dump()[self._part].get(self._name)
+
+    def __set__(self, view: "EvaluatorView", value: T) -> None:
+        view.update(**{self._name: value})
+
+
+class EvaluatorView:
+    # A misspelled attribute must fail, not quietly edit nothing.
+    __slots__ = ("_evaluators", "_name")
+
+    method = _Key[str]("trigger")
+    namespace = _Key[str | None]("trigger")
+    prompt = _Key[str | None]("engine")
+    result_schema = _Key[dict[str, Any] | str | None]("engine")
+    """Takes a dict, or JSON or YAML text."""
+    operation = _Key[str | None]("engine")
+    connection = _Key[str | None]("engine")
+    decision_path = _Key[str | None]("engine")
+
+    def __init__(self, evaluators: "Evaluators", name: str) -> None:
+        self._evaluators = evaluators
+        self._name = name
+
+    @property
+    def definition(self) -> EvaluatorDefinition:
+        return self._evaluators.definition(self._name)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.update(name=name)
+
+    @property
+    def engine(self) -> dict[str, Any]:
+        """A copy. Assign a whole dict, such as `{"type": "passthrough"}`, to change the engine."""
+        return {key: value for key, value in self.definition.engine.dump().items() if value is not None}
+
+    @engine.setter
+    def engine(self, engine: Mapping[str, Any]) -> None:
+        self.update(engine=engine)
+
+    @property
+    def action(self) -> Action:
+        """Takes an Action, the name of one, or the path of a component."""
+        return self._evaluators.actions.at(self.definition.processor.path)
+
+    @action.setter
+    def action(self, action: Action | str | PurePath) -> None:
+        self.update(action=action)
+
+    def update(self, **values: Any) -> None:
+        """Set several attributes in one edit."""
+        self._evaluators.file.edit(self.change(**values))
+        self._name = values.get("name", self._name)
+
+    def change(self, **values: Any) -> Change:
+        """The edit that `update` makes, for trying it without writing it."""
+
+        def apply(data: dict[str, Any]) -> None:
+            position = self._evaluators.position(self._name)
+            self._evaluators.fill(_listed(data)[position], values)
+
+        return apply
+
+    def __repr__(self) -> str:
+        where = f" in {self.namespace}" if self.namespace else ""
+        return f"{self._name}: {self.method}{where} -> {self.definition.engine.type} -> {self.action.name}"
+
+
+class Evaluators(Mapping[str, EvaluatorView]):
+    """By name, in the order in which their triggers are tried."""
+
+    def __init__(self, file: ConfigFile, actions: Actions) -> None:
+        self.file = file
+        self.actions = actions
+
+    def __iter__(self) -> Iterator[str]:
+        return (definition.name for definition in self.file.read().evaluators or ())
+
+    def __len__(self) -> int:
+        return len(self.file.read().evaluators or ())
+
+    def __getitem__(self, name: str) -> EvaluatorView:
+        self.position(name)
+        return EvaluatorView(self, name)
+
+    def __delitem__(self, name: str) -> None:
+        self._edit(lambda listed: listed.pop(self.position(name)))
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.values())) or "no evaluators"
+
+    def put(
+        self,
+        name: str,
+        *,
+        action: Action | str | PurePath,
+        engine: Mapping[str, Any] | None = None,
+        method: str = "tools/call",
+        namespace: str | None = None,
+    ) -> EvaluatorView:
+        """Add an evaluator, or replace its namesake. The engine is `passthrough` unless given.
+
+        A new one goes last, but ahead of an evaluator for every namespace, which would hide it.
+        """
+        entry: dict[str, Any] = {"name": name, "trigger": {}, "engine": {"type": "passthrough"}}
+        self.fill(entry, {"method": method, "namespace": namespace, "action": action})
+        entry["engine"] = dict(engine or entry["engine"])
+
+        def place(listed: list[dict[str, Any]]) -> None:
+            if name in self:
+                listed[self.position(name)] = entry
+                return
+            hides = [
+                bool(namespace) and (view.method, view.namespace) == (method, None) for view in self.values()
+            ]
+            listed.insert([*hides, True].index(True), entry)
+
+        self._edit(place)
+        return self[name]
+
+    def move(self, name: str, position: int) -> None:
+        self._edit(lambda listed: listed.insert(position, listed.pop(self.position(name))))
+
+    def position(self, name: str) -> int:
+        if name not in (names := list(self)):
+            raise UnknownName(f"There is no evaluator named '{name}'.{suggest(str(name), names)}")
+        return names.index(name)
+
+    def definition(self, name: str) -> EvaluatorDefinition:
+        return (self.file.read().evaluators or ())[self.position(name)]
+
+    def fill(self, entry: dict[str, Any], values: dict[str, Any]) -> None:
+        """Write a view's attributes into an evaluator's data."""
+        for key, value in values.items():
+            if key == "name":
+                entry[key] = value
+            elif key == "engine":
+                entry[key] = dict(value)
+            elif key == "action":
+                entry["processor"] = {"path": self.actions.resolve(value).path}
+            elif key in ("method", "namespace"):
+                update(entry["trigger"], {key: value})
+            elif key == "result_schema" and isinstance(value, str):
+                update(entry["engine"], {key: read_yaml(value, "result_schema").data})
+            elif key == "prompt" and isinstance(value, str) and not value.strip():
+                raise Error("The prompt is empty, so nothing was changed.")
+            else:
+                update(entry["engine"], {key: value})
+
+    def _edit(self, change: Callable[[list[dict[str, Any]]], object]) -> None:
+        self.file.edit(lambda data: change(_listed(data)))

@@ -1,0 +1,233 @@
+"""The one Python API. Widgets, magics and the command line are views of it."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import simplejson
+
+from gateway.config import Config, Settings, load_settings
+from gateway.config.connections import LlmConnection, OpaConnection, SystemOneConnection
+from gateway.config.file import CONFIG_NAME
+from gateway.config.section import parse
+from gateway.config.settings import Target
+from gateway.config.yamltext import read_text
+from gateway.files import write_atomic
+from gateway.model.catalog import Catalog
+from gateway.model.errors import Error, suggest
+from gateway.snapshot import Snapshot, compile_evaluators
+from gateway.wasm import Component, load_component
+from workbench import bridge
+from workbench.bench import LIVE, Bench
+from workbench.build import Build, preview_component
+from workbench.build.progress import Progress
+from workbench.calls import Call
+from workbench.display import Shown
+from workbench.project import scaffold
+from workbench.project.actions import Action, Actions
+from workbench.project.catalog import CATALOG_NAME, listed_tools, read_catalog
+from workbench.project.configfile import Change, ConfigFile, section, update
+from workbench.project.evaluators import Evaluators
+from workbench.result import Result
+
+if TYPE_CHECKING:
+    from workbench.launch import Gateway
+
+Engines = Literal["live", "record", "replay"]
+
+_CONNECTION_SECTIONS = {
+    "llm": LlmConnection.section,
+    "typesafe-system-one": SystemOneConnection.section,
+    "opa": OpaConnection.section,
+}
+
+
+class Project(Shown):
+    template = "project"
+
+    def __init__(self, path: str | os.PathLike[str] = ".") -> None:
+        """Open a folder that holds a `wanaku.yaml`. Nothing in it is changed."""
+        place = Path(path).expanduser().resolve()
+        config = place if place.is_file() else place / CONFIG_NAME
+        if not config.is_file():
+            raise Error(f"There is no {CONFIG_NAME} in {place}. Start a project with `workbench new {path}`.")
+        self.root = config.parent
+        self.file = ConfigFile(config)
+        self.actions = Actions(self.root)
+        self.evaluators = Evaluators(self.file, self.actions)
+
+    @classmethod
+    def create(
+        cls, path: str | os.PathLike[str], starter: str = "safety-gate", *, exist_ok: bool = False
+    ) -> Self:
+        """With `exist_ok`, a project that is already there is opened as it is."""
+        root = Path(path).expanduser()
+        if not (root / CONFIG_NAME).exists():
+            scaffold.lay_out(root, starter)
+        elif not exist_ok:
+            raise Error(f"{root} is a project already. Open it, or choose another folder.")
+        return cls(root)
+
+    # The files
+
+    @property
+    def config(self) -> Config:
+        """Raises InvalidInput if `wanaku.yaml` is broken."""
+        return self.file.read()
+
+    @property
+    def settings(self) -> Settings:
+        return load_settings(self.root)
+
+    @property
+    def catalog(self) -> Catalog:
+        """Takes a list of tools, or the path of a `tools/list` result, and saves it as `tools.json`."""
+        path = self.root / CATALOG_NAME
+        return read_catalog(read_text(path), str(path)) if path.exists() else Catalog()
+
+    @catalog.setter
+    def catalog(self, tools: Iterable[Mapping[str, Any]] | str | os.PathLike[str]) -> None:
+        if isinstance(tools, str | os.PathLike):
+            tools = listed_tools(read_text(Path(tools)), os.fspath(tools))
+        text = simplejson.dumps({"tools": list(tools)}, indent=2, ensure_ascii=False) + "\n"
+        read_catalog(text, "catalog")
+        write_atomic(self.root / CATALOG_NAME, text.encode(errors="backslashreplace"))
+
+    @property
+    def rules(self) -> list[dict[str, Any]]:
+        """A copy of the action policy's rules. Assign a list to change them."""
+        policy = self.config.action_policy
+        return policy.model_dump(exclude_unset=True).get("rules", []) if policy else []
+
+    @rules.setter
+    def rules(self, rules: Sequence[Mapping[str, Any]]) -> None:
+        self.file.edit(lambda data: section(data, "action_policy").update(rules=list(rules)))
+
+    def set_posture(self, namespace: str | None = None, **keys: str | None) -> None:
+        """Set `mode`, `no_match`, `on_failure`, `audit_level` or `disabled_reason`. None unsets one."""
+        place = ("default",) if namespace is None else ("namespaces", namespace)
+        self.file.edit(lambda data: update(section(data, "governance", *place), keys))
+
+    def connect(self, name: str, *, engine: str = "llm", **keys: Any) -> str:
+        """Add or replace a connection, and return its name: `gate.connection = project.connect(...)`."""
+        if engine not in _CONNECTION_SECTIONS:
+            raise Error(
+                f"'{engine}' is not an engine with connections.{suggest(engine, _CONNECTION_SECTIONS)}"
+            )
+        for key in ("api_key", "token"):
+            if keys.get(key) and not str(keys[key]).startswith("env:"):
+                raise Error(
+                    f"{CONFIG_NAME} goes into git. Put the {key} in a variable and pass 'env:ITS_NAME'."
+                )
+
+        def change(data: dict[str, Any]) -> None:
+            entries = {entry["name"]: entry for entry in data.get(_CONNECTION_SECTIONS[engine]) or []}
+            data[_CONNECTION_SECTIONS[engine]] = list((entries | {name: {"name": name, **keys}}).values())
+
+        self.file.edit(change)
+        return name
+
+    # Building
+
+    def build(self, progress: Progress | None = None) -> list[Build]:
+        """Build each action that is stale, and supply the bundled ones that `wanaku.yaml` names."""
+        return bridge.wait(self.abuild(progress))
+
+    async def abuild(self, progress: Progress | None = None) -> list[Build]:
+        own = [action for action in self.actions.values() if action.folder]
+        named = [action for action in self._named_actions(self.config) if not action.folder]
+        return [built for action in own + named if (built := await action.abuild(progress))]
+
+    def _named_actions(self, config: Config) -> list[Action]:
+        paths = dict.fromkeys(definition.processor.path for definition in config.evaluators or ())
+        return [self.actions.at(path) for path in paths]
+
+    async def prepare(
+        self,
+        change: Change | None = None,
+        *,
+        target: Target | None = None,
+        previews: Mapping[str, str] | None = None,
+        progress: Progress | None = None,
+    ) -> Bench:
+        """The project as it is now, or as it would be after `change`, with its stale actions rebuilt.
+
+        With `previews`, actions run from source instead, each from the unsaved text given for its name,
+        if there is one. Rust has no preview, and is built.
+        """
+        config = self.file.changed(change) if change else self.config
+        settings = self.settings
+        if target:
+            settings = settings.model_copy(update={"target": parse(Settings, {"target": target}).target})
+        previewed: dict[str, Component] = {}
+        for action in self._named_actions(config):
+            source = action.source
+            if previews is not None and source and source.language != "rust":
+                previewed[action.path] = await preview_component(source, previews.get(action.name))
+            else:
+                await action.abuild(progress)
+
+        def load(path: str) -> Component:
+            return previewed.get(path) or load_component((self.root / path).read_bytes())
+
+        evaluators = await asyncio.to_thread(
+            compile_evaluators,
+            config.evaluators or (),
+            config.connections,
+            settings,
+            load,
+            config.document,
+            config.evaluators_at,
+        )
+        snapshot = Snapshot(config.governance, config.action_policy, evaluators)
+        return Bench(self.root, config, settings, snapshot, self.catalog)
+
+    # Running
+
+    def run(
+        self,
+        call: Call,
+        *,
+        reply: Any = None,
+        replies: Sequence[Any] | None = None,
+        engines: Engines = "live",
+        target: Target | None = None,
+    ) -> Result:
+        """Judge one call with the built actions. `reply` scripts the engine's answer.
+
+        Nothing is sent to an upstream. `target="wanaku"` builds the prompt as stock Wanaku does.
+        """
+        return bridge.wait(self._try(_sample(call).scripted(reply, replies), engines, target, None))
+
+    def preview(
+        self,
+        call: Call,
+        *,
+        reply: Any = None,
+        replies: Sequence[Any] | None = None,
+        engines: Engines = "replay",
+        target: Target | None = None,
+        sources: Mapping[str, str] | None = None,
+    ) -> Result:
+        """`run` on unbuilt source, or on the unsaved `sources` given by action name. It calls no model."""
+        return bridge.wait(self._try(_sample(call).scripted(reply, replies), engines, target, sources or {}))
+
+    async def _try(
+        self, call: Call, engines: Engines, target: Target | None, previews: Mapping[str, str] | None
+    ) -> Result:
+        bench = await self.prepare(target=target, previews=previews)
+        return await bench.run(call, LIVE)
+
+    def serve(self, **options: Any) -> "Gateway":
+        """Launch the full gateway in a child process, in place of this project's last launch."""
+        from workbench.launch import serve
+
+        return serve(self.root, **options)
+
+
+def _sample(call: Call) -> Call:
+    if not isinstance(call, Call):
+        raise Error("Expected a sample request, such as wb.call('restart-database', {'target': 'prod'}).")
+    return call

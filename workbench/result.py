@@ -1,0 +1,89 @@
+"""What became of one call."""
+
+from functools import cached_property
+
+from gateway.model.decision import Outcome
+from gateway.model.request import Request
+from gateway.model.trace import Evaluation, Trace
+from gateway.redaction import Redactor
+from workbench.display import Shown
+
+
+class Result(Shown):
+    """A block is a result like any other. It displays as its trace, and holds no secret that we can find."""
+
+    template = "result"
+
+    def __init__(self, evaluation: Evaluation, redactor: Redactor | None = None) -> None:
+        """Without a redactor, the evaluation must be redacted already."""
+        self._judged = evaluation
+        self._redactor = redactor
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return self._redactor.evaluation(self._judged) if self._redactor else self._judged
+
+    @property
+    def outcome(self) -> Outcome:
+        """Equal to its name as a string, such as "block"."""
+        return self._judged.decision.outcome
+
+    @property
+    def enforced(self) -> Outcome:
+        """The outcome in enforce mode. It differs from `outcome` only in audit mode."""
+        return self._judged.enforced.outcome
+
+    @property
+    def allowed(self) -> bool:
+        """Whether the request goes on to the upstream."""
+        return self._judged.decision.proceeds
+
+    @property
+    def code(self) -> int | None:
+        """The JSON-RPC error that the client gets, if it is refused."""
+        return self._judged.decision.code
+
+    @property
+    def message(self) -> str | None:
+        """The text of that error."""
+        return self.evaluation.decision.message
+
+    @property
+    def reason_code(self) -> str | None:
+        return self._judged.decision.reason_code
+
+    @property
+    def tools(self) -> list[str] | None:
+        """The names that a curator kept."""
+        tools = self._judged.decision.tools
+        return None if tools is None else list(tools)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.evaluation.decision.warnings)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self.evaluation.decision.metadata
+
+    @property
+    def preview(self) -> bool:
+        """Whether unbuilt source decided it."""
+        return any(trace.action and trace.action.preview for trace in self._traces())
+
+    @property
+    def stand_in(self) -> bool:
+        """Whether the stand-in model answered."""
+        return any(exchange.source == "stand-in" for trace in self._traces() for exchange in trace.exchanges)
+
+    @property
+    def request(self) -> Request:
+        return self.evaluation.request
+
+    @property
+    def trace(self) -> Trace:
+        return self.evaluation.trace
+
+    def _traces(self) -> list[Trace]:
+        trace = self._judged.trace
+        return [trace, trace.listing.trace] if trace.listing else [trace]
