@@ -336,6 +336,7 @@ def _define(instance: component.LinkerInstance, name: str, item: HostFunction | 
 _Words = c_uint64 * 8
 _ERROR, _FUEL, _INSTANCE, _FUNC = 0, 1, 2, 4
 _FUEL_BETWEEN_PAUSES = 500_000
+_EXPORTS_SEARCHED = 64  # Linkers export a memory first, and an interpreter exports thousands of functions.
 
 
 class Invocation:
@@ -434,9 +435,10 @@ class Invocation:
         name, size, item = ctypes.POINTER(c_char)(), c_size_t(), _ffi.wasmtime_extern_t()
         found = set()
         for number in range(1, instances + 1):
-            instance, index = _ffi.wasmtime_instance_t(self._words[_INSTANCE], number), 0
-            while _ffi.wasmtime_instance_export_nth(context, instance, index, name, size, item):
-                index += 1
+            instance = _ffi.wasmtime_instance_t(self._words[_INSTANCE], number)
+            for index in range(_EXPORTS_SEARCHED):
+                if not _ffi.wasmtime_instance_export_nth(context, instance, index, name, size, item):
+                    break
                 if bytes(item)[0] == _ffi.WASMTIME_EXTERN_MEMORY.value:
                     found.add(bytes(item.of.memory)[_WORD.size :])
         return found

@@ -21,9 +21,10 @@ MAX_CACHE_BYTES = 2 << 30
 
 def compiled(binary: bytes) -> component.Component:
     """Raises WasmtimeError if `binary` is not a valid component."""
-    key = hashlib.sha256(_compiler() + binary).hexdigest()
+    key = hashlib.sha256(_compiler())
+    key.update(binary)
     try:
-        path = cache_dir("native") / f"{key}.cwasm"
+        path = cache_dir("native") / f"{key.hexdigest()}.cwasm"
         return _read(path) or _compile_once(binary, path)
     except OSError:  # A read-only or full disk only makes loading slower.
         return component.Component(engine(), binary)
