@@ -336,7 +336,6 @@ def _define(instance: component.LinkerInstance, name: str, item: HostFunction | 
 _Words = c_uint64 * 8
 _ERROR, _FUEL, _INSTANCE, _FUNC = 0, 1, 2, 4
 _FUEL_BETWEEN_PAUSES = 500_000
-_EXPORTS_SEARCHED = 64  # Linkers export a memory first, and an interpreter exports thousands of functions.
 
 
 class Invocation:
@@ -430,15 +429,14 @@ class Invocation:
         return _consume_error(self._words[_ERROR])
 
     def _exported_memories(self, instances: int) -> Iterable[bytes]:
-        """Each as a `wasmtime_memory_t` without its first word, which is the store's id."""
+        """Those named as every toolchain does, each as a `wasmtime_memory_t` less the store's id."""
         context = ctypes.cast(self._context, ctypes.POINTER(_ffi.wasmtime_context_t))
-        name, size, item = ctypes.POINTER(c_char)(), c_size_t(), _ffi.wasmtime_extern_t()
-        found = set()
+        item, found = _ffi.wasmtime_extern_t(), set()
         for number in range(1, instances + 1):
             instance = _ffi.wasmtime_instance_t(self._words[_INSTANCE], number)
-            for index in range(_EXPORTS_SEARCHED):
-                if not _ffi.wasmtime_instance_export_nth(context, instance, index, name, size, item):
-                    break
-                if bytes(item)[0] == _ffi.WASMTIME_EXTERN_MEMORY.value:
-                    found.add(bytes(item.of.memory)[_WORD.size :])
+            is_exported = _ffi.wasmtime_instance_export_get(
+                context, instance, b"memory", len(b"memory"), item
+            )
+            if is_exported and bytes(item)[0] == _ffi.WASMTIME_EXTERN_MEMORY.value:
+                found.add(bytes(item.of.memory)[_WORD.size :])
         return found
