@@ -1,12 +1,13 @@
 """One action on one input: advance it against its deadline, and account for how it ended."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from time import perf_counter
 
 from gateway.model.action import ActionInput, ActionRun, LogLine, ProcessorLimits
 from gateway.model.reasons import Failure, Reason
-from gateway.wasm.capi import Invocation, Trap
+from gateway.wasm.capi import Invocation, Terms, Trap
 from gateway.wasm.component import Component
 from gateway.wasm.engine import keep_ticking
 from gateway.wasm.host import Host, lower_context
@@ -22,7 +23,13 @@ _MAX_BUDGET = (1 << 63) - 1
 class Attempt:
     __slots__ = ("_component", "_given", "_host", "_invocation", "_is_over", "_limits", "run", "seconds")
 
-    def __init__(self, component: Component, given: ActionInput, limits: ProcessorLimits) -> None:
+    def __init__(
+        self,
+        component: Component,
+        given: ActionInput,
+        limits: ProcessorLimits,
+        make: Callable[[Terms], Invocation] = Invocation,
+    ) -> None:
         self._component, self._given, self._limits = component, given, limits
         is_preview = component.source is not None
         if is_preview:
@@ -32,13 +39,10 @@ class Attempt:
         """Spent advancing. Time that went to other requests does not count against the deadline."""
         self._is_over = False
         self._host = Host(given, self.run, component.source)
-        self._invocation = Invocation(
-            component.program,
-            self._host,
-            lower_context(given),
-            min(limits.memory_bytes, _MAX_BUDGET),
-            min(limits.fuel, _MAX_BUDGET),
-        )
+        argument = lower_context(given)
+        terms = Terms(component.program, min(limits.memory_bytes, _MAX_BUDGET), min(limits.fuel, _MAX_BUDGET))
+        self._invocation = make(terms)
+        self._invocation.host, self._invocation.argument = self._host, argument
 
     def again(self) -> "Attempt":
         return Attempt(self._component, self._given, self._limits)
@@ -53,10 +57,11 @@ class Attempt:
         self.seconds += elapsed
         return self._is_over or elapsed >= left
 
-    def close(self) -> ActionRun:
+    def close(self, free: Callable[[Invocation], None] = Invocation.close) -> ActionRun:
         """Free the instance, stopping it if need be. Call exactly once."""
         run, invocation = self.run, self._invocation
-        run.fuel, run.memory_bytes = invocation.close()
+        run.fuel, run.memory_bytes = invocation.stop()
+        free(invocation)
         run.ms = self.seconds * 1000
         self._host.flush()
         if invocation.error is not None or not self._is_over:

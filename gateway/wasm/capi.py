@@ -297,15 +297,16 @@ class Program:
         time, and the smallest limit that admits them all is their count.
         """
         for count in range(1, MAX_INSTANCES + 1):
-            trial = Invocation(self, host, NONE, memory_bytes, fuel, instances=count)
+            trial = Invocation(Terms(self, memory_bytes, fuel, count))
+            trial.host = host
             try:
                 if not trial._wait(perf_counter() + 1):
                     return
-                if not trial._words[_ERROR]:
+                if trial.error is None:
                     self.core_instances = count
                     self._memories = list(trial._exported_memories(count))
                     return
-                if "instance count too high" not in trial._take_error():
+                if "instance count too high" not in trial.error:
                     return
             finally:
                 trial.close()
@@ -338,40 +339,29 @@ _ERROR, _FUEL, _INSTANCE, _FUNC = 0, 1, 2, 4
 _FUEL_BETWEEN_PAUSES = 500_000
 
 
+class Terms(NamedTuple):
+    """All that an instance depends on before its call."""
+
+    program: Program
+    memory_bytes: int
+    fuel: int
+    instances: int = MAX_INSTANCES
+
+
 class Invocation:
     """One call on a fresh instance, which advances a slice at a time, on any one thread at a time."""
 
-    __slots__ = (
-        "_argument",
-        "_context",
-        "_fuel",
-        "_future",
-        "_pause_at",
-        "_program",
-        "_store",
-        "_words",
-        "error",
-        "exception",
-        "host",
-        "instantiated",
-    )
-
-    def __init__(
-        self,
-        program: Program,
-        host: object,
-        argument: Value,
-        memory_bytes: int,
-        fuel: int,
-        instances: int = MAX_INSTANCES,
-    ) -> None:
-        self.host = host
+    def __init__(self, terms: Terms) -> None:
+        program, memory_bytes, fuel, instances = self.terms = terms
+        self.host: object = None
+        """What host functions are given. Set it and `argument` before advancing."""
+        self.argument = NONE
         self.instantiated = False
         self.error: str | None = None
         """Wasmtime's account of why the guest stopped short."""
         self.exception: BaseException | None = None
         """What a host function raised, if that is why."""
-        self._program, self._argument, self._fuel = program, argument, fuel
+        self._pause_at = 0.0
         self._store = store = _store_new(program._engine, 0, 0)
         self._context = context = _store_context(store)
         _store_limiter(store, memory_bytes, MAX_TABLE_ELEMENTS, instances, MAX_TABLES, MAX_MEMORIES)
@@ -386,47 +376,56 @@ class Invocation:
         )
         _running[context] = self
 
+    def prepare(self, until: float) -> bool:
+        """Instantiate, or begin to. False if that failed, as it does if the guest needs its host already."""
+        self._wait(until)
+        return self.error is None
+
     def advance(self, until: float) -> bool:
         """Run to the end (True), or to the first pause after `perf_counter` reaches `until`."""
         if not self._wait(until):
             return False
-        if not self.instantiated and not self._words[_ERROR]:
-            self.instantiated = True
-            context, words = self._context, addressof(self._words)
-            _get_func(words + 8 * _INSTANCE, context, self._program._export, words + 8 * _FUNC)
-            self._future = _call(words + 8 * _FUNC, context, self._argument[0], 1, words, 0, words)
-            if not self._wait(until):
-                return False
-        if self._words[_ERROR]:
-            self.error = self._take_error()
-        return True
+        if self.instantiated or self.error is not None:
+            return True
+        self.instantiated = True
+        context, words = self._context, addressof(self._words)
+        _get_func(words + 8 * _INSTANCE, context, self.terms.program._export, words + 8 * _FUNC)
+        self._future = _call(words + 8 * _FUNC, context, self.argument[0], 1, words, 0, words)
+        return self._wait(until)
 
-    def close(self) -> tuple[int, int | None]:
-        """Stop the guest and free it. Returns the fuel that it used and the size of its largest memory."""
+    def stop(self) -> tuple[int, int | None]:
+        """End the call. Returns the fuel that it used and the size of its largest memory."""
         context, words = self._context, self._words
-        if self._future:
-            _future_delete(self._future)
+        self._drop_future()
         _get_fuel(context, addressof(words) + 8 * _FUEL)
         peak = None
         if self.instantiated:
             store_id = _WORD.pack(words[_INSTANCE])
-            for memory in self._program._memories:
+            for memory in self.terms.program._memories:
                 peak = max(peak or 0, _memory_size(context, store_id + memory))
-        del _running[context]
+        return self.terms.fuel - words[_FUEL], peak
+
+    def close(self) -> None:
+        """Free the instance. Call exactly once."""
+        self._drop_future()
+        del _running[self._context]
         _store_delete(self._store)
-        return self._fuel - words[_FUEL], peak
 
     def _wait(self, until: float) -> bool:
-        self._pause_at = until
-        while not _poll(self._future):
-            if perf_counter() >= until:
-                return False
-        _future_delete(self._future)
-        self._future = None
+        if self._future:
+            self._pause_at = until
+            while not _poll(self._future):
+                if perf_counter() >= until:
+                    return False
+            self._drop_future()
+            if error := self._words[_ERROR]:
+                self.error = _consume_error(error)
         return True
 
-    def _take_error(self) -> str:
-        return _consume_error(self._words[_ERROR])
+    def _drop_future(self) -> None:
+        if self._future:
+            _future_delete(self._future)
+            self._future = None
 
     def _exported_memories(self, instances: int) -> Iterable[bytes]:
         """Those named as every toolchain does, each as a `wasmtime_memory_t` less the store's id."""

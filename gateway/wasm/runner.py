@@ -17,6 +17,7 @@ from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.reasons import Reason
 from gateway.wasm.attempt import Attempt
 from gateway.wasm.component import Component
+from gateway.wasm.spares import Spares
 
 QUICK_SECONDS = 0.002
 SLICE_SECONDS = 0.0005
@@ -31,6 +32,7 @@ class Runner:
         self.limits = limits
         self._permits: dict[threading.Thread, threading.Event] = {}
         """The thread of each slow run, and the event that stops it."""
+        self._spares = Spares()
         self._longer = 0
         """Runs that have the turn or are waiting for it."""
         self._turn = asyncio.Lock()
@@ -43,15 +45,16 @@ class Runner:
         """A guest's fault is the run's `failure`, never an exception."""
         if self._is_full():
             return self._overloaded(ActionRun(self.limits, component.sha256, component.source is not None))
-        attempt = Attempt(component, given, self.limits)
+        attempt = Attempt(component, given, self.limits, self._spares.take)
         start = thread_time()
         while not attempt.advance(SLICE_SECONDS):
             if thread_time() - start >= QUICK_SECONDS:
                 return await self._go_on(attempt)
-        return attempt.close()
+        return attempt.close(self._spares.replace_soon)
 
     def close(self) -> None:
         """Stop the slow runs, which fail, and wait until they have."""
+        self._spares.clear()
         running = dict(self._permits)
         for stop in running.values():
             stop.set()

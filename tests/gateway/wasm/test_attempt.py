@@ -112,7 +112,8 @@ async def test_budgets_cover_instantiation(run, start, limits, detail):
 
 
 @pytest.mark.parametrize(
-    ("module", "count"), [("", 127), ("(table 10001 funcref)", 1), ("(table 1 funcref)", 9), ("(memory 1)", 8)]
+    ("module", "count"),
+    [("", 127), ("(table 10001 funcref)", 1), ("(table 1 funcref)", 9), ("(memory 1)", 8)],
 )
 async def test_instances_tables_and_memories_are_limited(run, module, count):
     more = f"(core module $more {module}) {'(core instance (instantiate $more))' * count}"

@@ -22,7 +22,12 @@ async def runner():
     runner = Runner(ProcessorLimits(concurrency=2, fuel=10**15, timeout_ms=120_000))
     yield runner
     runner.close()
-    assert not capi._running
+    assert not instances()
+
+
+def instances():
+    program = load_component(GUEST).program
+    return [each for each in list(capi._running.values()) if each.terms.program is program]
 
 
 def start(runner, tool, text="", **fields):
@@ -48,6 +53,7 @@ async def test_a_burst_is_never_refused_and_no_answer_goes_astray(runner, tool, 
 async def test_waiting_for_a_turn_does_not_count_against_the_deadline():
     runner = Runner(ProcessorLimits(concurrency=1, timeout_ms=500))
     runs = await asyncio.gather(*(start(runner, "longer") for _ in range(256)))
+    runner.close()
     assert {ran.failure for ran in runs} == {None}
 
 
@@ -105,7 +111,7 @@ async def test_cancelling_runs_on_the_loop_frees_their_instances_and_the_turn(ru
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)
-    assert not capi._running
+    assert not instances()
     assert (await start(runner, "longer")).failure is None
 
 

@@ -1,0 +1,47 @@
+import asyncio
+import gc
+
+from gateway.model.action import LogLine, ProcessorLimits
+from gateway.wasm import Runner, capi, load_component, spares
+from tests.support.guests import LLM_RESULT, action_input, call, guest
+
+ONCE_ONLY = "(if (i32.load (i32.const 32)) (then unreachable)) (i32.store (i32.const 32) (i32.const 1))"
+
+
+def alive(*components):
+    programs = [component.program for component in components]
+    return sum(each.terms.program in programs for each in list(capi._running.values()))
+
+
+async def run_apart(runner, component, text=""):
+    ran = await runner.run(component, action_input(llm_result=text))
+    await asyncio.sleep(0)
+    return ran
+
+
+async def test_a_spare_is_as_fresh_as_any_instance():
+    runner, component = (
+        Runner(ProcessorLimits()),
+        load_component(guest(ONCE_ONLY, call("log.info", LLM_RESULT))),
+    )
+    runs = [await run_apart(runner, component, text) for text in "abcd"]
+    assert alive(component) == 1
+    assert [(ran.failure, ran.logs) for ran in runs] == [(None, [LogLine("info", text)]) for text in "abcd"]
+    assert len({(ran.fuel, ran.memory_bytes) for ran in runs}) == 1
+
+
+async def test_what_a_guest_does_while_starting_belongs_to_its_own_run():
+    wasm = guest(call("response.block", "later"), start="(call $response.block (i32.const 0) (i32.const 0))")
+    runner = Runner(ProcessorLimits())
+    assert [(await run_apart(runner, load_component(wasm))).refusal for _ in range(3)] == [("block", "")] * 3
+
+
+async def test_spares_are_few_and_go_with_their_runner():
+    runner = Runner(ProcessorLimits())
+    components = [load_component(guest(call("log.info", f"spare {number}"))) for number in range(10)]
+    for component in components * 2:
+        await run_apart(runner, component)
+    assert 0 < alive(*components) <= spares.MAX_SPARES
+    del runner
+    gc.collect()
+    assert alive(*components) == 0
