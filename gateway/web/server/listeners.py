@@ -40,6 +40,11 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
+    def is_named(self) -> bool:
+        """Whether the host is a name of this machine other than `localhost`, and not an IP address."""
+        return self.host != "localhost" and not re.fullmatch(r"[0-9.]+|.*:.*", self.host)
+
+    @property
     def url(self) -> str:
         return f"http://{self}"
 

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from logging.handlers import RotatingFileHandler
 
 from gateway.model.trace import Evaluation
 from gateway.redaction import Redactor
@@ -13,6 +14,7 @@ log = logging.getLogger("gateway.calls")
 
 LEVELS = ("debug", "info", "warning", "error")
 _RUST_LEVELS = {"trace": "debug", "debug": "debug", "info": "info", "warn": "warning", "error": "error"}
+_FILE_BYTES = 4 * 1024 * 1024
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
 
@@ -34,11 +36,21 @@ def default_level() -> str:
     return next((level for level in LEVELS if level in asked), "info")
 
 
-def start(level: str, prefix: str = "") -> Formatter:
-    """Log to standard error. Libraries stay at `warning`: their debug lines hold headers and bodies."""
-    handler = logging.StreamHandler(sys.stderr)
+def start(level: str, prefix: str = "", file: str | None = None) -> Formatter:
+    """Log to standard error, or to a file of bounded size.
+
+    Libraries stay at `warning`: their debug lines hold headers and bodies.
+    """
+    handler: logging.Handler = logging.StreamHandler(sys.stderr)
+    if file:
+        handler = RotatingFileHandler(file, "a", _FILE_BYTES, 1, "utf-8", errors="backslashreplace")
     handler.setFormatter(formatter := Formatter(prefix))
-    logging.basicConfig(level=max(logging.WARNING, getattr(logging, level.upper())), handlers=[handler])
+    logging.basicConfig(
+        level=max(logging.WARNING, getattr(logging, level.upper())), handlers=[handler], force=True
+    )
+    # An action may log on every call. The logging HOWTO names these as the costs that we can do without.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     for package in ("gateway", "workbench"):
         logging.getLogger(package).setLevel(level.upper())
     return formatter

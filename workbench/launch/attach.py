@@ -1,0 +1,74 @@
+"""Servers that are named by a flag or an argument, and not in the project's files."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from itertools import count, takewhile
+from pathlib import Path, PurePath
+from urllib.parse import urlsplit
+
+from gateway.config import Settings, read_config
+from gateway.config.section import parse
+from gateway.config.servers import ForwardDefinition, StdioServer
+from gateway.config.yamltext import Document
+from gateway.mcp import Forward
+from gateway.model.errors import Error
+from gateway.service.declared import declared_forwards, http_forward
+from gateway.service.tracks import Files
+from workbench.launch.options import SERVER_NAME, Options
+
+_NAMED = re.compile(rf"(?:{SERVER_NAME}=)?(.*)", re.DOTALL)
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*=")
+
+
+def attached(options: Options) -> list[Forward]:
+    forwards: list[Forward] = []
+
+    def unused(name: str) -> str:
+        names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        return next(each for each in names if all(each != forward.name for forward in forwards))
+
+    for path in options.mcp_servers:
+        forwards += _declared(Settings(mcp_servers=path))
+    for text in options.forwards:
+        namespace, name, address = _split(text)
+        given = {"name": "unnamed", "namespace": namespace, "address": address}
+        definition = parse(ForwardDefinition, given, Document(None, "forward"))
+        name = name or unused(str(urlsplit(address).hostname))
+        forwards.append(http_forward(definition.model_copy(update={"name": name})))
+    for text in options.commands:
+        namespace, name, line = _split(text)
+        server = _server(line, namespace, options.directory)
+        forwards += _declared(Settings(servers={name or unused(PurePath(server.command).stem): server}))
+    return forwards
+
+
+def _split(text: str) -> tuple[str | None, str | None, str]:
+    namespace, name, rest = _NAMED.findall(text.strip())[0]
+    return namespace or None, name or None, rest
+
+
+def _server(line: str, namespace: str | None, directory: str) -> StdioServer:
+    try:
+        # On Windows a backslash is part of a path, not an escape.
+        words = shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+    except ValueError as error:
+        raise Error(f"A server's command cannot be read: {str(error).lower()}. Check its quotes.") from None
+    variables = list(takewhile(_VARIABLE.match, words))
+    if len(variables) == len(words):
+        raise Error("A server's command is empty. Write it like 'files=npx -y some-server ./data'.")
+    command, *args = (os.path.expanduser(word) for word in words[len(variables) :])  # noqa: PTH111
+    given = {
+        "command": sys.executable if command == "{python}" else command,
+        "args": args,
+        "env": dict(variable.split("=", 1) for variable in variables),
+        "cwd": str(Path(directory).absolute()),
+        "namespace": namespace,
+    }
+    return parse(StdioServer, given, Document(None, "command"))
+
+
+def _declared(settings: Settings) -> Iterator[Forward]:
+    return iter(declared_forwards(Files(read_config(""), settings), ()).values())

@@ -1,0 +1,75 @@
+"""The gateway's process when a notebook launches it.
+
+It reads its orders as one line of JSON, so the token is on no command line. It loads while the
+notebook builds and stops the last launch, goes on at a second line, and answers with one of its own.
+"""
+
+import asyncio
+import gc
+import json
+import os
+import sys
+from contextlib import suppress
+from typing import Any, TextIO
+
+from gateway import programs
+from gateway.web.server import process
+
+PATIENCE_SECONDS = 4
+"""After the kernel has died, a gateway that has not stopped by then is ended."""
+
+
+def main() -> None:
+    gc.disable()  # Until the gateway runs: importing makes no garbage.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # So that nothing else can write to the notebook's pipe.
+    if line := sys.stdin.readline():
+        orders = json.loads(line)
+        process.run(_serve(orders, answers), parent=orders["parent"], patience=PATIENCE_SECONDS)
+
+
+async def _serve(orders: dict[str, Any], answers: TextIO) -> None:
+    for program in orders["programs"]:
+        with suppress(OSError, ValueError):  # Its forward will say why.
+            await programs.head_start(programs.Program(*program))
+
+    from gateway.model.errors import Error
+    from gateway.service import Service
+    from gateway.web.server.listeners import Address, listen
+    from workbench.launch.edits import Edits
+    from workbench.launch.options import Options
+    from workbench.launch.runtime import Additions, running
+    from workbench.launch.tap import Tap
+
+    def listen_again(name: str, port: int) -> Any:
+        """The last launch's port if it is free, so that a pasted client configuration stays right."""
+        try:
+            return listen(name, Address(port=port))
+        except Error:
+            return listen(name, Address())
+
+    def add(service: Service, edits: Edits) -> Additions:
+        tap = Tap(service, edits)
+        return Additions(tap.routes(), tap, orders["proxy_prefix"])
+
+    def tell(**answer: Any) -> None:
+        with suppress(OSError):
+            print(json.dumps(answer), file=answers, flush=True)
+
+    if not (line := await asyncio.to_thread(sys.stdin.readline)):
+        return
+    try:
+        sockets = {name: listen_again(name, port) for name, port in json.loads(line).items()}
+        async with running(Options(**orders["options"]), sockets, add) as (service, edits):
+            if edits.differences(service):
+                await service.reload(
+                    force=True
+                )  # A launch serves the files, whatever was rolled back before.
+            tell(ports={name: Address.of(bound).port for name, bound in sockets.items()})
+            await asyncio.Event().wait()
+    except (Error, OSError) as error:
+        tell(error=str(error))
+
+
+if __name__ == "__main__":
+    main()

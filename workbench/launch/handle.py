@@ -1,0 +1,251 @@
+"""A running gateway, as a notebook holds it."""
+
+import json
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from difflib import unified_diff
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote
+
+import httpx
+
+from gateway.model import jsontext
+from gateway.model.errors import Error
+from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.model.trace import Note
+from workbench import bridge
+from workbench.build.progress import Progress
+from workbench.calls import Call
+from workbench.display import Shown, printable
+from workbench.launch import traffic
+from workbench.launch.client import Client
+from workbench.launch.hub import LOGIN, Hub
+from workbench.launch.options import KEPT_CALLS, Options
+from workbench.launch.process import Child
+from workbench.launch.traffic import Observed, Sent, Traffic
+from workbench.project import Project
+from workbench.stand_in import is_stand_in
+
+_UNSCRIPTED = Note("hint", "The call's scripted reply was not used: a running gateway asks its own engine.")
+
+
+class ClientConfig(dict[str, Any]):
+    """Shows as JSON, ready to paste."""
+
+    def __repr__(self) -> str:
+        return json.dumps(self, indent=2)
+
+
+class Text(str):
+    """Shows as itself, not in quotes."""
+
+    def __repr__(self) -> str:
+        return printable(self)
+
+
+class Overview(NamedTuple):
+    revision: int | None
+    evaluators: list[str]
+    stand_in: bool
+    servers: list[dict[str, Any]]
+    drift: list[str]
+
+
+class Gateway(Shown):
+    """It runs until `close`, the project's next launch, or the end of this process."""
+
+    template = "gateway"
+
+    def __init__(
+        self, project: Project, options: Options, child: Child, ports: dict[str, int], hub: Hub | None
+    ) -> None:
+        self.project = project
+        self.reloads = options.reload
+        self.pid = child.pid
+        self.hub = hub
+        self._child = child
+        self._ports = ports
+        self._client = Client(self.management_url, options.token)
+        # The gateway bounds a call's time. Plain HTTP needs no certificates, which are slow to load.
+        self._http = httpx.Client(trust_env=False, timeout=None, verify=False)
+        self._traffic = Traffic()
+        self._fetching = threading.Lock()
+
+    # Where it is
+
+    def _url(self, listener: str, public: bool = False) -> str:
+        port = self._ports[listener]
+        return self.hub.url(port) if public and self.hub else f"http://127.0.0.1:{port}"
+
+    def mcp_url(self, namespace: str = DEFAULT_NAMESPACE, *, public: bool = False) -> str:
+        """On loopback, or with `public`, through the Jupyter server if there is a hub."""
+        return f"{self._url('mcp', public)}/{quote(namespace, safe='')}/mcp"
+
+    @property
+    def inference_url(self) -> str:
+        """The base URL for an OpenAI client."""
+        return f"{self._url('inference')}/v1"
+
+    @property
+    def management_url(self) -> str:
+        return self._url("management")
+
+    def client_config(self, namespace: str | None = None, *, public: bool = True) -> ClientConfig:
+        """An `mcpServers` object with an entry for each namespace that has tools or a trigger."""
+        name = self.project.root.name
+        login = {"headers": dict(LOGIN)} if public and self.hub else {}
+        servers = {
+            name if each == DEFAULT_NAMESPACE else f"{name}-{each}": {
+                "type": "http",
+                "url": self.mcp_url(each, public=public),
+                **login,
+            }
+            for each in ([namespace] if namespace else self._namespaces())
+        }
+        return ClientConfig(mcpServers=servers)
+
+    def _namespaces(self) -> list[str]:
+        served = [forward.get("namespace") for forward in self.api.forwards()]
+        judged = [evaluator["trigger"].get("namespace") for evaluator in self.api.evaluators()]
+        return list(dict.fromkeys(filter(None, [*served, *judged]))) or [DEFAULT_NAMESPACE]
+
+    # Calls
+
+    def send(self, call: Call) -> Sent:
+        """Post the call as an MCP client would. If it is let through, the upstream really runs it.
+
+        Its history holds for this call alone.
+        """
+        if not isinstance(call, Call):
+            raise Error("Expected a sample request, such as wb.call('restart-database', {'target': 'prod'}).")
+        request = call.request
+        sample = self.api.request("POST", "launch/samples", call.history)
+        message = {"jsonrpc": "2.0", "id": 1, "method": request.method, "params": request.params}
+        headers = {"content-type": "application/json", "accept": "application/json", "x-request-id": sample}
+        try:
+            url = self.mcp_url(request.namespace)
+            response = jsontext.loads(
+                self._http.post(url, content=jsontext.encode(message), headers=headers).content
+            )
+        except (httpx.HTTPError, ValueError) as error:
+            raise Error(f"The gateway gave no answer ({type(error).__name__}). See logs().") from None
+        sent = Sent(self.api.request("POST", f"launch/samples/{sample}", response))
+        if call.replies:
+            sent.trace.notes.append(_UNSCRIPTED)
+        return sent
+
+    @property
+    def traffic(self) -> Traffic:
+        """The latest calls of every client, redacted."""
+        with self._fetching:
+            if self.alive:
+                news = Traffic.fetch(self.api, self._traffic.total)
+                self._traffic = Traffic([*self._traffic, *news][-KEPT_CALLS:], news.total)
+            return self._traffic
+
+    def watch(self, callback: Callable[[Observed], object]) -> Callable[[], None]:
+        """Call back, on a thread, with each call from now on. Returns the function that stops it."""
+        return traffic.watch(self.api, callback)
+
+    def tools(self, namespace: str | None = None) -> list[dict[str, Any]]:
+        """The MCP definitions that the servers offer, before any curator. They suit `project.catalog`."""
+        return [
+            tool["definition"] | ({} if place == DEFAULT_NAMESPACE else {"namespace": place})
+            for tool in self.api.tools()
+            if namespace in (None, place := tool.get("namespace") or DEFAULT_NAMESPACE)
+        ]
+
+    # Revisions
+
+    def drift(self) -> list[str]:
+        """How what runs differs from the files, in sentences. Empty if it does not."""
+        return list(self.api.request("GET", "launch/drift"))
+
+    def deploy(self, progress: Progress | None = None) -> int | None:
+        """Build and apply the files, even over a rollback, and return the active revision's id.
+
+        If they are broken, this raises Error and the gateway goes on as it was.
+        """
+        bridge.wait(self.project.prepare(progress=progress))
+        if problems := self.api.reload(force=True)["problems"]:
+            raise Error("\n".join(problems))
+        return self.revision
+
+    @property
+    def revision(self) -> int | None:
+        """The id of the active revision of the evaluators."""
+        revision: int | None = self.api.status()["revision_id"]
+        return revision
+
+    def revisions(self) -> list[dict[str, Any]]:
+        """Newest first."""
+        return list(self.api.revisions())
+
+    def revision_diff(self, revision: int) -> Text:
+        """What rolling back to it would change, as a unified diff."""
+
+        def lines(which: int | str) -> list[str]:
+            found = self.api.revision(which)
+            shown = {"evaluators": found["evaluators"], "components": found.get("components")}
+            return (
+                json.dumps(shown, indent=2, ensure_ascii=False, default=str).replace("\\n", "\n").splitlines()
+            )
+
+        names = ("active", f"revision {revision}")
+        return Text("\n".join(unified_diff(lines("active"), lines(revision), *names, lineterm="")))
+
+    def rollback(self, revision: int) -> int:
+        """Run an earlier revision's evaluators and components, under the returned id. No file changes."""
+        return int(self.api.rollback(revision)["revision"]["id"])
+
+    # Its life
+
+    @property
+    def alive(self) -> bool:
+        return self._child.alive
+
+    @property
+    def api(self) -> Client:
+        """The whole management API, with this launch's token."""
+        if not self.alive:
+            stopped = (
+                "This gateway has stopped, or a newer launch has replaced it. Run project.serve() again."
+            )
+            raise Error(f"{stopped}\n{self._child.last_words()}".strip())
+        return self._client
+
+    def overview(self) -> Overview:
+        evaluators = self.api.evaluators()
+        asked = {evaluator["engine"].get("connection") for evaluator in evaluators}
+        stand_in = False
+        with suppress(Error):  # Broken files are reported as drift.
+            stand_in = any(
+                is_stand_in(each) for each in self.project.config.connections if each.name in asked
+            )
+        tools = [tool.get("forwardId") for tool in self.api.tools()]
+        servers = [forward | {"tools": tools.count(forward["name"])} for forward in self.api.forwards()]
+        return Overview(self.revision, [each["name"] for each in evaluators], stand_in, servers, self.drift())
+
+    def logs(self, lines: int = 200) -> Text:
+        """The end of the log of the project's latest launch."""
+        written = self._child.log.read_text("utf-8", errors="replace").splitlines()
+        return Text("\n".join(written[max(len(written) - lines, 0) :]))
+
+    def close(self) -> None:
+        """Stop it and its stdio servers. `traffic` and `logs` can still be read."""
+        with suppress(Error):
+            _ = self.traffic
+        self.stop()
+
+    def stop(self) -> None:
+        """`close`, without fetching the last calls first."""
+        self._child.stop()
+        self._client.close()
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()

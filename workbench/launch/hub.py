@@ -1,0 +1,41 @@
+"""How a client elsewhere reaches a kernel's loopback port: through jupyter-server-proxy."""
+
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from gateway.model.errors import Error
+
+UNKNOWN_ORIGIN = "https://YOUR-JUPYTER-HOST"
+LOGIN = {"Authorization": "token YOUR_JUPYTER_TOKEN"}
+
+
+@dataclass(frozen=True)
+class Hub:
+    origin: str
+    prefix: str
+    """The Jupyter server's base path, with a slash at each end."""
+
+    @classmethod
+    def find(cls, jupyter_url: str | None) -> "Hub | None":
+        """JupyterHub and Binder tell a kernel its prefix, and only some hubs their public address."""
+        given = jupyter_url or os.environ.get("JUPYTERHUB_PUBLIC_URL")
+        prefix = None if jupyter_url else os.environ.get("JUPYTERHUB_SERVICE_PREFIX")
+        if not given:
+            return cls(UNKNOWN_ORIGIN, _slashed(prefix)) if prefix else None
+        parts = urlsplit(given)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise Error(
+                "jupyter_url must be the Jupyter server's address, such as https://hub.example/user/me/."
+            )
+        # Copied from the address bar, it goes on to a page and perhaps a token.
+        path = prefix or re.sub(r"(?<!/user)/lab(/.*)?$", "", parts.path)
+        return cls(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", _slashed(path))
+
+    def url(self, port: int) -> str:
+        return f"{self.origin}{self.prefix}proxy/{port}"
+
+
+def _slashed(path: str) -> str:
+    return f"/{path.strip('/')}/".replace("//", "/")

@@ -1,0 +1,137 @@
+"""`serve`: one gateway for each project."""
+
+import atexit
+import os
+import re
+import secrets
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from gateway.config import Settings
+from gateway.model.errors import Error, InvalidInput, suggest
+from gateway.programs import Program
+from gateway.web.server import logs
+from workbench import bridge
+from workbench.build.progress import Progress
+from workbench.launch.hub import Hub
+from workbench.launch.options import SERVER_NAME, Options
+from workbench.launch.process import Child
+from workbench.project import Project
+
+if TYPE_CHECKING:
+    from workbench.launch.handle import Gateway
+
+PathLike = str | os.PathLike[str]
+Command = str | Sequence[PathLike]
+
+_GRACE_SECONDS = 2
+_launched: dict[Path, "Gateway"] = {}
+
+
+def serve(
+    project_root: PathLike,
+    *,
+    forwards: str | Iterable[str] | Mapping[str, str] = (),
+    commands: str | Iterable[Command] | Mapping[str, Command] = (),
+    mcp_servers: PathLike | None = None,
+    inference_upstream: str | None = None,
+    reload: bool = True,
+    log_level: str | None = None,
+    jupyter_url: str | None = None,
+    progress: Progress | None = None,
+) -> "Gateway":
+    """Launch the project's gateway in a child process, in place of its last one. Returns when it is ready.
+
+    `forwards` (URLs), `commands` (stdio servers) and an `mcp_servers` JSON file add to the project's own
+    servers. A mapping names them, as `name` or `namespace/name`. With `reload`, edits to the files are
+    rebuilt and applied as they are saved; without it, only by `deploy()`. If the files are broken, this
+    raises Error and the last launch goes on.
+    """
+    project = Project(project_root)
+    level = (log_level or os.environ.get("WORKBENCH_LOG_LEVEL") or logs.default_level()).lower()
+    if level not in logs.LEVELS:
+        raise Error(f"'{level}' is not a log level.{suggest(level, logs.LEVELS)}")
+    folder = project.root / ".workbench"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")
+    hub = Hub.find(jupyter_url)
+    options = Options(
+        config=str(project.file.path),
+        state=str(folder / "state"),
+        token=secrets.token_urlsafe(32),
+        forwards=_named(forwards),
+        commands=_named(commands),
+        mcp_servers=[str(Path(mcp_servers).expanduser().resolve())] if mcp_servers else [],
+        inference_upstream=inference_upstream,
+        reload=reload,
+        log_level=level,
+        log_file=str(folder / "gateway.log"),
+        grace_seconds=_GRACE_SECONDS,
+        directory=str(Path.cwd()),
+    )
+    orders = {
+        "options": asdict(options),
+        "programs": _programs(project.settings),
+        "proxy_prefix": hub and hub.prefix,
+    }
+    child = Child(project.root, folder, orders)
+    try:
+        config = bridge.wait(project.prepare(progress=progress)).config
+        if config.connection_problems and config.evaluator_startup_failure == "abort":
+            raise InvalidInput(config.connection_problems)
+        with FileLock(folder / "launch.lock"):
+            if last := _launched.pop(project.root, None):
+                last.stop()
+            child.replace_last_launch()
+            from workbench.launch.handle import Gateway  # Its HTTP client loads while the child does.
+
+            gateway = Gateway(project, options, child, child.ports(), hub)
+            _launched[project.root] = gateway
+    except BaseException:
+        child.stop()
+        raise
+    return gateway
+
+
+def running(project_root: PathLike) -> "Gateway | None":
+    """The project's gateway, if this process launched one and it still runs."""
+    gateway = _launched.get(Path(project_root).expanduser().resolve())
+    return gateway if gateway and gateway.alive else None
+
+
+def _named(servers: str | Iterable[Command] | Mapping[str, Command]) -> list[str]:
+    """As the command line writes them."""
+
+    def line(server: Command) -> str:
+        return server if isinstance(server, str) else shlex.join(map(str, server))
+
+    if isinstance(servers, Mapping):
+        for name in servers:
+            if not re.fullmatch(SERVER_NAME, name):
+                raise Error(
+                    f"'{name}' cannot name a server. Use a-z, 0-9, '-', '_' and '.', as in ops/files."
+                )
+        return [f"{name}={line(server)}" for name, server in servers.items()]
+    return [servers] if isinstance(servers, str) else list(map(line, servers))
+
+
+def _programs(settings: Settings) -> list[Program]:
+    """The stdio servers that can start ahead of the gateway."""
+    from gateway.mcp.limits import Limits
+
+    return [
+        Program(server.command, server.args, server.env, server.cwd, Limits.of(settings).response_bytes)
+        for server in settings.servers.values()
+        if not any(value.startswith("env:") for value in server.env.values())
+    ]
+
+
+@atexit.register
+def _stop_all() -> None:
+    for gateway in _launched.values():
+        gateway.stop()

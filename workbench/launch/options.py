@@ -1,0 +1,30 @@
+"""What a gateway process is told. Plain values, since they travel to it as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+# Lower case, which tells `files=npx ...` from `DEBUG=1 npx ...`.
+SERVER_NAME = r"(?:([^\s/=:]+)/)?([a-z0-9][a-z0-9_.-]*)"
+KEPT_CALLS = 500
+"""How many of the latest calls a notebook can look back on."""
+
+
+@dataclass(frozen=True)
+class Options:
+    config: str
+    """The path of wanaku.yaml. Processor paths resolve against the working directory."""
+    state: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+    hosts: Sequence[str] = ()
+    forwards: Sequence[str] = field(default=(), repr=False)
+    """Each `[[NAMESPACE/]NAME=]URL`."""
+    commands: Sequence[str] = field(default=(), repr=False)
+    """Each `[[NAMESPACE/]NAME=]COMMAND LINE`."""
+    mcp_servers: Sequence[str] = ()
+    inference_upstream: str | None = None
+    reload: bool = False
+    log_level: str = "info"
+    log_file: str | None = None
+    grace_seconds: int = 20
+    directory: str = "."
+    """Where `commands` run."""

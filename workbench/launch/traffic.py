@@ -1,0 +1,105 @@
+"""Calls that a running gateway judged, as results. The gateway has redacted them."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, overload
+
+from gateway.model import codec
+from gateway.model.errors import Error
+from workbench.calls import Call
+from workbench.display import Shown
+from workbench.launch.client import Client
+from workbench.result import Result
+
+log = logging.getLogger(__name__)
+
+WATCH_SECONDS = 0.2
+
+
+class Observed(Result):
+    """A call of any client."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        super().__init__(codec.from_data(data["evaluation"]))
+        self.number: int = data["number"]
+        """Counted from 1. A gap means that calls came faster than they were fetched."""
+        self.time = datetime.fromtimestamp(data["time"]).astimezone()
+        self.call = Call(self.request, tuple(data["history"]))
+        """To run again, or to save as a case."""
+
+
+class Sent(Result):
+    """A call of our own, with what came back."""
+
+    template = "sent"
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        super().__init__(codec.from_data(data["evaluation"]))
+        self.response: dict[str, Any] = data["response"]
+        """The JSON-RPC message that the client got: the upstream's `result`, or an `error`."""
+
+    @property
+    def error(self) -> str | None:
+        """Why a call that was let through has no result, such as an unknown tool or a server that is down."""
+        return self.response["error"].get("message") if self.allowed and "error" in self.response else None
+
+    @property
+    def text(self) -> str:
+        """The text content of the upstream's result."""
+        result = self.response.get("result") or {}
+        parts = result.get("content") or result.get("contents") or ()
+        return "\n".join(str(part["text"]) for part in parts if isinstance(part, dict) and "text" in part)
+
+
+class Traffic(Shown, Sequence[Observed]):
+    """The latest calls, oldest first."""
+
+    template = "traffic"
+
+    def __init__(self, calls: Iterable[Observed] = (), total: int = 0) -> None:
+        self._calls = list(calls)
+        self.total = total
+        """How many calls the gateway has judged."""
+
+    @classmethod
+    def fetch(cls, client: Client, after: int | None) -> "Traffic":
+        data = client.request("GET", "launch/traffic", after=after)
+        return cls(map(Observed, data["calls"]), data["count"])
+
+    def after(self, number: int) -> "Traffic":
+        return Traffic((call for call in self._calls if call.number > number), self.total)
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    @overload
+    def __getitem__(self, index: int) -> Observed: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Traffic": ...
+    def __getitem__(self, index: int | slice) -> "Observed | Traffic":
+        return Traffic(self._calls[index], self.total) if isinstance(index, slice) else self._calls[index]
+
+
+def watch(client: Client, callback: Callable[[Observed], object]) -> Callable[[], None]:
+    """Call back, on a thread, until the gateway stops or the returned function is called."""
+    stopped = threading.Event()
+
+    def follow(seen: int) -> None:
+        while not stopped.wait(WATCH_SECONDS):
+            try:
+                news = Traffic.fetch(client, seen)
+            except (Error, RuntimeError):  # The gateway has gone, or its client is closed.
+                return
+            seen = news.total
+            for call in news:
+                try:
+                    if not stopped.is_set():
+                        callback(call)
+                except Exception:
+                    log.exception("A callback of Gateway.watch failed.")
+
+    start = Traffic.fetch(client, None).total
+    threading.Thread(target=follow, args=(start,), name="workbench-watch", daemon=True).start()
+    return stopped.set
