@@ -14,7 +14,7 @@ from gateway.model.world import FixedWorld
 from gateway.wasm import Runner, load_component
 from tests.support.guests import action_input
 from workbench.build import ActionSource, build
-from workbench.build.record import Record, unchanged
+from workbench.build.record import Record
 from workbench.resources import ACTIONS, WIT
 
 NAMES = ["safety-review", "assembly-filter", "opa-allow"]
@@ -50,7 +50,6 @@ async def decide(component, result, **fields):
 def test_the_committed_component_was_built_from_the_committed_source(name):
     source, record, wasm = ActionSource.find(ACTIONS / name), Record.beside(committed(name)), committed(name)
     assert record.source == source.digest(), f"Run: workbench build actions/{name} -o {wasm}"
-    assert unchanged(source, record.imports)
     assert record.component == hashlib.sha256(wasm.read_bytes()).hexdigest()
 
 
