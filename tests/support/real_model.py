@@ -9,7 +9,7 @@ import pytest
 @pytest.fixture(scope="session")
 def real_model():
     """The path of a GGUF file."""
-    if path := os.environ.get("WORKBENCH_TEST_MODEL"):
-        return Path(path).expanduser().resolve(strict=True)
-    stop = pytest.fail if os.environ.get("CI") else pytest.skip
-    stop("Set WORKBENCH_TEST_MODEL to a small GGUF file, such as SmolLM2-135M-Instruct.")
+    if not (path := os.environ.get("WORKBENCH_TEST_MODEL")):
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("Set WORKBENCH_TEST_MODEL to a small GGUF file, such as SmolLM2-135M-Instruct.")
+    return Path(path).expanduser().resolve(strict=True)

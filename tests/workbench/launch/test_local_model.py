@@ -32,7 +32,7 @@ def test_other_options_replace_the_server(real_model):
 
 
 def test_it_listens_on_loopback_and_ends_with_a_killed_kernel(real_model):
-    script = "import sys; from workbench.launch.local_model import local_model as m; print(m(sys.argv[1])); input()"
+    script = "import sys, workbench.launch.local_model as m; print(m.local_model(sys.argv[1])); input()"
     command = [sys.executable, "-u", "-c", script, real_model]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as kernel:
         assert b"http://127.0.0.1:" in kernel.stdout.readline()
