@@ -14,10 +14,9 @@ from gateway.pipeline import Ports, evaluate
 from gateway.redaction import Redactor
 from gateway.snapshot import Snapshot
 from gateway.wasm import Runner
-from workbench import bridge
+from workbench import bridge, faults
 from workbench.calls import Call
 from workbench.result import Result
-from workbench.scripted import Scripted
 from workbench.stand_in import StandIn
 
 
@@ -37,8 +36,12 @@ class Bench:
 
     async def evaluate(self, call: Call, outbound: Outbound) -> Evaluation:
         """A call's own scripted replies outrank `outbound`."""
-        ports = Ports(Scripted(call.replies) if call.replies else outbound, runner(self.settings.processor))
-        return await evaluate(call.request, self.snapshot, call.world(self.catalog), ports)
+        snapshot, limits, outbound = faults.staged(
+            call.replies, self.snapshot, self.settings.processor, outbound
+        )
+        return await evaluate(
+            call.request, snapshot, call.world(self.catalog), Ports(outbound, runner(limits))
+        )
 
     async def run(self, call: Call, outbound: Outbound) -> Result:
         return Result(await self.evaluate(call, outbound), self.redactor)

@@ -1,8 +1,10 @@
 """The whole of `wanaku.yaml`."""
 
 import ssl
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -16,7 +18,7 @@ from gateway.config.connections import (
     SystemOneConnection,
 )
 from gateway.config.evaluators import EvaluatorDefinition, evaluator_problems
-from gateway.config.policy import ActionPolicy, policy_problems
+from gateway.config.policy import ActionPolicy, Rule, rule_problems
 from gateway.config.posture import Governance, governance_problems
 from gateway.config.section import Finding, Section, locate, parse, repeats
 from gateway.config.servers import ForwardDefinition, NamespaceDefinition, unsupported
@@ -142,19 +144,24 @@ def read_config(text: str, file: str = CONFIG_NAME) -> Config:
         listed, evaluators_at = listed["evaluators"], ("evaluators", "evaluators")
     definitions = in_evaluators.parse(list[EvaluatorDefinition], listed, evaluators_at)
     checkable = None if in_connections.problems else connections
-    in_evaluators.add(evaluator_problems(definitions or (), checkable), evaluators_at)
+    in_evaluators.check(
+        EvaluatorDefinition, listed, evaluators_at, partial(evaluator_problems, connections=checkable)
+    )
 
     in_file, in_policy = _Reader(document), _Reader(document)
-    policy = in_file.parse(ActionPolicy, document.data.get("action_policy"), ("action_policy",))
-    in_policy.add(policy_problems(policy or ActionPolicy()), ("action_policy",))
+    written = document.data.get("action_policy")
+    policy = in_file.parse(ActionPolicy, written, ("action_policy",))
+    if isinstance(written, dict):
+        in_policy.check(Rule, written.get("rules"), ("action_policy", "rules"), rule_problems)
 
-    read_above = (*_CONNECTION_SECTIONS, "evaluators", "action_policy")
+    governance = in_file.parse(Governance, document.data.get("governance"), ("governance",)) or Governance()
+    in_file.add(governance_problems(governance), ("governance",))
+
+    read_above = (*_CONNECTION_SECTIONS, "evaluators", "action_policy", "governance")
     rest = in_file.parse(
         WanakuFile, {key: value for key, value in document.data.items() if key not in read_above}
     )
-    if rest:
-        in_file.add(governance_problems(rest.governance), ("governance",))
-        in_file.unique("forwards", [forward.name for forward in rest.forwards])
+    in_file.unique("forwards", [forward.name for forward in rest.forwards] if rest else [])
     if rest is None or in_file.problems:
         readers = (in_file, in_connections, in_evaluators, in_policy)
         raise InvalidInput(_in_order(problem for reader in readers for problem in reader.problems))
@@ -163,7 +170,7 @@ def read_config(text: str, file: str = CONFIG_NAME) -> Config:
         document=document,
         forwards=rest.forwards,
         namespaces=rest.namespaces,
-        governance=rest.governance,
+        governance=governance,
         audit=rest.audit,
         evaluator_startup_failure=rest.evaluator_startup_failure,
         connections=connections,
@@ -196,6 +203,17 @@ class _Reader:
         except InvalidInput as error:
             self.problems += error.problems
             return None
+
+    def check(
+        self, shape: type[T], listed: Any, at: Location, check: Callable[[list[T]], Iterable[Finding]]
+    ) -> None:
+        """Check the entries that have the right shape, so that one that lacks it hides nothing."""
+        sound = {}
+        for position, entry in enumerate(listed if isinstance(listed, list) else ()):
+            with suppress(InvalidInput):
+                sound[position] = parse(shape, entry)
+        positions, findings = list(sound), check(list(sound.values()))
+        self.add((((positions[int(nth)], *place), message) for (nth, *place), message in findings), at)
 
     def unique(self, section: str, names: list[str]) -> None:
         repeated = (((position, "name"), f"'{name}' is used twice.") for position, name in repeats(names))

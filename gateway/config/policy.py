@@ -78,11 +78,15 @@ def parse_policy(data: Any, document: Document | None = None, at: Location = ())
 
 
 def policy_problems(policy: ActionPolicy) -> Iterator[Finding]:
-    for position, name in repeats(rule.id for rule in policy.rules):
-        yield ("rules", position, "id"), f"duplicate rule id: '{name}'"
-    for position, rule in enumerate(policy.rules):
+    return ((("rules", *place), message) for place, message in rule_problems(policy.rules))
+
+
+def rule_problems(rules: list[Rule]) -> Iterator[Finding]:
+    for position, name in repeats(rule.id for rule in rules):
+        yield (position, "id"), f"duplicate rule id: '{name}'"
+    for position, rule in enumerate(rules):
         for place, message in (*_identifiers(rule), *_selectors(rule.selectors), *_predicates(rule)):
-            yield ("rules", position, *place), message
+            yield (position, *place), message
 
 
 def _identifiers(rule: Rule) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ where `no` is false and `12:30` is 750; it lets a repeated key win silently; and
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,9 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]{1,9})?"
 class Document:
     """Data, and the YAML text that it came from, if any."""
 
-    data: Any
+    data: Any = field(repr=False)
     file: str | None = None
-    text: str = ""
+    text: str = field(default="", repr=False)
 
     @cached_property
     def _root(self) -> yaml.Node | None:

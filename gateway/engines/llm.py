@@ -72,7 +72,7 @@ class Llm(Engine):
             raise Failure(Reason.LLM_FAILED, _why_no_content(choice))
         if dig(choice, "finish_reason") == "length":
             trace.notes.append(Note("hint", "The model reached its token limit, so its reply is cut short."))
-        if wrapper := wrapping(reply):
+        if (wrapper := wrapping(reply)) and len(trace.exchanges) == 1:
             advice = "Replies reach the schema and the action as they are, so ask for the bare answer."
             trace.notes.append(Note("hint", f"The reply holds {wrapper}. {advice}"))
         record.schema_error = self.verify(reply)

@@ -53,6 +53,8 @@ def shorten(text: object, limit: int = 160) -> str:
 def _environment() -> "Environment":
     import jinja2
 
+    from workbench.display.markup import FILTERS
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=jinja2.select_autoescape(["html"]),
@@ -61,4 +63,5 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(json=jsontext.dumps, duration=duration, shorten=shorten, number="{:,}".format)
+    environment.filters.update(FILTERS)
     return environment

@@ -26,14 +26,17 @@ class _Entry(NamedTuple):
     lines: list[str]
 
 
-def rewrite(text: str, data: dict[str, Any]) -> str:
+def rewrite(text: str, data: dict[str, Any] | list[Any]) -> str:
     """The text, changed as little as possible so that it reads as `data`."""
     try:
         # Editing an anchored value changes its aliases too, and the next pass spells those out.
         for _ in range(3):
-            if _same(old := read_yaml(text).data or {}, data):
+            if _same(old := read_yaml(text).data or type(data)(), data):
                 return text
-            text = "\n".join(_block(text.removesuffix("\n").split("\n") if text else [], old, data)) + "\n"
+            lines = text.removesuffix("\n").split("\n") if text else []
+            # The comment at the top is about the file, not about its first entry.
+            top = next((number for number, line in enumerate(lines) if _is_content(line)), len(lines))
+            text = "\n".join([*lines[:top], *_block(lines[top:], old, data)]) + "\n"
     except InvalidInput:
         pass
     raise Error("This change would break the file's YAML anchors, so nothing was written. Make it by hand.")
@@ -50,24 +53,30 @@ def _block(lines: list[str], old: Any, new: Any) -> list[str]:
         return lines
     indent = next((_indent(line) for line in lines if _is_content(line)), 0)
     is_list = isinstance(old, list)
-    head, entries, tail = _split(lines, indent, is_list)
-    if new and type(old) is type(new) and isinstance(old, dict | list) and len(entries) == len(old):
+    entries, tail = _split(lines, indent, is_list)
+    if (
+        new
+        and entries
+        and type(old) is type(new)
+        and isinstance(old, dict | list)
+        and len(entries) == len(old)
+    ):
         body = (
             _items(entries, indent, old, new)
             if isinstance(old, list)
             else _members(entries, indent, old, new)
         )
-        return [*head, *body, *tail]
+        return body + tail
     return _replaced(lines, indent, new)
 
 
-def _split(lines: list[str], indent: int, is_list: bool) -> tuple[list[str], list[_Entry], list[str]]:
+def _split(lines: list[str], indent: int, is_list: bool) -> tuple[list[_Entry], list[str]]:
     entries: list[_Entry] = []
     loose: list[str] = []
     for line in lines:
         if _is_content(line) and _indent(line) == indent and bool(_ITEM.match(line)) == is_list:
             if line.lstrip().startswith(("{", "[", "<<")):
-                return [], [], lines
+                return [], lines
             entries.append(_Entry(loose, [line]))
             loose = []
         elif entries and (_is_content(line) or (line.strip() and _indent(line) > indent)):
@@ -75,10 +84,7 @@ def _split(lines: list[str], indent: int, is_list: bool) -> tuple[list[str], lis
             loose = []
         else:
             loose.append(line)
-    head: list[str] = []
-    if entries and indent == 0 and not is_list:  # The top of the file stays there.
-        head, entries[0] = entries[0].above, _Entry([], entries[0].lines)
-    return head, entries, loose
+    return entries, loose
 
 
 def _members(entries: list[_Entry], indent: int, old: dict[str, Any], new: dict[str, Any]) -> list[str]:

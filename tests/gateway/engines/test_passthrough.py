@@ -1,0 +1,31 @@
+import json
+
+from gateway.model.conversation import Conversation, Interaction
+from gateway.model.request import Request
+from gateway.model.world import FixedWorld
+from tests.support.guests import guest
+from tests.support.judging import PASSTHROUGH, catalog, evaluator, judge, snapshot, tool_call
+
+EVALUATORS = [evaluator(PASSTHROUGH), evaluator(PASSTHROUGH, "curator", "tools/list")]
+
+
+async def result(request, world):
+    compiled = snapshot({"evaluators": EVALUATORS}, {"gate": guest(), "curator": guest()})
+    return (await judge(compiled, request, world)).trace.engine_result
+
+
+async def test_a_call_arrives_as_compact_json_with_text_arguments():
+    assert await result(tool_call(n=30), FixedWorld(catalog(default=["restart"]))) == (
+        '{"method":"tools/call","tool_name":"restart","arguments":{"n":"30"},"tools":[],"history":[]}'
+    )
+
+
+async def test_a_listing_gets_its_tools_and_the_last_ten_whole_records():
+    conversation = Conversation()
+    for number in range(12):
+        conversation = conversation.extended(Interaction(epoch_ms=number, request_body={"messages": []}))
+    world = FixedWorld(catalog(default=["a"], other=["b"]), {"default": "c"}, {"c": conversation})
+    context = json.loads(await result(Request("tools/list"), world))
+    assert context["tools"] == [{"name": "a", "description": "About a"}]
+    assert [record["epoch_ms"] for record in context["history"]] == list(range(2, 12))
+    assert context["history"][0]["request_body"] == {"messages": []}
