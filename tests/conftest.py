@@ -5,6 +5,8 @@ import platformdirs
 import pytest
 from hypothesis import settings
 
+from tests.support.real_model import real_model  # noqa: F401 - a fixture
+
 # Not the user's own cache, yet kept between runs: toolchains take minutes to install.
 os.environ.setdefault("WORKBENCH_CACHE", platformdirs.user_cache_dir("evaluator-workbench-tests"))
 

@@ -41,11 +41,19 @@ class Connection(Section):
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
+    @property
+    def _written(self) -> str:
+        return str(getattr(self, self.secret_key).get_secret_value())
+
+    @property
+    def variable(self) -> str | None:
+        """The name in an `env:` reference."""
+        return self._written.removeprefix("env:") if self._written.startswith("env:") else None
+
     def credential(self) -> str:
-        """The bearer token, or "". An `env:` reference is read here, so a replay needs no key."""
-        secret: str = getattr(self, self.secret_key).get_secret_value()
-        if secret.startswith("env:"):
-            variable = secret.removeprefix("env:")
+        """The bearer token, or "". A variable is read only now, so a replay needs no key."""
+        secret = self._written
+        if (variable := self.variable) is not None:
             if not variable:
                 raise Error("'env:' must be followed by the name of a variable.")
             if not (secret := os.environ.get(variable, "").strip()):

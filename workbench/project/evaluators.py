@@ -13,7 +13,7 @@ from workbench.project.configfile import Change, ConfigFile, update
 T = TypeVar("T")
 
 
-def _listed(data: dict[str, Any]) -> list[dict[str, Any]]:
+def listed_evaluators(data: dict[str, Any]) -> list[dict[str, Any]]:
     holder = data["evaluators"] if isinstance(data.get("evaluators"), dict) else data
     listed: list[dict[str, Any]] = holder.get("evaluators") or []
     holder["evaluators"] = listed
@@ -97,7 +97,7 @@ class EvaluatorView:
 
         def apply(data: dict[str, Any]) -> None:
             position = self._evaluators.position(self._name)
-            self._evaluators.fill(_listed(data)[position], values)
+            self._evaluators.fill(listed_evaluators(data)[position], values)
 
         return apply
 
@@ -188,4 +188,4 @@ class Evaluators(Mapping[str, EvaluatorView]):
                 update(entry["engine"], {key: value})
 
     def _edit(self, change: Callable[[list[dict[str, Any]]], object]) -> None:
-        self.file.edit(lambda data: change(_listed(data)))
+        self.file.edit(lambda data: change(listed_evaluators(data)))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gateway.config.file import CONFIG_NAME
+from gateway.config.schema import SCHEMA
 from gateway.files import write_atomic
 from gateway.model.errors import Error, suggest
 from workbench import resources
@@ -19,6 +20,7 @@ def lay_out(root: Path, starter: str) -> None:
     if starter not in starters():
         raise Error(f"There is no starter named '{starter}'.{suggest(starter, starters())}")
     files = {Path("wit", file.name): file for file in resources.WIT.iterdir()}
+    files[Path(SCHEMA.name)] = SCHEMA
     for folder in (_STARTERS / "common", _STARTERS / starter):
         for file in folder.rglob("*"):
             if file.is_file() and "__pycache__" not in file.parts:
