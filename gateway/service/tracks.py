@@ -145,6 +145,12 @@ class EvaluatorTrack(Track[tuple[Evaluator, ...]]):
         wasm = {component.sha256: component.wasm for component in loaded.values()}
         return Prepared(files, Content(content.definitions, hashes), evaluators, wasm)
 
+    async def component(self, sha256: str) -> bytes:
+        is_named = any(sha256 in each.content.components.values() for each in self.document.value.all)
+        if not (is_named and (kept := await self._kept([sha256]))):
+            raise NotFound(f"component not found: {sha256}")
+        return kept[sha256]
+
     async def _kept(self, hashes: Iterable[str]) -> dict[str, bytes]:
         found = {each: self.document.held.get(each) or await self._storage.component(each) for each in hashes}
         return {sha256: wasm for sha256, wasm in found.items() if wasm and _hashes_to(wasm, sha256)}

@@ -15,7 +15,7 @@ from gateway.state.errors import Unreadable
 from gateway.state.storage import Record
 
 _OPENING = b'{"workbench":{"version":%d},"events":[\n' % formats.VERSION
-_CLOSING = b"\n]}\n"
+_CLOSING = b"]}\n"
 
 
 class AuditFile:
@@ -46,7 +46,8 @@ class AuditFile:
         if 0 < written < 2 * keep:
             with self._path.open("r+b") as file:
                 file.seek(-len(_CLOSING), os.SEEK_END)
-                file.write(b",\n" + _lines(new) + _CLOSING)
+                file.truncate()
+                file.write(b"," + _lines(new) + _CLOSING)
             self._written = written + len(new)
         else:
             kept = [*earlier, *new][-keep:]
@@ -55,11 +56,11 @@ class AuditFile:
 
 
 def _lines(records: list[Record]) -> bytes:
-    return b",\n".join(record.content for record in records)
+    return b"\n,".join(record.content for record in records) + b"\n"
 
 
 def _parse(content: bytes) -> Any:
-    if content.startswith(_OPENING) and not content.rstrip().endswith(_CLOSING.rstrip()):
-        # Killed in the middle of a batch: the lines before the last are whole.
-        content = content.rpartition(b"\n")[0].removesuffix(b",") + _CLOSING
+    if content.startswith(_OPENING) and content.rstrip().rpartition(b"\n")[2] != _CLOSING.rstrip():
+        # Killed in the middle of a batch: the lines that have ended are whole.
+        content = content.rpartition(b"\n")[0] + _CLOSING
     return formats.decode(content)

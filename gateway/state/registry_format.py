@@ -109,7 +109,7 @@ class RegistryFormat:
                     continue  # Nothing could serve it.
                 namespace = item.namespace or DEFAULT_NAMESPACE
                 address = own.locations.get(item.forward, "")
-                entry = Entry(kind, item.mcp(kind), namespace, item.forward, address, item.labels)
+                entry = Entry(kind, item.mcp(kind), namespace, item.forward, address, labels[item.forward])
                 entries[item.forward].append(entry)
                 try:
                     slot = Slot.of(entry)

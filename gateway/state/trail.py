@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from gateway.audit import FILTERS, Event, Query
 from gateway.model import jsontext
 from gateway.state import formats
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 FLUSH_SECONDS = 0.1
 RETRY_SECONDS = 1.0
 _STRIDE = 200
-"""Events encoded or indexed between two chances for requests to run."""
+"""Events indexed between two chances for requests to run."""
 _LARGEST_BATCH = 2000
 _INDEXED = (*FILTERS, "timestamp", "event_id")
 
@@ -32,10 +34,10 @@ class Trail:
         self.failures = 0
         self.last_error: str | None = None
         self._storage = storage
-        self._waiting: deque[Event] = deque()
+        self._waiting: deque[bytes] = deque()
         self._has_news = asyncio.Event()
         self._batch: list[bytes] = []
-        """Encoded and perhaps sent, but not yet known to be stored."""
+        """Perhaps sent, but not yet known to be stored."""
         self._batch_id = ""
         self._index: deque[Event] = deque(maxlen=capacity)
         """The fields that a query looks at. It is brought up to date only when someone asks."""
@@ -44,7 +46,11 @@ class Trail:
         self._reading = asyncio.Lock()
 
     def add(self, events: Iterable[Event]) -> None:
-        self._waiting += events
+        for event in events:
+            del event["sequence"]  # The storage numbers the events of all replicas.
+            if self.dropped:
+                event |= {"coverage_complete": False, "dropped_events": self.dropped}
+            self._waiting.append(_encode(event))
         self._has_news.set()
         while len(self._waiting) > max(self.capacity, 5 * _LARGEST_BATCH):
             self._waiting.popleft()
@@ -71,7 +77,9 @@ class Trail:
             try:
                 await self._send()
                 while due > 0:
-                    await self._fill(min(due, _LARGEST_BATCH))
+                    count = min(due, len(self._waiting), _LARGEST_BATCH)
+                    self._batch = [self._waiting.popleft() for _ in range(count)]
+                    self._batch_id = secrets.token_hex(8)
                     await self._send()
                     due -= _LARGEST_BATCH
             except Unavailable as error:
@@ -82,17 +90,6 @@ class Trail:
                 self._has_news.set()
             else:
                 self.last_error = None
-
-    async def _fill(self, count: int) -> None:
-        self._batch_id = secrets.token_hex(8)
-        while self._waiting and len(self._batch) < count:
-            event = self._waiting.popleft()
-            del event["sequence"]  # The storage numbers the events of all replicas.
-            if self.dropped:
-                event |= {"coverage_complete": False, "dropped_events": self.dropped}
-            self._batch.append(jsontext.encode(event))
-            if len(self._batch) % _STRIDE == 0:
-                await asyncio.sleep(0)
 
     async def _send(self) -> None:
         if self._batch:
@@ -136,3 +133,11 @@ class Trail:
             "capacity": self.capacity,
             "last_error": error,
         }
+
+
+def _encode(event: Event) -> bytes:
+    """The quicker encoder where it is exact: it knows neither long decimals nor lone surrogates."""
+    try:
+        return jsontext.encode(event) if "payload" in event else to_json(event)
+    except PydanticSerializationError:
+        return jsontext.encode(event)

@@ -1,5 +1,6 @@
 """A blocking client of the management API, ours or Wanaku's."""
 
+import base64
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -93,6 +94,10 @@ class Client:
 
     def revision(self, revision: int | str = "active") -> Any:
         return self.request("GET", _path("evaluators/revisions", revision))
+
+    def component(self, sha256: str) -> bytes:
+        """By a hash among a revision's `components`."""
+        return base64.b64decode(self.request("GET", _path("evaluators/components", sha256))["wasm"])
 
     def rollback(self, revision: int, expected_revision: int | None = None) -> Any:
         path = _path("evaluators/revisions", revision) + "/activate"

@@ -1,5 +1,6 @@
 """Routes for evaluators, action policies, their revisions, and namespace bindings."""
 
+import base64
 from collections.abc import Callable
 from typing import Any
 
@@ -146,6 +147,12 @@ async def connections(call: Call) -> Any:
 _declare_revisions(
     "/evaluators", _evaluators, EvaluatorRevision, ("evaluator.revision.activate", _EVALUATORS)
 )
+
+
+@api("GET", "/evaluators/components/{sha256}", data=dict[str, str], errors=(404,))
+async def component(call: Call) -> Any:
+    """The bytes of a component that a kept revision names, in base64 under `wasm`."""
+    return {"wasm": base64.b64encode(await call.service.rules.evaluators.component(call.name)).decode()}
 
 
 @api("GET", "/evaluators/namespaces", data=dict[str, str])
