@@ -32,6 +32,9 @@ T = TypeVar("T")
 RETRY_SECONDS = (0.1, 30.0)
 """The first and the longest pause before a broken stream of notifications is opened again."""
 
+_ids = itertools.count(1)
+"""One series for all: while the era is being found, two links take turns on one process."""
+
 
 class Caller(Protocol):
     """The client on whose behalf a request is made."""
@@ -98,7 +101,6 @@ class Link(ABC):
         self.headers: Headers = {}
         """For what the link sends by itself."""
         self.last_used = time.monotonic()
-        self._ids = itertools.count(1)
         self._calls: dict[int, Call] = {}
         self._transport: Transport | None = None
         self._opening: asyncio.Task[Transport] | None = None
@@ -202,7 +204,7 @@ class Link(ABC):
         headers: Headers,
         seconds: float | None,
     ) -> Message:
-        id = next(self._ids)
+        id = next(_ids)
         params, headers = self._dress(method, params, headers)
         if "progressToken" in params.get("_meta", ()):
             params["_meta"]["progressToken"] = id

@@ -7,6 +7,7 @@ an upstream session of its own wherever sharing one could mix up two clients' me
 import asyncio
 import time
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 from gateway.mcp import discovery
@@ -51,16 +52,17 @@ class Peer:
 
     async def discover(self) -> Discovery:
         self._has_sessions = True
-        try:
-            if isinstance(self.main, ModernLink):
-                await self.main.probe()
-            elif self.main:
-                await self.main.request("ping", {}, None, {}, self._limits.connect_seconds)
-        except Refused:  # A server of the other era has taken its place.
-            if self.main:
-                self._retire(self.main)
-            self.main = None
-        link = self.main or await self._find_main()
+        if link := self.main:
+            try:
+                if isinstance(link, ModernLink):
+                    await link.probe()
+                return await self._list(link)
+            except Refused:  # A server of the other era may have taken its place.
+                self._retire(link)
+                self.main = None
+        return await self._list(await self._find_main())
+
+    async def _list(self, link: Link) -> Discovery:
         if isinstance(link, ModernLink):
             await link.follow_lists()
         return await discovery.discover(self.forward, link)
@@ -183,13 +185,12 @@ class Peer:
                 raise
             except UpstreamError:
                 pass
-            try:
+            with suppress(Refused):
                 return await attempt(LegacyLink(self._line), patience)
-            except Refused as refusal:
-                try:  # A modern server that starts slowly has missed the probe.
-                    return await attempt(ModernLink(self._line), patience)
-                except UpstreamError:
-                    raise refusal from None
+            with suppress(UpstreamError):  # A modern server that starts slowly has missed the probe.
+                return await attempt(ModernLink(self._line), patience)
+            await transport.close({})  # A process may keep to the era of the first request that it saw.
+            return await attempt(LegacyLink(self._line), patience)
         except BaseException:
             await transport.close({})
             raise

@@ -53,7 +53,7 @@ _MEMBERS = {
     "resources/read": ("uri", *_ROUND),
     "completion/complete": ("ref", "argument", "context"),
 }
-"""Nothing else goes on: a server that ignores case would take a stray "Name" for the name."""
+"""Nothing else goes on, as no judge has looked at it."""
 
 
 class Relay:
