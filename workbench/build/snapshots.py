@@ -35,7 +35,9 @@ class Workshop:
         self.world = WORLD if source else "preview"
 
     def __enter__(self) -> Self:
-        self.folder = Path(tempfile.mkdtemp(prefix="workbench-")).resolve()
+        self._scratch = Path(tempfile.mkdtemp(prefix="workbench-")).resolve()
+        # componentize-js loses its own files if the temporary folder is inside the working one.
+        self.folder = self._scratch / "work"
         wit = self.folder / self.wit
         dependencies = wit if self._source else wit / "deps"
         dependencies.mkdir(parents=True)
@@ -45,13 +47,13 @@ class Workshop:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
     async def make(self, tool: str, *command: str | Path, env: dict[str, str] | None = None) -> bytes:
         """Run a command that takes `-o FILE` last, and return that file."""
         # The snapshot could keep any variable that the tool passes on, and ours may hold secrets.
         kept = {name: os.environ[name] for name in _TOOL_VARIABLES if name in os.environ}
-        kept |= dict.fromkeys(("TMPDIR", "TEMP"), str(self.folder))
+        kept |= dict.fromkeys(("TMPDIR", "TEMP"), str(self._scratch))
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 finished = await processes.run(
@@ -62,7 +64,7 @@ class Workshop:
             raise self._error(Problem(f"{cause}. Look for an endless loop outside evaluate().")) from None
         if not finished.ok:
             raise self._error(_explain(tool, finished.stderr + finished.stdout))
-        scratch = os.fsencode(self.folder)
+        scratch = os.fsencode(self._scratch)
         return (self.folder / "out.wasm").read_bytes().replace(scratch, b"/build".ljust(len(scratch), b"_"))
 
     def _error(self, problem: Problem) -> Exception:

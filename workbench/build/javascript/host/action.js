@@ -71,7 +71,7 @@ export async function bundleAction(request) {
     places.shift(callee.end, TAGGED.length);
   }
   // The bundle starts on the script's second line, hence the empty first row of places.
-  const fields = `builtAt: ${request.now}, files: ${JSON.stringify(places.files)}, places: ";${places.table()}"`;
+  const fields = `builtAt: ${request.now}, files: ${JSON.stringify(places.ownFiles)}, places: ";${places.table()}"`;
   const script = `({ ${fields}, run: function (${HOST}) { "use strict";\n${code}\n} })\n//# sourceURL=<input>`;
   return { problems, script, inputs, warnings: globals.warnings, polyfills: globals.polyfills };
 }

@@ -13,6 +13,8 @@ export class Places {
   constructor({ code, map }, root) {
     this.rows = decode(map.mappings);
     this.files = map.sources.map((file) => nameOf(file, root));
+    // What a component may name. A trace skips packages, to show the author's own call.
+    this.ownFiles = this.files.map((name, file) => (this.#isAuthored(file) && !isInstalled(name) ? name : ""));
     this.lineStarts = [0, ...Array.from(code.matchAll(/\n/g), (match) => match.index + 1)];
   }
 
@@ -35,7 +37,7 @@ export class Places {
   }
 
   #isAuthored(file) {
-    return file !== undefined && !/^wanaku:|\0/.test(this.files[file]);
+    return file !== undefined && !/(^|\/)wanaku:|\0/.test(this.files[file]);
   }
 
   // Account for text inserted into a line. Work from the end of the bundle backwards.
@@ -44,12 +46,11 @@ export class Places {
     for (const segment of row) if (segment[0] >= column) segment[0] += length;
   }
 
-  // The compact form that guest/runtime.js reads. A trace skips packages, to show the author's call.
+  // The compact form that guest/runtime.js reads.
   table() {
-    const isOwn = this.files.map((name, file) => this.#isAuthored(file) && !isInstalled(name));
     const encode = (row) =>
       row
-        .filter(([, file, line], index) => isOwn[file] && (line !== row[index - 1]?.[2] || file !== row[index - 1][1]))
+        .filter(([, file, line], index) => this.ownFiles[file] && (line !== row[index - 1]?.[2] || file !== row[index - 1][1]))
         .map(([column, file, line]) => `${column}:${file}:${line + 1}`);
     return this.rows.map(encode).join(";");
   }

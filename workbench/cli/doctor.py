@@ -1,0 +1,88 @@
+"""`workbench doctor`."""
+
+import platform
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+
+from gateway.files import cache_dir
+from workbench import bridge
+from workbench.build import javascript, service, toolchains
+from workbench.build.progress import to_stderr
+from workbench.build.source import LANGUAGES, ActionSource, entry_name
+from workbench.build.toolchains import TOOLS, installs, npm, programs
+from workbench.resources import ACTIONS
+
+_FOR_USERS = ("node", "cargo", "opa", "valkey-server", "llama-server")
+
+
+@click.command()
+@click.option(
+    "--install",
+    multiple=True,
+    type=click.Choice([*LANGUAGES, *_FOR_USERS]),
+    help="First get a program, or all that a language needs, so that it later works offline. Repeatable.",
+)
+def doctor(install: tuple[str, ...]) -> None:
+    """Say which toolchains were found, and what to do about the rest."""
+    for name in install:
+        bridge.wait(toolchains.provide(name) if name in TOOLS else _warm_up(name))
+
+    system = f"{platform.system()} {platform.machine()}"
+    click.echo(
+        f"Evaluator Workbench {version('evaluator-workbench')}, Python {platform.python_version()}, {system}"
+    )
+    click.echo(f"Cache: {cache_dir('')} (WORKBENCH_CACHE moves it; it is safe to delete)")
+    if not installs.downloads_allowed():
+        click.echo(f"Downloads are forbidden by {installs.NO_DOWNLOADS}.")
+    click.echo()
+    _row("wasmtime", "running actions", version("wasmtime"))
+    _row("componentize-py", "Python actions", version("componentize-py"))
+    for name in _FOR_USERS:
+        _program(name)
+        if name == "node":
+            packages = npm.packages_home(javascript.HOME)
+            found = f"pinned, in {packages}" if packages.is_dir() else None
+            _row(
+                "jco",
+                TOOLS[name].purpose,
+                found,
+                *([] if found else [_next_step("js", "Allow downloads once")]),
+            )
+
+
+def _program(name: str) -> None:
+    tool, found = TOOLS[name], toolchains.find(name)
+    notes = [f"Not used: {found.passed_over}."] if found.passed_over else []
+    if found.path:
+        _row(
+            tool.title, tool.purpose, f"{programs.version(name, found.path)} at {found.path}".strip(), *notes
+        )
+    else:
+        _row(tool.title, tool.purpose, None, *notes, _next_step(name, f"Put {tool.requirement} on PATH"))
+
+
+def _next_step(name: str, by_hand: str) -> str:
+    if installs.downloads_allowed():
+        return f"It is installed on first need, or now with: workbench doctor --install {name}"
+    return f"{by_hand} if you need it."
+
+
+def _row(title: str, purpose: str, found: str | None, *notes: str) -> None:
+    mark = click.style("found  ", fg="green") if found else click.style("absent ", fg="yellow")
+    click.echo(f"{mark} {title}, for {purpose}" + (f": {found}" if found else ""))
+    for note in notes:
+        click.echo(f"        {note}")
+
+
+async def _warm_up(language: str) -> None:
+    """Build and preview the language's template, which fetches and compiles all that any action shares."""
+    from workbench.build import preview
+
+    source = ActionSource.find(ACTIONS / "templates" / entry_name(language))
+    with tempfile.TemporaryDirectory() as folder:
+        await service.build(source, Path(folder, "template.wasm"), to_stderr)
+    if language in preview.PREVIEWED:
+        await preview.preview_component(source, progress=to_stderr)
