@@ -1,0 +1,195 @@
+"""The live gateway beside FastMCP's ungated proxy, on one instant upstream.
+
+    python -m benchmarks.gateway                 # everything but the million calls
+    python -m benchmarks.gateway calls million   # only these parts
+
+The load, the upstream and the server under test share the machine's cores.
+"""
+
+import asyncio
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import process_time
+
+import aiohttp
+import uvloop
+
+from benchmarks.harness import Samples, figure, interleave, machine, table
+from benchmarks.traffic import servers
+from benchmarks.traffic.load import HEADERS, Load, Outcome
+from gateway.mcp.http_client import HttpClient
+from tests.support.mcp_processes import Server
+
+OURS, PEER = "gateway, judged and audited", f"FastMCP {servers.FASTMCP} proxy, no gate"
+SECONDS = 2
+REPEATS = 5
+WARMUPS = 2
+"""FastMCP's first seconds are several times slower than the rest."""
+
+
+def _run(load: Load, connections: int, seconds: float = SECONDS) -> Outcome:
+    return uvloop.run(load.run(connections, seconds=seconds)).checked()
+
+
+def _rate(load: Load) -> float:
+    return _run(load, 32).rate
+
+
+def _latency(load: Load) -> float:
+    return _run(load, 1, seconds=1).latencies.median
+
+
+def _cpu(server: Server, load: Load) -> float:
+    before = sum(server.process.cpu_times()[:2])
+    calls = len(_run(load, 32).latencies.values)
+    return (sum(server.process.cpu_times()[:2]) - before) / calls
+
+
+def _versus(
+    name: str, ours: Callable[[], float], peer: Callable[[], float], unit: str, scale: float
+) -> list[str]:
+    samples = interleave({OURS: ours, PEER: peer}, repeats=REPEATS, warmups=WARMUPS)
+    ratio = samples[OURS].median / samples[PEER].median
+    lead = ratio if unit.endswith("/s") else 1 / ratio
+    return [name, samples[OURS].show(unit, scale), samples[PEER].show(unit, scale), f"{figure(lead)}x"]
+
+
+def _compare(title: str, address: str, cases: dict[str, tuple[Callable[[Load], float], dict]]) -> None:
+    with servers.gateway(address) as ours, servers.fastmcp(address) as peer:
+        rows = []
+        for name, (measure, options) in cases.items():
+            contenders = (partial(measure, Load(f"{server.url}/mcp", **options)) for server in (ours, peer))
+            rows.append(_versus(name, *contenders, *(("calls/s", 1) if measure is _rate else ("ms", 1000))))
+    table(title, ["", OURS, PEER, "lead"], rows)
+
+
+def calls(upstream: str) -> None:
+    cases = {
+        "2026-07-28, 32 connections": (_rate, {}),
+        "2026-07-28, median at 1 connection": (_latency, {}),
+        "2025-11-25, 32 sessions": (_rate, {"modern": False}),
+        "2025-11-25, median in 1 session": (_latency, {"modern": False}),
+    }
+    _compare("tools/call", f"{upstream}/10/mcp", cases)
+
+
+def cpu(upstream: str) -> None:
+    with servers.gateway(f"{upstream}/10/mcp") as ours:
+        eras = {"2026-07-28": True, "2025-11-25": False}
+        loads = {
+            era: partial(_cpu, ours, Load(f"{ours.url}/mcp", modern=modern)) for era, modern in eras.items()
+        }
+        rows = [[era, each.show("µs", 1e6)] for era, each in interleave(loads, repeats=REPEATS).items()]
+    table("The gateway's CPU time for one judged call, at 32 connections", ["era", "CPU"], rows)
+
+
+def sizes(upstream: str) -> None:
+    cases = {"1 KB each way": (_latency, {"size": 1000}), "1 MB each way": (_latency, {"size": 1_000_000})}
+    _compare("tools/call by size, median at 1 connection", f"{upstream}/10/mcp", cases)
+
+
+def lists(upstream: str) -> None:
+    for count in (10, 5000):
+        cases = {"median at 1 connection": (_latency, {"tool": None, "size": 100 * count})}
+        _compare(f"tools/list of {count:,} tools", f"{upstream}/{count}/mcp", cases)
+
+
+def _spread(outcome: Outcome) -> list[str]:
+    latencies = outcome.latencies
+    times = (f"{figure(1000 * seconds)} ms" for seconds in (latencies.median, latencies.percentile(99)))
+    return [f"{len(latencies.values):,}", str(len(outcome.failures)), *times]
+
+
+def model(upstream: str) -> None:
+    with servers.gateway(f"{upstream}/10/mcp", model=f"{upstream}/v1") as ours:
+        load = Load(f"{ours.url}/mcp")
+        _run(load, 1, seconds=0)
+        rows = [
+            ["one burst on new connections", *_spread(uvloop.run(load.run(500, each=1)))],
+            ["sustained for 5 s", *_spread(uvloop.run(load.run(500, seconds=5)))],
+        ]
+    table(
+        "500 concurrent calls, judged by a model that takes 200 ms",
+        ["", "calls", "failed", "median", "p99"],
+        rows,
+    )
+
+
+def spin(upstream: str) -> None:
+    async def beside_spinner(url: str) -> Outcome:
+        spinner, others = await asyncio.gather(
+            Load(url, "spin").run(1, seconds=10), Load(url).run(4, seconds=10)
+        )
+        if len(spinner.failures) != len(spinner.latencies.values) or spinner.latencies.median < 0.1:
+            raise RuntimeError("the action did not spin until its deadline")
+        return others
+
+    with servers.gateway(f"{upstream}/10/mcp", env={"WANAKU_EVALUATOR_PROCESSOR_FUEL": str(10**15)}) as ours:
+        url = f"{ours.url}/mcp"
+        rows = [
+            ["alone", *_spread(_run(Load(url), 4, seconds=5))],
+            ["beside a call whose action spins", *_spread(uvloop.run(beside_spinner(url)))],
+        ]
+    table("Four clients' calls", ["", "calls", "failed", "median", "p99"], rows)
+
+
+def clients(upstream: str) -> None:
+    """Why the gateway has its own few lines around llhttp."""
+    url, body, count = f"{upstream}/10/mcp", b'{"jsonrpc":"2.0","id":1,"method":"ping"}', 3000
+
+    async def with_llhttp() -> None:
+        client = HttpClient(url, {}, 30, 2**20)
+        for _ in range(count):
+            await (await client.send("POST", HEADERS, body)).read()
+        client.close()
+
+    async def with_aiohttp() -> None:
+        async with aiohttp.ClientSession(
+            cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout()
+        ) as session:
+            for _ in range(count):
+                async with session.post(url, data=body, headers=HEADERS) as response:
+                    await response.read()
+
+    def cost(work: Callable) -> float:
+        before = process_time()
+        uvloop.run(work())
+        return (process_time() - before) / count
+
+    contenders = {
+        "gateway.mcp.http_client": partial(cost, with_llhttp),
+        "aiohttp": partial(cost, with_aiohttp),
+    }
+    samples: dict[str, Samples] = interleave(contenders, repeats=REPEATS)
+    table(
+        "CPU time for one POST",
+        ["client", "CPU"],
+        [[name, each.show("µs", 1e6)] for name, each in samples.items()],
+    )
+
+
+def million(upstream: str) -> None:
+    with servers.gateway(f"{upstream}/10/mcp") as ours:
+        rows = []
+        for step in range(1, 11):
+            outcome = uvloop.run(Load(f"{ours.url}/mcp").run(32, each=100_000 // 32)).checked()
+            resident = ours.process.memory_info().rss / 1e6
+            rows.append([f"{step * len(outcome.latencies.values):,}", f"{figure(resident)} MB"])
+    table("The gateway's memory", ["calls", "resident"], rows)
+
+
+PARTS = {part.__name__: part for part in (calls, cpu, sizes, lists, model, spin, clients, million)}
+
+
+def main(names: Sequence[str] = ()) -> None:
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"Unknown part: {', '.join(sorted(unknown))}. Choose from: {', '.join(PARTS)}.")
+    with servers.upstream() as upstream:
+        for name in names or [name for name in PARTS if name != "million"]:
+            PARTS[name](upstream.url)
+
+
+if __name__ == "__main__":
+    print(machine())
+    main(sys.argv[1:])

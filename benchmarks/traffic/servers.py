@@ -1,0 +1,86 @@
+"""The servers under test, each a child process on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from pathlib import Path
+
+from gateway.files import cache_dir
+from tests.support.mcp_processes import Server, free_port, running, workbench_serve
+
+FASTMCP = "4.2.12"
+
+ACTION = """
+import { block, pass } from 'wanaku:evaluator/response';
+
+export function evaluate(ctx) {
+  if (ctx.toolName === 'spin') for (;;);
+  const risky = ctx.arguments.some(([, value]) => value.startsWith('DROP '));
+  if (risky || JSON.parse(ctx.llmResult).level === 'red') block('too risky');
+  else pass();
+}
+"""
+
+_PROXY = """
+import sys
+from fastmcp.server import create_proxy
+proxy = create_proxy(sys.argv[1])
+proxy.run("http", host="127.0.0.1", port=int(sys.argv[2]), show_banner=False, log_level="error")
+"""
+
+
+def upstream() -> AbstractContextManager[Server]:
+    port = free_port()
+    return running([sys.executable, "-m", "benchmarks.traffic.upstream", str(port)], port)
+
+
+def fastmcp(address: str) -> AbstractContextManager[Server]:
+    """With no gate, and with the same event loop and HTTP parser as ours."""
+    home = cache_dir("peers") / f"fastmcp-{FASTMCP}"
+    python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
+    if not (home / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", f"fastmcp=={FASTMCP}", "uvloop", "httptools"], check=True
+        )
+        (home / "installed").touch()
+    port = free_port()
+    quiet = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
+    return running([str(python), "-c", _PROXY, address, str(port)], port, env=quiet)
+
+
+@contextmanager
+def gateway(address: str, *, model: str | None = None, env: dict[str, str] | None = None) -> Iterator[Server]:
+    """`workbench serve` with its defaults: audit on, state on disk, a JS action judging every call."""
+    engine = {"type": "llm", "operation": "classify", "prompt": "Is this safe?", "connection": "model"}
+    evaluator = {
+        "name": "gate",
+        "trigger": {"method": "tools/call"},
+        "engine": engine if model else {"type": "passthrough"},
+        "processor": {"path": str(_action())},
+    }
+    config = {
+        "forwards": [{"name": "instant", "address": address}],
+        "llm_connections": [{"name": "model", "model": "slow", "url": model}] if model else [],
+        "governance": {"default": {"no_match": "allow"}},
+        "evaluators": [evaluator],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "wanaku.yaml").write_text(json.dumps(config))
+        with workbench_serve(Path(folder), env) as server:
+            yield server
+
+
+@cache
+def _action() -> Path:
+    source, output = (cache_dir("benchmarks") / name for name in ("gate.js", "gate_action.wasm"))
+    source.write_text(ACTION)
+    subprocess.run(
+        [sys.executable, "-m", "workbench", "build", source, "-o", output], check=True, stdout=sys.stderr
+    )
+    return output

@@ -1,0 +1,94 @@
+"""An MCP server and a model that cost next to nothing, as they share the cores with what is measured.
+
+/N/mcp lists N tools, in both eras, and echoes each call's text. The model says "green" after 200 ms.
+"""
+
+import asyncio
+import json
+import sys
+from functools import cache
+from typing import Any, cast
+
+import httptools
+import uvloop
+
+MODEL_SECONDS = 0.2
+
+_COMPLETION = {
+    "choices": [{"message": {"role": "assistant", "content": '{"level":"green"}'}, "finish_reason": "stop"}]
+}
+_CACHING = {"ttlMs": 0, "cacheScope": "private"}
+_OFFER = {"capabilities": {"tools": {}}}
+
+
+@cache
+def _tools(count: int) -> list[dict[str, Any]]:
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+    names = ["echo", "spin", *(f"tool-{number}" for number in range(count - 2))]
+    return [
+        {"name": name, "description": f"Returns the text that {name} is given.", "inputSchema": schema}
+        for name in names
+    ]
+
+
+def _result(path: bytes, method: str, params: dict[str, Any]) -> dict[str, Any]:
+    match method:
+        case "tools/call":
+            return {"content": [{"type": "text", "text": params["arguments"]["text"]}]}
+        case "tools/list":
+            return {"tools": _tools(int(path.split(b"/")[1]))} | _CACHING
+        case "server/discover":
+            return {"supportedVersions": ["2026-07-28"]} | _OFFER | _CACHING
+        case "initialize":
+            return {
+                "protocolVersion": "2025-11-25",
+                "serverInfo": {"name": "instant", "version": "1"},
+            } | _OFFER
+    return {}
+
+
+class _Connection(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._parser = httptools.HttpRequestParser(self)
+        self._body: list[bytes] = []
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def on_url(self, path: bytes) -> None:
+        self._path = path
+
+    def on_body(self, chunk: bytes) -> None:
+        self._body.append(chunk)
+
+    def on_message_complete(self) -> None:
+        body, self._body = b"".join(self._body), []
+        if self._path.endswith(b"/chat/completions"):
+            asyncio.get_running_loop().call_later(MODEL_SECONDS, self._send, b"200 OK", _COMPLETION)
+        elif not body:
+            self._send(b"405 Method Not Allowed")
+        elif "id" not in (message := json.loads(body)):
+            self._send(b"202 Accepted")
+        else:
+            result = _result(self._path, message["method"], message.get("params", {})) | {
+                "resultType": "complete"
+            }
+            self._send(b"200 OK", {"jsonrpc": "2.0", "id": message["id"], "result": result})
+
+    def _send(self, status: bytes, value: object = None) -> None:
+        body = json.dumps(value).encode() if value else b""
+        head = b"HTTP/1.1 %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n" % (
+            status,
+            len(body),
+        )
+        self._transport.write(head + body)
+
+
+async def _serve(port: int) -> None:
+    server = await asyncio.get_running_loop().create_server(_Connection, "127.0.0.1", port, backlog=2048)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(_serve(int(sys.argv[1])))
