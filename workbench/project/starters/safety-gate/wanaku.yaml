@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=wanaku.schema.json
 llm_connections:
   # NOT A MODEL: a stand-in that matches the prompt's words, so that this project runs with no key.
   # For Ollama, use model: llama3.2 and url: http://localhost:11434/v1
