@@ -35,6 +35,7 @@ REDACTED = "[REDACTED]"
 _SHORTEST_SECRET = 4
 _SHORTEST_INSIDE_A_WORD = 8
 _MOST_LEARNED = 64
+_MOST_REMEMBERED = 50_000
 
 _Path = tuple[str | int, ...]
 
@@ -61,6 +62,8 @@ class Redactor:
             *map(prefix_rule, _given(token_prefixes)),
         )
         self._any_clue = re.compile("|".join(re.escape(rule.clue) for rule in self._rules)).search
+        self._harmless: set[int] = set()
+        """The hashes of texts that no pattern fits. A chat client resends every turn with each request."""
 
     @classmethod
     def for_config(cls, config: "Config", *extra_secrets: str) -> "Redactor":
@@ -85,11 +88,7 @@ class Redactor:
         return self.with_secrets(*learned) if learned else self
 
     def text(self, text: str) -> str:
-        lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer.
-        spans: list[Span] = []
-        # One pattern is quicker for a short text, and a search for each clue for a long one.
-        if len(text) > 64 or self._any_clue(lowered):
-            spans = [span for clue, find in self._rules if clue in lowered for span in find(text, lowered)]
+        spans = self._by_pattern(text)
         for secret in self._secrets:
             if secret in text:
                 spans += _places(secret, text)
@@ -118,6 +117,21 @@ class Redactor:
         request = replace(evaluation.request, params=self._walk(params, ("params",), []))
         redacted: Evaluation = self.knowing(params)._record(replace(evaluation, request=request))
         return redacted
+
+    def _by_pattern(self, text: str) -> list[Span]:
+        is_long = len(text) > 64
+        if is_long and hash(text) in self._harmless:
+            return []
+        lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer.
+        # One pattern is quicker for a short text, and a search for each clue for a long one.
+        if not (is_long or self._any_clue(lowered)):
+            return []
+        spans = [span for clue, find in self._rules if clue in lowered for span in find(text, lowered)]
+        if is_long and not spans:
+            if len(self._harmless) >= _MOST_REMEMBERED:
+                self._harmless.clear()
+            self._harmless.add(hash(text))
+        return spans
 
     def _is_secret_name(self, name: str) -> bool:
         if self._fields and name.lstrip("-").lower() in self._fields:

@@ -116,6 +116,12 @@ def test_known_secrets_in_every_spelling_and_as_keys():
     assert known.data({"tiny": "tiny destiny"}) == {REDACTED: f"{REDACTED} destiny"}
 
 
+def test_a_text_seen_before_is_still_searched_for_a_newly_known_secret():
+    text = "nothing in this long line has the shape of a credential, not even plain-words"
+    assert redactor.text(text) == text
+    assert redactor.with_secrets("plain-words").text(text).endswith(REDACTED)
+
+
 def test_own_rules_with_and_without_the_defaults():
     rules = {"fields": ["SSN", " "], "pointers": ["/a/0"], "markers": ["Code#"], "token_prefixes": ["acme_"]}
     value = {"ssn": 1, "a": [1, 2], "b": "ssn=5 ACME_x1 my code# 1 2\nbye", "token": "t"}

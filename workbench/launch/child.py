@@ -68,7 +68,8 @@ async def _serve(orders: dict[str, Any], answers: TextIO) -> None:
             tell(ports={name: Address.of(bound).port for name, bound in sockets.items()})
             await asyncio.Event().wait()
     except (Error, OSError) as error:
-        tell(error=str(error))
+        with process.leaving_no_children():  # Those with a head start, which no forward has taken.
+            tell(error=str(error))
 
 
 if __name__ == "__main__":

@@ -88,6 +88,11 @@ class Gateway(Shown):
         return f"{self._url('inference')}/v1"
 
     @property
+    def public_inference_url(self) -> str:
+        """`inference_url`, through the Jupyter server if there is a hub."""
+        return f"{self._url('inference', public=True)}/v1"
+
+    @property
     def management_url(self) -> str:
         return self._url("management")
 
@@ -152,9 +157,12 @@ class Gateway(Shown):
         """The MCP definitions that the servers offer, before any curator. They suit `project.catalog`."""
         return [
             tool["definition"] | ({} if place == DEFAULT_NAMESPACE else {"namespace": place})
-            for tool in self.api.tools()
-            if namespace in (None, place := tool.get("namespace") or DEFAULT_NAMESPACE)
+            for tool in self._discovered()
+            if namespace in (None, place := tool["namespace"])
         ]
+
+    def _discovered(self) -> list[dict[str, Any]]:
+        return [tool for tool in self.api.tools() if "copiedFrom" not in tool]
 
     # Revisions
 
@@ -223,7 +231,7 @@ class Gateway(Shown):
             stand_in = any(
                 is_stand_in(each) for each in self.project.config.connections if each.name in asked
             )
-        tools = [tool.get("forwardId") for tool in self.api.tools()]
+        tools = [tool["forwardId"] for tool in self._discovered()]
         servers = [forward | {"tools": tools.count(forward["name"])} for forward in self.api.forwards()]
         return Overview(self.revision, [each["name"] for each in evaluators], stand_in, servers, self.drift())
 

@@ -70,7 +70,7 @@ def log_evaluation(evaluation: Evaluation, redactor: Redactor) -> None:
         return
 
     clean = redactor.knowing(request.params).text
-    subject = f"{request.namespace} {request.method} {request.target or ''}".rstrip()[:500]
+    subject = f"{request.namespace} {request.method} {request.target or ''}".rstrip()
     name = record.name if record else None
     if record and log.isEnabledFor(logging.DEBUG):
         engine = f"{record.engine} {record.decision_path}" if record.decision_path else record.engine
@@ -93,7 +93,7 @@ def log_evaluation(evaluation: Evaluation, redactor: Redactor) -> None:
         log.log(
             level,
             "%s: %s%s in %.1f ms%s%s",
-            subject,
+            clean(subject)[:500],
             decision.outcome,
             "" if trace.mode == "enforce" else f" ({trace.mode} mode)",
             trace.ms,

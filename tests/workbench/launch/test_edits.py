@@ -1,0 +1,64 @@
+import pytest
+
+import workbench as wb
+from tests.support.launches import READ, blocking, eventually, without_servers
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = without_servers(tmp_path)
+    project.evaluators["safety-gate"].action = project.actions.put("own", js=blocking("first"))
+    return project
+
+
+def test_saved_edits_are_rebuilt_and_broken_ones_change_nothing(project):
+    with project.serve() as gw:
+        assert gw.send(READ).message.endswith("first") and gw.drift() == []
+
+        project.actions.put("own", js="export function evaluate( {")
+        project.set_posture(mode="audit")
+        eventually(lambda: "action.js:1" in gw.logs())
+        assert gw.send(READ).message.endswith("first")
+        assert gw.drift() == [
+            "Evaluator 'safety-gate' runs another version of its action, own.",
+            "The section 'governance' differs.",
+        ]
+        assert gw.api.reload()["problems"]
+
+        project.set_posture(mode=None)
+        project.actions.put("own", js=blocking("second"))
+        eventually(lambda: gw.send(READ).message.endswith("second"))
+
+        good = project.file.path.read_text()
+        project.file.path.write_text(good + "evaluatros: []\n")
+        eventually(lambda: "evaluatros" in gw.logs())
+        assert "The files are invalid" in repr(gw) and gw.send(READ).outcome == "block"
+
+        project.file.path.write_text(good.replace("effect: allow", "effect: deny"))
+        eventually(lambda: gw.send(READ).outcome == "denied")
+        assert gw.drift() == []
+
+
+def test_deploying_and_rolling_back_by_hand(project):
+    with project.serve(reload=False) as gw:
+        first = gw.revision
+        project.evaluators["safety-gate"].prompt = "Another prompt."
+        project.actions.put("own", js=blocking("second"))
+        assert gw.drift()[0] == "Evaluator 'safety-gate' differs in engine.prompt."
+        assert gw.send(READ).message.endswith("first")
+
+        assert gw.deploy() == first + 1 and gw.send(READ).message.endswith("second") and gw.drift() == []
+        assert '-        "prompt": "Another prompt."' in gw.revision_diff(first)
+        assert gw.rollback(first) == first + 2 and gw.send(READ).message.endswith("first")
+        assert len(gw.drift()) == 2
+        assert gw.deploy() == first + 3 and gw.send(READ).message.endswith("second")
+
+        project.actions.put("own", js="export function evaluate( {")
+        with pytest.raises(wb.Error, match=r"action\.js:1"):
+            gw.deploy()
+        project.actions.put("own", js=blocking("second"))
+        gw.rollback(first)
+
+    with project.serve() as gw:
+        assert gw.send(READ).message.endswith("second")
+        assert [revision["id"] for revision in gw.revisions()] == [6, 5, 4, 3, 2, 1]
