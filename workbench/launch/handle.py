@@ -122,6 +122,7 @@ class Gateway(Shown):
 
         Its history holds for this call alone.
         """
+        call = getattr(call, "call", call)  # A case, or a call from `traffic`.
         if not isinstance(call, Call):
             raise Error("Expected a sample request, such as wb.call('restart-database', {'target': 'prod'}).")
         request = call.request

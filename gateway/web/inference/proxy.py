@@ -7,6 +7,8 @@ import secrets
 import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
@@ -17,6 +19,7 @@ from gateway.model.conversation import Interaction
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure
 from gateway.redaction import Redactor
+from gateway.web.guard import is_loopback
 from gateway.web.inference import dialects, history
 
 if TYPE_CHECKING:
@@ -72,11 +75,16 @@ class InferenceProxy:
         self, backend: str, recorder: Recorder, *, max_body_bytes: int, capture_payloads: bool = True
     ) -> None:
         self._backend = (backend if "://" in backend else f"http://{backend}").rstrip("/")
-        if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", self._backend):
+        if not re.fullmatch(
+            r"https?://([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[^\s?#]*)?", self._backend
+        ):
             raise Error(
                 "The inference upstream must be host:port or an http(s) URL, without a login or a query. "
                 "Clients send their own Authorization header."
             )
+        parts = urlsplit(self._backend)
+        direct = is_loopback(host := str(parts.hostname)) or proxy_bypass(host)
+        self._http_proxy = None if direct else getproxies().get(parts.scheme)
         self._recorder = recorder
         self._max_body_bytes = max_body_bytes
         self._capture_payloads = capture_payloads
@@ -217,7 +225,12 @@ class InferenceProxy:
         headers += [("via", self._via), ("accept-encoding", "identity")]
         url = URL(self._backend + scope["raw_path"].decode("latin-1") + (query and f"?{query}"), encoded=True)
         return await self._session.request(
-            scope["method"], url, data=body or None, headers=headers, allow_redirects=False
+            scope["method"],
+            url,
+            data=body or None,
+            headers=headers,
+            proxy=self._http_proxy,
+            allow_redirects=False,
         )
 
     async def _read_whole(self, response: "aiohttp.ClientResponse") -> bytes:

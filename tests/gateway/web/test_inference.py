@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.model.conversation import Conversation, Message
+from gateway.model.errors import Error
 from gateway.model.reasons import Failure, Reason
 from gateway.redaction import Redactor
 from gateway.web.inference import InferenceProxy, dialects, history
@@ -305,6 +306,15 @@ async def test_a_backend_that_is_down_or_is_the_proxy_itself(start):
 
     response, _ = await (await start(backend=str)).chat()
     assert response.status == 508
+
+
+@pytest.mark.parametrize(
+    "backend", ["ftp://box", "box:port", "http://me:made-up@box", "http://box/?key=made-up"]
+)
+def test_a_backend_that_is_no_plain_address(backend):
+    with pytest.raises(Error, match="host:port") as error:
+        InferenceProxy(backend, Rig(), max_body_bytes=1)
+    assert "made-up" not in str(error.value)
 
 
 async def test_payload_capture_can_be_turned_off(start):
