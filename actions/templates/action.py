@@ -7,7 +7,8 @@ def evaluate(ctx: EvaluationContext) -> None:
     try:
         verdict = json.loads(validation.verify_llm_result(ctx.llm_result))
     except ValueError as error:
-        return response.reject_malformed(f"The verdict cannot be read: {error}")
+        response.reject_malformed(f"The verdict cannot be read: {error}")
+        return
     reason = verdict.get("reason") if isinstance(verdict, dict) else None
     if not isinstance(reason, str):
         reason = "no reason given"

@@ -9,7 +9,8 @@ import click
 
 from gateway.files import cache_dir
 from workbench import bridge
-from workbench.build import javascript, service, toolchains
+from workbench.build import service, toolchains
+from workbench.build.javascript import bundler
 from workbench.build.progress import to_stderr
 from workbench.build.source import LANGUAGES, ActionSource, entry_name
 from workbench.build.toolchains import TOOLS, installs, npm, programs
@@ -43,7 +44,7 @@ def doctor(install: tuple[str, ...]) -> None:
     for name in _FOR_USERS:
         _program(name)
         if name == "node":
-            packages = npm.packages_home(javascript.HOME)
+            packages = npm.packages_home(bundler.HOME)
             found = f"pinned, in {packages}" if packages.is_dir() else None
             _row(
                 "jco",

@@ -65,7 +65,7 @@ async def bundle_action(
     source: ActionSource, progress: Progress, text: str | None = None, *, preview: bool = False
 ) -> Bundle:
     """Raises BuildError. `text` stands in for the entry file."""
-    request = {
+    request: dict[str, Any] = {
         "operation": "action",
         "root": str(source.root),
         "entry": str(source.entry),

@@ -11,6 +11,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from gateway.model.errors import Problem
 from workbench.build.compiler import Compiled, Previewable, build_time, recipe_of
 from workbench.build.progress import Progress
 from workbench.build.python.modules import ENTRY_MODULE, Modules, gather
@@ -19,11 +20,16 @@ from workbench.build.source import ActionSource
 
 GUEST = Path(__file__).with_name("guest")
 _OURS = list(GUEST.rglob("*.py"))
-# In the usual previewer. An action that imports anything else gets a previewer of its own.
-_COMMON = """__future__ abc ast base64 binascii bisect collections collections.abc contextlib copy csv dataclasses
-    datetime decimal difflib enum fnmatch fractions functools hashlib heapq hmac html io ipaddress itertools json
-    logging math operator os os.path pathlib posixpath random re shlex statistics string struct sys textwrap time
-    tomllib types typing unicodedata urllib urllib.parse uuid"""
+# In every component, so that a build has what its preview had. Any other import needs its own previewer.
+_COMMON = """
+    __future__ abc ast base64 binascii bisect collections collections.abc contextlib copy csv
+    dataclasses datetime decimal difflib enum fnmatch fractions functools hashlib heapq hmac html io
+    ipaddress itertools json logging math operator os os.path pathlib posixpath random re shlex
+    statistics string struct sys textwrap time tomllib types typing unicodedata urllib urllib.parse uuid
+"""
+_TOO_BIG_FOR_WANAKU = Problem(
+    "A Python action runs on this gateway, but not on stock Wanaku: it has over 32 core instances."
+)
 
 
 def recipe() -> str:
@@ -38,7 +44,7 @@ async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
     modules = gather(source)
     with Workshop(source) as workshop:
         wasm = await _componentize(workshop, _script(modules), modules.standard, progress)
-    return Compiled(wasm, _inputs(source, modules), tuple(modules.warnings))
+    return Compiled(wasm, _inputs(source, modules), (*modules.warnings, _TOO_BIG_FOR_WANAKU))
 
 
 async def prepare_preview(source: ActionSource, text: str | None, progress: Progress) -> Previewable:
@@ -49,7 +55,7 @@ async def prepare_preview(source: ActionSource, text: str | None, progress: Prog
 
 async def compile_previewer(needs: tuple[str, ...], progress: Progress) -> bytes:
     with Workshop(None) as workshop:
-        return await _componentize(workshop, None, [*_COMMON.split(), *needs], progress)
+        return await _componentize(workshop, None, needs, progress)
 
 
 @cache
@@ -71,7 +77,7 @@ async def _componentize(
 ) -> bytes:
     app = workshop.folder / "app"
     shutil.copytree(GUEST, app, ignore=shutil.ignore_patterns("__pycache__"))
-    settings = f"SCRIPT = {script!a}\nSTANDARD_MODULES = {sorted(standard)!a}\n"
+    settings = f"SCRIPT = {script!a}\nSTANDARD_MODULES = {sorted({*_COMMON.split(), *standard})!a}\n"
     (app / "_action_settings.py").write_text(settings, encoding="ascii")
     # componentize-py would otherwise offer the guest every package that we have installed.
     (workshop.folder / "venv" / "lib" / "site-packages").mkdir(parents=True)

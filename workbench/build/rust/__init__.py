@@ -1,5 +1,6 @@
 """Rust actions, built with plain cargo. The linker that ships with rustc makes the component."""
 
+import asyncio
 import json
 import re
 from pathlib import Path
@@ -74,7 +75,17 @@ async def _compile_crate(cargo: Cargo, source: ActionSource, crate: Path) -> Com
     read = [*_dependencies_of(component), *local, workspace / "Cargo.toml", workspace / "Cargo.lock"]
     ours = cache_dir("rust").resolve()
     inputs = tuple(file for file in map(Path.resolve, read) if not file.is_relative_to(ours))
-    return Compiled(component.read_bytes(), inputs, tuple(found))
+    wasm = component.read_bytes()
+    await _check_fit(source, wasm)
+    return Compiled(wasm, inputs, tuple(found))
+
+
+async def _check_fit(source: ActionSource, wasm: bytes) -> None:
+    """A crate brings its own bindings, so it can compile and still be no action."""
+    from gateway.wasm import inspect_component
+
+    if misfits := (await asyncio.to_thread(inspect_component, wasm)).problems:
+        raise BuildError(source, [Problem(f"The crate compiles, but is no action. {' '.join(misfits)}")])
 
 
 async def _metadata(cargo: Cargo, source: ActionSource, crate: Path) -> Any:

@@ -48,5 +48,5 @@ async def install_packages(
         staging,
         alternative_target_prefix=target,
         cache_dir=cache / "packages",
-        reporter=_Reporter(what, size, progress),
+        reporter=_Reporter(what, size, progress),  # type: ignore[abstract]  # The other events are ignored.
     )

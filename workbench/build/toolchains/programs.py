@@ -60,6 +60,8 @@ def _cargo_lacks(cargo: Path, version: tuple[int, ...]) -> str | None:
     library = _output(rustc, "--print", "target-libdir", "--target", WASM_TARGET) if rustc else ""
     if not (library and Path(library).is_dir()):
         return f"has no {WASM_TARGET} target (`rustup target add {WASM_TARGET}` adds it)"
+    if not any(Path(library).parents[1].glob("*/bin/wasm-component-ld*")):
+        return "comes without the linker wasm-component-ld"
     return None if os.name == "nt" or shutil.which("cc") else "has no C compiler to link build scripts with"
 
 

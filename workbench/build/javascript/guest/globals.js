@@ -16,7 +16,10 @@ function show(value) {
 }
 
 export function provideConsole(log) {
-  const to = (write) => (...values) => write(values.map(show).join(" "));
+  const to =
+    (write) =>
+    (...values) =>
+      write(values.map(show).join(" "));
   const [info, warn, error] = [log.info, log.warn, log.error].map(to);
   const console = { log: info, info, debug: info, trace: info, dir: info, table: info, warn, error };
   console.assert = (holds, ...values) => holds || error("Assertion failed:", ...values);
@@ -39,4 +42,17 @@ export function provideStoppedClock() {
   Object.assign(StoppedDate, { prototype, parse, UTC, now: () => clock.now });
   prototype.constructor = StoppedDate;
   provide({ Date: StoppedDate, performance: { now: () => 0 } });
+}
+
+// StarlingMonkey's own URL lacks the two static functions.
+export function completeUrl() {
+  if (!globalThis.URL) return;
+  URL.parse ??= (...parts) => {
+    try {
+      return new URL(...parts);
+    } catch {
+      return null;
+    }
+  };
+  URL.canParse ??= (...parts) => URL.parse(...parts) !== null;
 }

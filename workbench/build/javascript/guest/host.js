@@ -16,7 +16,8 @@ export const run = {
 };
 
 function requireStarted(caller) {
-  if (!run.started) throw new Error(`${caller}() can be called only while evaluate() runs, not as a module loads`);
+  if (!run.started)
+    throw new Error(`${caller}() can be called only while evaluate() runs, not as a module loads`);
 }
 
 // QuickJS traps, with no message, on a value that is not a string or holds half a surrogate pair.
@@ -80,7 +81,8 @@ export const host = {
       registry.copyToolToNamespace(text("copyToolToNamespace", name), text("copyToolToNamespace", target)),
   },
   conversation: {
-    getHistory: (id) => (id === undefined || id === null ? [] : conversation.getHistory(text("getHistory", id))),
+    getHistory: (id) =>
+      id === undefined || id === null ? [] : conversation.getHistory(text("getHistory", id)),
   },
   response: {
     pass() {

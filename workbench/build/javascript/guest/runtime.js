@@ -1,5 +1,5 @@
 // Runs a bundled action. A build calls `load` once, before its snapshot; a preview calls it on each run.
-import { clock, provideConsole, provideStoppedClock } from "./globals.js";
+import { clock, completeUrl, provideConsole, provideStoppedClock } from "./globals.js";
 import { host, run } from "./host.js";
 
 const SHOWN_FRAMES = 6;
@@ -8,6 +8,7 @@ const FRAME = /[(@]<input>:(\d+):(\d+)/g;
 
 provideConsole(host.log);
 provideStoppedClock();
+completeUrl();
 
 // `places` has a row for each line of the bundle, of "column:file:line" wherever the author's line changes.
 function placeOf({ files, places }, line, column) {
@@ -29,7 +30,9 @@ function describe(error, bundle) {
 function finish() {
   const [invalid] = run.unread;
   if (invalid && !run.refused) {
-    host.response.rejectMalformed(`The result is invalid, and the action did not read its tag: ${invalid.val}`);
+    host.response.rejectMalformed(
+      `The result is invalid, and the action did not read its tag: ${invalid.val}`,
+    );
   }
 }
 
@@ -59,6 +62,8 @@ export function load(script, { runsPromises }) {
     ctx.conversationId ??= undefined;
     try {
       const result = evaluate(ctx);
+      if (typeof result?.next === "function")
+        throw new TypeError("evaluate() is a generator, so its body never ran");
       if (typeof result?.then !== "function") return finish();
       if (runsPromises) return result.then(finish, report);
       throw new TypeError("evaluate() returned a promise, and QuickJS would never finish it");

@@ -31,7 +31,8 @@ async function link(request) {
     name: "inputs",
     // The bundler takes a web address for something that the engine provides.
     resolveId(id, importer) {
-      if (/^(https?:)?\/\//.test(id)) logs.push({ code: "UNRESOLVED_IMPORT", message: `'${id}'`, id: importer });
+      if (/^(https?:)?\/\//.test(id))
+        logs.push({ code: "UNRESOLVED_IMPORT", message: `'${id}'`, id: importer });
     },
     moduleParsed: ({ id }) => void (isAbsolute(id) && inputs.add(id)),
   };

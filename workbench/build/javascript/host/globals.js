@@ -28,15 +28,22 @@ export const ONLY_ON = {
 
 function whyMissing(name, { api, preview }) {
   const homes = Object.keys(api).filter((each) => api[each].includes(name));
-  if (homes.length) return { message: `'${name}' is not imported. Import it from 'wanaku:evaluator/${homes[0]}'.` };
+  if (homes.length)
+    return { message: `'${name}' is not imported. Import it from 'wanaku:evaluator/${homes[0]}'.` };
   if (ONLY_ON.starlingmonkey.includes(name)) {
     const advice = preview ? "Previews run on it, so build this with" : "Do without it, or choose";
     return { message: `QuickJS has no '${name}'. ${advice} the starlingmonkey engine.` };
   }
   if (/^(fetch|set(Timeout|Interval|Immediate)|require|process|Buffer|window|document|Intl)$/.test(name)) {
-    return { message: `'${name}' does not exist in an action: the sandbox has no network, timers, Node, browser or locales.` };
+    return {
+      message: `'${name}' does not exist in an action: the sandbox has no network, timers, Node, browser or locales.`,
+    };
   }
-  return { message: `'${name}' is not defined.`, misspelled: name, choices: [...EVERYWHERE, ...Object.values(api).flat()] };
+  return {
+    message: `'${name}' is not defined.`,
+    misspelled: name,
+    choices: [...EVERYWHERE, ...Object.values(api).flat()],
+  };
 }
 
 function isAsynchronous(program, node) {
@@ -50,18 +57,33 @@ function isAsynchronous(program, node) {
 function promiseProblems(program, { engine, preview }) {
   const awaits = program.nodes.filter((node) => node.type === "AwaitExpression" || node.await === true);
   const atTopLevel = awaits.find((node) => ![...program.ancestorsOf(node)].some(isFunction));
-  if (atTopLevel) return [program.problem(atTopLevel, "An action cannot await at the top level of a module.")];
+  if (atTopLevel)
+    return [program.problem(atTopLevel, "An action cannot await at the top level of a module.")];
   if (engine !== "quickjs") return [];
   const schedulers = program.unbound.filter(({ name }) => name === "Promise" || name === "queueMicrotask");
-  const first = [...program.nodes.filter((node) => isAsynchronous(program, node)), ...schedulers].find((node) => program.isOwn(node));
+  const first = [...program.nodes.filter((node) => isAsynchronous(program, node)), ...schedulers].find(
+    (node) => program.isOwn(node),
+  );
   const advice = preview ? "Previews run on it, so remove this or build with" : "Remove this, or choose";
   const message = `QuickJS does not run promises, and no host function needs one. ${advice} the starlingmonkey engine.`;
   return first ? [program.problem(first, message)] : [];
 }
 
+function patternProblems(program, { engine }) {
+  const usesProperties = ({ regex }) =>
+    regex && /[uv]/.test(regex.flags) && /(^|[^\\])(\\\\)*\\[pP]\{/.test(regex.pattern);
+  const message =
+    "StarlingMonkey has no \\p{...} in regular expressions. List the characters, or choose the quickjs engine.";
+  return engine === "quickjs"
+    ? []
+    : program.nodes.filter(usesProperties).map((node) => program.problem(node, message));
+}
+
 function readsClock(program, node) {
   const parent = program.parentOf(node);
-  return node.name === "Date" && (parent.callee === node ? !parent.arguments.length : keyOf(parent) === "now");
+  return (
+    node.name === "Date" && (parent.callee === node ? !parent.arguments.length : keyOf(parent) === "now")
+  );
 }
 
 export function checkGlobals(program, request) {
@@ -78,13 +100,22 @@ export function checkGlobals(program, request) {
   }
   const clockRead = program.unbound.find((node) => readsClock(program, node) && program.isOwn(node));
   if (clockRead) {
-    found.warnings.set("Date", program.problem(clockRead, "An action has no clock: this is always the time of the build."));
+    found.warnings.set(
+      "Date",
+      program.problem(clockRead, "An action has no clock: this is always the time of the build."),
+    );
   }
-  const onGlobalThis = program.unbound.filter(({ name }) => name === "globalThis").map((node) => keyOf(program.parentOf(node)));
+  const onGlobalThis = program.unbound
+    .filter(({ name }) => name === "globalThis")
+    .map((node) => keyOf(program.parentOf(node)));
   const named = new Set([...program.unbound.map(({ name }) => name), ...onGlobalThis]);
   const needed = Object.keys(POLYFILLS).filter((name) => named.has(name));
   return {
-    problems: [...found.problems.values(), ...promiseProblems(program, request)],
+    problems: [
+      ...found.problems.values(),
+      ...promiseProblems(program, request),
+      ...patternProblems(program, request),
+    ],
     warnings: [...found.warnings.values()],
     polyfills: request.engine === "quickjs" ? [...new Set(needed.map((name) => POLYFILLS[name]))] : [],
   };

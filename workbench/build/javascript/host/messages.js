@@ -21,8 +21,12 @@ function missingModule(name, api) {
     return { message: `The host has no module '${name}'.`, misspelled: name, choices };
   }
   if (/^[./]/.test(name)) return { message: `There is no file '${name}' to import.` };
-  if (name.includes(":")) return { message: `An action cannot import '${name}': the sandbox has no Node, WASI or network.` };
-  return { message: `The package '${name}' is not installed. Run \`npm install ${name.match(/^(@[^/]+\/)?[^/]+/)[0]}\` in the action's folder.`, needsPackages: true };
+  if (name.includes(":"))
+    return { message: `An action cannot import '${name}': the sandbox has no Node, WASI or network.` };
+  return {
+    message: `The package '${name}' is not installed. Run \`npm install ${name.match(/^(@[^/]+\/)?[^/]+/)[0]}\` in the action's folder.`,
+    needsPackages: true,
+  };
 }
 
 function explain(code, summary, log, { api, text }) {
@@ -30,19 +34,28 @@ function explain(code, summary, log, { api, text }) {
   if (code === "MISSING_EXPORT" && !log.id?.includes("\0") && HOST_MODULE.test(second)) {
     return missingFunction(first, second.match(HOST_MODULE)[1], api);
   }
-  if (code === "IMPORT_IS_UNDEFINED" && HOST_MODULE.test(second)) return missingFunction(first, second.match(HOST_MODULE)[1], api);
+  if (code === "IMPORT_IS_UNDEFINED" && HOST_MODULE.test(second))
+    return missingFunction(first, second.match(HOST_MODULE)[1], api);
   if (code === "MISSING_EXPORT" && first === "evaluate" && log.id?.includes("\0")) {
     return { message: "The action must `export function evaluate(ctx) { ... }`." };
   }
   if (code === "UNRESOLVED_IMPORT") return missingModule(first, api);
-  if (first === "warn" && /already been declared/.test(summary) && /evaluator\/log/.test(text)) return { message: WARN_CLASH };
+  if (first === "warn" && /already been declared/.test(summary) && /evaluator\/log/.test(text))
+    return { message: WARN_CLASH };
   return { message: summary };
 }
 
 export function fromRolldown(log, request) {
-  const summary = stripVTControlCharacters(log.message).trim().split("\n")[0].replace(/^\[\w+\] ((Error|Warning): )?/, "");
+  const summary = stripVTControlCharacters(log.message)
+    .trim()
+    .split("\n")[0]
+    .replace(/^\[\w+\] ((Error|Warning): )?/, "");
   const file = log.loc?.file ?? log.id;
   const isAuthored = file && !file.includes("\0");
-  const place = isAuthored && { file: nameOf(resolve(request.root, file), request.root), line: log.loc?.line, column: log.loc && log.loc.column + 1 };
+  const place = isAuthored && {
+    file: nameOf(resolve(request.root, file), request.root),
+    line: log.loc?.line,
+    column: log.loc && log.loc.column + 1,
+  };
   return { ...place, ...explain(log.code, summary, log, request) };
 }

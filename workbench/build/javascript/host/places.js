@@ -6,7 +6,9 @@ const { decode } = pinned("@jridgewell/sourcemap-codec");
 
 // Installed packages are named from node_modules down, wherever that folder is.
 export function nameOf(file, root) {
-  return relative(root, file).replaceAll("\\", "/").replace(/^.*?\/(?=node_modules\/)/, (up) => (up.startsWith("..") ? "" : up));
+  return relative(root, file)
+    .replaceAll("\\", "/")
+    .replace(/^.*?\/(?=node_modules\/)/, (up) => (up.startsWith("..") ? "" : up));
 }
 
 export class Places {
@@ -14,7 +16,9 @@ export class Places {
     this.rows = decode(map.mappings);
     this.files = map.sources.map((file) => nameOf(file, root));
     // What a component may name. A trace skips packages, to show the author's own call.
-    this.ownFiles = this.files.map((name, file) => (this.#isAuthored(file) && !isInstalled(name) ? name : ""));
+    this.ownFiles = this.files.map((name, file) =>
+      this.#isAuthored(file) && !isInstalled(name) ? name : "",
+    );
     this.lineStarts = [0, ...Array.from(code.matchAll(/\n/g), (match) => match.index + 1)];
   }
 
@@ -50,7 +54,10 @@ export class Places {
   table() {
     const encode = (row) =>
       row
-        .filter(([, file, line], index) => this.ownFiles[file] && (line !== row[index - 1]?.[2] || file !== row[index - 1][1]))
+        .filter(
+          ([, file, line], index) =>
+            this.ownFiles[file] && (line !== row[index - 1]?.[2] || file !== row[index - 1][1]),
+        )
         .map(([column, file, line]) => `${column}:${file}:${line + 1}`);
     return this.rows.map(encode).join(";");
   }

@@ -18,7 +18,8 @@ export async function bundle({ texts, plugins = [], ...options }, output = {}) {
     ...options,
   });
   try {
-    return (await build.generate({ format: "esm", codeSplitting: false, comments: false, ...output })).output[0];
+    return (await build.generate({ format: "esm", codeSplitting: false, comments: false, ...output }))
+      .output[0];
   } finally {
     await build.close();
   }

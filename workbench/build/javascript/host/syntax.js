@@ -22,17 +22,28 @@ export class Program {
   constructor(code, placeAt) {
     this.code = code;
     this.placeAt = placeAt;
-    const { program } = parseSync("bundle.js", code, { sourceType: "module", range: true, preserveParens: false });
-    for (const pending = [program]; pending.length; ) {
+    const { program } = parseSync("bundle.js", code, {
+      sourceType: "module",
+      range: true,
+      preserveParens: false,
+    });
+    for (const pending = [program]; pending.length;) {
       const node = pending.pop();
       this.nodes.push(node);
-      for (const child of Object.values(node).flat().filter((each) => each?.type)) {
+      for (const child of Object.values(node)
+        .flat()
+        .filter((each) => each?.type)) {
         this.#parents.set(child, node);
         pending.push(child);
       }
     }
     this.nodes.sort((a, b) => a.start - b.start);
-    const scopes = analyze(program, { ecmaVersion: 2026, sourceType: "module", fallback: "iteration", ignoreEval: true });
+    const scopes = analyze(program, {
+      ecmaVersion: 2026,
+      sourceType: "module",
+      fallback: "iteration",
+      ignoreEval: true,
+    });
     this.unbound = scopes.globalScope.through.map(({ identifier }) => identifier);
     for (const variable of scopes.scopes.flatMap((scope) => scope.variables)) {
       const mentions = [...variable.identifiers, ...variable.references.map(({ identifier }) => identifier)];
@@ -54,7 +65,9 @@ export class Program {
 
   // Every place that reads the variable which this identifier names.
   readsOf(identifier) {
-    return this.variableOf(identifier)?.references.filter((each) => each.isRead()).map((each) => each.identifier);
+    return this.variableOf(identifier)
+      ?.references.filter((each) => each.isRead())
+      .map((each) => each.identifier);
   }
 
   textOf(node) {

@@ -47,7 +47,9 @@ class Flow {
         return this.#return(parent);
       case "BinaryExpression":
         if (parent.operator === "in") return this.#read({ ...parent, key: parent.left }, []);
-        return /^(null|undefined|void 0)$/.test(this.program.textOf(other(parent, node))) || (this.asText = true);
+        return (
+          /^(null|undefined|void 0)$/.test(this.program.textOf(other(parent, node))) || (this.asText = true)
+        );
       case "TemplateLiteral":
       case "SwitchStatement":
         return (this.asText = true);
@@ -66,15 +68,22 @@ class Flow {
     if (key === "tag" || key === "val") this.tagged = true;
     else if (key === undefined) this.lost = true;
     else if (key in String.prototype || /^\d+$/.test(key)) this.asText = true;
-    else this.problems.push(this.program.problem(access, `verifyLlmResult() gives nothing with a '${key}'. ${BOTH_WAYS}`));
+    else
+      this.problems.push(
+        this.program.problem(access, `verifyLlmResult() gives nothing with a '${key}'. ${BOTH_WAYS}`),
+      );
     if (key === "tag") values.forEach((value) => this.#checkComparison(value));
   }
 
   // A test for "error" would never hold, and so let every invalid result through.
   #checkComparison(tag) {
     const parent = this.program.parentOf(tag);
-    if (parent.type === "VariableDeclarator") this.program.readsOf(parent.id)?.forEach((read) => this.#checkComparison(read));
-    const candidates = parent.type === "BinaryExpression" && parent.operator.includes("=") ? [other(parent, tag)] : (parent.cases?.map(({ test }) => test) ?? []);
+    if (parent.type === "VariableDeclarator")
+      this.program.readsOf(parent.id)?.forEach((read) => this.#checkComparison(read));
+    const candidates =
+      parent.type === "BinaryExpression" && parent.operator.includes("=")
+        ? [other(parent, tag)]
+        : (parent.cases?.map(({ test }) => test) ?? []);
     for (const node of candidates) {
       if (node?.type === "Literal" && node.value !== "ok" && node.value !== "err") {
         this.problems.push(this.program.problem(node, `The tag is 'ok' or 'err', never ${node.raw}.`));
@@ -85,7 +94,8 @@ class Flow {
   #bind(target) {
     if (target?.type === "AssignmentPattern") return this.#bind(target.left);
     if (target?.type === "ObjectPattern") {
-      for (const property of target.properties) this.#read(property, this.program.readsOf(property.value) ?? []);
+      for (const property of target.properties)
+        this.#read(property, this.program.readsOf(property.value) ?? []);
       return;
     }
     const reads = this.program.readsOf(target);
@@ -95,7 +105,8 @@ class Flow {
 
   #pass(call, position) {
     const [definition, ...others] = this.program.variableOf(call.callee)?.defs ?? [];
-    const callee = definition?.type === "FunctionName" ? definition.node : (definition?.node.init ?? call.callee);
+    const callee =
+      definition?.type === "FunctionName" ? definition.node : (definition?.node.init ?? call.callee);
     const isPlain = !others.length && definition?.type !== "Parameter" && position >= 0;
     if (isPlain && isFunction(callee) && call.arguments.every(({ type }) => type !== "SpreadElement")) {
       this.#bind(callee.params[position]);
@@ -105,7 +116,8 @@ class Flow {
 
   #return(fn) {
     const parent = this.program.parentOf(fn);
-    const name = fn.type === "FunctionDeclaration" ? fn.id : parent.type === "VariableDeclarator" && parent.id;
+    const name =
+      fn.type === "FunctionDeclaration" ? fn.id : parent.type === "VariableDeclarator" && parent.id;
     for (const mention of (name && this.program.readsOf(name)) || [fn]) {
       const call = this.program.parentOf(mention);
       if (call.callee === mention) this.#follow(call);
@@ -132,21 +144,37 @@ export function classifyVerifications(program, hostFunction) {
   const tagged = [];
   const problems = [];
   const isMember = (node) => node.type === "MemberExpression";
-  const origins = program.nodes.filter((node) => isMember(node) && node.end - node.start === hostFunction.length && program.textOf(node) === hostFunction);
+  const origins = program.nodes.filter(
+    (node) =>
+      isMember(node) &&
+      node.end - node.start === hostFunction.length &&
+      program.textOf(node) === hostFunction,
+  );
   const readsTags = () =>
-    program.nodes.some((node) => (isMember(node) || node.type === "Property") && /^(tag|val)$/.test(keyOf(node)) && program.isOwn(node));
+    program.nodes.some(
+      (node) =>
+        (isMember(node) || node.type === "Property") &&
+        /^(tag|val)$/.test(keyOf(node)) &&
+        program.isOwn(node),
+    );
 
   for (const use of origins.flatMap((origin) => [...usesOf(program, origin)])) {
     const call = program.parentOf(use);
     if (call.type === "ExpressionStatement") continue;
     if (call.callee !== use) {
-      problems.push(program.problem(use, `Import verifyLlmResult by name and call it directly, so that the build can see how its result is used. ${BOTH_WAYS}`));
+      problems.push(
+        program.problem(
+          use,
+          `Import verifyLlmResult by name and call it directly, so that the build can see how its result is used. ${BOTH_WAYS}`,
+        ),
+      );
       continue;
     }
     const flow = new Flow(program, call);
     const refuse = (message) => problems.push(program.problem(call, `${message} ${BOTH_WAYS}`));
     if (flow.problems.length) problems.push(...flow.problems);
-    else if (flow.tagged && flow.asText) refuse("The result of verifyLlmResult() is used both as { tag, val } and as a string.");
+    else if (flow.tagged && flow.asText)
+      refuse("The result of verifyLlmResult() is used both as { tag, val } and as a string.");
     else if (flow.tagged) tagged.push(call);
     else if (flow.lost && (readsTags() || !(flow.asText || isCaught(program, call)))) {
       refuse("The build cannot tell how the result of verifyLlmResult() is used, so keep it in a variable.");

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import quote
 
-from wanaku import EvaluationContext, _runtime
+from wanaku import EvaluationContext, _runtime  # type: ignore[import-not-found]
 
 settings = import_module("_action_settings")
 preview_host: Any = None if settings.SCRIPT else import_module("wit_world.imports.host")

@@ -1,5 +1,5 @@
 // whatwg-url is exact, but it works a character at a time, so one long URL would use all of an action's
-// fuel. The shortcuts below take the URLs that need no normalising, and leave it the rest.
+// fuel. The shortcuts below take the URLs that need little normalising, and leave it the rest.
 import "./encoding.js";
 import conversions from "webidl-conversions";
 import { URL, URLSearchParams } from "whatwg-url";
@@ -17,9 +17,18 @@ const PLAIN = new RegExp(
 );
 const DOT_SEGMENT = /\/(?:\.|%2[eE]){1,2}(?:\/|$)/;
 
+// What a path, a query and a fragment all escape alike. Spaces at the very end are trimmed instead.
+function escapeTail(input) {
+  if (input.endsWith(" ")) return input;
+  return input.replace(
+    /^(\w+:\/\/[^/?#]*)(.*)/s,
+    (_, head, tail) => head + tail.replace(/[ "<>\x80-\uffff]+/g, encodeURI),
+  );
+}
+
 function parsePlain(input) {
   const [, scheme, username = "", password = "", name, digits, path = "/", query = null, fragment = null] =
-    PLAIN.exec(input) ?? [];
+    PLAIN.exec(input) ?? PLAIN.exec(escapeTail(input)) ?? [];
   const host = name?.toLowerCase();
   if (!host || host.includes("xn--") || digits > 65535 || DOT_SEGMENT.test(path)) return undefined;
   const port = digits === undefined || +digits === DEFAULT_PORTS[scheme] ? null : +digits;
@@ -36,7 +45,8 @@ function parseQuery(query) {
 
 const { basicURLParse } = machine;
 const { parseUrlencodedString } = urlencoded;
-machine.basicURLParse = (input, options) => (!options?.url && parsePlain(input)) || basicURLParse(input, options);
+machine.basicURLParse = (input, options) =>
+  (!options?.url && parsePlain(input)) || basicURLParse(input, options);
 urlencoded.parseUrlencodedString = (query) => {
   try {
     return parseQuery(query);

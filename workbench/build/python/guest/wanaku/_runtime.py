@@ -1,4 +1,4 @@
-"""Runs an action's modules. A build calls `load` once, before its snapshot; a preview calls it on each run."""
+"""Runs an action's modules. A build calls `load` once, before its snapshot; a preview, on each run."""
 
 import contextlib
 import json
@@ -9,16 +9,17 @@ from importlib.machinery import ModuleSpec
 from types import CoroutineType, GeneratorType, ModuleType
 from typing import Any, NoReturn
 
-
 from . import EvaluationContext, _confinement, _host, log
 
 _SHOWN_FRAMES = 6
 # The standard library imports these only on first use, which would be too late.
-_LAZY = (
-    "_strptime random copyreg warnings traceback unicodedata heapq locale ipaddress encodings.idna encodings.punycode "
-    "encodings.ascii encodings.latin_1 encodings.cp1252 encodings.utf_16 encodings.utf_16_le encodings.utf_16_be "
-    "encodings.utf_32 encodings.utf_8_sig encodings.unicode_escape encodings.raw_unicode_escape annotationlib"
-)
+_LAZY = """
+    _strptime random copyreg warnings traceback unicodedata heapq locale ipaddress encodings.idna
+    encodings.punycode encodings.ascii encodings.latin_1 encodings.cp1252 encodings.utf_16
+    encodings.utf_16_le encodings.utf_16_be encodings.utf_32 encodings.utf_8_sig
+    encodings.unicode_escape encodings.raw_unicode_escape annotationlib inspect linecache tokenize
+    weakref contextvars numbers _pylong
+"""
 
 
 class Failed(Exception):

@@ -1,0 +1,53 @@
+"""Writing, building and running actions from source, for the tests of workbench.build."""
+
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from textwrap import dedent
+
+from gateway.model.action import ProcessorLimits
+from gateway.wasm import Runner, load_component
+from tests.support.guests import action_input
+from workbench import bridge
+from workbench.build import ActionSource, build, preview_component
+
+TOURS = Path(__file__).parents[1] / "workbench/build/tours"
+# Wall-clock deadlines are not under test here, and a busy machine must not trip one.
+LIMITS = ProcessorLimits(timeout_ms=60_000)
+
+
+def write(folder, files):
+    """A folder with these files, as an ActionSource."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(dedent(text).lstrip("\n"), encoding="utf-8")
+    return ActionSource.find(folder)
+
+
+async def built(source):
+    with TemporaryDirectory() as folder:
+        return load_component((await build(source, Path(folder, "action.wasm"))).output.read_bytes())
+
+
+def tour(route):
+    """The action that calls every host function. A route is a language, then `preview` or an engine."""
+    return _making(route).result()
+
+
+@cache
+def _making(route):
+    """A future, so that a build that fails is not tried again for every test."""
+    language, _, how = route.partition(" ")
+    if how == "preview":
+        return bridge.submit(preview_component(ActionSource.find(TOURS / language)))
+    return bridge.submit(built(ActionSource.find(TOURS / language, how or None)))
+
+
+def only_valid(text):
+    return None if text.startswith("valid") else "it is not valid"
+
+
+async def run(component, result="", **fields):
+    return await Runner(LIMITS).run(
+        component, action_input(**{"llm_result": result, "verify": only_valid} | fields)
+    )
