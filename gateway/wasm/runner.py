@@ -1,7 +1,7 @@
 """Where and when actions run, so that a slow one stalls nobody and a burst is never refused.
 
 quick     Ends within QUICK_SECONDS, on the event loop, as any other step of a request does.
-longer    Goes on a slice at a time, between other requests. One does so at a time, which bounds memory.
+longer    Goes on a slice at a time, between other requests. A few do so at once, which bounds memory.
 slow      Still going after SLOW_SECONDS. Takes a permit and moves to a thread.
 
 Both are processor time, so that a busy machine makes no run slow. Threads come last because each
@@ -22,6 +22,8 @@ from gateway.wasm.spares import Spares
 QUICK_SECONDS = 0.002
 SLICE_SECONDS = 0.0005
 SLOW_SECONDS = 0.05
+TURNS = 4
+"""More than one, so that a run on its way to being slow keeps no other waiting."""
 _THREAD_SLICE_SECONDS = 0.01
 
 
@@ -34,8 +36,8 @@ class Runner:
         """The thread of each slow run, and the event that stops it."""
         self._spares = Spares()
         self._longer = 0
-        """Runs that have the turn or are waiting for it."""
-        self._turn = asyncio.Lock()
+        """Runs that have a turn or are waiting for one."""
+        self._turns = asyncio.Semaphore(TURNS)
 
     @property
     def permits_held(self) -> int:
@@ -65,15 +67,15 @@ class Runner:
         return len(self._permits) >= self.limits.concurrency
 
     async def _go_on(self, attempt: Attempt) -> ActionRun:
-        must_wait = self._longer > 0
+        must_wait = self._longer >= TURNS
         if must_wait:
             # No instance is held while waiting. A run changes nothing, so it can start again.
             attempt.close()
-        else:
-            self._turn = asyncio.Lock()  # A lock belongs to one event loop, which a runner may outlive.
+        elif not self._longer:
+            self._turns = asyncio.Semaphore(TURNS)  # It belongs to one loop, which a runner may outlive.
         self._longer += 1
         try:
-            async with self._turn:
+            async with self._turns:
                 if must_wait:
                     attempt = attempt.again()
                 is_over = await self._share_loop(attempt)
@@ -94,7 +96,8 @@ class Runner:
                 start = thread_time()
                 if attempt.advance(SLICE_SECONDS):
                     return True
-                spent += thread_time() - start
+                # One long slice proves nothing: it may have held a garbage collection.
+                spent += min(thread_time() - start, SLOW_SECONDS / 4)
         except BaseException:
             attempt.close()
             raise

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 
 import pytest
 
@@ -61,7 +62,8 @@ async def test_a_slow_run_stalls_nobody(runner):
     slow = start(runner, "slow")
     await asyncio.sleep(0)
     assert (await start(runner, "quick")).failure is None
-    assert runner.permits_held == 0, "the quick run went ahead while the slow one was still on the loop"
+    assert (await start(runner, "longer")).failure is None
+    assert runner.permits_held == 0, "both went ahead while the slow one was still on the loop"
     await until(lambda: runner.permits_held == 1)
     runs = await asyncio.gather(*(start(runner, tool) for tool in ("quick", "longer") * 20))
     assert {ran.failure for ran in runs} == {None}
@@ -82,7 +84,8 @@ async def test_while_slow_runs_hold_every_permit_the_next_is_refused_at_once(run
 
 async def test_a_burst_of_slow_runs_is_not_queued(runner):
     tasks = [start(runner, "slow") for _ in range(10)]
-    assert {ran.failure for ran in await asyncio.gather(*tasks[2:])} == {Reason.PROCESSOR_OVERLOADED}
+    await until(lambda: sum(task.done() for task in tasks) == 8)
+    assert {task.result().failure for task in tasks if task.done()} == {Reason.PROCESSOR_OVERLOADED}
     assert runner.permits_held == 2
 
 
@@ -105,8 +108,8 @@ async def test_a_cancelled_run_keeps_its_permit_until_it_has_stopped(runner):
     await until(lambda: runner.permits_held == 0)
 
 
-async def test_cancelling_runs_on_the_loop_frees_their_instances_and_the_turn(runner):
-    tasks = [start(runner, "slow") for _ in range(3)]
+async def test_cancelling_runs_on_the_loop_frees_their_instances_and_their_turns(runner):
+    tasks = [start(runner, "slow") for _ in range(9)]
     await asyncio.sleep(0)
     for task in tasks:
         task.cancel()
@@ -136,3 +139,19 @@ def test_runners_on_several_threads_share_components_safely():
     for thread in threads:
         thread.join()
     assert failures == [[], [], []]
+
+
+async def test_one_pause_of_the_process_does_not_make_a_run_slow(runner):
+    threads = []
+
+    class Pausing(FixedWorld):
+        def conversation(self, conversation_id):
+            threads.append(threading.current_thread())
+            end = time.thread_time() + {1: 0.01, 2: 0.1}.get(len(threads), 0)
+            while time.thread_time() < end:  # As a full garbage collection does.
+                pass
+            return super().conversation(conversation_id)
+
+    component = load_component(guest(repeat(3, call("conversation.get-history", "c"))))
+    await runner.run(component, action_input(world=Pausing()))
+    assert threads == [threading.current_thread()] * 3
