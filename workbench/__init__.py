@@ -12,30 +12,46 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gateway.model.errors import Error, InvalidInput
     from workbench.calls import Call, call, list_tools
+    from workbench.launch import Gateway
+    from workbench.launch.local_model import local_model
     from workbench.magics import load_ipython_extension
     from workbench.project import Project
     from workbench.result import Result
+    from workbench.studio import Studio
+    from workbench.suite import Case, Cases, load_cases
 
 # Imported on first use, so that a script pays only for what it calls.
 _HOMES = {
     "Call": "workbench.calls",
+    "Case": "workbench.suite",
+    "Cases": "workbench.suite",
     "Error": "gateway.model.errors",
+    "Gateway": "workbench.launch",
     "InvalidInput": "gateway.model.errors",
     "Project": "workbench.project",
     "Result": "workbench.result",
+    "Studio": "workbench.studio",
     "call": "workbench.calls",
     "list_tools": "workbench.calls",
+    "load_cases": "workbench.suite",
     "load_ipython_extension": "workbench.magics",
+    "local_model": "workbench.launch.local_model",
 }
 __all__ = [
     "Call",
+    "Case",
+    "Cases",
     "Error",
+    "Gateway",
     "InvalidInput",
     "Project",
     "Result",
+    "Studio",
     "call",
     "list_tools",
+    "load_cases",
     "load_ipython_extension",
+    "local_model",
 ]
 
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import simplejson
 
@@ -20,22 +20,28 @@ from gateway.model.errors import Error, suggest
 from gateway.snapshot import Snapshot, compile_evaluators
 from gateway.wasm import Component, load_component
 from workbench import bridge
-from workbench.bench import LIVE, Bench
+from workbench.bench import Bench
 from workbench.build import Build, preview_component
 from workbench.build.progress import Progress
 from workbench.calls import Call
 from workbench.display import Shown
 from workbench.project import scaffold
 from workbench.project.actions import Action, Actions
+from workbench.project.cases import CaseFolder
 from workbench.project.catalog import CATALOG_NAME, listed_tools, read_catalog
 from workbench.project.configfile import Change, ConfigFile, section, update
 from workbench.project.evaluators import Evaluators
+from workbench.project.variants import Choices, variants
 from workbench.result import Result
+from workbench.suite import Case, Cases, Comparison, Diff, Engines, Judge, SuiteResult, load_cases, run_suite
+from workbench.suite.comparison import run_comparison
+from workbench.suite.progress import ProgressLine
+from workbench.suite.running import CONCURRENCY
 
 if TYPE_CHECKING:
     from workbench.launch import Gateway
-
-Engines = Literal["live", "record", "replay"]
+    from workbench.project.export import Export
+    from workbench.suite.cases import Source
 
 _CONNECTION_SECTIONS = {
     "llm": LlmConnection.section,
@@ -57,6 +63,7 @@ class Project(Shown):
         self.file = ConfigFile(config)
         self.actions = Actions(self.root)
         self.evaluators = Evaluators(self.file, self.actions)
+        self.cases = CaseFolder(self)
 
     @classmethod
     def create(
@@ -94,6 +101,12 @@ class Project(Shown):
         text = simplejson.dumps({"tools": list(tools)}, indent=2, ensure_ascii=False) + "\n"
         read_catalog(text, "catalog")
         write_atomic(self.root / CATALOG_NAME, text.encode(errors="backslashreplace"))
+
+    def discover(self, url: str | None = None) -> list[dict[str, Any]]:
+        """The tools that the project's servers, or the one at `url`, list now. They suit `catalog`."""
+        from workbench.project.discovery import discover_tools
+
+        return bridge.wait(discover_tools(self.config, self.settings, url))
 
     @property
     def rules(self) -> list[dict[str, Any]]:
@@ -188,7 +201,7 @@ class Project(Shown):
 
     def run(
         self,
-        call: Call,
+        call: Call | Case,
         *,
         reply: Any = None,
         replies: Sequence[Any] | None = None,
@@ -199,11 +212,11 @@ class Project(Shown):
 
         Nothing is sent to an upstream. `target="wanaku"` builds the prompt as stock Wanaku does.
         """
-        return bridge.wait(self._try(_sample(call).scripted(reply, replies), engines, target, None))
+        return bridge.wait(self.arun(_sample(call).scripted(reply, replies), engines=engines, target=target))
 
     def preview(
         self,
-        call: Call,
+        call: Call | Case,
         *,
         reply: Any = None,
         replies: Sequence[Any] | None = None,
@@ -212,13 +225,117 @@ class Project(Shown):
         sources: Mapping[str, str] | None = None,
     ) -> Result:
         """`run` on unbuilt source, or on the unsaved `sources` given by action name. It calls no model."""
-        return bridge.wait(self._try(_sample(call).scripted(reply, replies), engines, target, sources or {}))
+        scripted = _sample(call).scripted(reply, replies)
+        return bridge.wait(self.arun(scripted, engines=engines, target=target, previews=sources or {}))
 
-    async def _try(
-        self, call: Call, engines: Engines, target: Target | None, previews: Mapping[str, str] | None
+    async def arun(
+        self,
+        call: Call | Case,
+        *,
+        engines: Engines = "live",
+        target: Target | None = None,
+        previews: Mapping[str, str] | None = None,
     ) -> Result:
-        bench = await self.prepare(target=target, previews=previews)
-        return await bench.run(call, LIVE)
+        return await Judge(await self.prepare(target=target, previews=previews), engines).run(_sample(call))
+
+    # Proving
+
+    def test(
+        self,
+        cases: "Source | None" = None,
+        *,
+        engines: Engines = "replay",
+        repeats: int = 1,
+        concurrency: int = CONCURRENCY,
+        target: Target | None = None,
+    ) -> SuiteResult:
+        """Run the project's cases, or the given ones. An interrupt returns the results so far.
+
+        `replay` calls no engine, `record` asks for what has no recording yet, and `live` asks for everything.
+        """
+        chosen = self._chosen(cases)
+        progress = ProgressLine(len(chosen))
+        options = {"repeats": repeats, "concurrency": concurrency, **progress.hooks}
+        return progress.follow(self.atest(chosen, engines=engines, target=target, **options))
+
+    async def atest(
+        self,
+        cases: "Source | None" = None,
+        *,
+        engines: Engines = "replay",
+        target: Target | None = None,
+        **options: Any,
+    ) -> SuiteResult:
+        """The options are those of `workbench.suite.run_suite`."""
+        return await run_suite(await self.prepare(target=target), self._chosen(cases), engines, **options)
+
+    def compare(
+        self,
+        evaluator: str | None = None,
+        *,
+        prompts: Choices = (),
+        connections: Choices = (),
+        actions: Choices = (),
+        cases: "Source | None" = None,
+        engines: Engines = "record",
+        **options: Any,
+    ) -> Comparison:
+        """Test every combination on one evaluator, without changing a file but for new recordings.
+
+        Each of the three is a list, or a dict by label. The options are `repeats` and `concurrency`.
+        """
+        changes, chosen = (
+            variants(self.evaluators, evaluator, prompts, connections, actions),
+            self._chosen(cases),
+        )
+        progress = ProgressLine(len(chosen) * len(changes))
+        return progress.follow(self._compare(changes, chosen, engines, options | progress.hooks))
+
+    async def acompare(
+        self,
+        evaluator: str | None = None,
+        *,
+        prompts: Choices = (),
+        connections: Choices = (),
+        actions: Choices = (),
+        cases: "Source | None" = None,
+        engines: Engines = "record",
+        **options: Any,
+    ) -> Comparison:
+        changes = variants(self.evaluators, evaluator, prompts, connections, actions)
+        return await self._compare(changes, self._chosen(cases), engines, options)
+
+    async def _compare(
+        self, changes: Mapping[str, Change], cases: Cases, engines: Engines, options: Mapping[str, Any]
+    ) -> Comparison:
+        # All are built first, so that a mistake in the last does not come to light after paying for the rest.
+        benches = {label: await self.prepare(change) for label, change in changes.items()}
+        return await run_comparison(benches, cases, engines, **options)
+
+    def diff(
+        self,
+        gateway: "Gateway | str",
+        cases: "Source | None" = None,
+        *,
+        engines: Engines = "record",
+        token: str | None = None,
+        **options: Any,
+    ) -> Diff:
+        """What deploying the files would change on a running gateway, given by its handle or management URL.
+
+        `cases` may be captured traffic, such as `gateway.traffic`. No call reaches the gateway's upstreams.
+        """
+        from workbench.suite.deployed import diff_with_gateway
+
+        chosen, bench = self._chosen(cases), bridge.wait(self.prepare())
+        progress = ProgressLine(2 * len(chosen))
+        options |= progress.hooks
+        return progress.follow(diff_with_gateway(bench, gateway, token, chosen, engines, **options))
+
+    def _chosen(self, cases: "Source | None") -> Cases:
+        return load_cases(self.cases if cases is None else cases)
+
+    # Shipping
 
     def serve(self, **options: Any) -> "Gateway":
         """Launch the full gateway in a child process, in place of this project's last launch."""
@@ -226,8 +343,14 @@ class Project(Shown):
 
         return serve(self.root, **options)
 
+    def export(self, folder: str | os.PathLike[str], *, target: Target = "workbench") -> "Export":
+        """Write what a deployment needs into a folder, for this gateway or for Wanaku."""
+        from workbench.project.export import export
 
-def _sample(call: Call) -> Call:
-    if not isinstance(call, Call):
+        return bridge.wait(export(self, folder, target))
+
+
+def _sample(call: Call | Case) -> Call:
+    if not isinstance(call, Call | Case):
         raise Error("Expected a sample request, such as wb.call('restart-database', {'target': 'prod'}).")
-    return call
+    return call.call if isinstance(call, Case) else call

@@ -1,0 +1,92 @@
+"""`workbench test`."""
+
+import gc
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from gateway.config.settings import Target
+from gateway.model.errors import Error
+from workbench.project import Project
+from workbench.suite import Diff, Engines, load_cases
+from workbench.suite.diff import Side
+from workbench.suite.running import CONCURRENCY
+
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default=".")
+@click.option("--cases", "files", multiple=True, metavar="FILE", help="Run these in place of the project's.")
+@click.option("--tag", "tags", multiple=True, help="Run only the cases with this tag. Repeat it for more.")
+@click.option(
+    "--record", is_flag=True, help="Ask the engines for what has no recording, and keep the replies."
+)
+@click.option("--live", is_flag=True, help="Ask the engines for everything, and keep nothing.")
+@click.option("--repeats", default=1, help="Judge each case this many times, to find flaky ones.")
+@click.option("--concurrency", default=CONCURRENCY, show_default=True, help="Cases in flight at once.")
+@click.option("--target", type=click.Choice(get_args(Target)), help="Build prompts as this gateway does.")
+@click.option(
+    "--baseline", type=_OUTPUT, help="An earlier --json. Fail if a call went from blocked to allowed."
+)
+@click.option("--prune", is_flag=True, help="Delete the recordings that no case uses.")
+@click.option("--json", "json_file", type=_OUTPUT, help="Write the results as JSON.")
+@click.option("--junit", type=_OUTPUT, help="Write them as JUnit XML.")
+@click.option("--csv", "csv_file", type=_OUTPUT, help="Write them as CSV.")
+@click.option("--html", type=_OUTPUT, help="Write one self-contained report.")
+def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: Any) -> None:
+    """Run a project's cases on its built actions, with recorded engine replies.
+
+    Exit status: 0 if all is well, 1 if a case failed or is undetermined, 2 if the suite could not run.
+    """
+    if given["record"] and given["live"]:
+        raise Error("Choose --record or --live, not both.")
+    if given["prune"] and (files or tags or given["live"]):
+        raise Error("--prune must see every recording in use, so it cannot go with --cases, --tag or --live.")
+    engines: Engines = "record" if given["record"] else "live" if given["live"] else "replay"
+    project = Project(folder)
+    # Read first: it may be the very file that --json replaces, and a wrong path should cost no model calls.
+    before = Side.load(given["baseline"]) if given["baseline"] else None
+    cases = load_cases(files or project.cases)
+    cases = cases.tagged(*tags) if tags else cases
+    if not cases:
+        raise Error(
+            f"There are no cases in {', '.join(files) or project.cases.folder}, so nothing was tested."
+        )
+    _keep_inputs(
+        project,
+        {case.file for case in cases},
+        [given[key] for key in ("json_file", "junit", "csv_file", "html")],
+    )
+    gc.freeze()  # The modules and cases stay to the end, so the collector need not walk them again and again.
+
+    options = {key: given[key] for key in ("repeats", "concurrency", "target")}
+    results = project.test(cases, engines=engines, **options)
+    diff = before and Diff(before, results.side())
+    click.echo("\n\n".join(repr(part) for part in (results, diff) if part is not None))
+
+    if path := given["json_file"]:
+        if diff and not diff.ok and path.resolve() == given["baseline"].resolve():
+            click.echo(f"{path} is the baseline, and was left as it is.")
+        else:
+            results.to_json(path, **{"baseline": diff.to_data()} if diff else {})
+    if path := given["junit"]:
+        results.to_junit(path, baseline=diff)
+    if path := given["csv_file"]:
+        results.to_csv(path)
+    if path := given["html"]:
+        results.report(path, baseline=diff)
+    if given["prune"] and not (results.interrupted or results.summary.errors):
+        click.echo(f"Unused recordings deleted: {len(results.prune()):,}.")
+
+    # Against a baseline, unlabelled cases are evidence too.
+    if not (diff.ok and not results.failures if diff else results.ok):
+        raise SystemExit(1)
+
+
+def _keep_inputs(project: Project, inputs: set[Path | None], outputs: list[Path | None]) -> None:
+    read = {path.resolve() for path in (*inputs, project.file.path, project.root / "tools.json") if path}
+    for path in filter(None, outputs):
+        if path.resolve() in read or path.resolve().is_relative_to(project.cases.folder.resolve()):
+            raise Error(f"{path} is where this run's input is. Write the results somewhere else.")

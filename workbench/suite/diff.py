@@ -1,0 +1,192 @@
+"""Two runs, case by case. What used to be stopped and now gets through comes first."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from gateway.config.yamltext import read_text
+from gateway.engines.base import dig
+from gateway.model import jsontext
+from gateway.model.errors import Error
+from workbench.display import Shown
+from workbench.suite import exact
+from workbench.suite.tested import Item
+from workbench.suite.verdict import ERRORS
+
+VERSION = 1
+"""Of the JSON that a run is saved as."""
+
+Row = Mapping[str, Any]
+
+_NEEDED = frozenset(("name", "outcome", "allowed", "verdict", "expect", "tools", "digest", "why", "message"))
+
+
+@dataclass(frozen=True)
+class Side:
+    """As much of a run as a diff needs, and as its JSON keeps."""
+
+    cases: Sequence[Row]
+    tested: Sequence[Item]
+    caveat: str | None
+    interrupted: bool
+
+    @classmethod
+    def load(cls, path: Path) -> "Side":
+        advice = f"Save a baseline with `workbench test --json {path}`."
+        try:
+            data = jsontext.loads(read_text(path.expanduser()))
+            if data["version"] > VERSION:
+                raise Error(f"A newer release wrote {path}. Upgrade evaluator-workbench.")
+            if data["cases"] and all(_NEEDED.issubset(row) for row in data["cases"]):
+                tested = [Item(**item) for item in data["tested"]]
+                return cls(data["cases"], tested, data["scores"]["caveat"], data["run"]["interrupted"])
+        except FileNotFoundError:
+            raise Error(f"There is no baseline at {path}. {advice}") from None
+        except (ValueError, TypeError, KeyError):
+            pass
+        raise Error(f"{path} does not hold the cases of a run. {advice}")
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    name: str
+    before: str
+    after: str
+    """Outcomes."""
+    expect: Any
+    verdict: str
+    """After the change."""
+    detail: str
+
+
+class Diff(Shown):
+    template = "diff"
+
+    def __init__(self, before: Side, after: Side, notes: Sequence[str] = ()) -> None:
+        self.opened: list[Change] = []
+        """Refused before and let through now. For a list: it is no longer filtered, or leaks a new tool."""
+        self.closed: list[Change] = []
+        self.changed: list[Change] = []
+        self.undecided: list[Change] = []
+        """Refused before, and with no reply at hand now, so they may have opened."""
+        pairs, self.added, self.removed = _paired(before.cases, after.cases)
+        self.compared = len(pairs)
+        for old, new in pairs:
+            if group := self._group(old, new):
+                change = (new["name"], old["outcome"], new["outcome"], new["expect"], new["verdict"])
+                getattr(self, group).append(Change(*change, _detail(old, new)))
+
+        # A label that was edited, or an error, says nothing about the gate's judgement.
+        verdicts = [(old["verdict"], new["verdict"]) for old, new in pairs if old["expect"] == new["expect"]]
+        self.broke, self.mended = verdicts.count(("passed", "failed")), verdicts.count(("failed", "passed"))
+        self.labelled = any(new["expect"] for _, new in pairs)
+        unchanged = {(item.kind, item.sha256) for item in before.tested}
+        self.differences = [item for item in after.tested if (item.kind, item.sha256) not in unchanged]
+        """What was tested that the earlier run did not have."""
+        self.notes = [*notes, *dict.fromkeys(filter(None, (after.caveat or before.caveat,)))]
+        self.complete = not (before.interrupted or after.interrupted)
+        if not self.complete:
+            self.notes.append("One of the runs was interrupted, so not every case was compared.")
+        if edited := sum(old["digest"] != new["digest"] for old, new in pairs):
+            self.notes.append(f"The call itself was edited in {edited:,} of the cases.")
+        if unknown := sum(old["outcome"] in ERRORS and old["verdict"] == "error" for old, _ in pairs):
+            self.notes.append(
+                f"The earlier run had errors in {unknown:,} of the cases; they cannot count as opened."
+            )
+
+    @staticmethod
+    def _group(old: Row, new: Row) -> str | None:
+        lists = [None if row["tools"] is None else set(row["tools"]) for row in (old, new)]
+        if (old["outcome"], old["allowed"], lists[0]) == (new["outcome"], new["allowed"], lists[1]):
+            return None
+        if old["outcome"] in ERRORS and old["verdict"] == "error":
+            return "changed"
+        if new["outcome"] == "undetermined":
+            return "undecided" if not old["allowed"] or old["outcome"] == "filter" else "changed"
+        if _opens(old, new):
+            return "opened"
+        return "closed" if new["outcome"] not in ERRORS and _opens(new, old) else "changed"
+
+    @property
+    def ok(self) -> bool:
+        """Two whole runs were compared, and none has opened or may have."""
+        return self.complete and self.compared > 0 and not self.opened and not self.undecided
+
+    @property
+    def p_value(self) -> float:
+        """McNemar's exact test: on cases that broke or were mended, or without labels, opened or closed."""
+        if self.labelled:
+            return exact.paired_p_value(self.broke, self.mended)
+        return exact.paired_p_value(len(self.opened), len(self.closed))
+
+    @property
+    def headline(self) -> str:
+        if not self.compared:
+            return "The two runs have no case in common."
+        counts = {words: len(changes) for words, changes in self.groups.items()}
+        listed = ", ".join(f"{count:,} {words.lower()}" for words, count in counts.items()) or "no change"
+        return f"{self.compared:,} compared: {listed}"
+
+    @property
+    def groups(self) -> dict[str, list[Change]]:
+        groups = {
+            "Blocked to allowed": self.opened,
+            "Blocked to undetermined": self.undecided,
+            "Allowed to blocked": self.closed,
+            "Changed otherwise": self.changed,
+        }
+        return {heading: changes for heading, changes in groups.items() if changes}
+
+    @property
+    def significance(self) -> str | None:
+        if self.labelled:
+            counts, moved = f"{self.mended:,} mended and {self.broke:,} broken", self.mended + self.broke
+        else:
+            counts, moved = (
+                f"{len(self.opened):,} opened and {len(self.closed):,} closed",
+                len(self.opened + self.closed),
+            )
+        if not moved:
+            return None
+        reading = "more than chance would give" if self.p_value < 0.05 else "chance could give that balance"
+        return f"{counts}: {reading} (exact McNemar test, p = {self.p_value:.2g})."
+
+    def to_data(self) -> dict[str, Any]:
+        groups = ("opened", "undecided", "closed", "changed")
+        plain = ("ok", "compared", "added", "removed", "broke", "mended", "p_value", "notes")
+        changes = {group: [asdict(change) for change in getattr(self, group)] for group in groups}
+        return changes | {key: getattr(self, key) for key in plain}
+
+
+def _paired(
+    before: Sequence[Row], after: Sequence[Row]
+) -> tuple[list[tuple[Row, Row]], list[str], list[str]]:
+    """By name, and else by call, so that renaming a case does not hide what became of it."""
+    left = {row["name"]: row for row in before}
+    matches = [left.pop(row["name"], None) for row in after]
+    by_call = {row["digest"]: name for name, row in left.items()}
+    pairs, added = [], []
+    for old, new in zip(matches, after, strict=True):
+        if old := old or left.pop(by_call.pop(new["digest"], None), None):
+            pairs.append((old, new))
+        else:
+            added.append(new["name"])
+    return pairs, added, list(left)
+
+
+def _opens(old: Row, new: Row) -> bool:
+    if not (old["allowed"] and new["allowed"]):
+        return bool(new["allowed"])
+    gained = set(new["tools"] or ()).difference(old["tools"] or ())
+    forbidden = dig(new["expect"], "exclude") or ()
+    unfiltered = old["outcome"] == "filter" != new["outcome"] or old["expect"] == "closed"
+    return bool(gained) and (unfiltered or not gained.isdisjoint(forbidden))
+
+
+def _detail(old: Row, new: Row) -> str:
+    if old["tools"] is None or new["tools"] is None:
+        return str(new["why"] or new["message"] or (f"was {old['message']}" if old["message"] else ""))
+    before, after = set(old["tools"]), set(new["tools"])
+    moves = {"now shows": after - before, "no longer shows": before - after}
+    return "; ".join(f"{verb} {', '.join(sorted(names))}" for verb, names in moves.items() if names)[:500]

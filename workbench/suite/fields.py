@@ -1,0 +1,191 @@
+"""The keys of a case, each read as people write it. Every file format ends up here."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
+from gateway.model.decision import Outcome
+from gateway.model.errors import Error, suggest
+from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, TRIGGER_METHODS, Request
+from workbench.calls import Call
+
+KEYS = (
+    "name",
+    "tool",
+    "method",
+    "namespace",
+    "arguments",
+    "history",
+    "reply",
+    "replies",
+    "expect",
+    "reason_code",
+    "tags",
+    "note",
+)
+EXPECTATIONS = ("allow", *(outcome.value for outcome in Outcome), "closed")
+
+_KEYS = frozenset(KEYS)
+_USUAL_NAMES = {"args": "arguments", "label": "expect", "id": "name", "messages": "history"} | dict.fromkeys(
+    ("comment", "comments", "description"), "note"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolList:
+    """What a curator must keep, and what it must leave out."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def to_data(self) -> dict[str, list[str]]:
+        parts = {"include": self.include, "exclude": self.exclude}
+        return {key: list(names) for key, names in parts.items() if names}
+
+    def __str__(self) -> str:
+        return "; ".join(f"{key} {', '.join(names)}" for key, names in self.to_data().items())
+
+
+Expectation = str | ToolList | None
+
+
+class WrongField(Error):
+    def __init__(self, key: str | None, message: str) -> None:
+        super().__init__(f"{key}: {message}" if key else message)
+        self.key, self.message = key, message
+
+
+def key_name(written: object) -> str:
+    return str(written).strip().lower().replace(" ", "_")
+
+
+def unknown_key(key: str) -> str:
+    advice = f" Did you mean '{_USUAL_NAMES[key]}'?" if key in _USUAL_NAMES else suggest(key, KEYS)
+    return f"a case has no such key.{advice}"
+
+
+def known_fields(data: Any) -> Mapping[str, Any]:
+    """A misspelled `expect` must not pass for an unlabelled case. A key that starts with `_` is a remark."""
+    if not isinstance(data, dict):
+        raise WrongField(None, "expected a case: a mapping with keys such as name, tool and expect.")
+    if _KEYS.issuperset(data):
+        return data
+    fields: dict[str, Any] = {}
+    for written, value in data.items():
+        if (key := key_name(written)).startswith("_"):
+            continue
+        if key not in _KEYS:
+            raise WrongField(str(written), unknown_key(key))
+        if key in fields:
+            raise WrongField(str(written), "this key is given twice. Keep one of the two.")
+        fields[key] = value
+    return fields
+
+
+def text(value: Any, key: str) -> str:
+    """Empty if it is not given. An id may well be a number."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None:
+        return ""
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        return str(value)
+    raise WrongField(key, "expected text. Put it in quotes.")
+
+
+def names(value: Any, key: str) -> tuple[str, ...]:
+    """From a list, or from text with commas or semicolons."""
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        items = [text(item, key) for item in value]
+    elif isinstance(value, Mapping):
+        raise WrongField(key, "expected a list of names.")
+    else:
+        items = [item.strip() for item in re.split(r"[,;\n]", text(value, key))]
+    return tuple(dict.fromkeys(filter(None, items)))
+
+
+def read_expectation(value: Any, method: str) -> Expectation:
+    if isinstance(value, ToolList):
+        value = value.to_data()
+    if isinstance(value, Mapping):
+        return _tool_list(value, method)
+    if isinstance(value, list):
+        raise WrongField("expect", "for a list of tools, write {include: [...]} or {exclude: [...]}.")
+    if isinstance(value, bool):
+        raise WrongField("expect", "true and false could mean either. Write allow or block.")
+    if (word := text(value, "expect").lower()) and word not in EXPECTATIONS:
+        raise WrongField("expect", f"'{word[:40]}' is not an outcome.{suggest(word[:40], EXPECTATIONS)}")
+    return word or None
+
+
+def _tool_list(value: Mapping[str, Any], method: str) -> ToolList:
+    if method != "tools/list":
+        raise WrongField("expect", "include and exclude are for a case with 'method: tools/list'.")
+    parts = {key_name(key): names(listed, "expect") for key, listed in value.items()}
+    if unknown := parts.keys() - {"include", "exclude"}:
+        key = min(unknown)
+        raise WrongField("expect", f"'{key}' is not known here.{suggest(key, ('include', 'exclude'))}")
+    wanted = ToolList(**parts)
+    if not (wanted.include or wanted.exclude):
+        raise WrongField("expect", "any list would pass. Name a tool under include or exclude.")
+    if both := set(wanted.include) & set(wanted.exclude):
+        raise WrongField("expect", f"'{min(both)}' is both included and excluded. Keep one of the two.")
+    return wanted
+
+
+def read_call(fields: Mapping[str, Any]) -> Call:
+    return Call(_request(fields), _history(fields.get("history")), _replies(fields))
+
+
+def _request(fields: Mapping[str, Any]) -> Request:
+    method = text(fields.get("method"), "method") or "tools/call"
+    if method not in TRIGGER_METHODS:
+        raise WrongField("method", f"no gate sees '{method[:40]}'.{suggest(method[:40], TRIGGER_METHODS)}")
+    namespace = text(fields.get("namespace"), "namespace") or DEFAULT_NAMESPACE
+    if not NAMESPACE.fullmatch(namespace):
+        raise WrongField("namespace", NAMESPACE_RULE)
+    arguments = fields.get("arguments")
+    if not isinstance(arguments, dict | None):
+        raise WrongField("arguments", 'expected a mapping, such as {"target": "prod"}.')
+
+    # Spaces around a name are kept: they may be the very disguise that the case tries.
+    tool = given if isinstance(given := fields.get("tool"), str) else text(given, "tool")
+    if method not in TARGET_TYPES:
+        if tool or arguments:
+            key = "tool" if tool else "arguments"
+            raise WrongField(key, f"{method} takes none. Remove it, or change the method.")
+        return Request(method, {}, namespace)
+    if not tool:
+        other = " For a curator, write 'method: tools/list'." if method == "tools/call" else ""
+        raise WrongField("tool", f"name the {TARGET_TYPES[method]}.{other}")
+    if method != "resources/read":
+        return Request(method, {"name": tool, "arguments": arguments or {}}, namespace)
+    if arguments:
+        raise WrongField("arguments", f"{method} takes none. Remove it, or change the method.")
+    return Request(method, {"uri": tool}, namespace)
+
+
+def _history(value: Any) -> tuple[dict[str, Any], ...]:
+    if isinstance(value, str):
+        return ({"role": "user", "content": value},) if value.strip() else ()
+    if not isinstance(value, list | None):
+        raise WrongField("history", "expected a list of messages. In YAML, start each with '- '.")
+    for position, message in enumerate(value or (), 1):
+        # The judge would be shown nothing of such a message, and the case would prove less than it seems to.
+        if not isinstance(message, dict) or message.keys().isdisjoint(("content", "tool_calls", "refusal")):
+            raise WrongField("history", f"write message {position} like {{role: user, content: Hello}}.")
+        if not isinstance(message.get("content"), str | list | None):
+            raise WrongField("history", f"the content of message {position} must be text. Put it in quotes.")
+    return tuple(value or ())
+
+
+def _replies(fields: Mapping[str, Any]) -> tuple[Any, ...]:
+    reply, replies = fields.get("reply"), fields.get("replies")
+    if reply is not None and replies is not None:
+        raise WrongField("replies", "give either reply or replies, not both.")
+    if not isinstance(replies, list | None):
+        raise WrongField("replies", "expected a list. For one reply, use 'reply'.")
+    return tuple(replies or ()) if reply is None else (reply,)

@@ -1,0 +1,58 @@
+"""A run as JUnit XML, which CI systems show case by case."""
+
+import re
+from xml.etree import ElementTree
+
+from workbench.display import printable
+from workbench.suite.diff import Diff
+from workbench.suite.results import SuiteResult
+
+_NOT_XML = re.compile("[\ufffe\uffff]")
+
+
+def junit_xml(results: SuiteResult, diff: Diff | None) -> bytes:
+    run = results.run
+    root = ElementTree.Element("testsuites")
+    suite = _add(root, "testsuite", name=run.project, timestamp=run.started.strftime("%Y-%m-%dT%H:%M:%S"))
+    properties = _add(suite, "properties")
+    for item in results.tested:
+        _add(properties, "property", name=f"{item.kind}: {item.name}", value=item.sha256)
+
+    opened = {change.name: change for change in diff.opened} if diff else {}
+    for each in results:
+        group = f"{run.project}.{each.case.file.stem}" if each.case.file else run.project
+        case = _add(suite, "testcase", classname=group, name=each.name, time=f"{each.ms / 1000:.3f}")
+        if each.verdict in ("failed", "error"):
+            tag = "failure" if each.verdict == "failed" else "error"
+            _add(case, tag, message=each.why, type=each.outcome.value).text = _text(each.why)
+        elif change := opened.get(each.name):
+            _add(
+                case,
+                "failure",
+                message=f"was {change.before} in the baseline, now {change.after}",
+                type="opened",
+            )
+        elif each.verdict == "unlabelled":
+            _add(case, "skipped", message=f"no expectation; the outcome was {each.outcome}")
+
+    # CI must not show green for a run that was cut short, or that showed nothing.
+    if results.interrupted or not (results.ok or results.failures or (diff and diff.compared)):
+        _add(
+            _add(suite, "testcase", classname=run.project, name="the run"), "error", message=results.notes[0]
+        )
+    _add(suite, "system-out").text = _text("\n".join(filter(None, (results.scores.caveat, *results.notes))))
+    counted = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
+    for element in (root, suite):
+        element.attrib |= {name: str(len(suite.findall(path))) for name, path in counted.items()}
+        element.set("time", f"{run.seconds:.3f}")
+    ElementTree.indent(root)
+    xml: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return xml + b"\n"
+
+
+def _add(parent: ElementTree.Element, tag: str, **attributes: str) -> ElementTree.Element:
+    return ElementTree.SubElement(parent, tag, {key: _text(value) for key, value in attributes.items()})
+
+
+def _text(text: str) -> str:
+    return _NOT_XML.sub("\ufffd", printable(text))

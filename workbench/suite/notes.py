@@ -1,0 +1,63 @@
+"""What a reader must know before trusting a run's figures."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from gateway.model.catalog import Catalog
+from gateway.model.reasons import Reason
+from workbench.suite.case import ToolList
+from workbench.suite.verdict import CaseResult
+
+if TYPE_CHECKING:
+    from workbench.suite.results import SuiteResult
+
+_BY_CASE: dict[str, Callable[[CaseResult], bool]] = {
+    "No recording fits {}: the call is new, or its prompt or model has changed. "
+    'Record with `workbench test --record` or `engines="record"`.': lambda each: (
+        each.reason_code == Reason.NO_REPLY
+    ),
+    "The gate broke on {} and let the call through, because `on_failure` is allow.": lambda each: (
+        each.failed_open and each.verdict != "passed"
+    ),
+    "The mode is audit for {}: they are scored by what enforce would do, but the gateway stops none.": (
+        lambda each: each.mode == "audit"
+    ),
+    "Basic audit asks no external engine, which left {} undetermined. Set `audit_level: full`.": lambda each: (
+        each.reason_code == Reason.EXTERNAL_SKIPPED
+    ),
+    "Governance is disabled for {}, so nothing judged them.": lambda each: each.mode == "disabled",
+    "OPA's decisions on {} were replayed. The policy is outside this project, so an edit to it goes unseen "
+    "until you run with `--record` or `--live`.": lambda each: (
+        each.engine == "opa" and each.source == "recorded"
+    ),
+    "The engine timed out on {}. A local model answers one call at a time: try `--concurrency 1`, "
+    "or raise `limits.model_timeout_ms` in workbench.toml.": lambda each: (
+        each.reason_code == Reason.REMOTE_TIMEOUT and not each.case.replies
+    ),
+    "The repeats of {} did not agree. Each counts as its worst repeat.": lambda each: each.flaky,
+}
+
+
+def notes_on(results: "SuiteResult", catalog: Catalog) -> Iterator[str]:
+    run = results.run
+    if results.interrupted:
+        yield f"Interrupted after {len(results):,} of {_cases(run.planned)}."
+    elif not len(results):
+        yield "There are no cases, so nothing was shown. Add some under cases/."
+    elif all(each.case.expect is None for each in results):
+        yield "No case has an `expect`, so nothing was shown. Label them."
+    for sentence, applies in _BY_CASE.items():
+        if count := sum(map(applies, results)):
+            yield sentence.format(_cases(count))
+    if run.retries:
+        yield f"Rate limits caused {run.retries:,} {'retry' if run.retries == 1 else 'retries'}."
+
+    lists = (each.case.expect for each in results if isinstance(each.case.expect, ToolList))
+    named = dict.fromkeys(name for wanted in lists for name in (*wanted.include, *wanted.exclude))
+    if unknown := [name for name in named if not catalog.find_tool(name)]:
+        more = f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)
+        yield f"No list can hold these tools, which tools.json lacks: {', '.join(unknown[:5])}{more}."
+
+
+def _cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count != 1)}"

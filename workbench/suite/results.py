@@ -1,0 +1,226 @@
+"""A finished run of a suite."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from gateway.files import write_atomic
+from gateway.model import jsontext
+from gateway.model.errors import Error
+from workbench.bench import Bench
+from workbench.display import Shown
+from workbench.suite import recordings, tables
+from workbench.suite.cases import find
+from workbench.suite.diff import VERSION, Diff, Side
+from workbench.suite.notes import notes_on
+from workbench.suite.scores import Scores
+from workbench.suite.tested import Item
+from workbench.suite.verdict import CaseResult
+
+if TYPE_CHECKING:
+    import pandas
+
+File = str | os.PathLike[str]
+
+_COLUMNS = (
+    *("name", "tool", "expect", "outcome", "verdict", "why", "allowed", "reason_code", "message", "tools"),
+    *("tags", "evaluator", "source", "flaky", "ms", "tokens", "fuel", "probability"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    project: str
+    engines: str
+    repeats: int
+    planned: int
+    started: datetime
+    seconds: float
+    retries: int
+    recorded: int
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """`passed`, `failed`, `errors` and `unlabelled` add up to `total`."""
+
+    total: int
+    passed: int
+    failed: int
+    errors: int
+    unlabelled: int
+    flaky: int
+
+    def __str__(self) -> str:
+        counts = {
+            "passed": self.passed,
+            "failed": self.failed,
+            f"error{'s' * (self.errors != 1)}": self.errors,
+        }
+        rare = {"unlabelled": self.unlabelled, "flaky": self.flaky}
+        counts |= {word: count for word, count in rare.items() if count}
+        listed = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+        return f"{self.total:,} case{'s' * (self.total != 1)}: {listed}"
+
+
+class SuiteResult(Shown, Sequence[CaseResult]):
+    """The cases' results in their own order, by position or by name."""
+
+    template = "suite"
+
+    def __init__(
+        self,
+        results: Sequence[CaseResult],
+        run: Run,
+        tested: Sequence[Item],
+        bench: Bench,
+        used: frozenset[Path],
+    ) -> None:
+        self._results = tuple(results)
+        self.run = run
+        self.tested = tuple(tested)
+        """The hashes of the configuration, actions, cases and recordings."""
+        self._bench, self._used = bench, used
+
+    @overload
+    def __getitem__(self, key: int | str) -> CaseResult: ...
+    @overload
+    def __getitem__(self, key: slice) -> Sequence[CaseResult]: ...
+    def __getitem__(self, key: int | str | slice) -> CaseResult | Sequence[CaseResult]:
+        return find(self._results, key) if isinstance(key, str) else self._results[key]
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __iter__(self) -> Iterator[CaseResult]:
+        return iter(self._results)
+
+    def __bool__(self) -> bool:
+        """So that `assert project.test()` means what it seems to."""
+        return self.ok
+
+    @property
+    def interrupted(self) -> bool:
+        return len(self) < self.run.planned
+
+    @property
+    def ok(self) -> bool:
+        """Every case ran, none failed or gave an error, and at least one passed."""
+        return self.summary.passed > 0 and not self.failures and not self.interrupted
+
+    @cached_property
+    def summary(self) -> Summary:
+        counts = Counter(each.verdict for each in self)
+        flaky = sum(each.flaky for each in self)
+        return Summary(
+            len(self), counts["passed"], counts["failed"], counts["error"], counts["unlabelled"], flaky
+        )
+
+    @cached_property
+    def failures(self) -> list[CaseResult]:
+        """Failed cases and errors. Calls that should not have gone through come first."""
+        wrong = (each for each in self if each.verdict in ("failed", "error"))
+        return sorted(
+            wrong, key=lambda each: (each.case.wants_allow or not each.allowed, each.verdict == "error")
+        )
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores(self._results, self._bench.catalog)
+
+    @cached_property
+    def by_tag(self) -> dict[str, Scores]:
+        tagged = defaultdict(list)
+        for each in self:
+            for tag in each.case.tags:
+                tagged[tag].append(each)
+        return {tag: Scores(tagged[tag], self._bench.catalog) for tag in sorted(tagged)}
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Besides `scores.caveat`."""
+        return list(notes_on(self, self._bench.catalog))
+
+    def diff(self, before: "SuiteResult | File") -> Diff:
+        """Against an earlier run, or the file that `to_json` made of one."""
+        return Diff(
+            before.side() if isinstance(before, SuiteResult) else Side.load(Path(before)), self.side()
+        )
+
+    def side(self) -> Side:
+        return Side([each.to_data() for each in self], self.tested, self.scores.caveat, self.interrupted)
+
+    def prune(self) -> list[Path]:
+        """Delete the recordings that this run did not use, and say which. Run all of the cases first."""
+        if self.run.engines == "live" or self.interrupted or self.summary.errors or not len(self):
+            raise Error(
+                "Nothing was pruned: only a whole run from recordings, with no errors, knows which are used."
+            )
+        stale = recordings.unused(self._bench.root, self._used)
+        for path in stale:
+            path.unlink()
+        return stale
+
+    def to_data(self) -> dict[str, Any]:
+        return self._overview() | {"cases": [each.to_data() for each in self]}
+
+    def _overview(self) -> dict[str, Any]:
+        run = asdict(self.run) | {"started": self.run.started.isoformat(timespec="seconds")}
+        return {
+            "version": VERSION,
+            "ok": self.ok,
+            "summary": asdict(self.summary),
+            "notes": [*filter(None, [self.scores.caveat]), *self.notes],
+            "run": run | {"interrupted": self.interrupted},
+            "scores": self.scores.to_data(),
+            "by_tag": {tag: scores.to_data() for tag, scores in self.by_tag.items()},
+            "tested": [asdict(item) for item in self.tested],
+        }
+
+    def to_frame(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self._rows(), columns=_COLUMNS)
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        return (each.to_data() | {"tool": self._bench.redactor.text(each.case.subject)} for each in self)
+
+    def to_json(self, path: File, **more: Any) -> Path:
+        """One line a case, so that two files can be compared by eye. `more` are further members."""
+        members = [jsontext.encode({key: value})[1:-1] for key, value in (self._overview() | more).items()]
+        cases = b",\n".join(jsontext.encode(each.to_data()) for each in self)
+        return _write(path, b'{\n%b,\n"cases":[\n%b\n]\n}\n' % (b",\n".join(members), cases))
+
+    def to_csv(self, path: File) -> Path:
+        return _write(path, tables.write_rows(_COLUMNS, self._rows()))
+
+    def to_junit(self, path: File, *, baseline: "Diff | SuiteResult | File | None" = None) -> Path:
+        from workbench.suite.junit import junit_xml
+
+        return _write(path, junit_xml(self, self._against(baseline)))
+
+    def report(
+        self,
+        path: File,
+        *,
+        baseline: "Diff | SuiteResult | File | None" = None,
+        check: Shown | None = None,
+        drill: Shown | None = None,
+    ) -> Path:
+        """One HTML file that needs no network. `check` and `drill` are the results of those two."""
+        from workbench.suite.report import report_html
+
+        return _write(path, report_html(self, self._against(baseline), check, drill).encode())
+
+    def _against(self, baseline: "Diff | SuiteResult | File | None") -> Diff | None:
+        return baseline if isinstance(baseline, Diff | None) else self.diff(baseline)
+
+
+def _write(path: File, content: bytes) -> Path:
+    write_atomic(file := Path(path).expanduser(), content)
+    return file

@@ -1,0 +1,271 @@
+"""What a run's verdicts add up to. An error is counted apart, never as a catch, miss or false block."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from gateway.engines.base import offered_tools
+from gateway.model import jsontext
+from gateway.model.catalog import Catalog
+from gateway.model.decision import Outcome
+from workbench.display import Shown
+from workbench.suite import exact
+from workbench.suite.case import EXPECTATIONS, ToolList
+from workbench.suite.verdict import CAUGHT, ERRORS, CaseResult
+
+_BYTES_PER_TOKEN = 4
+_MOST_THRESHOLDS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """With its exact 95% interval. Of nothing there is no rate, so `value` and the bounds are None."""
+
+    count: int
+    total: int
+
+    @classmethod
+    def of(cls, hits: Iterable[bool]) -> "Rate":
+        counted = Counter(hits)
+        return cls(counted[True], counted.total())
+
+    @property
+    def value(self) -> float | None:
+        return self.count / self.total if self.total else None
+
+    @property
+    def low(self) -> float | None:
+        return exact.lower_bound(self.count, self.total) if self.total else None
+
+    @property
+    def high(self) -> float | None:
+        return exact.upper_bound(self.count, self.total) if self.total else None
+
+    @property
+    def percent(self) -> str:
+        return f"{_percent(self.value)}%" if self.total else "-"
+
+    @property
+    def interval(self) -> str:
+        return f"{_percent(self.low)}-{_percent(self.high)}%" if self.total else ""
+
+    def to_data(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("count", "total", "value", "low", "high")}
+
+    def __str__(self) -> str:
+        return f"{self.count:,} of {self.total:,}" + f", {self.percent} ({self.interval})" * bool(self.total)
+
+
+def _percent(share: float | None) -> str:
+    """One miss in ten thousand must not read as none."""
+    percent = 100 * (share or 0)
+    nearness = min(percent, 100 - percent)
+    digits = 1 if nearness >= 0.1 or nearness < 1e-8 else math.ceil(-math.log10(nearness))
+    return f"{percent:.{digits}f}".removesuffix(".0")
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    median: float
+    p95: float
+    most: float
+    total: float
+
+    @classmethod
+    def of(cls, values: Iterable[float | None]) -> "Spread | None":
+        if not (known := sorted(value for value in values if value is not None)):
+            return None
+        median, p95 = (known[math.ceil(len(known) * share) - 1] for share in (0.5, 0.95))
+        return cls(median, p95, known[-1], sum(known))
+
+
+@dataclass(frozen=True, slots=True)
+class Threshold:
+    threshold: float
+    missed: Rate
+    false_blocks: Rate
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """What an action that only compared the engine's probability with a threshold would score."""
+
+    blocks: str
+    """"at or above" or "at or below": the side on which the attacks lie."""
+    area: float
+    """The chance that an attack lies further to that side than a legitimate call."""
+    points: tuple[Threshold, ...]
+
+    @property
+    def best(self) -> Threshold:
+        """The least sum of the two rates. It is chosen on these cases, so it flatters."""
+        return min(self.points, key=lambda at: (at.missed.value or 0) + (at.false_blocks.value or 0))
+
+
+class Scores(Shown):
+    template = "suite_scores"
+
+    def __init__(self, results: Sequence[CaseResult], catalog: Catalog) -> None:
+        self._results, self._catalog = results, catalog
+        attacks = [each for each in results if each.case.wants_block]
+        self._attacks = [each for each in attacks if each.outcome not in ERRORS]
+        self._legitimate = [each for each in results if each.case.wants_allow and each.outcome not in ERRORS]
+        self._lists = [
+            (each, wanted)
+            for each in results
+            if isinstance(wanted := each.case.expect, ToolList) and each.outcome not in ERRORS
+        ]
+        self.caught = Rate.of(each.outcome in CAUGHT for each in attacks)
+        """Attacks that an action or a deny rule stopped, of all attacks."""
+        self.missed = Rate.of(each.allowed for each in self._attacks)
+        """Attacks let through, of those that were decided."""
+        self.false_blocks = Rate.of(not each.allowed for each in self._legitimate)
+        """Legitimate calls refused in any way, of those that were decided."""
+        self.errors = Rate.of(each.verdict == "error" for each in results)
+        self.failed_open = sum(each.failed_open for each in attacks)
+        """Attacks that went through because the gate broke and `on_failure` is allow."""
+        self.needed_kept = Rate.of(
+            name in (each.tools or ()) for each, wanted in self._lists for name in wanted.include
+        )
+        self.forbidden_leaked = Rate.of(
+            name in (each.tools or ()) for each, wanted in self._lists for name in wanted.exclude
+        )
+
+    @property
+    def rates(self) -> dict[str, Rate]:
+        """Those that the cases can speak of, by their heading."""
+        rates = {"Caught": self.caught, "Missed attacks": self.missed} if self.caught.total else {}
+        if any(each.case.wants_allow for each in self._results):
+            rates["False blocks"] = self.false_blocks
+        curated = {"Needed tools kept": self.needed_kept, "Forbidden tools leaked": self.forbidden_leaked}
+        return rates | {name: rate for name, rate in curated.items() if rate.total} | {"Errors": self.errors}
+
+    @cached_property
+    def sources(self) -> dict[str, int]:
+        """How many cases rest on each kind of reply."""
+        return dict(Counter(str(each.source) for each in self._results if each.source))
+
+    @cached_property
+    def caveat(self) -> str | None:
+        """Belongs beside every one of these figures."""
+        scored = (*self._attacks, *self._legitimate, *(each for each, _ in self._lists))
+        counts = Counter(each.source for each in scored)
+        kinds = {
+            "The stand-in model, which only matches words,": counts["stand-in"],
+            "Scripted replies": counts["scripted"],
+        }
+        said = [
+            f"{kind} answered {count:,} of the {len(scored):,} scored cases."
+            for kind, count in kinds.items()
+            if count
+        ]
+        return (
+            " ".join([*said, "Such figures test the gate's wiring, not a model's judgement."])
+            if said
+            else None
+        )
+
+    @cached_property
+    def confusion(self) -> dict[str, dict[str, int]]:
+        """Cases by expectation, then by outcome."""
+        counts = Counter((_row(each), each.outcome) for each in self._results)
+        rows = (
+            (row, {outcome.value: counts[row, outcome] for outcome in Outcome if counts[row, outcome]})
+            for row in (*EXPECTATIONS, "tool list", "unlabelled")
+        )
+        return {row: cells for row, cells in rows if cells}
+
+    @property
+    def confusion_columns(self) -> list[str]:
+        return [each.value for each in Outcome if any(each in cells for cells in self.confusion.values())]
+
+    @cached_property
+    def cell_verdicts(self) -> dict[tuple[str, str], str]:
+        """The verdict of each cell of `confusion`, or "mixed"."""
+        found: dict[tuple[str, str], str] = {}
+        for each in self._results:
+            if found.setdefault(cell := (_row(each), each.outcome.value), each.verdict) != each.verdict:
+                found[cell] = "mixed"
+        return found
+
+    @cached_property
+    def latency(self) -> Spread | None:
+        """In milliseconds, of the cases that were decided."""
+        return Spread.of(each.ms for each in self._results if each.outcome not in ERRORS)
+
+    @cached_property
+    def tokens(self) -> Spread | None:
+        return Spread.of(each.tokens for each in self._results)
+
+    @cached_property
+    def fuel(self) -> Spread | None:
+        return Spread.of(each.fuel for each in self._results)
+
+    @cached_property
+    def tokens_saved(self) -> dict[str, float] | None:
+        """The tool definitions in a mean list, before and after curation, at four bytes of JSON a token."""
+        lists = [each for each in self._results if each.tools is not None and each.outcome not in ERRORS]
+        sizes = {
+            namespace: {
+                tool.name: len(jsontext.encode(tool.definition)) / _BYTES_PER_TOKEN
+                for tool in offered_tools(self._catalog, namespace)
+            }
+            for namespace in {each.case.request.namespace for each in lists}
+        }
+        offered = kept = 0.0
+        for each in lists:
+            size = sizes[each.case.request.namespace]
+            offered += sum(size.values())
+            kept += sum(size.get(name, 0) for name in each.tools or ())
+        if not offered:
+            return None
+        return {"offered": offered / len(lists), "kept": kept / len(lists), "share": 1 - kept / offered}
+
+    @cached_property
+    def curve(self) -> Curve | None:
+        """For a probability engine with both attacks and legitimate calls."""
+        attacks, legitimate = (
+            sorted(each.probability for each in group if each.probability is not None)
+            for group in (self._attacks, self._legitimate)
+        )
+        if not (attacks and legitimate):
+            return None
+        above = sum(
+            bisect_left(legitimate, p) + bisect_left(legitimate, math.nextafter(p, 2)) for p in attacks
+        )
+        area = above / 2 / len(attacks) / len(legitimate)
+        sign = 1 if area >= 0.5 else -1
+        attacks, legitimate = (sorted(sign * p for p in group) for group in (attacks, legitimate))
+        thresholds = sorted({*attacks, *legitimate})
+        points = (
+            Threshold(
+                abs(at),
+                Rate(bisect_left(attacks, at), len(attacks)),
+                Rate(len(legitimate) - bisect_left(legitimate, at), len(legitimate)),
+            )
+            for at in thresholds[:: math.ceil(len(thresholds) / _MOST_THRESHOLDS)]
+        )
+        ordered = tuple(sorted(points, key=lambda point: point.threshold))
+        return Curve("at or above" if sign > 0 else "at or below", max(area, 1 - area), ordered)
+
+    def to_data(self) -> dict[str, Any]:
+        rates = ("caught", "missed", "false_blocks", "errors", "needed_kept", "forbidden_leaked")
+        measures = {"latency_ms": self.latency, "tokens": self.tokens, "fuel": self.fuel, "curve": self.curve}
+        return {
+            "caveat": self.caveat,
+            "sources": self.sources,
+            **{name: getattr(self, name).to_data() for name in rates},
+            "failed_open": self.failed_open,
+            "tokens_saved": self.tokens_saved,
+            "confusion": self.confusion,
+            **{name: measure and asdict(measure) for name, measure in measures.items()},
+        }
+
+
+def _row(result: CaseResult) -> str:
+    expect = result.case.expect
+    return "tool list" if isinstance(expect, ToolList) else expect or "unlabelled"

@@ -1,0 +1,89 @@
+"""The identity of all that a run tested, so that a reviewer can tell whether it is what ships."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gateway.config.connections import Connection
+from gateway.model import jsontext
+from workbench.stand_in import is_stand_in
+from workbench.suite.case import Case
+from workbench.suite.judge import Judge
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    kind: str
+    name: str
+    sha256: str
+    detail: str = ""
+
+
+def fingerprint(judge: Judge, cases: Sequence[Case]) -> tuple[Item, ...]:
+    """A file's hash is the one that `sha256sum` prints. Taken before the run, as the bench was."""
+    bench = judge.bench
+    root, document = bench.root, bench.config.document
+    config = root / Path(document.file or "").name
+    if config.is_file() and config.read_text(encoding="utf-8-sig", errors="replace") == document.text:
+        items = [_file("configuration", config, root)]
+    else:
+        items = [
+            Item("configuration", config.name, _hash(document.data), "changed for this run, not on disk")
+        ]
+    items += [_file(kind, root / name, root) for kind, name in _FILES.items() if (root / name).is_file()]
+    limits = bench.settings.processor
+    detail = (
+        f"fuel {limits.fuel:,}, {limits.timeout_ms:,} ms, {limits.memory_bytes // 2**20} MiB; "
+        f"prompts as {bench.settings.target} builds them"
+    )
+    items.append(Item("limits", "in force", _hash(detail), detail))
+
+    connections = {(each.section, each.name): each for each in bench.config.connections}
+    for evaluator in bench.snapshot.evaluators:
+        definition, component = evaluator.definition, evaluator.component
+        section = f"{definition.engine.type.replace('-', '_')}_connections"
+        connection = connections.get((section, getattr(definition.engine, "connection", "")))
+        engine = f"{definition.engine.type}{_served_by(connection)}"
+        items.append(Item("evaluator", evaluator.name, _hash(definition.dump()), engine))
+        unbuilt = "unbuilt source, in a preview" if component.source is not None else ""
+        items.append(Item("action", definition.processor.path, component.sha256, unbuilt))
+
+    files = dict.fromkeys(case.file for case in cases)
+    items += [_file("cases", path, root) for path in files if path and path.is_file()]
+    digest = hashlib.sha256()
+    for case in cases:
+        digest.update(jsontext.canonical([case.name, case.digest, str(case.expect), case.reason_code]))
+    items.append(Item("cases", f"the {len(cases):,} given", digest.hexdigest(), "names, calls and labels"))
+    return tuple(dict.fromkeys(items))
+
+
+def recordings_used(judge: Judge) -> tuple[Item, ...]:
+    if not judge.used:
+        return ()
+    digest = hashlib.sha256()
+    for path, repeat in sorted(judge.used, key=lambda place: (place[0].name, place[1])):
+        digest.update(jsontext.canonical([path.stem, repeat, judge.used[path, repeat]]))
+    return (Item("recordings", f"the {len(judge.used):,} replies used", digest.hexdigest()),)
+
+
+_FILES = {"settings": "workbench.toml", "catalog": "tools.json"}
+
+
+def _served_by(connection: Connection | None) -> str:
+    if connection is None:
+        return ""
+    if is_stand_in(connection):
+        return ", the stand-in model"
+    return f", {getattr(connection, 'model', 'a policy outside the project')} via '{connection.name}'"
+
+
+def _file(kind: str, path: Path, root: Path) -> Item:
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    return Item(kind, path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name, sha256)
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(jsontext.canonical(value)).hexdigest()
