@@ -111,7 +111,7 @@ async def test_an_edit_during_the_build_is_not_missed(tmp_path):
     source = write(tmp_path / "gate", {"action.js": novel()})
 
     def edit(step):
-        if "jco (" in step:
+        if "jco (" in step and "edited" not in source.entry.read_text():
             source.entry.write_text(blocking("edited"))
 
     result = await build(source, tmp_path / "gate.wasm", edit)

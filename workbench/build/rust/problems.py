@@ -10,6 +10,10 @@ from workbench.build.processes import Finished
 from workbench.build.rust.cargo import messages
 
 _NO_EVALUATE = "Define `fn evaluate(ctx: wanaku::EvaluationContext)`, with no return value."
+_NO_WORLD = (
+    "The crate compiles, but is no action. Generate bindings for the whole evaluator-action world, "
+    "implement their `Guest`, and pass it to `export!`."
+)
 
 
 def problems(finished: Finished, level: str, workspace: Path, crate: Path) -> list[Problem]:
@@ -19,6 +23,9 @@ def problems(finished: Finished, level: str, workspace: Path, crate: Path) -> li
         diagnostic = message["message"]
         span = next((span for span in diagnostic["spans"] if span["is_primary"]), None)
         if diagnostic["level"] != level or (span is None and level != "error"):
+            continue
+        if span is None and "failed to decode world" in diagnostic["rendered"]:
+            found.append(Problem(_NO_WORLD))
             continue
         if span is None:
             notes = [child["message"][-600:] for child in diagnostic["children"][-1:]]
