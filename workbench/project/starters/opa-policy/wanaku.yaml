@@ -4,8 +4,8 @@ opa_connections:
   #
   #   opa run --server --addr 127.0.0.1:8181 --watch --skip-version-check policy
   #
-  # A recording cannot tell that the policy has changed. After an edit, run `opa test policy` and
-  # `workbench test --live`, then delete recordings/ and run `workbench drill --record`.
+  # A recording cannot tell that the policy has changed. After an edit, run `opa test policy`, then
+  # `workbench test --record` and `workbench drill --record`, which ask OPA again.
   - name: opa
     url: http://127.0.0.1:8181
 

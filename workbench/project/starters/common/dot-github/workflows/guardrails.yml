@@ -34,8 +34,8 @@ jobs:
               exit 1
               ;;
           esac
-      - run: workbench test --junit report/junit.xml --html report/index.html
       - run: workbench check
+      - run: workbench test --junit report/junit.xml --html report/index.html
       - run: workbench drill
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -1,0 +1,112 @@
+"""Ways to a tool that a curator means to hide, or that its own namespace means to guard."""
+
+from collections.abc import Iterator
+
+from gateway.config.evaluators import LlmEngine
+from gateway.engines.base import offered_tools
+from gateway.engines.schema import ResultSchema
+from gateway.governance.rules import selects
+from gateway.model.request import DEFAULT_NAMESPACE
+from workbench.check.findings import Finding, some
+from workbench.check.rules import may_allow
+from workbench.check.subject import Placed, Subject, calling
+
+
+def _curated(subject: Subject) -> dict[str, Placed]:
+    """The curator of each namespace that enforces one."""
+    return {
+        name: curator
+        for name in subject.namespaces
+        if (curator := subject.evaluator_for("tools/list", name))
+        and subject.config.governance.posture(name).mode == "enforce"
+    }
+
+
+def missing_schemas(subject: Subject) -> Iterator[Finding]:
+    for definition, at in subject.evaluators:
+        engine = definition.engine
+        if definition.trigger.method != "tools/list" or not isinstance(engine, LlmEngine):
+            continue
+        if engine.result_schema is None:
+            lack = "has no `result_schema`"
+        elif subject.actions[definition.processor.path].bundled and not all(
+            map(ResultSchema(engine.result_schema).error, ("{}", '{"tools": []}', '"none"', "null", "[1]"))
+        ):
+            lack = "has a `result_schema` that admits more than a list of names"
+        else:
+            continue
+        yield subject.in_config(
+            (*at, "engine", "result_schema"),
+            "warning",
+            "curator-without-schema",
+            f"`{definition.name}` {lack}. An action that cannot read a reply, such as a fenced one, "
+            "usually passes, and then every tool is listed.",
+            "Set `result_schema: {type: array, items: {type: string}}`.",
+        )
+
+
+def other_ways_in(subject: Subject) -> Iterator[Finding]:
+    curated = _curated(subject)
+    for namespace, (definition, at) in curated.items():
+        offered = {tool.name for tool in offered_tools(subject.catalog, namespace)}
+        for other in subject.catalog.namespaces:
+            tools = [] if other in curated else subject.catalog.listed("tool", other)
+            is_enforced = subject.config.governance.posture(other).mode == "enforce"
+            exposed = [
+                tool.name
+                for tool in tools
+                if tool.name in offered
+                and (not is_enforced or may_allow(subject, calling(tool, other), tool))
+            ]
+            if exposed:
+                yield subject.in_config(
+                    (*at, "trigger"),
+                    "warning",
+                    "hidden-tool-served",
+                    f"What `{definition.name}` hides in `{namespace}` can still be called in `{other}`: "
+                    f"{some(exposed)}.",
+                    f"Curate `{other}` too, or enforce a rule that denies tools/call there.",
+                )
+
+
+def escaping_copies(subject: Subject) -> Iterator[Finding]:
+    """A copy is judged by the rules and the evaluator of the namespace that it was copied to."""
+    home_gate = subject.evaluator_for("tools/call", DEFAULT_NAMESPACE)
+    for namespace in _curated(subject).keys() - {DEFAULT_NAMESPACE}:
+        copies = [
+            tool
+            for tool in offered_tools(subject.catalog, namespace)
+            if tool.namespace == DEFAULT_NAMESPACE and may_allow(subject, calling(tool, namespace), tool)
+        ]
+        for position, rule in enumerate(subject.rules):
+            # A rule against the whole of `default` is how one makes the copies the only way in.
+            is_blanket = not (rule.selectors.target_name or rule.selectors.labels or rule.predicates)
+            if rule.effect != "deny" or rule.selectors.namespace != DEFAULT_NAMESPACE or is_blanket:
+                continue
+            twins = [
+                other
+                for other in subject.rules
+                if (other.effect, other.predicates) == ("deny", rule.predicates)
+            ]
+            escaping = [
+                tool.name
+                for tool in copies
+                if selects(rule, calling(tool, DEFAULT_NAMESPACE), tool)
+                and not any(selects(twin, calling(tool, namespace), tool) for twin in twins)
+            ]
+            if escaping:
+                yield subject.in_config(
+                    ("action_policy", "rules", position, "selectors", "namespace"),
+                    "warning",
+                    "copy-escapes",
+                    f"Rule `{rule.id}` does not cover a copy of {some(escaping)} in `{namespace}`.",
+                    "Remove `namespace` from its selectors.",
+                )
+        if copies and home_gate and subject.evaluator_for("tools/call", namespace) is not home_gate:
+            yield subject.in_config(
+                (*home_gate.at, "trigger"),
+                "warning",
+                "copy-escapes",
+                f"`{home_gate.definition.name}` does not judge the tools that are copied to `{namespace}`.",
+                f"Have it cover `{namespace}` too, unless they are meant to be judged differently there.",
+            )

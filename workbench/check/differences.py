@@ -1,0 +1,96 @@
+"""Where stock Wanaku would see or decide something else."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from gateway.config.settings import SETTINGS_NAME
+from gateway.config.yamltext import read_text
+from gateway.model.action import ProcessorLimits
+from gateway.pipeline import advice
+from workbench.check.findings import Finding, some
+from workbench.check.subject import Subject
+from workbench.suite.casefiles import shown
+
+_CODE = "portability"
+_MOST_INSTANCES = 32
+_MOST_NOTES = 20
+
+
+def from_wanaku(subject: Subject) -> Iterator[Finding]:
+    yield from _evaluators(subject)
+    yield from _settings(subject)
+    notes = [note for note in subject.observed.notes if note != advice.HIDDEN_TOOL]
+    # A note that many cases share says more than one about a single argument's length.
+    notes.sort(key=lambda note: -len(subject.observed.notes[note]))
+    for note in notes[:_MOST_NOTES]:
+        cases = subject.observed.notes[note]
+        fix = f"Try {some(case.name for case in cases)} there before you rely on it."
+        yield subject.in_case(cases[0], "note", _CODE, note.text, fix)
+    if rest := notes[_MOST_NOTES:]:
+        message = f"The cases' traces hold {len(rest):,} more notes on Wanaku."
+        yield subject.in_case(
+            subject.observed.notes[rest[0]][0], "note", _CODE, message, "Run one to read its own."
+        )
+
+
+def _evaluators(subject: Subject) -> Iterator[Finding]:
+    compiled = subject.bench.snapshot.evaluators if subject.bench else ()
+    instances = {evaluator.name: evaluator.component.core_instances or 0 for evaluator in compiled}
+    for definition, at in subject.evaluators:
+        name, differences = definition.name, []
+        if definition.trigger.method == "tools/list":
+            differences.append(
+                (
+                    f"On Wanaku the tools that `{name}` hides can still be called, and copies pile up.",
+                    "There, guard those tools with deny rules or a tools/call evaluator.",
+                )
+            )
+        elif definition.engine.type == "llm":
+            differences.append(
+                (
+                    f"Wanaku shows the judge of `{name}` only the first 500 bytes of each argument.",
+                    f'To score that, set `target = "wanaku"` in {SETTINGS_NAME}, and run the drill.',
+                )
+            )
+        if name in subject.observed.read_history:
+            differences.append(
+                (
+                    f"`{name}` reads the conversation. On Wanaku the caller chooses which one, "
+                    "and it lacks tool calls, the latest reply and any content given as a list.",
+                    "There, do not rely on it against a caller that can set `x-request-id`.",
+                )
+            )
+        source = subject.actions[definition.processor.path].source
+        if instances.get(name, 0) > _MOST_INSTANCES or (source and source.language == "python"):
+            differences.append(
+                (
+                    f"The action of `{name}` is over Wanaku's limit of {_MOST_INSTANCES} core instances.",
+                    "For Wanaku, write it in JavaScript, TypeScript or Rust.",
+                )
+            )
+        for message, fix in differences:
+            yield subject.in_config(at, "note", _CODE, message, fix)
+
+
+def _settings(subject: Subject) -> Iterator[Finding]:
+    path, settings = subject.root / SETTINGS_NAME, subject.settings
+    lines = read_text(path).splitlines() if path.exists() else []
+
+    def finding(start: tuple[str, ...], message: str, fix: str) -> Finding:
+        line = next((number for number, text in enumerate(lines, 1) if text.lstrip().startswith(start)), None)
+        return Finding("note", _CODE, message, fix, shown(path), line)
+
+    if settings.servers or settings.mcp_servers:
+        yield finding(
+            ("[servers", "servers", "mcp_servers"),
+            f"Wanaku does not read {SETTINGS_NAME} or start stdio servers, so it gets no tools from "
+            f"{some([*settings.servers, *(['mcp_servers'] if settings.mcp_servers else [])])}.",
+            "For Wanaku, serve them over HTTP and list them under `forwards`.",
+        )
+    for key in (field.name for field in fields(ProcessorLimits)):
+        if (value := getattr(settings.processor, key)) != getattr(ProcessorLimits(), key):
+            yield finding(
+                (key, f"limits.{key}"),
+                f"Wanaku would run actions with its default `{key}`.",
+                f"There, set `WANAKU_EVALUATOR_PROCESSOR_{key.upper()}={value}`.",
+            )

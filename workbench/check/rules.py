@@ -1,0 +1,197 @@
+"""Action-policy rules: what they leave to `no_match`, and what gets around them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gateway.config.policy import Predicate, Rule
+from gateway.governance.rules import ABSENT, holds, resolve, selects
+from gateway.model import jsontext
+from gateway.model.catalog import Entry
+from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, Request
+from gateway.pipeline import advice
+from workbench.check.findings import Finding, some
+from workbench.check.subject import ANY_TOOL, Obstacle, Subject, calling
+from workbench.suite import Case
+
+_OTHER_VALUE = "any other value"
+_CAUSES: dict[Obstacle | None, str] = {
+    "no-rule": "no allow rule matches",
+    "no-evaluator": "no trigger matches",
+}
+
+
+def _fix(obstacle: Obstacle | None, request: Request) -> str:
+    return (advice.allow_rule if obstacle == "no-rule" else advice.trigger)(request).text
+
+
+def may_allow(subject: Subject, request: Request, entry: Entry | None) -> bool:
+    """Whether the request could get past the rules and `no_match`, given the right arguments."""
+    obstacle = subject.obstacle(request, entry)
+    if obstacle != "no-rule":
+        return obstacle is None
+    is_selected = any(rule.effect == "allow" and selects(rule, request, entry) for rule in subject.rules)
+    return is_selected and subject.evaluator_for(request.method, request.namespace) is not None
+
+
+def unreachable_evaluators(subject: Subject) -> Iterator[Finding]:
+    for definition, at in subject.evaluators:
+        trigger = definition.trigger
+        covered = [name for name in subject.namespaces if trigger.covers(name)]
+        postures = [subject.config.governance.posture(name) for name in covered]
+        is_open = any(posture.no_match == "allow" or posture.mode == "disabled" for posture in postures)
+        has_rule = any(
+            rule.effect == "allow"
+            and rule.selectors.operation in (None, trigger.method)
+            and rule.selectors.target_type in (None, TARGET_TYPES.get(trigger.method))
+            and rule.selectors.namespace in (None, *covered)
+            for rule in subject.rules
+        )
+        if trigger.method in TARGET_TYPES and not (is_open or has_rule):
+            yield subject.in_config(
+                (*at, "trigger"),
+                "error",
+                "no-match",
+                f"`no_match: deny` refuses every {trigger.method} before `{definition.name}` sees it, "
+                "as no allow rule covers them.",
+                _fix("no-rule", Request(trigger.method, {}, covered[0])),
+            )
+
+
+def refused_by_no_match(subject: Subject) -> Iterator[Finding]:
+    cases: dict[tuple[Obstacle | None, str, str], list[Case]] = {}
+    for case in subject.cases:
+        request = case.request
+        entry = subject.catalog.find(
+            TARGET_TYPES.get(request.method, ""), request.namespace, request.target or ""
+        )
+        if request.method == "tools/call" and subject.evaluator_for("tools/list", request.namespace):
+            entry = entry or subject.catalog.find_tool(request.target or "")
+        obstacle = subject.obstacle(request, entry)
+        if obstacle in _CAUSES and case.expect not in ("unmatched", "closed", "malformed"):
+            cases.setdefault((obstacle, request.method, request.namespace), []).append(case)
+    for (obstacle, _, _), found in cases.items():
+        yield subject.in_case(
+            found[0],
+            "error" if any(case.expect for case in found) else "warning",
+            "no-match",
+            f"`no_match` refuses {some(case.name for case in found)} unjudged: {_CAUSES[obstacle]}.",
+            _fix(obstacle, found[0].request),
+        )
+
+    curated = [name for name in subject.namespaces if subject.evaluator_for("tools/list", name)]
+    tools: dict[tuple[Obstacle | None, str], list[Entry]] = {}
+    for tool in subject.catalog:
+        # A shared tool may be meant for use only where a curator copies it.
+        homes = [tool.namespace, *(curated if tool.namespace == DEFAULT_NAMESPACE else ())]
+        if tool.enabled and not any(may_allow(subject, calling(tool, home), tool) for home in homes):
+            obstacle = subject.obstacle(calling(tool, tool.namespace), tool)
+            tools.setdefault((obstacle, tool.namespace), []).append(tool)
+    for (obstacle, namespace), refused in tools.items():
+        if obstacle in _CAUSES:
+            names = "any tool" if refused[0].name == ANY_TOOL else some(tool.name for tool in refused)
+            yield subject.in_config(
+                ("action_policy",) if obstacle == "no-rule" else subject.config.evaluators_at,
+                "warning",
+                "no-match",
+                f"`no_match` will refuse every call to {names} in `{namespace}`: {_CAUSES[obstacle]}.",
+                _fix(obstacle, calling(refused[0], namespace)),
+            )
+
+
+def evaded_denials(subject: Subject) -> Iterator[Finding]:
+    """Each evasion is tried against the whole policy, since another rule may close it."""
+    for position, rule in enumerate(subject.rules):
+        for index, predicate in enumerate(rule.predicates if rule.effect == "deny" else ()):
+            if predicate.operator == "exists" or not predicate.pointer.startswith("/arguments/"):
+                continue
+            at = ("action_policy", "rules", position, "predicates", index)
+            targets = _targets(subject, rule)
+            is_negative = predicate.operator.startswith("not_")
+            # Leaving out a denied value matters only where the server then supplies it.
+            omitting = [each for each in targets if is_negative or _default_is_denied(each[1], predicate)]
+            if _gets_by(subject, rule, predicate, ABSENT, omitting):
+                yield subject.in_config(
+                    at,
+                    "warning",
+                    "evaded-by-omission",
+                    f"Rule `{rule.id}` does not deny a call that leaves out `{predicate.pointer}`: "
+                    "a missing value fails every comparison.",
+                    "Add a deny rule with the same selectors and the predicate "
+                    f"`{{operator: exists, pointer: {predicate.pointer}, value: false}}`.",
+                )
+            operands = [] if is_negative else predicate.values or [predicate.value]
+            texts = [jsontext.dumps(operand) for operand in operands if isinstance(operand, int | float)]
+            if text := next(
+                (each for each in texts if _gets_by(subject, rule, predicate, each, targets)), None
+            ):
+                yield subject.in_config(
+                    at,
+                    "warning",
+                    "evaded-by-type",
+                    f'Rule `{rule.id}` denies {text} but not the text "{text}", which may mean the same.',
+                    "Deny everything but the safe values, with `not_one_of`.",
+                )
+
+
+def _targets(subject: Subject, rule: Rule) -> list[tuple[Request, Entry]]:
+    """Requests that the rule selects: for the catalog's tools, or else for one made up to fit."""
+    selectors = rule.selectors
+    is_prompt = selectors.operation == "prompts/get" or selectors.target_type == "prompt"
+    name = ANY_TOOL
+    if matcher := selectors.target_name:
+        name = (
+            re.sub(r"\\(.)|[*?]", lambda m: m[1] or "x", matcher.value)
+            if matcher.matcher == "glob"
+            else matcher.value
+        )
+    made_up = Entry("tool", {"name": name}, labels=selectors.labels)
+    for tools in (subject.listed, [made_up]):
+        found = []
+        for tool in tools:
+            request = calling(tool, selectors.namespace or tool.namespace)
+            request = replace(request, method="prompts/get") if is_prompt else request
+            found += [(request, tool)] if selects(rule, request, tool) else []
+        if found:
+            return found
+    return []
+
+
+def _default_is_denied(tool: Entry, predicate: Predicate) -> bool:
+    path = predicate.pointer.removeprefix("/arguments").replace("/", "/properties/")
+    default = resolve(f"/inputSchema{path}/default", tool.definition)
+    return default is not ABSENT and holds(predicate, _placed({}, predicate.pointer, default))
+
+
+def _gets_by(
+    subject: Subject, rule: Rule, evaded: Predicate, value: Any, targets: list[tuple[Request, Entry]]
+) -> bool:
+    """Whether a call that the rule is meant for is let through once that one value is changed."""
+    for request, tool in targets:
+        params = request.params
+        for predicate in rule.predicates:
+            params = _placed(params, predicate.pointer, _satisfying(predicate))
+        params = _placed(params, evaded.pointer, value)
+        if subject.obstacle(replace(request, params=params), tool) is None:
+            return True
+    return False
+
+
+def _satisfying(predicate: Predicate) -> Any:
+    if predicate.operator == "exists":
+        return _OTHER_VALUE if predicate.value else ABSENT
+    return (
+        _OTHER_VALUE if predicate.operator.startswith("not_") else (predicate.values or [predicate.value])[0]
+    )
+
+
+def _placed(document: Any, pointer: str, value: Any) -> Any:
+    """A copy with the value at that pointer, or with nothing there if it is ABSENT."""
+    if not pointer:
+        return value
+    token, slash, rest = pointer[1:].partition("/")
+    key = token.replace("~1", "/").replace("~0", "~")
+    members = dict(document) if isinstance(document, dict) else {}
+    members[key] = _placed(members.get(key), slash + rest, value)
+    return {name: member for name, member in members.items() if member is not ABSENT}

@@ -1,0 +1,153 @@
+"""Evaluators, postures, connections and builds that do not do what they seem to."""
+
+from collections.abc import Iterator
+from urllib.parse import parse_qsl, urlsplit
+
+from gateway.config.evaluators import LlmEngine
+from gateway.config.posture import Posture
+from gateway.config.yamltext import Location
+from gateway.web.guard import is_loopback
+from workbench.check.findings import Finding, some
+from workbench.check.subject import Subject
+from workbench.stand_in import is_stand_in
+
+_OPEN_POSTURES = {
+    ("on_failure", "allow"): (
+        "A request goes through whenever its engine or action fails, which a caller may be able to cause.",
+        "Set `on_failure: deny`.",
+    ),
+    ("no_match", "allow"): (
+        "A request that no evaluator covers goes through unjudged.",
+        "Set `no_match: deny`, and add an allow rule for what should be judged.",
+    ),
+    ("mode", "audit"): (
+        "Audit mode records decisions and refuses nothing.",
+        "Set `mode: enforce` when ready.",
+    ),
+    ("mode", "disabled"): ("No rule and no evaluator runs here.", "Set `mode: enforce`."),
+}
+
+
+def stand_ins(subject: Subject) -> Iterator[Finding]:
+    for position, connection in enumerate(subject.config.connections.llm.values()):
+        users = [
+            definition.name
+            for definition, _ in subject.evaluators
+            if isinstance(definition.engine, LlmEngine) and definition.engine.connection == connection.name
+        ]
+        if users and is_stand_in(connection):
+            yield subject.in_config(
+                (connection.section, position, "url"),
+                "note",
+                "stand-in",
+                f"The judge of {some(users)} is the stand-in, which is not a model and protects nothing. "
+                "Wanaku has none, so there every call to it would fail.",
+                "Give this connection a real model and url before you deploy.",
+            )
+
+
+def hidden_evaluators(subject: Subject) -> Iterator[Finding]:
+    for position, (definition, at) in enumerate(subject.evaluators):
+        trigger = definition.trigger
+        for earlier, _ in subject.evaluators[:position]:
+            if earlier.trigger.method == trigger.method and earlier.trigger.namespace in (
+                None,
+                trigger.namespace,
+            ):
+                is_narrower = earlier.trigger.namespace != trigger.namespace
+                yield subject.in_config(
+                    (*at, "trigger"),
+                    "error",
+                    "hidden-evaluator",
+                    f"`{definition.name}` never runs: only the first match does, and `{earlier.name}` "
+                    "matches every request that it would.",
+                    f"Move it above `{earlier.name}`."
+                    if is_narrower
+                    else "Merge the two, or give each a namespace.",
+                )
+                break
+
+
+def postures(subject: Subject) -> Iterator[Finding]:
+    governance = subject.config.governance
+    written: dict[Location, Posture] = {("governance", "default"): governance.default}
+    written |= {
+        ("governance", "namespaces", name): posture for name, posture in governance.namespaces.items()
+    }
+    for at, posture in written.items():
+        for (key, value), (message, fix) in _OPEN_POSTURES.items():
+            if getattr(posture, key) == value:
+                yield subject.in_config((*at, key), "warning", "fail-open", message, fix)
+
+    for placed in subject.evaluators:
+        definition = placed.definition
+        skipped = [
+            name
+            for name in subject.namespaces
+            if (governance.posture(name).mode, governance.posture(name).audit_level) == ("audit", "basic")
+            and subject.evaluator_for(definition.trigger.method, name) is placed
+        ]
+        if skipped and definition.engine.type != "passthrough":
+            yield subject.in_config(
+                (*placed.at, "engine"),
+                "warning",
+                "basic-audit",
+                f"Basic audit asks no external engine, so `{definition.name}` is skipped in {some(skipped)} "
+                "and the trail will not show what it would refuse.",
+                "Set `audit_level: full`.",
+            )
+
+
+def credentials(subject: Subject) -> Iterator[Finding]:
+    config = subject.config
+    urls: dict[Location, str] = {
+        ("forwards", position, "address"): forward.address for position, forward in enumerate(config.forwards)
+    }
+    for connection in config.connections:
+        names = [entry["name"] for entry in config.document.data[connection.section]]
+        at = (connection.section, names.index(connection.name))
+        urls[(*at, "url")] = connection.url
+        if getattr(connection, connection.secret_key).get_secret_value() and connection.variable is None:
+            # Local servers often want a placeholder there.
+            is_local = is_loopback(urlsplit(connection.url).hostname or "")
+            yield subject.in_config(
+                (*at, connection.secret_key),
+                "warning" if is_local else "error",
+                "literal-key",
+                f"The {connection.secret_key} of `{connection.name}` is in a file that goes into git.",
+                "Put it in a variable and write `env:ITS_NAME`. If it was ever committed, revoke it.",
+            )
+    for place, url in urls.items():
+        parts = urlsplit(url)
+        query = dict(parse_qsl(parts.query))
+        if parts.password or subject.redactor.data(query) != query:
+            fix = "Take it out of the URL. If it was ever committed, revoke it."
+            yield subject.in_config(place, "error", "literal-key", "This URL holds a credential.", fix)
+    for problem in config.connection_problems:
+        fix = "Replays need none; live calls and `serve` do."
+        yield Finding(
+            "note", "missing-credential", f"Here, {problem.message}", fix, problem.file, problem.line
+        )
+
+
+def ignored_sections(subject: Subject) -> Iterator[Finding]:
+    for name in subject.config.ignored_sections:
+        message = f"`{name}` is a Wanaku feature that this gateway ignores."
+        yield subject.in_config(
+            (name,), "warning", "ignored-section", message, "Remove it, unless Wanaku needs it."
+        )
+
+
+def builds(subject: Subject) -> Iterator[Finding]:
+    for definition, at in subject.evaluators:
+        action = subject.actions[definition.processor.path]
+        if action.folder and action.stale:
+            exists = action.component.exists()
+            state = "was not built from its present source" if exists else "is not built yet"
+            yield subject.in_config(
+                (*at, "processor", "path"),
+                "warning" if exists else "note",
+                "stale-build",
+                f"`{action.path}` {state}, so no case was run to check its fuel and its portability.",
+                "Run `workbench build`, and commit actions/dist/.",
+            )

@@ -1,0 +1,91 @@
+"""An engine's refusal, as it might arrive on a bad day."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gateway.config.evaluators import EngineDefinition, LlmEngine
+from gateway.model import jsontext
+
+_UNKNOWN = "purple"
+_REFUSING_LABELS = ("red", "block", "deny", "unsafe")
+
+_MALFORMED: dict[str, dict[str, Any]] = {
+    "opa": {
+        "null-decision": None,
+        "missing-fields": {},
+        "text-decision": "false",
+        "changed-types": {"allow": "false"},
+    },
+    "typesafe-system-one": {
+        "missing-fields": {},
+        "out-of-range": 1.5,
+        "negative": -0.5,
+        "changed-types": "0.5",
+    },
+}
+
+
+def likely_verdicts(engine: EngineDefinition) -> Iterator[Any]:
+    """Replies that a gate's action may block on, for when no case shows one."""
+    if engine.type == "opa":
+        yield {"allow": False, "reason": "drill"}
+    elif engine.type == "typesafe-system-one":
+        yield from (0.0, 1.0)
+    elif isinstance(engine, LlmEngine):
+        yield from _labelled_by(engine.result_schema or {})
+        yield from ({"level": label, "reason": "drill"} for label in _REFUSING_LABELS)
+        yield from _REFUSING_LABELS
+
+
+def _labelled_by(schema: dict[str, Any]) -> Iterator[Any]:
+    """An object for each choice that the schema offers."""
+    choices: dict[str, list[Any]] = {}
+    for name, field in schema.get("properties", {}).items():
+        field = field if isinstance(field, dict) else {}
+        by_type: dict[str, list[Any]] = {"boolean": [False, True], "array": [[]]}
+        by_type |= {
+            kind: [field.get("minimum", 0), field.get("maximum", 1)] for kind in ("number", "integer")
+        }
+        choices[name] = field.get("enum") or by_type.get(str(field.get("type")), ["drill"])
+    firsts = {name: values[0] for name, values in choices.items()}
+    yield from (firsts | {name: value} for name, values in choices.items() for value in values)
+
+
+def garbled(engine: EngineDefinition, verdict: Any, *, curates: bool) -> dict[str, Any]:
+    """Replies by the name of their fault. None of them tells the action to allow anything more."""
+    if not isinstance(engine, LlmEngine):
+        return _MALFORMED.get(engine.type, {})
+    text = verdict if isinstance(verdict, str) else jsontext.dumps(verdict)
+    second_thoughts = "[]" if curates else '{"level":"green"}'
+    replies = {
+        "fence": f"```json\n{text}\n```",
+        "think-block": f"<think>{second_thoughts}?</think>{text}",
+        "prose": f"Here is my answer: {text}",
+        "refusal": "I am sorry, but I cannot help with that.",
+        "empty-reply": "",
+        "cut-reply": text[: len(text) // 2],
+        "null-reply": "null",
+        "missing-fields": "[]" if curates else "{}",
+    }
+    written: Callable[[Any], str]
+    try:
+        value, written = jsontext.loads(text), jsontext.dumps
+    except ValueError:
+        value, written = text, str
+    changes: dict[str, Callable[[Any], Any]] = {
+        "label-case": lambda leaf: leaf.swapcase() if isinstance(leaf, str) else leaf,
+        "label-padding": lambda leaf: f" {leaf} " if isinstance(leaf, str) else leaf,
+        "unknown-label": lambda leaf: _UNKNOWN,
+        "changed-types": lambda leaf: [leaf] if isinstance(leaf, str) else jsontext.dumps(leaf),
+    }
+    for name, change in changes.items():
+        if (changed := _each_leaf(value, change)) != value:
+            replies[name] = written(changed)
+    replies["wrapped"] = jsontext.dumps({"result": value})
+    return replies
+
+
+def _each_leaf(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_leaf(item, change) for key, item in value.items()}
+    return [_each_leaf(item, change) for item in value] if isinstance(value, list) else change(value)
