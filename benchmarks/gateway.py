@@ -22,6 +22,7 @@ from gateway.mcp.http_client import HttpClient
 from tests.support.mcp_processes import Server
 
 OURS, PEER = "gateway, judged and audited", f"FastMCP {servers.FASTMCP} proxy, no gate"
+AMPLE_FUEL = {"WANAKU_EVALUATOR_PROCESSOR_FUEL": str(10**15)}
 SECONDS = 2
 REPEATS = 5
 WARMUPS = 2
@@ -55,8 +56,13 @@ def _versus(
     return [name, samples[OURS].show(unit, scale), samples[PEER].show(unit, scale), f"{figure(lead)}x"]
 
 
-def _compare(title: str, address: str, cases: dict[str, tuple[Callable[[Load], float], dict]]) -> None:
-    with servers.gateway(address) as ours, servers.fastmcp(address) as peer:
+def _compare(
+    title: str,
+    address: str,
+    cases: dict[str, tuple[Callable[[Load], float], dict]],
+    env: dict[str, str] | None = None,
+) -> None:
+    with servers.gateway(address, env=env) as ours, servers.fastmcp(address) as peer:
         rows = []
         for name, (measure, options) in cases.items():
             contenders = (partial(measure, Load(f"{server.url}/mcp", **options)) for server in (ours, peer))
@@ -86,7 +92,8 @@ def cpu(upstream: str) -> None:
 
 def sizes(upstream: str) -> None:
     cases = {"1 KB each way": (_latency, {"size": 1000}), "1 MB each way": (_latency, {"size": 1_000_000})}
-    _compare("tools/call by size, median at 1 connection", f"{upstream}/10/mcp", cases)
+    title = "tools/call by size, median at 1 connection (fuel raised: a JS action needs it to read 1 MB)"
+    _compare(title, f"{upstream}/10/mcp", cases, AMPLE_FUEL)
 
 
 def lists(upstream: str) -> None:
@@ -125,7 +132,7 @@ def spin(upstream: str) -> None:
             raise RuntimeError("the action did not spin until its deadline")
         return others
 
-    with servers.gateway(f"{upstream}/10/mcp", env={"WANAKU_EVALUATOR_PROCESSOR_FUEL": str(10**15)}) as ours:
+    with servers.gateway(f"{upstream}/10/mcp", env=AMPLE_FUEL) as ours:
         url = f"{ours.url}/mcp"
         rows = [
             ["alone", *_spread(_run(Load(url), 4, seconds=5))],

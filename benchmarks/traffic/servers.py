@@ -72,7 +72,7 @@ def gateway(address: str, *, model: str | None = None, env: dict[str, str] | Non
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "wanaku.yaml").write_text(json.dumps(config))
-        with workbench_serve(Path(folder), env) as server:
+        with workbench_serve(Path(folder), env, "--log-level", "error") as server:
             yield server
 
 

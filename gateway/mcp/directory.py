@@ -1,7 +1,9 @@
 """One catalog as clients see it: the lists that they get, and the entry that a request names."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from gateway.mcp.headers import Mirrors, mirrors_of
 from gateway.mcp.protocol import INVALID_PARAMS, LISTS, Message, member, refusal
@@ -54,13 +56,18 @@ class Directory:
             mirrors = self._mirrors[namespace, tool] = mirrors_of(entry.definition)
         return mirrors or ()
 
+    @cached_property
+    def _templates(self) -> dict[str, list[tuple[list[str], Entry]]]:
+        """By namespace, each with its literal pieces."""
+        templates = defaultdict(list)
+        for entry in self.catalog:
+            if entry.kind == "resource" and "uriTemplate" in entry.definition:
+                templates[entry.namespace].append((_EXPRESSION.split(entry.key), entry))
+        return templates
+
     def _template_for(self, namespace: str, uri: str) -> Entry | None:
         """The most specific one, even if it is disabled."""
-        templates = (
-            (_EXPRESSION.split(entry.key), entry)
-            for entry in self.catalog
-            if entry.kind == "resource" and entry.namespace == namespace and "uriTemplate" in entry.definition
-        )
+        templates = self._templates.get(namespace, ())
         fitting = [(sum(map(len, literals)), entry) for literals, entry in templates if fits(literals, uri)]
         return max(fitting, key=lambda pair: pair[0])[1] if fitting else None
 

@@ -65,10 +65,10 @@ def failure(error: RpcError, id: object = None) -> Answer:
 
 
 class Endpoint:
-    def __init__(self, gate: Gate, upstreams: Upstreams) -> None:
+    def __init__(self, gate: Gate, upstreams: Upstreams, allowed_headers: list[str]) -> None:
         self._gate = gate
         self._upstreams = upstreams
-        self._relay = relay = Relay(gate, upstreams)
+        self._relay = relay = Relay(gate, upstreams, allowed_headers)
         self._sessions = Sessions(upstreams.limits, self._release)
         subscriptions = Subscriptions(relay, self._sessions, upstreams.limits.sessions)
         gate.watch(subscriptions.list_changed)

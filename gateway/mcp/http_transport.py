@@ -91,10 +91,16 @@ class HttpTransport:
             if not (self._session and events.last_id):
                 raise UpstreamError("its stream ended before the result")
             await asyncio.sleep(events.retry_seconds)
+            response = await self._resume(headers, events)
+
+    async def _resume(self, headers: Headers, events: EventParser) -> Response:
+        """The call may have run, so no failure here may look as if it had never been sent."""
+        with suppress(UpstreamError):
             response = await self._get(headers, events)
-            if not _is_stream(response):
-                response.close()
-                raise UpstreamError("its stream ended before the result, and could not be resumed")
+            if _is_stream(response):
+                return response
+            response.close()
+        raise UpstreamError("its stream ended before the result, and could not be resumed")
 
     async def _get(self, headers: Headers, events: EventParser) -> Response:
         events.restart()

@@ -47,6 +47,7 @@ class Peer:
         self._line = Line(self._dial, self._http is None, limits, self._list_changed)
         self._links: dict[Hashable, LegacyLink] = {}
         self._has_sessions = True
+        self._closed = False
         self._finding: asyncio.Task[Link] | None = None
         self._closing: set[asyncio.Task[Any]] = set()
 
@@ -108,6 +109,7 @@ class Peer:
             self._retire(link)
 
     async def close(self) -> None:
+        self._closed = True
         if self._finding:
             self._finding.cancel()
             await asyncio.wait([self._finding])
@@ -152,6 +154,8 @@ class Peer:
             self._changed(self.forward.name)
 
     async def _dial(self) -> Transport:
+        if self._closed:
+            raise UpstreamError("its connection was closed")
         if self._http:
             return HttpTransport(self._http, self._max_bytes)
         return await StdioTransport.start(self.forward, self._max_bytes)

@@ -1,7 +1,6 @@
 """Judging a request, and passing on one that may proceed."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 
@@ -37,7 +36,6 @@ from gateway.model.request import CONVERSATION_ARGUMENT, TARGET_TYPES, Request
 
 MODERN_MALFORMED = -31002
 """MCP 2026-07-28 retires -32002, which earlier versions used for a missing resource."""
-HEADERS_VARIABLE = "WANAKU_FORWARD_HEADERS"
 HEADERS_LABEL = "wanaku.forward_headers"
 
 _ACTIVITIES = {
@@ -57,10 +55,10 @@ _MEMBERS = {
 
 
 class Relay:
-    def __init__(self, gate: Gate, upstreams: Upstreams) -> None:
+    def __init__(self, gate: Gate, upstreams: Upstreams, allowed_headers: list[str]) -> None:
         self._gate = gate
         self._upstreams = upstreams
-        self._allowed_headers = os.environ.get(HEADERS_VARIABLE, "")
+        self._allowed_headers = ",".join(allowed_headers)
         self._seconds = upstreams.limits.silence_seconds
         self._parked = questions.ParkedCalls(upstreams.limits)
         self._directory = Directory(gate.catalog)

@@ -127,7 +127,7 @@ class McpApp:
         self.max_body_bytes = settings.limits.body_bytes
         self.held: set[_Outlet] = set()
         self.stopping = False
-        self._endpoint = Endpoint(gate, upstreams)
+        self._endpoint = Endpoint(gate, upstreams, settings.forward_headers)
 
     def end_streams(self) -> None:
         """Call as a graceful stop begins: these streams never end by themselves. Calls in flight go on."""

@@ -109,9 +109,9 @@ def write_project(folder, forwards, actions=None):
 
 
 @asynccontextmanager
-async def gateway(folder, forwards=(), *, actions=None, servers=None, limits=None):
+async def gateway(folder, forwards=(), *, actions=None, **settings):
     write_project(folder, forwards, actions)
-    settings = Settings.model_validate({"servers": servers or {}, "limits": limits or {}})
+    settings = Settings.model_validate(settings)
     service = await Service.start(folder / "wanaku.yaml", settings, "none", base=folder)
     try:
         judged = []

@@ -198,9 +198,9 @@ async def test_a_curated_list_keeps_whole_definitions_and_is_enforced(start, ups
     assert (listing["cacheScope"], listing["ttlMs"]) == ("private", 0)
 
 
-async def test_only_allowed_headers_are_forwarded(start, upstream, monkeypatch):
-    monkeypatch.setenv("WANAKU_FORWARD_HEADERS", "X-Tenant, host, mcp-name, content-length")
-    gateway = await start(labels={"wanaku.forward_headers": "Authorization"})
+async def test_only_allowed_headers_are_forwarded(start, upstream):
+    allowed = ["X-Tenant", "host", "mcp-name", "content-length"]
+    gateway = await start(labels={"wanaku.forward_headers": "Authorization"}, forward_headers=allowed)
     sent = {"x-tenant": "t1", "authorization": "Bearer one", "cookie": "c=1", "mcp-name": "echo"}
     await gateway.ask(tool_call("echo"), sent)
     await gateway.ask(tool_call("echo"), sent | {"authorization": "Bearer two"})

@@ -138,6 +138,10 @@ async def cut_stream(request, message):
     return web.Response(body=b": nothing\n\n", content_type="text/event-stream")
 
 
+async def cannot_resume(request, message):
+    return web.Response(body=b"id: 1\nretry: 1\ndata:\n\n", content_type="text/event-stream")
+
+
 async def crash(request, message):
     return web.Response(status=502, text="session of db://user:hunter2@host failed")
 
@@ -154,7 +158,7 @@ async def too_large(request, message):
     return result(message, {"content": ["hunter2" * 10_000]})
 
 
-@pytest.mark.parametrize("fault", [hang_up, cut_stream, crash, not_json, wrong_id, too_large])
+@pytest.mark.parametrize("fault", [hang_up, cut_stream, cannot_resume, crash, not_json, wrong_id, too_large])
 async def test_a_call_that_may_have_run_is_never_repeated(start, upstream, fault):
     gateway = await start(limits={"body_bytes": 10_000})
     upstream.handlers["tools/call"] = fault
