@@ -193,6 +193,7 @@ fn account_at(text: &str, word: &str) -> Option<(Destination, usize)> {
     }
     let is_iban = text.as_bytes()[0].is_ascii_alphabetic();
     let (mut compact, mut length) = (String::with_capacity(34), 0);
+    let mut checked = None;
     let mut rest = text.strip_prefix('+').unwrap_or(text);
     while compact.len() < 34 {
         let group = &rest[..rest.bytes().take_while(u8::is_ascii_alphanumeric).count()];
@@ -204,9 +205,13 @@ fn account_at(text: &str, word: &str) -> Option<(Destination, usize)> {
         }
         compact.push_str(group);
         length = text.len() - rest.len() + group.len();
-        // An amount may follow. The check digits, or a last group that is not of four, say where to stop.
-        if is_iban && compact.len() >= 15 && (group.len() != 4 || has_valid_check_digits(&compact)) {
-            break;
+        if is_iban && compact.len() >= 15 {
+            if has_valid_check_digits(&compact) {
+                checked = Some((compact.len(), length));
+            }
+            if group.len() != 4 {
+                break;
+            }
         }
         let gap = match text.as_bytes()[length..] {
             [b' ', b'(', ..] | [b')', b' ', ..] | [0xc2, 0xa0, ..] => 2,
@@ -214,6 +219,11 @@ fn account_at(text: &str, word: &str) -> Option<(Destination, usize)> {
             _ => break,
         };
         rest = &text[length + gap..];
+    }
+    // An amount may follow an IBAN, and look like one more group. The check digits tell.
+    if let Some((characters, bytes)) = checked {
+        compact.truncate(characters);
+        length = bytes;
     }
     compact.make_ascii_lowercase();
     match compact.len() {
