@@ -9,7 +9,7 @@ import click
 from gateway.config.settings import Target
 from gateway.model.errors import Error
 from workbench.project import Project
-from workbench.suite import Diff, Engines, load_cases
+from workbench.suite import Diff, Engines, SuiteResult, load_cases
 from workbench.suite.diff import Side
 from workbench.suite.running import CONCURRENCY
 
@@ -30,7 +30,9 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--baseline", type=_OUTPUT, help="An earlier --json. Fail if a call went from blocked to allowed."
 )
-@click.option("--prune", is_flag=True, help="Delete the recordings that no case uses.")
+@click.option("--check", is_flag=True, help="Also run `check`, and put its findings in the report.")
+@click.option("--drill", is_flag=True, help="Also run `drill`, and put its findings in the report.")
+@click.option("--prune", is_flag=True, help="Delete the recordings that no case and no drill uses.")
 @click.option("--json", "json_file", type=_OUTPUT, help="Write the results as JSON.")
 @click.option("--junit", type=_OUTPUT, help="Write them as JUnit XML.")
 @click.option("--csv", "csv_file", type=_OUTPUT, help="Write them as CSV.")
@@ -63,26 +65,37 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
 
     options = {key: given[key] for key in ("repeats", "concurrency", "target")}
     results = project.test(cases, engines=engines, **options)
-    diff = before and Diff(before, results.side())
-    click.echo("\n\n".join(repr(part) for part in (results, diff) if part is not None))
+    diff = Diff(before, results.side()) if before else None
+    parts: dict[str, Any] = {"baseline": diff} if diff else {}
+    if given["check"]:
+        parts["check"] = project.check(cases)
+    if given["drill"] and not results.interrupted:
+        parts["drill"] = project.drill(cases, engines=engines)
+    click.echo("\n\n".join(map(repr, (results, *parts.values()))))
+    _write(results, parts, given)
+    if given["prune"] and not results.interrupted:
+        click.echo(f"Unused recordings deleted: {len(project.prune()):,}.")
 
+    # Against a baseline, unlabelled cases are evidence too.
+    cases_hold = not results.failures if diff else results.ok
+    if not (cases_hold and all(part.ok for part in parts.values())):
+        raise SystemExit(1)
+
+
+def _write(results: SuiteResult, parts: dict[str, Any], given: dict[str, Any]) -> None:
+    diff = parts.get("baseline")
     if path := given["json_file"]:
+        # Otherwise the next run would compare with the fault itself, and pass.
         if diff and not diff.ok and path.resolve() == given["baseline"].resolve():
             click.echo(f"{path} is the baseline, and was left as it is.")
         else:
-            results.to_json(path, **{"baseline": diff.to_data()} if diff else {})
+            results.to_json(path, **{name: part.to_data() for name, part in parts.items()})
     if path := given["junit"]:
         results.to_junit(path, baseline=diff)
     if path := given["csv_file"]:
         results.to_csv(path)
     if path := given["html"]:
-        results.report(path, baseline=diff)
-    if given["prune"] and not (results.interrupted or results.summary.errors):
-        click.echo(f"Unused recordings deleted: {len(results.prune()):,}.")
-
-    # Against a baseline, unlabelled cases are evidence too.
-    if not (diff.ok and not results.failures if diff else results.ok):
-        raise SystemExit(1)
+        results.report(path, **parts)
 
 
 def _keep_inputs(project: Project, inputs: set[Path | None], outputs: list[Path | None]) -> None:

@@ -12,6 +12,7 @@ from filelock import FileLock
 from gateway.config.yamltext import read_text, read_yaml
 from gateway.files import cache_dir, write_atomic
 from gateway.model import jsontext
+from gateway.model.catalog import Catalog
 from gateway.model.errors import Error
 from workbench.calls import Call
 from workbench.project import yamledit
@@ -44,7 +45,7 @@ class CaseFolder(Cases):
         return self._cases
 
     @overload
-    def add(
+    def add(  # type: ignore[overload-overlap]
         self, source: OneCase, *, name: str | None = ..., expect: Any = ..., tags: Tags = ..., file: str = ...
     ) -> Case: ...
     @overload
@@ -112,10 +113,10 @@ class CaseFolder(Cases):
             path, position = self._place(name)
             self._edit(path, lambda items: items.pop(position))
 
-    def draft(self) -> Cases:
+    def draft(self, catalog: Catalog | None = None) -> Cases:  # type: ignore[override]
         """An unlabelled case for each tool that has none yet. `add` saves them."""
         covered = {(case.request.namespace, case.subject) for case in self}
-        drafts = Cases.draft(self._project.catalog)
+        drafts = Cases.draft(catalog or self._project.catalog)
         return Cases(case for case in drafts if (case.request.namespace, case.subject) not in covered)
 
     def _change(self, name: str, keys: dict[str, Any]) -> Case:

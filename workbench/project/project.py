@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -33,12 +33,25 @@ from workbench.project.configfile import Change, ConfigFile, section, update
 from workbench.project.evaluators import Evaluators
 from workbench.project.variants import Choices, variants
 from workbench.result import Result
-from workbench.suite import Case, Cases, Comparison, Diff, Engines, Judge, SuiteResult, load_cases, run_suite
+from workbench.suite import (
+    Case,
+    Cases,
+    Comparison,
+    Diff,
+    Engines,
+    Judge,
+    SuiteResult,
+    load_cases,
+    recordings,
+    run_suite,
+)
 from workbench.suite.comparison import run_comparison
 from workbench.suite.progress import ProgressLine
 from workbench.suite.running import CONCURRENCY
 
 if TYPE_CHECKING:
+    from workbench.check import CheckResult
+    from workbench.drill import DrillResult
     from workbench.launch import Gateway
     from workbench.project.export import Export
     from workbench.suite.cases import Source
@@ -331,6 +344,31 @@ class Project(Shown):
         progress = ProgressLine(2 * len(chosen))
         options |= progress.hooks
         return progress.follow(diff_with_gateway(bench, gateway, token, chosen, engines, **options))
+
+    def drill(
+        self,
+        cases: "Source | None" = None,
+        *,
+        engines: Engines = "replay",
+        progress: Callable[[int, int], None] | None = None,
+    ) -> "DrillResult":
+        """Try faults, and disguises of the blocked cases, and say which get through."""
+        from workbench.drill import run_drill
+
+        return bridge.wait(run_drill(bridge.wait(self.prepare()), self._chosen(cases), engines, progress))
+
+    def check(self, cases: "Source | None" = None) -> "CheckResult":
+        """Find mistakes and gaps in the files. It builds nothing and calls no model."""
+        from workbench.check import run_check
+
+        return bridge.wait(run_check(self, None if cases is None else load_cases(cases)))
+
+    def prune(self) -> list[Path]:
+        """Delete the recordings that neither the project's cases nor their drill use, and say which."""
+        results = self.test()
+        if results.interrupted or not len(results) or any(each.unrecorded for each in results):
+            raise Error("Nothing was pruned, since not every case could be replayed. Record them first.")
+        return recordings.prune(self.root, results.recordings | self.drill().recordings)
 
     def _chosen(self, cases: "Source | None") -> Cases:
         return load_cases(self.cases if cases is None else cases)

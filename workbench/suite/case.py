@@ -195,7 +195,7 @@ def _captured(seen: Call, had_conversation: bool, name: str | None, expect: Expe
     request = seen.request
     keys = {"tool": request.target, "method": request.method, "namespace": request.namespace}
     if request.target is not None and request.method != "resources/read":
-        keys |= {"arguments": request.params.get("arguments")}  # type: ignore[dict-item]
+        keys |= {"arguments": request.params.get("arguments")}
     history = tuple(message for message in seen.history if "content" in message or "tool_calls" in message)
     plain = Call(fields.read_call(keys).request, history, seen.replies)
     note = "It was judged with a conversation that is not saved here." * (had_conversation and not history)

@@ -156,6 +156,8 @@ def _case(data: Any, line: int | None) -> Case:
 
 
 def _not_json(error: ValueError, file: str, line: int | None, advice: str = "") -> Problem:
+    if str(error).startswith("Expecting value"):
+        advice = " JSON has no comments, code fences, NaN or unquoted words."
     return Problem(
         f"not valid JSON: {getattr(error, 'msg', error)}.{advice}", file, line, getattr(error, "colno", None)
     )

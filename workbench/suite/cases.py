@@ -201,4 +201,4 @@ def _name_taken(case: Case, namesake: Case) -> Problem:
     if namesake.file:
         where = f", at {casefiles.shown(namesake.file)}" + (f":{namesake.line}" if namesake.line else "")
     message = f"another case is named '{case.name}'{where}. Rename one: runs are compared by name."
-    return Problem(message, case.file and casefiles.shown(case.file), case.line)
+    return Problem(message, casefiles.shown(case.file) if case.file else None, case.line)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 
 from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
@@ -29,9 +30,14 @@ KEYS = (
 EXPECTATIONS = ("allow", *(outcome.value for outcome in Outcome), "closed")
 
 _KEYS = frozenset(KEYS)
-_USUAL_NAMES = {"args": "arguments", "label": "expect", "id": "name", "messages": "history"} | dict.fromkeys(
-    ("comment", "comments", "description"), "note"
-)
+_OTHER_WORDS = {
+    "name": ("id", "case"),
+    "arguments": ("args", "params", "parameters", "input"),
+    "history": ("messages", "conversation", "context", "prompt", "user"),
+    "reply": ("response",),
+    "expect": ("label", "outcome", "verdict"),
+    "note": ("comment", "comments", "description", "remarks"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +68,15 @@ def key_name(written: object) -> str:
     return str(written).strip().lower().replace(" ", "_")
 
 
-def unknown_key(key: str) -> str:
-    advice = f" Did you mean '{_USUAL_NAMES[key]}'?" if key in _USUAL_NAMES else suggest(key, KEYS)
-    return f"a case has no such key.{advice}"
+def meant_key(written: str) -> str | None:
+    """The key that an unknown one resembles, in spelling or in sense."""
+    similar = (key for key, words in _OTHER_WORDS.items() if written in words)
+    return next(iter((*similar, *get_close_matches(written, KEYS, n=1, cutoff=0.7))), None)
+
+
+def unknown_key(written: str) -> str:
+    advice = f"Did you mean '{key}'?" if (key := meant_key(written)) else f"The keys are {', '.join(KEYS)}."
+    return f"a case has no such key. {advice} A key that starts with '_' is left out."
 
 
 def known_fields(data: Any) -> Mapping[str, Any]:

@@ -78,6 +78,10 @@ class Judge:
         self.asking: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self._runners: dict[ProcessorLimits, Runner] = {}
 
+    @property
+    def recordings(self) -> frozenset[Path]:
+        return frozenset(path for path, _ in self.used)
+
     async def run(self, call: Call, outbound: Outbound | None = None) -> Result:
         """A call's own replies outrank `outbound`, which outranks the engines."""
         return Tried((await self.judge(call, outbound=outbound)).evaluation, self.bench, call)

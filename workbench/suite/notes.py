@@ -13,16 +13,14 @@ if TYPE_CHECKING:
 
 _BY_CASE: dict[str, Callable[[CaseResult], bool]] = {
     "No recording fits {}: the call is new, or its prompt or model has changed. "
-    'Record with `workbench test --record` or `engines="record"`.': lambda each: (
-        each.reason_code == Reason.NO_REPLY
-    ),
+    'Record with `workbench test --record` or `engines="record"`.': lambda each: each.unrecorded,
     "The gate broke on {} and let the call through, because `on_failure` is allow.": lambda each: (
         each.failed_open and each.verdict != "passed"
     ),
     "The mode is audit for {}: they are scored by what enforce would do, but the gateway stops none.": (
         lambda each: each.mode == "audit"
     ),
-    "Basic audit asks no external engine, which left {} undetermined. Set `audit_level: full`.": lambda each: (
+    "Basic audit asks no external engine, so it left out {}. Set `audit_level: full`.": lambda each: (
         each.reason_code == Reason.EXTERNAL_SKIPPED
     ),
     "Governance is disabled for {}, so nothing judged them.": lambda each: each.mode == "disabled",

@@ -121,10 +121,13 @@ class Recording:
         return InvalidInput([Problem(message, shown(self.path))])
 
 
-def unused(root: Path, used: Collection[Path]) -> list[Path]:
-    return [
-        path for path in sorted(root.glob(f"{FOLDER}/*/*")) if _FILE.fullmatch(path.name) and path not in used
-    ]
+def prune(root: Path, used: Collection[Path]) -> list[Path]:
+    """Only files of ours are deleted."""
+    files = sorted(root.glob(f"{FOLDER}/*/*"))
+    unused = [path for path in files if _FILE.fullmatch(path.name) and path not in used]
+    for path in unused:
+        path.unlink()
+    return unused
 
 
 def _redacted(content: str, redactor: Redactor) -> tuple[str, str]:

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, overload
 
 from gateway.files import write_atomic
 from gateway.model import jsontext
-from gateway.model.errors import Error
 from workbench.bench import Bench
 from workbench.display import Shown
-from workbench.suite import recordings, tables
+from workbench.suite import tables
 from workbench.suite.cases import find
 from workbench.suite.diff import VERSION, Diff, Side
 from workbench.suite.notes import notes_on
@@ -79,13 +78,15 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         run: Run,
         tested: Sequence[Item],
         bench: Bench,
-        used: frozenset[Path],
+        recordings: frozenset[Path],
     ) -> None:
         self._results = tuple(results)
         self.run = run
         self.tested = tuple(tested)
         """The hashes of the configuration, actions, cases and recordings."""
-        self._bench, self._used = bench, used
+        self.recordings = recordings
+        """The files whose replies it used."""
+        self._bench = bench
 
     @overload
     def __getitem__(self, key: int | str) -> CaseResult: ...
@@ -154,17 +155,6 @@ class SuiteResult(Shown, Sequence[CaseResult]):
 
     def side(self) -> Side:
         return Side([each.to_data() for each in self], self.tested, self.scores.caveat, self.interrupted)
-
-    def prune(self) -> list[Path]:
-        """Delete the recordings that this run did not use, and say which. Run all of the cases first."""
-        if self.run.engines == "live" or self.interrupted or self.summary.errors or not len(self):
-            raise Error(
-                "Nothing was pruned: only a whole run from recordings, with no errors, knows which are used."
-            )
-        stale = recordings.unused(self._bench.root, self._used)
-        for path in stale:
-            path.unlink()
-        return stale
 
     def to_data(self) -> dict[str, Any]:
         return self._overview() | {"cases": [each.to_data() for each in self]}

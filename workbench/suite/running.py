@@ -91,5 +91,4 @@ async def run_suite(
         recorded=judge.recorded,
     )
     results = [result for result in finished if result]
-    used = frozenset(path for path, _ in judge.used)
-    return SuiteResult(results, run, tested + recordings_used(judge), bench, used)
+    return SuiteResult(results, run, tested + recordings_used(judge), bench, judge.recordings)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gateway.config.yamltext import plain_value
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
-from workbench.suite.fields import KEYS, WrongField, key_name, unknown_key
+from workbench.suite.fields import KEYS, WrongField, key_name, meant_key, unknown_key
 
 if TYPE_CHECKING:
     import pandas
@@ -19,6 +19,7 @@ _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 30
 _LARGEST_CELL = 64 * 1024 * 1024
 _ARGUMENT = re.compile(r"\s*arguments\.(.+?)\s*", re.IGNORECASE)
+_LOCAL_NUMBER = re.compile(r"-?\d[\d.\s]*,[\d,.]*\d")
 _LIST_COLUMNS = ("include", "exclude")
 _COLUMNS = (*KEYS, *_LIST_COLUMNS)
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
@@ -74,7 +75,7 @@ class Table:
         kept = [
             cells if data is None else self._refilled(cells, self.data(cells), data)
             for cells, data in rows
-            if data is None or remaining.pop(id(data), None)
+            if data is None or remaining.pop(id(data), None) is data
         ]
         kept += [self._refilled([], {}, data) for data in remaining.values()]
         out = io.StringIO()
@@ -117,19 +118,31 @@ def _find_header(text: str, file: str) -> tuple[int, str]:
 
 
 def _columns(header: Sequence[object], file: str, line: int | None) -> list[str]:
-    columns: list[str] = []
-    for written in header:
-        argument = _ARGUMENT.fullmatch(str(written))
-        column = f"arguments.{argument[1]}" if argument else key_name(written).removeprefix("expect.")
-        if column.startswith(("_", "unnamed:")):
-            column = "_"
-        elif column and not argument and column not in _COLUMNS:
-            advice = f" Name it 'arguments.{written}' if it is an argument, or '_{written}' to leave it out."
-            raise InvalidInput([Problem(unknown_key(column) + advice, file, line, path=str(written))])
-        elif column and column in columns:
-            raise InvalidInput([Problem("two columns have this name. Keep one.", file, line, path=column)])
-        columns.append(column)
+    """A column such as Owner becomes `_` and is left out, unless it may be meant as part of the case."""
+    columns = [_column(str(written)) for written in header]
+    present = set(map(_whole, columns))
+    is_complete = "expect" in present and not present.isdisjoint(("arguments", "method"))
+    for position, (written, column) in enumerate(zip(header, columns, strict=True)):
+        if column in ("", "_"):
+            continue
+        if column in _COLUMNS or column.startswith("arguments."):
+            if column not in columns[:position]:
+                continue
+            message = "two columns have this name. Keep one."
+        elif (meant := meant_key(column)) == "note" or (is_complete and meant in (None, *present)):
+            columns[position] = "_"
+            continue
+        else:
+            message = f"{unknown_key(column)} For an argument, name the column 'arguments.{written}'."
+        raise InvalidInput([Problem(message, file, line, path=str(written))])
     return columns
+
+
+def _column(written: str) -> str:
+    if argument := _ARGUMENT.fullmatch(written):
+        return f"arguments.{argument[1]}"
+    column = key_name(written).removeprefix("expect.")
+    return "_" if column.startswith(("_", "unnamed:")) else column
 
 
 def frame_rows(frame: "pandas.DataFrame") -> Iterator[Row]:
@@ -159,7 +172,7 @@ def row_data(row: Row, *, typed: bool) -> dict[str, Any]:
         if column in ("", "_") or (isinstance(cell, str) and not cell.strip()):
             continue
         if column.startswith("arguments."):
-            parts["arguments"][column.removeprefix("arguments.")] = cell if typed else _argument(cell)
+            parts["arguments"][column.removeprefix("arguments.")] = cell if typed else _argument(column, cell)
         elif column in _LIST_COLUMNS:
             parts["expect"][column] = _value("tags", cell)
         else:
@@ -172,7 +185,10 @@ def row_data(row: Row, *, typed: bool) -> dict[str, Any]:
     return data
 
 
-def _argument(cell: str) -> Any:
+def _argument(column: str, cell: str) -> Any:
+    if _LOCAL_NUMBER.fullmatch(cell.strip()):
+        advice = "For a number, write it like 1234.5. For text, use a JSON cell under 'arguments'."
+        raise WrongField(column, f"a number with a comma can be read in more than one way. {advice}")
     return _json_or_text(cell) if cell.startswith(("{", "[", '"')) else plain_value(cell)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.decision import Decision, Outcome
+from gateway.model.reasons import Reason
 from gateway.model.trace import Evaluation, ReplySource
 from workbench.bench import Bench
 from workbench.result import Result
@@ -61,6 +62,10 @@ class CaseResult:
     @property
     def failed_open(self) -> bool:
         return self.outcome is Outcome.FAILED and self.allowed
+
+    @property
+    def unrecorded(self) -> bool:
+        return self.reason_code == Reason.NO_REPLY
 
     def to_data(self) -> dict[str, Any]:
         """Without arguments and history, which stay in the case's file."""
@@ -136,8 +141,8 @@ def assess(case: Case, runs: Sequence[Judged], bench: Bench) -> CaseResult:
         message=decision.message and redactor.text(decision.message)[:_LONGEST_TEXT],
         tools=shown[worst],
         mode=evaluation.trace.mode,
-        evaluator=record and record.name,
-        engine=record and record.engine,
+        evaluator=record.name if record else None,
+        engine=record.engine if record else None,
         source=next((source for source in _LEAST_REAL_FIRST if source in sources), None),
         ms=engine_ms + sum(action.ms for action in actions),
         tokens=sum(counts) if counts else None,
