@@ -163,7 +163,7 @@ class Forwards:
 
     async def _tend(self, watch: _Watch, earlier: list[asyncio.Event]) -> None:
         delay = 0.0
-        while True:
+        while not watch.task.cancelling():  # Before Python 3.12, `wait_for` can swallow a cancellation.
             with suppress(TimeoutError):
                 async with asyncio.timeout(delay or None):
                     await watch.asked.wait()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gateway.config import ActionPolicy
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.reasons import Reason
 from gateway.service.tracks import EvaluatorTrack, Files, PolicyTrack, Prepared, Track
@@ -73,6 +74,12 @@ class Rules:
         for track, plan in plans:
             await self._store(track, plan)
         await self.install()
+        for section, written, revision in (
+            ("evaluators", config.evaluators, self.snapshot.evaluator_revision),
+            ("action_policy", config.action_policy, self.snapshot.policy_revision),
+        ):
+            if written is None and revision:
+                log.warning("The file has no '%s', so stored revision %s is in force.", section, revision)
 
     def _fail(self, track: Track[Any], reason: Reason, problems: list[Problem]) -> None:
         self._faults[track] = _Fault(track.document.value.active_id, reason, str(InvalidInput(problems)))
@@ -98,11 +105,13 @@ class Rules:
         config = files.config
         if config.evaluator_problems:
             raise InvalidInput(config.evaluator_problems)
-        listed = None if config.evaluators is None else [each.dump() for each in config.evaluators]
+        # A section that an edit deletes is emptied. One that was never there leaves the stored revision.
+        unwritten = config.evaluators is None and self.files.config.evaluators is None
+        listed = None if unwritten else [each.dump() for each in config.evaluators or ()]
         return await self._plan(self.evaluators, listed, files)
 
     async def _plan_policy(self, files: Files) -> Prepared[Any] | None:
-        policy = files.config.action_policy
+        policy = files.config.action_policy or (self.files.config.action_policy and ActionPolicy())
         return await self._plan(self.policies, policy and policy.dump(), files)
 
     async def _plan(self, track: Track[Any], definitions: Any, files: Files) -> Prepared[Any] | None:

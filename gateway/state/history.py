@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import dataclass, field, fields
-from functools import reduce
 
 from gateway.model.conversation import Conversation, Interaction
 from gateway.state import formats
@@ -18,9 +17,27 @@ _EMPTY = Conversation()
 @dataclass(slots=True)
 class _Thread:
     conversation: Conversation = _EMPTY
-    records: deque[Record] = field(default_factory=deque)
+    records: deque[tuple[Record, int]] = field(default_factory=deque)
+    """Each with the number of turns that it added."""
     evicted: int = 0
     """Records that have left the log, whose turns the conversation still holds."""
+
+    def add(self, record: Record, interaction: Interaction) -> None:
+        before = len(self.conversation.messages)
+        self.conversation = self.conversation.extended(interaction)
+        self.records.append((record, len(self.conversation.messages) - before))
+
+    def evict(self) -> None:
+        self.records.popleft()
+        self.evicted += 1
+        # Forgetting no sooner than this bounds both the work for each record and the memory.
+        if 0 < len(self.records) <= self.evicted:
+            (oldest, _), *later = self.records
+            messages = self.conversation.messages
+            resent = _EMPTY.extended(_interaction(oldest)).messages
+            since = messages[len(messages) - sum(added for _, added in later) :]
+            self.conversation = Conversation(resent + since, self.conversation.records[-len(self.records) :])
+            self.evicted = 0
 
 
 class History(Log):
@@ -38,21 +55,13 @@ class History(Log):
 
     def _added(self, record: Record) -> str:
         interaction = _interaction(record)
-        thread = self._threads.setdefault(interaction.conversation_id, _Thread())
-        thread.conversation = thread.conversation.extended(interaction)
-        thread.records.append(record)
+        self._threads.setdefault(interaction.conversation_id, _Thread()).add(record, interaction)
         return interaction.conversation_id
 
     def _evicted(self, record: Record, key: str) -> None:
-        thread = self._threads[key]
-        thread.records.popleft()
-        thread.evicted += 1
-        if not thread.records:
+        self._threads[key].evict()
+        if not self._threads[key].records:
             del self._threads[key]
-        elif thread.evicted >= len(thread.records):
-            # Rebuilding no sooner than this keeps both the work per record and the memory bounded.
-            thread.conversation = reduce(Conversation.extended, map(_interaction, thread.records), _EMPTY)
-            thread.evicted = 0
 
 
 def _interaction(record: Record) -> Interaction:

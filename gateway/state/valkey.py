@@ -1,5 +1,6 @@
 """Storage in Valkey or Redis, which replicas share. Each change is one script, so it is atomic."""
 
+import asyncio
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -97,10 +98,16 @@ class ValkeyStorage:
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
+        task = asyncio.current_task()
+        cancellations = task.cancelling() if task else 0
         try:
             yield
         except (RedisError, OSError) as error:
             raise Unavailable(f"The shared state at {self._location} is unavailable: {error}") from error
+        finally:
+            # redis-py sends with `wait_for`, which before Python 3.12 can swallow a cancellation.
+            if task and task.cancelling() > cancellations:
+                raise asyncio.CancelledError
 
     def place(self, name: str) -> str:
         return f"'{name}' under the prefix '{self._prefix}' at {self._location}"

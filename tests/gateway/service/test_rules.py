@@ -160,6 +160,22 @@ async def test_a_broken_edit_changes_nothing_and_is_reported(site, edit):
     assert await gateway.history() == [(1, "active")]
 
 
+@pytest.mark.parametrize("section", ["evaluators", "action_policy"])
+async def test_deleting_a_section_empties_it_on_reload_but_not_on_restart(site, section, caplog):
+    await site.upstream()
+    content = {"evaluators": [site.blocker("denied")], "action_policy": DENY}[section]
+    site.write(**{section: content})
+    gateway = await site.start()
+    site.write(**{section: None})
+    gateway = await site.restart(gateway)
+    assert await gateway.says("denied")
+    assert f"no '{section}', so stored revision 1 is in force" in caplog.text
+    for written in (content, None):
+        site.write(**{section: written})
+        await gateway.service.reload()
+    assert await gateway.call() == "ok"
+
+
 async def test_an_edit_cannot_take_a_connection_from_under_a_hot_update(site):
     await site.model()
     gateway = await site.start()

@@ -78,3 +78,17 @@ def test_a_bad_url_is_refused_without_being_repeated(url):
     with pytest.raises(Error, match="state URL is not valid") as refusal:
         open_storage(url)
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_valkey_never_swallows_a_cancellation(valkey):
+    """A background task that outlived its cancellation would keep the gateway from stopping."""
+    storage = open_storage(valkey.url)
+    for turns in range(30):
+        await storage.poll({})
+        polling = asyncio.create_task(storage.poll({}))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        if polling.cancel():
+            with pytest.raises(asyncio.CancelledError):
+                await polling
+    await storage.close()

@@ -1,0 +1,44 @@
+import gc
+import tracemalloc
+
+from gateway.mcp import Envelope
+from gateway.model.request import Request
+from tests.support.services import evaluator, only_files
+
+pytestmark = only_files
+
+
+async def judge(service, number, text=""):
+    params = {"name": f"tool-{number}", "arguments": {"x-request-id": f"wk-{number}", "text": text}}
+    return await service.judge(
+        Request("tools/call", params), Envelope(number, {"id": number, "params": params})
+    )
+
+
+async def test_calls_leave_nothing_behind_but_the_bounded_audit_trail(site):
+    site.write(evaluators=[evaluator(site.action("lenient"))], audit={"max_records": 100})
+    service = (await site.start()).service
+
+    async def held_after(numbers):
+        for number in numbers:
+            assert (await judge(service, number, "x" * 1_000_000 * (number % 100 == 0))).decision.proceeds
+        await service.state.trail.flush()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        warm = await held_after(range(1100))
+        assert await held_after(range(1100, 1700)) < warm + 50_000
+    finally:
+        tracemalloc.stop()
+
+
+async def test_an_observer_that_fails_changes_nothing_and_one_can_leave(site):
+    service, seen = (await site.start()).service, []
+    service.observe(lambda evaluation: 1 / 0)
+    leave = service.observe(seen.append)
+    first = await judge(service, 1)
+    leave()
+    await judge(service, 2)
+    assert seen == [first] and first.decision.proceeds
