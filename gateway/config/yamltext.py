@@ -20,6 +20,7 @@ MAX_ALIASED_VALUES = 1_000_000
 
 Location = Sequence[str | int]
 
+_PASTED = {"^```": "a Markdown fence", "(^ *|:)\N{NO-BREAK SPACE}": "a no-break space"}
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -78,12 +79,20 @@ def read_yaml(text: str, file: str | None = None) -> Document:
         if error.context and error.context_mark:
             message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
         if not isinstance(error, _Refused):
-            message += ". Check the indentation (spaces, not tabs), and quote text that holds ': ' or '#'."
+            message += f". {_advice(text)}"
         place = (mark.line + 1, mark.column + 1) if mark else ()
         raise InvalidInput([Problem(message, file, *place)]) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise InvalidInput([Problem("a control character is here. Remove it.", file, line)]) from None
+
+
+def _advice(text: str) -> str:
+    for pattern, what in _PASTED.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f"Line {line} has {what}, as pasted text often does. Replace or remove it."
+    return "Check the indentation (spaces, not tabs), and quote text that holds ': ' or '#'."
 
 
 def plain_value(text: str) -> Any:

@@ -34,6 +34,11 @@ class ActionInput:
     verify: Callable[[str], str | None]
     """What is wrong with this text under the evaluator's `result_schema`, or None."""
 
+    @property
+    def size(self) -> int:
+        """The characters of the engine's result and of the arguments."""
+        return len(self.llm_result) + sum(map(len, self.arguments.values()))
+
 
 class HostCall(NamedTuple):
     function: str

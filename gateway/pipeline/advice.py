@@ -39,7 +39,7 @@ def trigger(request: Request) -> Note:
     )
 
 
-def about_action(run: ActionRun, request: Request) -> Iterator[Note]:
+def about_action(run: ActionRun, request: Request, configured_fuel: int) -> Iterator[Note]:
     last = run.last_response.replace("_", "-")
     if run.refusal and run.last_response not in ("block", "reject_malformed"):
         yield Note(
@@ -53,6 +53,10 @@ def about_action(run: ActionRun, request: Request) -> Iterator[Note]:
         yield Note("portability", "Wanaku keeps only the last `set-metadata` pair.")
     if run.tools is not None and request.method != "tools/list":
         yield Note("hint", f"`filter-tools` does nothing on {request.method}; it only answers tools/list.")
+    if not run.preview and run.fuel > configured_fuel:
+        yield Note(
+            "portability", "Wanaku gives a large input no more fuel, so there this action would run out."
+        )
     if not run.preview and run.fuel * 2 > run.limits.fuel:
         yield Note(
             "hint",

@@ -129,7 +129,7 @@ async def _run_action(evaluator: Evaluator, query: Query, result: str, runner: R
     run = trace.action = await runner.run(evaluator.component, given)
     if run.failure:
         raise Failure(run.failure, run.detail)
-    trace.notes += advice.about_action(run, request)
+    trace.notes += advice.about_action(run, request, runner.limits.fuel)
     return run
 
 

@@ -15,6 +15,11 @@ from gateway.wasm.host import Host, lower_context
 PREVIEW_FUEL_FACTOR = 10
 """A preview parses and evaluates its source on every run, which a build does once, in advance."""
 
+CHARACTERS_PER_TANK = 64 * 1024
+MOST_TANKS = 8
+"""A JavaScript guest pays fuel for each character that it is handed, read or not, so one fixed budget
+would refuse every call once a conversation grew. The cap keeps a padded call from making a run slow."""
+
 _SETTING = "WANAKU_EVALUATOR_PROCESSOR_"
 _LARGE_INPUT = 50_000
 _MAX_BUDGET = (1 << 63) - 1
@@ -32,8 +37,9 @@ class Attempt:
     ) -> None:
         self._component, self._given, self._limits = component, given, limits
         is_preview = component.source is not None
-        if is_preview:
-            limits = replace(limits, fuel=limits.fuel * PREVIEW_FUEL_FACTOR)
+        tanks = min(1 + given.size // CHARACTERS_PER_TANK, MOST_TANKS)
+        if is_preview or tanks > 1:
+            limits = replace(limits, fuel=limits.fuel * tanks * (PREVIEW_FUEL_FACTOR if is_preview else 1))
         self.run = ActionRun(limits, component.sha256, is_preview)
         self.seconds = 0.0
         """Spent advancing. Time that went to other requests does not count against the deadline."""
@@ -102,7 +108,7 @@ class Attempt:
         memory = f"its memory limit of {limits.memory_bytes:,} bytes"
         raise_memory = f"Use less, or raise {_SETTING}MEMORY_BYTES."
         if "all fuel consumed" in cause:
-            size = len(self._given.llm_result) + sum(map(len, self._given.arguments.values()))
+            size = self._given.size
             advice = "Look for an endless loop, or raise"
             if size > _LARGE_INPUT:
                 advice = f"Its input is {size:,} characters long, and reading costs fuel. Raise"

@@ -14,8 +14,8 @@ from gateway.files import cache_dir, write_atomic
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error
+from workbench import yamledit
 from workbench.calls import Call
-from workbench.project import yamledit
 from workbench.project.configfile import update
 from workbench.result import Result
 from workbench.suite import casefiles, tables

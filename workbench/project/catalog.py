@@ -38,7 +38,9 @@ def listed_tools(text: str, file: str) -> list[dict[str, Any]]:
     try:
         data = jsontext.loads(text)
     except ValueError as error:
-        raise InvalidInput([Problem(f"not valid JSON: {error}", file)]) from None
+        raise InvalidInput(
+            [Problem(f"not valid JSON: {error}. JSON has no comments, trailing commas or code fences.", file)]
+        ) from None
     for wrapper in ("result", "data", "tools"):
         if isinstance(data, dict):
             data = data.get(wrapper, data)

@@ -17,7 +17,7 @@ from gateway.engines.schema import ResultSchema
 from gateway.files import cache_dir, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
-from workbench.project import yamledit
+from workbench import yamledit
 
 Change = Callable[[dict[str, Any]], object]
 """Alters the file's data in place."""

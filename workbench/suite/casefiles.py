@@ -171,7 +171,7 @@ def written(cases: Sequence[dict[str, Any]], kind: str) -> bytes:
         return json_lines(cases)
     if kind == "json":
         return pretty_json(list(cases))
-    from workbench.project.yamledit import dump
+    from workbench.yamledit import dump
 
     return "\n".join(dump([data]) for data in cases).encode()
 

@@ -40,6 +40,8 @@ def test_anchors_and_merges():
         ("a: !!python/name:os.system", "f.yaml:1:4: YAML tags"),
         ("a: &x [*x]", "f.yaml:1:8: this alias"),
         ("é: 1\nb: \x07", "f.yaml:2: a control character"),
+        ("```yaml\na: 1\n```", "Line 1 has a Markdown fence"),
+        ("a: 1\nb:\xa02\nc: 3", "Line 2 has a no-break space"),
         ("[" * 200, "nested deeper"),
         ("[" * 10**5, "f.yaml:1:.*nest"),
         (
@@ -47,7 +49,7 @@ def test_anchors_and_merges():
             "aliases expand",
         ),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_bad_yaml_is_refused_with_its_place(text, message):
     with pytest.raises(InvalidInput, match=message):

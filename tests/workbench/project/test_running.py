@@ -100,3 +100,14 @@ def test_a_wanaku_folder_opens_unchanged_and_gets_the_bundled_action_that_it_nam
     assert (list(project.evaluators), list(tmp_path.iterdir())) == (["gate"], [config])
     assert project.run(RESTART).message == "blocked by evaluator gate: denied by policy: invalid_decision"
     assert (config.read_text(), (tmp_path / "evaluators/opa_allow_action.wasm").exists()) == (text, True)
+
+
+def test_a_long_conversation_does_not_use_up_a_javascript_action_that_never_reads_it(project):
+    lax = project.actions.put(
+        "strict", js=STRICT.replace("JSON.parse(ctx.llmResult).level !== 'green'", "false")
+    )
+    project.evaluators["safety-gate"].update(engine={"type": "passthrough"}, action=lax)
+    result = project.run(wb.call("read-logs", history="Déjà vu. " * 55_000))
+    assert result.outcome == "pass"
+    assert any("would run out" in note.text for note in result.trace.notes)
+    assert project.run(wb.call("spin", {"padding": "x" * 1_000_000})).trace.action.fuel == 80_000_000

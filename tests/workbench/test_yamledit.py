@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from gateway.config.yamltext import read_yaml
 from gateway.model import jsontext
 from tests.support.values import JSON, TEXT
-from workbench.project.yamledit import rewrite
+from workbench.yamledit import rewrite
 
 FILE = """\
 # The top.
