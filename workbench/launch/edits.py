@@ -33,7 +33,11 @@ class Edits:
         self._seen = {path: _stamp(path) for path in self._watched()}
         if not self._config.exists():
             return
-        for action in self._actions(load_config(self._config)):
+        config = load_config(self._config)
+        paths = [Path(each.processor.path) for each in config.evaluators or ()]
+        if any(not path.exists() and (self._root / path).exists() for path in paths):
+            log.warning("Processor paths resolve against the working directory. Run this in %s.", self._root)
+        for action in self._actions(config):
             if action.stale:
                 # On another loop, so that no part of a build holds up a call.
                 await asyncio.wrap_future(bridge.submit(action.abuild(log.info)))

@@ -127,6 +127,8 @@ def test_what_stops_a_start(tmp_path):
     assert "WORKBENCH_TOKEN" in refusal(tmp_path, "--management", "0.0.0.0:0")
     assert "--state redis://" in refusal(tmp_path, "--workers", "2")
     assert "does not exist" in refusal(tmp_path, "--config", "typo.yaml")
+    (elsewhere := without_servers(tmp_path / "elsewhere")).build()
+    assert f"Run this in {elsewhere.root}" in refusal(tmp_path, "--config", str(elsewhere.root))
     (tmp_path / "wanaku.yaml").write_text("evaluatros: []\n")
     assert "wanaku.yaml:1" in refusal(tmp_path)
 

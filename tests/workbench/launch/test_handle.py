@@ -1,10 +1,8 @@
-import json
 import queue
 
 import httpx
 import psutil
 import pytest
-import yaml
 from mcp import Client, MCPError
 
 import workbench as wb
@@ -50,37 +48,32 @@ def test_send_gives_the_trace_and_what_the_client_got(gw):
         gw.send(wb.call("x", method="no/such"))
 
 
-def assert_same_as_run(gw, calls):
-    outcomes = set()
-    for call in calls:
-        ran, sent = gw.project.run(call), gw.send(call)
+def decided_alike(gw, cases):
+    """Checks each case through `run`, `test` and HTTP, and returns the outcomes."""
+    tested = gw.project.test(cases)
+    for case in cases:
+        ran, sent = gw.project.run(case.call), gw.send(case)
         assert sent.evaluation.decision == ran.evaluation.decision
-        assert [each.request for each in sent.trace.exchanges] == [
-            each.request for each in ran.trace.exchanges
-        ]
+        assert (sent.outcome, sent.message) == (tested[case.name].outcome, tested[case.name].message)
+        prompts = [[each.request for each in result.trace.exchanges] for result in (sent, ran)]
+        assert prompts[0] == prompts[1]
         assert sent.allowed or sent.response["error"]["code"] == ran.code
-        outcomes.add(sent.outcome)
-    return outcomes
+    return {each.outcome for each in tested}
 
 
-def as_call(case):
-    return wb.call(case["tool"], case.get("arguments"), history=case.get("history", ()))
-
-
-def test_cases_are_decided_over_http_as_by_run(gw):
-    files = (gw.project.root / "cases").glob("*.yaml")
-    calls = [as_call(case) for file in files for case in yaml.safe_load(file.read_text())]
-    calls += [
+def test_cases_are_decided_alike_by_run_test_and_http(gw):
+    calls = [
         wb.call("run-query", {"sql": "x" * 70_000}),
         wb.call("read-logs", {"service": "\ud800", "n": 10**25}, history="Why is checkout slow?"),
         wb.call("ops://runbook", method="resources/read"),
     ]
-    assert assert_same_as_run(gw, calls) >= {"pass", "warn", "block", "malformed", "unmatched"}
+    cases = [case for case in gw.project.cases if not case.replies]
+    cases += [wb.Case(f"odd-{number}", call) for number, call in enumerate(calls)]
+    assert decided_alike(gw, cases) >= {"pass", "warn", "block", "malformed", "unmatched"}
 
 
-def test_the_public_cases_are_decided_over_http_as_by_run(gw, shared):
-    lines = (shared / "data" / "gate-cases.jsonl").read_text().splitlines()
-    assert assert_same_as_run(gw, [as_call(json.loads(line)) for line in lines]) >= {"pass", "block"}
+def test_the_public_cases_are_decided_alike_by_run_test_and_http(gw, shared):
+    assert decided_alike(gw, wb.load_cases(shared / "data" / "gate-cases.jsonl")) >= {"pass", "block"}
 
 
 def test_a_history_holds_for_its_own_call_alone(gw):
