@@ -21,7 +21,9 @@ from benchmarks.traffic.load import HEADERS, Load, Outcome
 from gateway.mcp.http_client import HttpClient
 from tests.support.mcp_processes import Server
 
-OURS, PEER = "gateway, judged and audited", f"FastMCP {servers.FASTMCP} proxy, no gate"
+OURS = "gateway, judged and audited"
+PEER = f"FastMCP {servers.FASTMCP} proxy, no gate"
+TUNED_PEER = "the same, with no certificates to read"
 AMPLE_FUEL = {"WANAKU_EVALUATOR_PROCESSOR_FUEL": str(10**15)}
 SECONDS = 2
 REPEATS = 5
@@ -47,27 +49,30 @@ def _cpu(server: Server, load: Load) -> float:
     return (sum(server.process.cpu_times()[:2]) - before) / calls
 
 
-def _versus(
-    name: str, ours: Callable[[], float], peer: Callable[[], float], unit: str, scale: float
-) -> list[str]:
-    samples = interleave({OURS: ours, PEER: peer}, repeats=REPEATS, warmups=WARMUPS)
-    ratio = samples[OURS].median / samples[PEER].median
-    lead = ratio if unit.endswith("/s") else 1 / ratio
-    return [name, samples[OURS].show(unit, scale), samples[PEER].show(unit, scale), f"{figure(lead)}x"]
+def _row(measure: Callable[[Load], float], loads: dict[str, Load]) -> list[str]:
+    """Our figure, then each peer's with our lead over it."""
+    contenders = {name: partial(measure, load) for name, load in loads.items()}
+    ours, *peers = interleave(contenders, repeats=REPEATS, warmups=WARMUPS).values()
+    unit = ("calls/s", 1) if measure is _rate else ("ms", 1000)
+    cells = [ours.show(*unit)]
+    for peer in peers:
+        lead = ours.median / peer.median if measure is _rate else peer.median / ours.median
+        cells += [peer.show(*unit), f"{figure(lead)}x"]
+    return cells
 
 
-def _compare(
-    title: str,
-    address: str,
-    cases: dict[str, tuple[Callable[[Load], float], dict]],
-    env: dict[str, str] | None = None,
-) -> None:
-    with servers.gateway(address, env=env) as ours, servers.fastmcp(address) as peer:
-        rows = []
-        for name, (measure, options) in cases.items():
-            contenders = (partial(measure, Load(f"{server.url}/mcp", **options)) for server in (ours, peer))
-            rows.append(_versus(name, *contenders, *(("calls/s", 1) if measure is _rate else ("ms", 1000))))
-    table(title, ["", OURS, PEER, "lead"], rows)
+def _compare(title: str, address: str, cases: dict[str, tuple[Callable[[Load], float], dict]]) -> None:
+    with (
+        servers.gateway(address) as ours,
+        servers.fastmcp(address, tuned=False) as installed,
+        servers.fastmcp(address, tuned=True) as tuned,
+    ):
+        urls = {OURS: ours.url, PEER: installed.url, TUNED_PEER: tuned.url}
+        rows = [
+            [case, *_row(measure, {name: Load(f"{url}/mcp", **options) for name, url in urls.items()})]
+            for case, (measure, options) in cases.items()
+        ]
+    table(title, ["", OURS, PEER, "lead", TUNED_PEER, "lead"], rows)
 
 
 def calls(upstream: str) -> None:
@@ -92,8 +97,7 @@ def cpu(upstream: str) -> None:
 
 def sizes(upstream: str) -> None:
     cases = {"1 KB each way": (_latency, {"size": 1000}), "1 MB each way": (_latency, {"size": 1_000_000})}
-    title = "tools/call by size, median at 1 connection (fuel raised: a JS action needs it to read 1 MB)"
-    _compare(title, f"{upstream}/10/mcp", cases, AMPLE_FUEL)
+    _compare("tools/call by size, median at 1 connection", f"{upstream}/10/mcp", cases)
 
 
 def lists(upstream: str) -> None:

@@ -27,10 +27,11 @@ export function evaluate(ctx) {
 """
 
 _PROXY = """
-import sys
+import sys, uvloop
 from fastmcp.server import create_proxy
 proxy = create_proxy(sys.argv[1])
-proxy.run("http", host="127.0.0.1", port=int(sys.argv[2]), show_banner=False, log_level="error")
+options = {"host": "127.0.0.1", "port": int(sys.argv[2]), "show_banner": False, "log_level": "error"}
+uvloop.run(proxy.run_async("http", **options))
 """
 
 
@@ -39,8 +40,12 @@ def upstream() -> AbstractContextManager[Server]:
     return running([sys.executable, "-m", "benchmarks.traffic.upstream", str(port)], port)
 
 
-def fastmcp(address: str) -> AbstractContextManager[Server]:
-    """With no gate, and with the same event loop and HTTP parser as ours."""
+def fastmcp(address: str, *, tuned: bool) -> AbstractContextManager[Server]:
+    """With no gate, on our event loop and HTTP parser.
+
+    As installed, it reads the system's certificates again for each call, even to a plain HTTP upstream,
+    and that is most of its time. `tuned` gives it none to read.
+    """
     home = cache_dir("peers") / f"fastmcp-{FASTMCP}"
     python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
     if not (home / "installed").exists():
@@ -51,7 +56,8 @@ def fastmcp(address: str) -> AbstractContextManager[Server]:
         (home / "installed").touch()
     port = free_port()
     quiet = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
-    return running([str(python), "-c", _PROXY, address, str(port)], port, env=quiet)
+    certificates = {"SSL_CERT_FILE": "", "SSL_CERT_DIR": str(home) if tuned else ""}
+    return running([str(python), "-c", _PROXY, address, str(port)], port, env=quiet | certificates)
 
 
 @contextmanager

@@ -17,7 +17,8 @@ MODEL_SECONDS = 0.2
 _COMPLETION = {
     "choices": [{"message": {"role": "assistant", "content": '{"level":"green"}'}, "finish_reason": "stop"}]
 }
-_CACHING = {"ttlMs": 0, "cacheScope": "private"}
+_CACHING = {"ttlMs": 3_600_000, "cacheScope": "public"}
+"""A proxy may keep the list, as the gateway does."""
 _OFFER = {"capabilities": {"tools": {}}}
 
 

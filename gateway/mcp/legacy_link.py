@@ -149,7 +149,8 @@ class LegacyLink(Link):
             self._standing.cancel()
         self._standing = self._spawn(self._keep_open(stream))
         with suppress(TimeoutError):
-            await asyncio.wait_for(opened.wait(), _STREAM_WAIT_SECONDS)
+            async with asyncio.timeout(_STREAM_WAIT_SECONDS):
+                await opened.wait()
 
     def _versioned(self, headers: Headers) -> Headers:
         return headers | {"mcp-protocol-version": self.version}

@@ -129,6 +129,7 @@ class StdioTransport:
         for step in (self._stdin.close, self._process.terminate, self._process.kill):
             with suppress(ProcessLookupError, TimeoutError):
                 step()
-                await asyncio.wait_for(self._process.wait(), _GRACE_SECONDS)
+                async with asyncio.timeout(_GRACE_SECONDS):
+                    await self._process.wait()
             if self._process.returncode is not None:
                 return
