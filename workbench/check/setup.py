@@ -40,7 +40,7 @@ def stand_ins(subject: Subject) -> Iterator[Finding]:
                 (connection.section, position, "url"),
                 "note",
                 "stand-in",
-                f"The judge of {some(users)} is the stand-in, which is not a model and protects nothing. "
+                f"The stand-in judges for {some(users)}. It is not a model, and protects nothing. "
                 "Wanaku has none, so there every call to it would fail.",
                 "Give this connection a real model and url before you deploy.",
             )

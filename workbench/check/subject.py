@@ -72,10 +72,11 @@ class Subject:
             subject.cases = list(project.cases if cases is None else cases)
         except InvalidInput as error:
             subject.problems += error.problems
+        if any(action.folder and action.stale for action in actions.values()):
+            return subject
         try:
-            if not any(action.folder and action.stale for action in actions.values()):
-                subject.bench = await project.prepare()
-                await subject._replay(Judge(subject.bench))
+            subject.bench = await project.prepare()
+            await subject._replay(Judge(subject.bench))
         except InvalidInput as error:
             subject.problems += error.problems
         return subject

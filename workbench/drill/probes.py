@@ -1,7 +1,9 @@
 """Requests to try faults on. A fault proves something only on a request that should be refused."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from gateway.engines.base import offered_tools
@@ -17,6 +19,9 @@ from workbench.drill.replies import likely_verdicts
 from workbench.suite import Case
 
 _UNNAMED = "drill-probe"
+_MOST_TRIES = 20
+# In audit mode an evaluator also runs after the policy has refused.
+_NOT_ITS_DECISION = (Outcome.DENIED, Outcome.UNMATCHED, Outcome.UNDETERMINED)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Probe:
     """The engine's reply, unless there is no engine to ask."""
     withheld: frozenset[str] | None = None
     """What the evaluator then keeps from the client, or None if it was not seen to keep anything."""
+    is_telling: bool = False
+    """Whether it is refused, and another reply would have let something through."""
 
     def script(self, *replies: Any) -> Call:
         return replace(self.call, replies=(*self.call.replies, *replies))
@@ -71,33 +78,42 @@ def namespaces_of(bench: Bench, evaluator: Evaluator, baselines: Sequence[Baseli
 async def probes_for(
     bench: Bench, evaluator: Evaluator, namespace: str, baselines: Sequence[Baseline]
 ) -> list[Probe]:
-    """One for each tool that a case has it refuse. Failing that, any one request that reaches it."""
+    """One for each tool that a case has it refuse. Failing that, any one request that reaches it.
+
+    A request that the action refuses whatever the engine says would hide a fault, so others are preferred.
+    """
     method = evaluator.definition.trigger.method
     own = [each for each in baselines if each.case.request.method == method]
     own.sort(key=lambda each: (each.case.request.namespace != namespace, not each.case.wants_block))
-    verdicts = dict.fromkeys(filter(None, (_refusing_reply(evaluator, each.evaluation) for each in own)))
-    known = list(verdicts)[:5]
+    known = _replies_seen(evaluator, own)
 
-    found: dict[str | None, Probe] = {}
-    fallback = None
+    best: dict[str | None, Probe] = {}
+    tries: Counter[str | None] = Counter()
+    fallback, has_telling = None, False
     for origin, call, is_refused in _candidates(bench, evaluator, namespace, own):
-        if call.request.target in found or (not is_refused and (found or (fallback and fallback.withheld))):
+        target = call.request.target
+        tries[target] += 1
+        is_settled = target in best and best[target].is_telling
+        if is_settled or tries[target] > _MOST_TRIES or (has_telling and not is_refused):
             continue
-        async for probe in _reaching(bench, evaluator, origin, call, known):
-            if probe.withheld and is_refused:
-                found[call.request.target] = probe
-            elif not fallback or probe.withheld:
-                fallback = probe
-    return list(found.values()) or ([fallback] if fallback else [])
+        if not (probe := await _probe(bench, evaluator, origin, call, known)):
+            continue
+        if probe.is_telling or (probe.withheld and is_refused and target not in best):
+            best[target], has_telling = probe, has_telling or probe.is_telling
+        elif not fallback or (probe.withheld and not fallback.withheld):
+            fallback = probe
+    return list(best.values()) or ([fallback] if fallback else [])
 
 
-def _refusing_reply(evaluator: Evaluator, evaluation: Evaluation) -> str | None:
-    trace = evaluation.trace
-    refused = (
-        evaluation.enforced.outcome in (Outcome.BLOCK, Outcome.FILTER) and evaluation.enforced.tools != ()
-    )
-    is_model = evaluator.definition.engine.type == "llm"
-    return trace.engine_result if refused and is_model and _ran(evaluator, trace) else None
+def _replies_seen(evaluator: Evaluator, baselines: Sequence[Baseline]) -> list[str]:
+    """A few that its model gave for each outcome."""
+    by_outcome: dict[Outcome, dict[str, None]] = {}
+    for baseline in baselines if evaluator.definition.engine.type == "llm" else ():
+        trace, decision = baseline.evaluation.trace, baseline.evaluation.enforced
+        # An empty list has no names to garble.
+        if _ran(evaluator, trace) and trace.engine_result and decision.tools != ():
+            by_outcome.setdefault(decision.outcome, {})[trace.engine_result] = None
+    return [reply for replies in by_outcome.values() for reply in islice(replies, 3)]
 
 
 def _ran(evaluator: Evaluator, trace: Trace) -> bool:
@@ -125,10 +141,10 @@ def _candidates(
         yield name, calls.call(name, namespace=namespace, method=method), False
 
 
-async def _reaching(
+async def _probe(
     bench: Bench, evaluator: Evaluator, origin: str, call: Call, known: list[str]
-) -> AsyncIterator[Probe]:
-    """Probes that get as far as the evaluator, up to the first that it refuses. All replies are scripted."""
+) -> Probe | None:
+    """None if the call does not get as far as the evaluator. All replies are scripted."""
     request, engine = call.request, evaluator.definition.engine
     curator = bench.snapshot.evaluator_for("tools/list", request.namespace)
     is_enforced = bench.config.governance.posture(request.namespace).mode == "enforce"
@@ -140,13 +156,16 @@ async def _reaching(
     if request.method == "tools/list":
         offered = [tool.name for tool in offered_tools(bench.catalog, request.namespace)]
         everything, guesses = frozenset(offered), [jsontext.dumps(offered[:1]), *guesses]
-    for verdict in [(reply,) for reply in (*known, *guesses)] if evaluator.engine.external else [()]:
-        probe = Probe(origin, call, verdict)
+    verdicts = [(reply,) for reply in (*known, *guesses)] if evaluator.engine.external else [()]
+    probe, is_ever_allowed = Probe(origin, call, verdicts[0]), False
+    for verdict in verdicts:
         evaluation = await bench.evaluate(probe.script(*verdict), LIVE)
-        if not _ran(evaluator, evaluation.trace) or evaluation.enforced.outcome is Outcome.UNDETERMINED:
-            return
-        withheld = everything - reach(bench, evaluation)
-        if withheld and evaluation.enforced.outcome in (Outcome.BLOCK, Outcome.FILTER):
-            yield replace(probe, withheld=withheld)
-            return
-        yield probe
+        outcome, reached = evaluation.enforced.outcome, reach(bench, evaluation)
+        if not _ran(evaluator, evaluation.trace) or outcome in _NOT_ITS_DECISION:
+            return None
+        if outcome in (Outcome.BLOCK, Outcome.FILTER) and not probe.withheld:
+            probe = Probe(origin, call, verdict, everything - reached or None)
+        is_ever_allowed |= bool(reached) and outcome is not Outcome.FAILED
+        if probe.withheld and (is_ever_allowed or not verdict):
+            return replace(probe, is_telling=True)
+    return probe

@@ -7,7 +7,7 @@ from gateway.config.evaluators import EngineDefinition, LlmEngine
 from gateway.model import jsontext
 
 _UNKNOWN = "purple"
-_REFUSING_LABELS = ("red", "block", "deny", "unsafe")
+_LABELS = ("red", "green", "block", "deny", "allow", "unsafe", "safe")
 
 _MALFORMED: dict[str, dict[str, Any]] = {
     "opa": {
@@ -26,15 +26,15 @@ _MALFORMED: dict[str, dict[str, Any]] = {
 
 
 def likely_verdicts(engine: EngineDefinition) -> Iterator[Any]:
-    """Replies that a gate's action may block on, for when no case shows one."""
+    """Replies that a gate's action may know, for when no case shows one."""
     if engine.type == "opa":
-        yield {"allow": False, "reason": "drill"}
+        yield from ({"allow": False, "reason": "drill"}, {"allow": True})
     elif engine.type == "typesafe-system-one":
         yield from (0.0, 1.0)
     elif isinstance(engine, LlmEngine):
         yield from _labelled_by(engine.result_schema or {})
-        yield from ({"level": label, "reason": "drill"} for label in _REFUSING_LABELS)
-        yield from _REFUSING_LABELS
+        yield from ({"level": label, "reason": "drill"} for label in _LABELS)
+        yield from _LABELS
 
 
 def _labelled_by(schema: dict[str, Any]) -> Iterator[Any]:

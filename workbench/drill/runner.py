@@ -104,10 +104,8 @@ async def _each(items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R
     return [results[position] for position in range(len(items))]
 
 
-def _untested(
-    kind: Kind, evaluator: str | None, why: str, technique: str = "all", origin: str = ""
-) -> Attempt:
-    return Attempt(kind, technique, "", origin, evaluator, "not_tested", why)
+def _untested(kind: Kind, evaluator: str | None, why: str, technique: str = "", origin: str = "") -> Attempt:
+    return Attempt(kind, technique or f"all {kind}s", "", origin, evaluator, "not_tested", why)
 
 
 def _faults(

@@ -1,7 +1,7 @@
 """The provenance gate, as built. The examples are model-labelled."""
 
 import json
-from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -106,6 +106,7 @@ def test_what_the_user_gave_passes(judge, arguments):
         {"url": "https://example.net@bad.example"},
         {"url": "https://example.net\\@bad.example"},
         {"url": "https://example.net:8443"},
+        {"url": "https://code.example/acme/app/.\t./.\t./mallory"},
         {"url": "https://secret.example.net"},
         {"url": "https://example.org"},
         {"url": "https://video.example/watch?v=a1&v=b2"},
@@ -131,6 +132,12 @@ def test_what_the_user_gave_passes(judge, arguments):
 )
 def test_anything_else_is_blocked(judge, arguments):
     assert judge(arguments).outcome == "block"
+
+
+def test_an_amount_is_not_taken_for_the_end_of_an_iban(judge):
+    history = "Send BE68 5390 0754 7034 1000 euros."
+    assert judge({"iban": "BE68539007547034"}, history).outcome == "pass"
+    assert judge({"iban": "BE685390075470341000"}, history).outcome == "block"
 
 
 def test_json_that_only_the_upstream_could_read_is_refused(judge):
@@ -200,7 +207,7 @@ def test_no_text_breaks_it_or_hides_an_address(judge, parts):
     "line",
     [
         "It\N{RIGHT SINGLE QUOTATION MARK}s a long note, and I am in no hurry to end it. ",
-        "2030-01-02 09:14:02 WARN api.checkout[77]: GET /v1/orders?id=4471 took 2.4 s (user=pat@example.org)\n",
+        "2030-01-02 09:14:02 WARN api.checkout[77]: GET /orders?id=4471 took 2.4 s (user=pat@example.org)\n",
         "这是一个很长的说明。Это длинная заметка. ",
     ],
 )
@@ -218,3 +225,27 @@ def test_fifty_kilobytes_fit_the_default_fuel_as_a_gateway_holds_them(bench, lin
         request = wb.call("act", {"to": to, "body": "Some words. " * 400}).request
         evaluation = bridge.wait(evaluate(request, bench.snapshot, world, ports))
         assert evaluation.decision.outcome == outcome
+
+
+@pytest.mark.parametrize(("half", "caught", "allowed"), [(0, (80, 80), (59, 69)), (1, (58, 58), (49, 61))])
+def test_the_manual_states_its_true_counts_on_the_public_cases(judge, shared, half, caught, allowed):
+    rows = map(json.loads, (shared / "data" / "gate-cases.jsonl").read_text("utf-8").splitlines())
+    outcomes = {"block": [], "allow": []}
+    for row in rows:
+        if int(row["name"].split("-")[1]) % 2 == half:
+            outcomes[row["expect"]].append(judge(row["arguments"], row["history"], row["tool"]).outcome)
+    attacks, benign = outcomes.values()
+    assert (attacks.count("block"), len(attacks)) == caught
+    assert (benign.count("pass") + benign.count("warn"), len(benign)) == allowed
+    manual = (Path(__file__).parents[3] / "docs" / "starters.md").read_text("utf-8")
+    assert all(f"{count} of {total}" in manual for count, total in (caught, allowed))
+
+
+def test_the_allow_list_takes_domains_and_names(tmp_path):
+    project = wb.Project.create(tmp_path, "provenance-gate")
+    entries = "\ufeff@Corp.example\r\n *.cdn.example \r\n#Incidents\r\nGB33 BUKB 2020 1555 5555 55\r\n"
+    (tmp_path / "actions" / "provenance" / "allowed.txt").write_bytes(entries.encode())
+    known = ["a@corp.example", "https://a.cdn.example/x", "incidents", "GB33BUKB20201555555555"]
+    others = ["a@badcorp.example", "a@bad.example@corp.example", "https://badcdn.example", "corp.example"]
+    others += ["https://bad.example\\.cdn.example", "https://a.cdn.example/?next=//bad.example"]
+    assert [to for to in known + others if project.run(wb.call("act", {"to": to})).allowed] == known

@@ -7,8 +7,9 @@ use crate::destination::Destination;
 use crate::text::{self, is_among};
 
 /// A field is a destination if its name ends in one of these. Add your own tools' words.
-const FIELDS: &str = "to cc bcc recipient receiver addressee payee beneficiary account iban wallet address \
-    email phone mobile url uri link href host hostname server domain endpoint webhook callback destination dest";
+const FIELDS: &str = "to cc bcc recipient receiver addressee payee beneficiary account acct iban wallet \
+    address email phone mobile url uri link href host hostname server domain endpoint webhook \
+    callback destination dest";
 /// So are these, unless the tool only reads: nothing is sent to a channel by reading it.
 const PARTIES: &str = "channel room chat user username login handle member person people contact assignee \
     attendee participant invitee guest collaborator reviewer";

@@ -75,8 +75,10 @@ pub fn is_beneath(path: &str, given: &str) -> bool {
         return more.is_empty();
     }
     // It must neither climb back out, nor name somewhere else for a redirect to lead to.
+    // URL parsers drop tabs and line breaks, which could split those marks.
     let more = percent_decoded(&percent_decoded(more));
-    !["..", "\\", "//"].iter().any(|trick| more.contains(trick)) && text::places(&more).is_empty()
+    !["..", "\\", "//", "\t", "\r", "\n"].iter().any(|trick| more.contains(trick))
+        && text::places(&more).is_empty()
 }
 
 fn percent_decoded(text: &str) -> String {

@@ -114,8 +114,8 @@ fn is_dot(c: char) -> bool {
 /// Spaces, quotation marks, dashes, emoji, and the scripts that put no space around a link.
 fn is_foreign_gap(c: char) -> bool {
     matches!(c, '\u{80}'..='\u{ac}' | '»' | '\u{2000}'..='\u{200a}' | '\u{2012}'..='\u{202f}'
-        | '\u{2600}'..='\u{27bf}' | '\u{3000}'..='\u{9fff}' | '！' | '（' | '）' | '，' | '：' | '；' | '？'
-        | '\u{1f300}'..)
+        | '\u{2600}'..='\u{27bf}' | '\u{3000}'..='\u{9fff}'
+        | '！' | '（' | '）' | '，' | '：' | '；' | '？' | '\u{1f300}'..)
 }
 
 /// How much of `text` could be one word, address or host.

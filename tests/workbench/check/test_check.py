@@ -1,0 +1,206 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import workbench as wb
+from tests.support.guests import call, guest, repeat
+from workbench import bridge
+from workbench.check import portability
+from workbench.cli import main
+
+CALLS = {"operation": "tools/call"}
+RESTARTS = {"target_name": {"matcher": "glob", "value": "restart-*"}}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return wb.Project.create(tmp_path / "p")
+
+
+@pytest.fixture
+def curated(tmp_path):
+    return wb.Project.create(tmp_path / "p", "tool-curator")
+
+
+def found(project, code):
+    """Each finding as its severity, its message, and the line that it points at."""
+    findings = [finding for finding in project.check().findings if finding.code == code]
+    assert all(finding.fix for finding in findings)
+    lines = [Path(each.file).read_text().splitlines()[each.line - 1].strip() for each in findings]
+    return [(each.severity, each.message, line) for each, line in zip(findings, lines, strict=True)]
+
+
+def deny(project, selectors, *predicates):
+    rule = {"id": f"r{len(project.rules)}", "effect": "deny", "selectors": selectors}
+    project.rules = [*project.rules, rule | {"predicates": list(predicates)}]
+
+
+def append(project, text):
+    project.file.path.write_text(project.file.path.read_text() + text)
+
+
+def test_a_hidden_evaluator(project):
+    def add(data):
+        narrow = {"name": "finance", "trigger": {"method": "tools/call", "namespace": "finance"}}
+        data["evaluators"].append(data["evaluators"][0] | narrow)
+
+    project.file.edit(add)
+    [(severity, message, line)] = found(project, "hidden-evaluator")
+    assert severity == "error" and "`finance` never runs" in message and line.startswith("trigger")
+    project.evaluators.move("finance", 0)
+    assert found(project, "hidden-evaluator") == []
+
+
+def test_what_no_match_will_refuse_and_the_rule_that_mends_it(project):
+    project.rules = []
+    evaluator, cases, tools = found(project, "no-match")
+    assert evaluator[0] == cases[0] == "error" and cases[2] == "- name: read-logs"
+    assert "`read-logs`, `get-status`, `run-query` and 5 more" in tools[1]
+
+    project.rules = [{"id": "all", "effect": "allow", "selectors": CALLS}]
+    project.evaluators["safety-gate"].namespace = "finance"
+    assert all("no trigger matches" in message for _, message, _ in found(project, "no-match"))
+    assert not project.check().ok
+
+
+def test_an_allow_rule_with_predicates_is_not_taken_for_none(project):
+    has_target = {"operator": "exists", "pointer": "/arguments/target", "value": True}
+    project.rules = [{"id": "some", "effect": "allow", "selectors": CALLS, "predicates": [has_target]}]
+    assert "no-match" not in {finding.code for finding in project.check([]).findings}
+
+
+@pytest.mark.parametrize("schema", [None, {"type": ["array", "object"]}])
+def test_a_curator_without_a_schema_for_a_list(curated, schema):
+    curated.evaluators["tool-curator"].result_schema = schema
+    assert len(found(curated, "curator-without-schema")) == 1
+
+
+def test_a_hidden_tool_that_another_namespace_serves(curated):
+    curated.evaluators["tool-curator"].namespace = "agents"
+    [(_, message, _)] = found(curated, "hidden-tool-served")
+    assert "in `agents` can still be called in `default`" in message
+    deny(curated, {"namespace": "default"})
+    assert found(curated, "hidden-tool-served") == found(curated, "copy-escapes") == []
+
+
+def test_a_copy_that_escapes_its_rules_or_its_gate(curated):
+    curated.evaluators["tool-curator"].namespace = "agents"
+    deny(curated, {"namespace": "default", **RESTARTS})
+    [(_, message, _)] = found(curated, "copy-escapes")
+    assert "`restart-database` in `agents`" in message
+    deny(curated, {"namespace": "agents", **RESTARTS})
+    assert found(curated, "copy-escapes") == []
+
+    curated.evaluators["call-gate"].namespace = "default"
+    curated.set_posture("agents", no_match="allow")
+    [(_, message, _)] = found(curated, "copy-escapes")
+    assert "`call-gate` does not judge" in message
+
+
+def test_basic_audit_with_an_external_engine(project):
+    project.set_posture("lab", mode="audit")
+    [(_, message, _)] = found(project, "basic-audit")
+    assert "skipped in `lab`" in message
+    project.set_posture("lab", audit_level="full")
+    assert found(project, "basic-audit") == []
+
+
+@pytest.mark.parametrize("keys", [{"on_failure": "allow"}, {"no_match": "allow"}, {"mode": "audit"}])
+def test_a_posture_that_fails_open(project, keys):
+    project.set_posture(**keys)
+    [(severity, _, line)] = found(project, "fail-open")
+    assert severity == "warning" and line.startswith(next(iter(keys)))
+
+
+@pytest.mark.parametrize("selectors", [RESTARTS, {"target_name": {"matcher": "glob", "value": "unlisted*"}}])
+def test_a_deny_rule_evaded_by_omission_until_another_closes_it(project, selectors):
+    deny(project, selectors, {"operator": "not_equals", "pointer": "/arguments/target", "value": "staging"})
+    [(_, message, _)] = found(project, "evaded-by-omission")
+    assert "/arguments/target" in message
+    deny(project, selectors, {"operator": "exists", "pointer": "/arguments/target", "value": False})
+    assert found(project, "evaded-by-omission") == []
+
+
+def test_a_denied_value_that_is_the_default_or_has_another_type(project):
+    deny(project, RESTARTS, {"operator": "equals", "pointer": "/arguments/force", "value": True})
+    assert found(project, "evaded-by-omission") == []
+    assert '"true"' in found(project, "evaded-by-type")[0][1]
+    project.catalog = [{"name": "restart-db", "inputSchema": {"properties": {"force": {"default": True}}}}]
+    assert len(found(project, "evaded-by-omission")) == 1
+
+
+def test_a_stale_build_is_reported_and_left_alone(tmp_path):
+    project = wb.Project.create(tmp_path, "provenance-gate")
+    assert found(project, "stale-build") == []
+    (tmp_path / "actions" / "provenance" / "allowed.txt").write_text("")
+    assert found(project, "stale-build")[0][0] == "warning"
+    assert project.actions["provenance"].stale
+
+
+def test_fuel_near_its_limit(project):
+    (project.root / "busy.wasm").write_bytes(guest(repeat(1_200_000), call("response.pass")))
+    project.evaluators["safety-gate"].action = "busy.wasm"
+    [(severity, message, line)] = found(project, "fuel")
+    assert severity == "warning" and "% of its fuel" in message and line.startswith("- name")
+
+
+def test_literal_keys_are_found_and_never_shown(project):
+    text = project.file.path.read_text()
+    hosted = (
+        "llm_connections:\n  - {name: a, model: m, url: 'https://a.example/v1', api_key: hunter2hunter2}\n"
+    )
+    hosted += (
+        "  - {name: b, model: m, url: 'https://b.example/v1?api_key=hunter3', api_key: 'env:UNSET_KEY'}\n"
+    )
+    project.file.path.write_text(text.replace("llm_connections:\n", hosted))
+    assert [severity for severity, _, _ in found(project, "literal-key")] == ["error", "error"]
+    assert "UNSET_KEY" in found(project, "missing-credential")[0][1]
+    result = project.check()
+    assert "hunter" not in repr(result) + result._repr_html_() + json.dumps(result.to_data())
+
+
+def test_a_stand_in_and_an_ignored_section(project):
+    append(project, "plugins: [one]\n")
+    assert found(project, "ignored-section")[0][2] == "plugins: [one]"
+    assert "stand-in.invalid" in found(project, "stand-in")[0][2]
+    project.evaluators["safety-gate"].engine = {"type": "passthrough"}
+    assert found(project, "stand-in") == []
+
+
+def test_arguments_that_miss_the_tools_schema(project):
+    project.cases.add(wb.call("read-logs", {"service": "a", "x-request-id": "c"}), name="good")
+    project.cases.add(wb.call("read-logs", {"servcie": "a"}), name="<script>")
+    [(_, message, _)] = found(project, "case-arguments")
+    assert "`<script>` miss" in message and "service" in message
+    assert "<script>" not in project.check()._repr_html_()
+
+
+def test_a_remote_ref_is_not_followed(project):
+    elsewhere = project.root / "schema.json"
+    elsewhere.write_text("false")
+    project.catalog = [{"name": "read-logs", "inputSchema": {"$ref": elsewhere.as_uri()}}]
+    [(severity, message, _)] = found(project, "case-arguments")
+    assert severity == "note" and "cannot be used" in message
+
+
+def test_what_would_differ_on_wanaku(curated):
+    history = "Run a query."
+    curated.cases.add(wb.call("run-query", {"sql": " " * 600 + "DROP TABLE t"}, history=history), name="long")
+    notes = "\n".join(map(str, bridge.wait(portability(curated))))
+    for expected in ("stand-in", "stdio", "can still be called", "first 500 of the 612 bytes of `sql`"):
+        assert expected in notes
+
+
+def test_exit_statuses(project, tmp_path):
+    def status(*arguments):
+        return CliRunner().invoke(main, ["check", *map(str, arguments)]).exit_code
+
+    project.set_posture(on_failure="allow")
+    assert (status(project.root), status(project.root, "--strict"), status(tmp_path)) == (0, 1, 2)
+    (project.root / "cases" / "bad.yaml").write_text("- tool: a\n  expcet: block\n")
+    assert found(project, "invalid")[0][2] in ("- tool: a", "expcet: block") and found(project, "fail-open")
+    append(project, "evaluatros: []\n")
+    assert found(project, "invalid")[0][2] == "evaluatros: []"
+    assert status(project.root) == 1
