@@ -1,0 +1,156 @@
+"""Text being edited. It goes to its file as soon as it is valid, and until then it is a draft.
+
+Every edit names its `base`, the fingerprint of the saved text that it started from. If the file has moved
+on since, nothing is written and the person chooses.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from time import time_ns
+from typing import Any, Literal
+
+from gateway.config.yamltext import read_yaml
+from gateway.model.errors import Error, InvalidInput, Problem
+from workbench import yamledit
+from workbench.studio.drafts import Drafts, fingerprint
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    """A file name for it, should it be set aside."""
+    language: str
+    read: Callable[[], str]
+    write: Callable[[str], object]
+    """Raises Error, having written nothing, if the text is not valid."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    base: str
+    state: Literal["invalid", "waiting", "saved"]
+    """Waiting: its file could not be read or had changed. Saved: the file spells it differently."""
+    problems: list[dict[str, Any]] = field(default_factory=list)
+
+
+def yaml_document(name: str, at: str, read: Callable[[], Any], write: Callable[[Any], object]) -> Document:
+    """A value of `wanaku.yaml`, whose path ends with `at`."""
+
+    def save(text: str) -> None:
+        typed = read_yaml(text)
+        if typed.data is None:
+            # Selecting everything and typing passes through here, and must not delete the file's comments.
+            raise Error("This is empty, so the file keeps what it had.")
+        try:
+            write(typed.data)
+        except InvalidInput as error:
+            paths = [
+                (problem, (problem.path or "").partition(at)[2].split(".")[1:]) for problem in error.problems
+            ]
+            raise InvalidInput(
+                typed.problem([int(key) if key.isdecimal() else key for key in path], problem.message)
+                for problem, path in paths
+            ) from None
+
+    return Document(name, "yaml", lambda: "" if (value := read()) is None else yamledit.dump(value), save)
+
+
+def marks(problems: Iterable[Problem], severity: str = "error") -> list[dict[str, Any]]:
+    """Problems as an editor shows them."""
+    return [
+        {
+            "line": problem.line,
+            "column": problem.column,
+            "message": str(replace(problem, line=problem.line if problem.file else None)),
+            "severity": severity,
+        }
+        for problem in problems
+    ]
+
+
+class Documents:
+    """A key is a kind followed by what its opener takes, as a JSON list."""
+
+    def __init__(self, drafts: Drafts) -> None:
+        self.openers: dict[str, Callable[..., Document]] = {}
+        self._drafts = drafts
+        self._shown: dict[str, tuple[dict[str, Any], float]] = {}
+
+    def view(self, *parts: str) -> dict[str, Any]:
+        """`stamp` grows with each change, so the browser can tell which of two views is the later."""
+        key = json.dumps(parts)
+        document, draft = self._open(key), self._draft(key)
+        if draft and draft.state == "waiting" and draft.base == fingerprint(document.read()):
+            self._save(key, draft.text, draft.base)
+            draft = self._draft(key)
+        saved = document.read()
+        overtaken = draft is not None and draft.base != fingerprint(saved)
+        if draft and (draft.text == saved or (overtaken and draft.state == "saved")):
+            self._keep(key, draft := None)
+        view = {
+            "key": key,
+            "language": document.language,
+            "text": draft.text if draft else saved,
+            "base": draft.base if draft else fingerprint(saved),
+            "saved": draft is None or draft.state == "saved",
+            "problems": draft.problems if draft else [],
+            "theirs": saved if draft and overtaken else None,
+        }
+        if key not in self._shown or self._shown[key][0] != view:
+            self._shown[key] = view, time_ns() / 1000
+        return view | {"stamp": self._shown[key][1]}
+
+    def edit(self, key: str, text: str, base: str) -> dict[str, Any]:
+        self._save(key, text, base)
+        return self.view(*json.loads(key))
+
+    def resolve(self, key: str, keep: Literal["mine", "theirs"]) -> str:
+        """End a conflict, or with "theirs" give up any draft. Returns where the other text is kept."""
+        document, draft = self._open(key), self._draft(key)
+        if draft is None:
+            raise Error("There is no unsaved text here any more.")
+        saved = document.read()
+        place = self._drafts.set_aside(document.name, saved if keep == "mine" else draft.text)
+        if keep == "mine":
+            self._save(key, draft.text, fingerprint(saved))
+        else:
+            self._keep(key, None)
+        return place
+
+    def drop(self, *parts: str) -> None:
+        self._keep(json.dumps(parts), None)
+
+    def rename(self, old: str, new: str) -> None:
+        """Drafts follow their evaluator."""
+        for kind in self.openers:
+            before, after = json.dumps([kind, old]), json.dumps([kind, new])
+            if old != new and (draft := self._draft(before)):
+                self._keep(after, draft)
+                self._keep(before, None)
+
+    def _save(self, key: str, text: str, base: str) -> None:
+        draft = Draft(text, base, "waiting")
+        try:
+            document = self._open(key)
+            if fingerprint(document.read()) == base:
+                draft = Draft(text, base, "invalid")
+                document.write(text)
+                saved = document.read()
+                self._keep(key, None if saved == text else Draft(text, fingerprint(saved), "saved"))
+                return
+        except (Error, OSError, UnicodeError) as error:
+            problems = error.problems if isinstance(error, InvalidInput) else [Problem(str(error))]
+            draft = replace(draft, problems=marks(problems) if draft.state == "invalid" else [])
+        self._keep(key, draft)
+
+    def _open(self, key: str) -> Document:
+        kind, *arguments = json.loads(key)
+        return self.openers[kind](*arguments)
+
+    def _draft(self, key: str) -> Draft | None:
+        return Draft(**stored) if (stored := self._drafts.get(key)) else None
+
+    def _keep(self, key: str, draft: Draft | None) -> None:
+        self._drafts.put(key, asdict(draft) if draft else None)

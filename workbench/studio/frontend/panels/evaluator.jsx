@@ -1,0 +1,121 @@
+import { useState } from "preact/hooks";
+import { Button, Choice, Message, NoEvaluator, Pane, Text, useCommand } from "../controls.jsx";
+import { useSheet } from "../store.js";
+import { Consequences } from "./trace.jsx";
+
+const ENGINE_NAMES = { llm: "Language model", "typesafe-system-one": "System One", opa: "Open Policy Agent", passthrough: "None (passthrough)" };
+
+export function EvaluatorPanel() {
+  const [sheet, command] = [useSheet("evaluator"), useCommand()];
+  if (!sheet?.chosen) return <NoEvaluator title="Evaluators" />;
+  const { listed, chosen: { name } } = sheet;
+  const at = listed.findIndex((each) => each.name === name);
+  const move = (by) => command.run("evaluator.move", { name, by });
+  const tools = (
+    <>
+      <Button kind="quiet" label="Move up" off={at === 0} onClick={() => move(-1)}>&uarr;</Button>
+      <Button kind="quiet" label="Move down" off={at === listed.length - 1} onClick={() => move(1)}>&darr;</Button>
+      <Button onClick={() => command.run("evaluator.add")}>Add</Button>
+    </>
+  );
+  return (
+    <>
+      <Pane title="Evaluators" tools={tools} flush>
+        <div class="list" role="group" aria-label="Evaluators, in the order in which they are tried">
+          {listed.map((each) => (
+            <button key={each.name} class="item" aria-pressed={each.name === name} onClick={() => command.run("evaluator.choose", { name: each.name })}>
+              <span class="clip grow">{each.name}</span>
+              {each.hidden_by && <span class="clip wb-warn">never runs: {each.hidden_by} matches first</span>}
+              {!each.hidden_by && <span class="clip wb-muted">{each.method} in {each.namespace ?? "every namespace"}</span>}
+            </button>
+          ))}
+        </div>
+        <div class="scroll">
+          <Message error={command.error}>{command.value && `Deleted. The file as it was is kept in ${command.value}`}</Message>
+          <Form key={name} sheet={sheet} remove={() => command.run("evaluator.delete", { name })} />
+        </div>
+      </Pane>
+      <Consequences />
+    </>
+  );
+}
+
+function Form({ sheet, remove }) {
+  const { chosen, connections } = sheet;
+  const { name } = chosen;
+  const command = useCommand();
+  const [connecting, setConnecting] = useState(null);
+  const [deleting, setDeleting] = useState(false);
+  const update = (key) => (value) => command.run("evaluator.update", { name, key, value });
+
+  function setEngine(engine) {
+    const lacksConnection = connections[engine]?.length === 0;
+    setConnecting(lacksConnection ? engine : null);
+    if (!lacksConnection) command.run("evaluator.set_engine", { name, engine });
+  }
+
+  const engine = connecting ?? chosen.type;
+  const known = connections[engine];
+  return (
+    <>
+      <Message error={command.error} />
+      <div class="form">
+        <Text label="Name" value={name} onCommit={(to) => command.run("evaluator.rename", { name, to })} />
+        <Choice label="Action" value={chosen.action} options={sheet.actions} onChange={update("action")} />
+        <h4>Trigger</h4>
+        <Choice label="Method" value={chosen.method} options={sheet.methods} onChange={update("method")} />
+        <Text label="Namespace" value={chosen.namespace} placeholder="every namespace" onCommit={update("namespace")} />
+        <h4>Engine</h4>
+        <Choice label="Type" value={engine} options={sheet.engines.map((each) => [each, ENGINE_NAMES[each]])} onChange={setEngine} />
+        {engine === chosen.type && (
+          <>
+            {engine === "llm" && <Choice label="Operation" value={chosen.operation} options={["classify", "filter", "augment"]} onChange={update("operation")} />}
+            {engine === "opa" && <Text label="Decision path" value={chosen.decision_path} onCommit={update("decision_path")} />}
+            {engine === "typesafe-system-one" && <Choice label="It is shown" value={chosen.state} options={["context", "arguments"]} onChange={update("state")} />}
+          </>
+        )}
+        {known && !connecting && (
+          <>
+            <Choice label="Connection" value={chosen.connection} options={known.map((each) => each.name)} onChange={update("connection")} />
+            <div class="field end"><Button onClick={() => setConnecting(engine)}>New connection</Button></div>
+            <small class="wide">{known.find((each) => each.name === chosen.connection)?.about}</small>
+          </>
+        )}
+      </div>
+      {connecting && <NewConnection key={engine} name={name} engine={engine} close={() => setConnecting(null)} />}
+      <div class="row last">
+        <Button kind="quiet danger" onClick={() => setDeleting(!deleting)}>{deleting ? "Keep it" : "Delete this evaluator"}</Button>
+        {deleting && <Button kind="danger" onClick={remove}>Delete {name}</Button>}
+      </div>
+    </>
+  );
+}
+
+const EXAMPLES = {
+  llm: { name: "ollama", url: "http://localhost:11434/v1", model: "llama3.2" },
+  "typesafe-system-one": { name: "system-one", url: "optional", model: "optional" },
+  opa: { name: "opa", url: "http://localhost:8181" },
+};
+
+function NewConnection({ name, engine, close }) {
+  const command = useCommand();
+  const examples = EXAMPLES[engine];
+  async function submit(event) {
+    event.preventDefault();
+    const fields = Object.fromEntries(new FormData(event.currentTarget));
+    if ((await command.run("evaluator.connect", { name, engine, fields })).ok) close();
+  }
+  return (
+    <form class="form card" onSubmit={submit} aria-label="New connection">
+      <Text label="Connection name" name="name" placeholder={examples.name} />
+      {examples.model && <Text label="Model" name="model" placeholder={examples.model} />}
+      <Text label="URL" name="url" wide placeholder={examples.url} />
+      <Text label="Variable that holds the key" name="variable" wide hint="Its name, such as OPENAI_API_KEY. The key itself stays out of the files." />
+      <div class="row wide">
+        <Button kind="primary" type="submit">Add connection</Button>
+        <Button kind="quiet" onClick={close}>Cancel</Button>
+      </div>
+      <div class="wide"><Message error={command.error} /></div>
+    </form>
+  );
+}

@@ -1,0 +1,44 @@
+const ORDER = ["allow", "pass", "warn", "filter", "list", "block", "denied", "closed", "unmatched", "malformed", "failed", "undetermined", ""];
+
+/** Expected against got. It fills in as results come, and each cell filters the grid. */
+export function Matrix({ rows, cell, onCell }) {
+  const cells = new Map();
+  for (const { expect, outcome, verdict } of rows) {
+    if (!outcome) continue;
+    const key = `${expect} ${outcome}`;
+    if (!cells.has(key)) cells.set(key, { expect, outcome, verdict, total: 0 });
+    const tally = cells.get(key);
+    tally.total++;
+    if (verdict === "failed") tally.verdict = verdict;
+  }
+  if (!cells.size) return null;
+  const axis = (key) => [...new Set([...cells.values()].map((each) => each[key]))].sort((a, b) => ORDER.indexOf(a) - ORDER.indexOf(b));
+  const outcomes = axis("outcome");
+  return (
+    <table class="matrix" aria-label="Confusion matrix">
+      <tr>
+        <th>expected &darr; got &rarr;</th>
+        {outcomes.map((outcome) => <th scope="col">{outcome}</th>)}
+      </tr>
+      {axis("expect").map((expect) => (
+        <tr>
+          <th scope="row">{expect || "unlabelled"}</th>
+          {outcomes.map((outcome) => {
+            const key = `${expect} ${outcome}`;
+            const tally = cells.get(key);
+            return (
+              <td>
+                {tally && (
+                  <button class={`verdict-${tally.verdict}`} aria-pressed={key === cell} onClick={() => onCell(key === cell ? null : key)}
+                    aria-label={`Expected ${expect || "nothing"}, got ${outcome}: ${tally.total}`}>
+                    {tally.total.toLocaleString("en")}
+                  </button>
+                )}
+              </td>
+            );
+          })}
+        </tr>
+      ))}
+    </table>
+  );
+}

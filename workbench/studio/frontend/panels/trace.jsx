@@ -1,0 +1,61 @@
+import { Badge, Button, Empty, Message, Pane, Progress, Result, Verdict, useCommand } from "../controls.jsx";
+import { useJob, useSheet } from "../store.js";
+
+export const TracePanel = () => <Consequences />;
+
+/** The right-hand side of every editor. Below the cases comes the chosen one's trace, or `children`. */
+export function Consequences({ part = "trace", children }) {
+  const [sheet, running, command] = [useSheet("trace"), useJob("run"), useCommand()];
+  const { cases = [], total = 0, chosen } = sheet ?? {};
+  const run = (everything) => command.run("trace.run", { everything });
+  const off = running?.busy || !cases.length;
+  const tools = (
+    <>
+      <Button off={off} onClick={() => run(true)} title="Run the cases listed here">Run all</Button>
+      <Button kind="primary runs" off={off} onClick={() => run(false)} title="Build, and ask the engine if no reply is recorded (Ctrl+Enter)">
+        Run
+      </Button>
+    </>
+  );
+  const listed = cases.filter((each) => each.name !== null).length;
+  return (
+    <Pane title={listed < total ? `${listed} of ${total.toLocaleString("en")} cases` : "Cases"} tools={tools} flush>
+      <div class="list" role="group" aria-label="Visible cases">
+        {cases.map((each) => (
+          <button key={each.name} class="item" aria-pressed={each.name === chosen} onClick={() => command.run("trace.choose", { name: each.name })}>
+            <span class={each.current ? "" : "stale"}><Verdict verdict={each.verdict} /></span>
+            <span class="clip grow">{each.name ?? <i>{each.tool}, from the Request form</i>}</span>
+            {each.expect && each.verdict !== "passed" && <span class="wb-muted">expects {each.expect}</span>}
+            <span class={each.current ? "" : "stale"}>{each.outcome && <Badge outcome={each.outcome} />}</span>
+          </button>
+        ))}
+      </div>
+      <div class="scroll">
+        <Message error={command.error} />
+        <Progress name="run" doing="Running" />
+        {children ?? <Chosen part={part} />}
+      </div>
+    </Pane>
+  );
+}
+
+export function Chosen({ part = "trace" }) {
+  const [sheet, preview, run] = [useSheet("trace"), useJob("preview"), useJob("run")];
+  if (!sheet) return null;
+  return (
+    <>
+      {preview?.busy && preview.line && <Progress name="preview" doing="Previewing" />}
+      {preview?.error !== run?.error && <Message error={preview?.error} />}
+      {sheet.needs_build && <Message>Rust has no preview. Build or Run to see what this edit decides.</Message>}
+      {sheet[part] ? (
+        <Result html={sheet[part]} stale={!sheet.current} />
+      ) : (
+        !sheet.cases.length && (
+          <Empty title="Nothing to judge yet">
+            <p>Make a call under Request, and its trace appears here.</p>
+          </Empty>
+        )
+      )}
+    </>
+  );
+}

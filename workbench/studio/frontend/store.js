@@ -1,0 +1,86 @@
+// The browser's end of the link: sheets come in as traits, and commands go out as messages.
+import { createContext } from "preact";
+import { useContext, useLayoutEffect, useReducer } from "preact/hooks";
+import { Session } from "./editor/session.js";
+
+const SILENT_MS = 4000;
+
+export class Store {
+  #link;
+  #parsed = new Map();
+  #pending = new Map();
+  #sessions = new Map();
+  #prefix = Math.random().toString(36).slice(2); // Answers reach every browser tab.
+  #sent = 0;
+
+  constructor(link) {
+    this.#link = link;
+    this.silent = false;
+    link.on("msg:custom", ({ id, reply }) => this.#pending.get(id)?.(JSON.parse(reply)));
+  }
+
+  sheet(name) {
+    const text = this.#link.get(name);
+    if (this.#parsed.get(name)?.text !== text) this.#parsed.set(name, { text, value: JSON.parse(text) });
+    return this.#parsed.get(name).value;
+  }
+
+  on(event, listener) {
+    this.#link.on(event, listener);
+    return () => this.#link.off(event, listener);
+  }
+
+  /** Resolves to the command's value, or rejects with its error. */
+  send(command, values = {}) {
+    const id = `${this.#prefix}-${this.#sent++}`;
+    const timer = setTimeout(() => this.#setSilent(true), SILENT_MS);
+    return new Promise((resolve, reject) => {
+      this.#pending.set(id, ({ value, error }) => {
+        this.#pending.delete(id);
+        clearTimeout(timer);
+        this.#setSilent(false);
+        error === undefined ? resolve(value) : reject(new Error(error));
+      });
+      this.#link.send({ id, command, arguments: JSON.stringify(values) });
+    });
+  }
+
+  /** `send`, once everything that has been typed is saved. */
+  async call(command, values) {
+    await this.flush();
+    return this.send(command, values);
+  }
+
+  flush() {
+    return Promise.all([...this.#sessions.values()].map((session) => session.flush()));
+  }
+
+  session(doc) {
+    if (!this.#sessions.has(doc.key)) this.#sessions.set(doc.key, new Session(this, doc));
+    return this.#sessions.get(doc.key);
+  }
+
+  #setSilent(silent) {
+    if (this.silent !== silent) {
+      this.silent = silent;
+      this.#link.trigger("silent");
+    }
+  }
+}
+
+export const StoreContext = createContext(null);
+export const useStore = () => useContext(StoreContext);
+
+/** Draws the component again whenever `subscribe`'s listener is called. */
+export function useChanges(subscribe, inputs) {
+  const [, redraw] = useReducer((count) => count + 1, 0);
+  useLayoutEffect(() => subscribe(() => redraw()), inputs);
+}
+
+export function useSheet(name) {
+  const store = useStore();
+  useChanges((redraw) => store.on(`change:${name}`, redraw), [name]);
+  return store.sheet(name);
+}
+
+export const useJob = (name) => useSheet("jobs")[name];

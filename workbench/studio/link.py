@@ -1,0 +1,70 @@
+"""The one connection between a project's workspace and the browser.
+
+It is a widget model with no view. Every Studio of the project points at it, so the bundle and the state
+cross once, however many cells show a panel.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, ClassVar
+
+import ipywidgets
+import traitlets
+
+from gateway.model.errors import Error
+from workbench.display import render
+from workbench.project import Project
+from workbench.studio.workspace import Workspace
+
+BUNDLE = Path(__file__).parent / "static" / "studio.js"
+
+
+class Link(ipywidgets.Widget):  # type: ignore[misc]
+    """Each sheet of the workspace is a trait that holds JSON text."""
+
+    bundle = traitlets.Unicode().tag(sync=True)
+    result_css = traitlets.Unicode().tag(sync=True)
+
+    _open: ClassVar[dict[Path, "Link"]] = {}
+
+    def __init__(self, project: Project) -> None:
+        if not BUNDLE.exists():
+            raise Error("The Studio's front end is not built. Reinstall the package, or run `./run setup`.")
+        self.studios = 0
+        self.workspace = Workspace(project)
+        sheets = {
+            name: traitlets.Unicode(text).tag(sync=True) for name, text in self.workspace.sheets().items()
+        }
+        super().__init__(bundle=BUNDLE.read_text(encoding="utf-8"), result_css=render("style.css"))
+        self.add_traits(**sheets)
+        self.on_msg(self._receive)
+        self.workspace.start(self._publish)
+
+    @staticmethod
+    def acquire(project: Project) -> "Link":
+        link = Link._open.get(project.root)
+        if link is None or link.comm is None:
+            link = Link._open[project.root] = Link(project)
+        link.studios += 1
+        return link
+
+    def release(self) -> None:
+        self.studios -= 1
+        if not self.studios:
+            self.close()
+
+    def close(self) -> None:
+        if hasattr(self, "workspace"):
+            self.workspace.close()
+        super().close()
+
+    def _publish(self, sheets: dict[str, str]) -> None:
+        with self.hold_sync():
+            for name, text in sheets.items():
+                setattr(self, name, text)
+
+    def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
+        def answer(reply: dict[str, Any]) -> None:
+            self.send({"id": message["id"], "reply": json.dumps(reply)})
+
+        self.workspace.ask(message["command"], json.loads(message["arguments"]), answer)

@@ -1,0 +1,68 @@
+"""What every panel is made of."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from gateway.model.errors import Error
+from workbench.display import Shown, render
+from workbench.project.evaluators import EvaluatorView
+
+if TYPE_CHECKING:
+    from workbench.studio.workspace import Workspace
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+def command(method: F) -> F:
+    """The browser may call it. It runs on the desk, so it must be quick or start a job."""
+    method.is_command = True  # type: ignore[attr-defined]
+    return method
+
+
+class Panel:
+    name: ClassVar[str]
+
+    def __init__(self, workspace: "Workspace") -> None:
+        self.workspace = workspace
+        self.project = workspace.project
+        self.documents = workspace.documents
+        self.verdicts = workspace.verdicts
+        self.jobs = workspace.jobs
+        self._remembered: dict[str, tuple[tuple[object, ...], Any]] = {}
+        self.open()
+
+    def open(self) -> None:
+        """Set up the panel's own state and documents."""
+
+    def view(self) -> Any:
+        raise NotImplementedError
+
+    def sheets(self) -> dict[str, Callable[[], Any]]:
+        return {self.name: self.view}
+
+    def carry_out(self, name: str, arguments: dict[str, Any]) -> Any:
+        method = getattr(self, name, None)
+        if method is None or not hasattr(method, "is_command"):
+            raise Error(f"The {self.name} panel has no command '{name}'. Run the Studio's cell again.")
+        return method(**arguments)
+
+    @property
+    def evaluator(self) -> EvaluatorView:
+        if evaluator := self.workspace.evaluator:
+            return evaluator
+        raise Error("There is no evaluator yet. Add one under Evaluator.")
+
+    def remember(self, slot: str, make: Callable[[], T], *inputs: object) -> T:
+        """Views are made at every look. This makes a costly part only when one of its inputs is another."""
+        known = self._remembered.get(slot)
+        if known is None or any(old is not new for old, new in zip(known[0], inputs, strict=True)):
+            known = self._remembered[slot] = inputs, make()
+        made: T = known[1]
+        return made
+
+    def html(self, slot: str, it: Shown | None, template: str | None = None) -> str | None:
+        """The same HTML as the result has in a notebook."""
+        return self.remember(
+            slot, lambda: None if it is None else render(f"{template or it.template}.html", it=it), it
+        )

@@ -1,0 +1,100 @@
+"""The grid of cases, and the suite that fills it in.
+
+The rows, which seldom change, and their marks, which often do, travel apart.
+"""
+
+import json
+from typing import Any
+
+from gateway.model import jsontext
+from workbench.display import shorten
+from workbench.studio.jobs import Job
+from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.trace import expectation
+from workbench.studio.verdicts import Files
+from workbench.suite import Case, Engines, SuiteResult
+
+
+class CasesPanel(Panel):
+    name = "cases"
+
+    def open(self) -> None:
+        self._suite: tuple[SuiteResult, Files] | None = None
+        self._described: dict[str, tuple[object, list[str]]] = {}
+
+    def sheets(self) -> dict[str, Any]:
+        verdicts = self.verdicts
+        return {
+            "cases": self.view,
+            "rows": lambda: self.remember("rows", self._rows, verdicts.cases),
+            "marks": lambda: self.remember("marks", self._marks, verdicts.cases, verdicts.changes),
+        }
+
+    def view(self) -> dict[str, Any]:
+        suite, files = self._suite or (None, None)
+        return {
+            "scores": self.html("scores", suite, "studio_scores"),
+            "current": files == self.verdicts.files,
+        }
+
+    def _rows(self) -> str:
+        self._described = {name: self._describe(case) for name, case in self.verdicts.cases.items()}
+        return json.dumps([row for _, row in self._described.values()])
+
+    def _describe(self, case: Case) -> tuple[object, list[str]]:
+        """Redacting is most of the cost, so a row is reused while its case says the same."""
+        said = (case.request, case.tags)
+        if (known := self._described.get(case.name)) and known[0] == said:
+            return known
+        arguments = self.workspace.redactor.data(case.request.arguments)
+        shown = shorten(jsontext.dumps(arguments), 120) if arguments else ""
+        return said, [case.name, shorten(case.subject, 80), shown, " ".join(case.tags)]
+
+    def _marks(self) -> str:
+        """Each distinct (expected, outcome, verdict, current) once, and for each row which one it has."""
+        kinds: dict[tuple[str, str, str, bool], int] = {}
+        results, files, rows = self.verdicts.results, self.verdicts.files, []
+        for name, case in self.verdicts.cases.items():
+            kind = (expectation(case), "", "", False)
+            if judged := results.get(name):
+                kind = (kind[0], judged.result.outcome, judged.result.verdict, judged.files == files)
+            rows.append(kinds.setdefault(kind, len(kinds)))
+        return json.dumps({"kinds": list(kinds), "rows": rows}, separators=(",", ":"))
+
+    @command
+    def run(self, engines: Engines, names: list[str] | None = None) -> None:
+        known = self.verdicts.cases
+        cases = list(known.values()) if names is None else [known[name] for name in names if name in known]
+
+        def work(job: Job) -> str:
+            suite, _ = self._suite = self.verdicts.run(job, cases, engines)
+            failing = [each.case.name for each in suite.failures]
+            self.verdicts.watch([*failing, *self.verdicts.watched])
+            return "Stopped early." if suite.interrupted else ""
+
+        self.jobs.start("suite", work)
+
+    @command
+    def label(self, name: str, expect: str) -> None:
+        self.project.cases.label(name, expect or None)
+
+    @command
+    def watch(self, names: list[str]) -> None:
+        """List these beside the editors."""
+        self.verdicts.watch([name for name in names if name in self.verdicts.cases])
+        self.verdicts.choose(next(iter(self.verdicts.watched), None))
+
+    @command
+    def remove(self, name: str) -> str:
+        """Returns where a copy is kept."""
+        place = self.workspace.drafts.set_aside(
+            f"{name}.json", jsontext.dumps([self.project.cases[name].to_data()])
+        )
+        self.project.cases.remove(name)
+        return place
+
+    @command
+    def draft(self) -> int:
+        """Add an unlabelled case for each tool that has none."""
+        drafts = self.project.cases.draft()
+        return len(self.project.cases.add(drafts)) if drafts else 0

@@ -1,0 +1,146 @@
+"""Triggers, engines and connections, as a form."""
+
+import os
+from itertools import count
+from typing import Any
+
+from gateway.config.yamltext import read_yaml
+from gateway.model.errors import Error
+from gateway.model.request import TRIGGER_METHODS
+from workbench import yamledit
+from workbench.stand_in import is_stand_in
+from workbench.studio.panels.base import Panel, command
+
+_NEW_ENGINES: dict[str, dict[str, Any]] = {
+    "llm": {
+        "operation": "classify",
+        "prompt": "Classify this tool call as green, yellow or red.\n"
+        'Answer with bare JSON: {"level": "...", "reason": "one short sentence"}\n',
+    },
+    "typesafe-system-one": {"noul": {"id": "harmful", "instructions": "This call risks lasting harm."}},
+    "opa": {"decision_path": "gate/tool_call/decision"},
+    "passthrough": {},
+}
+
+
+class EvaluatorPanel(Panel):
+    name = "evaluator"
+
+    def view(self) -> dict[str, Any]:
+        listed = [
+            {
+                "name": each.name,
+                "method": each.method,
+                "namespace": each.namespace,
+                "engine": each.engine["type"],
+            }
+            for each in self.project.evaluators.values()
+        ]
+        for position, each in enumerate(listed):
+            earlier = (e for e in listed[:position] if e["method"] == each["method"])
+            each["hidden_by"] = next(
+                (e["name"] for e in earlier if e["namespace"] in (None, each["namespace"])), None
+            )
+        chosen = None
+        if evaluator := self.workspace.evaluator:
+            keys = ("type", "connection", "operation", "decision_path", "state")
+            chosen = {key: evaluator.engine.get(key) for key in keys} | {
+                "name": evaluator.name,
+                "method": evaluator.method,
+                "namespace": evaluator.namespace,
+                "action": evaluator.action.name,
+            }
+        return {
+            "listed": listed,
+            "chosen": chosen,
+            "methods": TRIGGER_METHODS,
+            "engines": list(_NEW_ENGINES),
+            "connections": self._connections(),
+            "actions": list(self.project.actions),
+        }
+
+    def _connections(self) -> dict[str, list[dict[str, str]]]:
+        """Never a URL's path or a key."""
+        known = self.project.config.connections
+        sections: dict[str, Any] = {
+            "llm": known.llm,
+            "typesafe-system-one": known.system_one,
+            "opa": known.opa,
+        }
+        return {
+            engine: [
+                {
+                    "name": name,
+                    "about": "The stand-in: not a model, it only matches words."
+                    if is_stand_in(connection)
+                    else f"{getattr(connection, 'model', 'OPA')} at {connection.origin}",
+                }
+                for name, connection in section.items()
+            ]
+            for engine, section in sections.items()
+        }
+
+    @command
+    def choose(self, name: str) -> None:
+        self.workspace.evaluator_name = self.project.evaluators[name].name
+
+    @command
+    def update(self, name: str, key: str, value: str) -> None:
+        self.project.evaluators[name].update(**{key: value.strip() or None})
+
+    @command
+    def rename(self, name: str, to: str) -> None:
+        self.project.evaluators[name].name = to = to.strip()
+        self.documents.rename(name, to)
+        for engine in _NEW_ENGINES:
+            if kept := self.workspace.drafts.get(f"engine {engine} {name}"):
+                self.workspace.drafts.put(f"engine {engine} {to}", kept)
+        self.workspace.evaluator_name = to
+
+    @command
+    def set_engine(self, name: str, engine: str, connection: str | None = None) -> None:
+        """The engine that goes, prompt and all, is kept for when it is chosen again."""
+        evaluator, drafts = self.project.evaluators[name], self.workspace.drafts
+        drafts.put(f"engine {evaluator.engine['type']} {name}", yamledit.dump(evaluator.engine))
+        kept = drafts.get(f"engine {engine} {name}")
+        wanted = read_yaml(kept).data if kept else {"type": engine, **_NEW_ENGINES[engine]}
+        if names := [each["name"] for each in self._connections().get(engine, ())]:
+            last = wanted.get("connection")
+            wanted["connection"] = connection or (last if last in names else names[0])
+        evaluator.engine = wanted
+
+    @command
+    def connect(self, name: str, engine: str, fields: dict[str, str]) -> None:
+        """Add a connection, and give it to the evaluator."""
+        given = {key: value.strip() for key, value in fields.items() if value.strip()}
+        connection = given.pop("name", "")
+        if any(each["name"] == connection for each in self._connections()[engine]):
+            raise Error(f"There is a connection named '{connection}' already. Choose another name.")
+        if variable := given.pop("variable", "").removeprefix("env:"):
+            if not variable.isidentifier() or not (variable.isupper() or variable in os.environ):
+                raise Error("Give the name of the variable that holds the key, such as OPENAI_API_KEY.")
+            given["token" if engine == "opa" else "api_key"] = f"env:{variable}"
+        self.set_engine(name, engine, self.project.connect(connection, engine=engine, **given))
+
+    @command
+    def add(self) -> None:
+        """It starts in a namespace of its own, so that it takes no call from another evaluator."""
+        evaluators = self.project.evaluators
+        name = next(name for number in count(1) if (name := f"gate-{number}") not in evaluators)
+        evaluators.put(name, action="safety-review", namespace=name if evaluators else None)
+        if self.project.config.connections.llm:
+            self.set_engine(name, "llm")
+        self.workspace.evaluator_name = name
+
+    @command
+    def move(self, name: str, by: int) -> None:
+        self.project.evaluators.move(name, max(self.project.evaluators.position(name) + by, 0))
+
+    @command
+    def delete(self, name: str) -> str:
+        """Returns where the file is kept as it was."""
+        place = self.workspace.drafts.set_aside(
+            self.project.file.path.name, self.project.config.document.text
+        )
+        del self.project.evaluators[name]
+        return place

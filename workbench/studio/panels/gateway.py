@@ -1,0 +1,166 @@
+"""The project's running gateway, whether a cell or this panel launched it."""
+
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from gateway.model import jsontext
+from gateway.model.errors import Error
+from workbench.display import shorten
+from workbench.launch import running
+from workbench.studio.jobs import Job
+from workbench.studio.panels.base import Panel, command
+
+if TYPE_CHECKING:
+    from workbench.launch import Gateway
+    from workbench.launch.traffic import Observed
+
+SHOWN_CALLS = 200
+
+_TRAFFIC_SECONDS = 0.3
+_STATUS_SECONDS = 2
+
+
+class GatewayPanel(Panel):
+    """A thread follows the gateway, so that one which is slow to answer holds up no editor."""
+
+    name = "gateway"
+
+    def open(self) -> None:
+        self._gateway: Gateway | None = None
+        self._status: dict[str, Any] | None = None
+        self._calls: dict[int, Observed] = {}
+        self._total = 0
+        self._picked: Observed | None = None
+        self._saved: dict[int, str] = {}
+        self._stopped_here = False
+
+    def sheets(self) -> dict[str, Any]:
+        return {"gateway": self.view, "traffic": lambda: self.remember("traffic", self._rows, self._calls)}
+
+    def view(self) -> dict[str, Any]:
+        gateway = running(self.project.root)
+        if gateway and gateway is not self._gateway:
+            self.open()
+            self._gateway = gateway
+            threading.Thread(target=self._follow, args=(gateway,), name="studio-gateway", daemon=True).start()
+        shown = self._shown()
+        return {
+            "running": gateway is not None,
+            "status": gateway and self._status,
+            "last_words": self._gateway.logs(8)
+            if self._gateway and not (gateway or self._stopped_here)
+            else None,
+            "total": self._total,
+            "shown": shown and shown.number,
+            "trace": self.html("trace", shown),
+            "saved": self._saved,
+        }
+
+    def _shown(self) -> "Observed | None":
+        return self._picked or next(reversed(self._calls.values()), None)
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "number": each.number,
+                "time": f"{each.time:%H:%M:%S}",
+                "tool": shorten(each.request.target or each.request.method, 80),
+                "arguments": shorten(jsontext.dumps(each.request.arguments), 120)
+                if each.request.arguments
+                else "",
+                "outcome": each.outcome,
+            }
+            for each in reversed(self._calls.values())
+        ]
+
+    def _follow(self, gateway: "Gateway") -> None:
+        asked, files = 0.0, None
+        while gateway.alive and gateway is self._gateway and not self.workspace.closed:
+            with suppress(Error, RuntimeError):  # It is stopping, or its client has been closed.
+                if time.monotonic() - asked > _STATUS_SECONDS or files != self.verdicts.files:
+                    asked, files = time.monotonic(), self.verdicts.files
+                    self._ask_status(gateway)
+                if (traffic := gateway.traffic).total != self._total and gateway is self._gateway:
+                    self._calls = {each.number: each for each in traffic[-SHOWN_CALLS:]}
+                    self._total = traffic.total
+                    self.workspace.wake()
+            time.sleep(_TRAFFIC_SECONDS)
+
+    def _ask_status(self, gateway: "Gateway") -> None:
+        overview = gateway.overview()
+        self._status = {
+            "revision": overview.revision,
+            "stand_in": overview.stand_in,
+            "drift": overview.drift,
+            "servers": [
+                {key: server.get(key) for key in ("name", "tools", "available", "statusMessage")}
+                for server in overview.servers
+            ],
+            "reloads": gateway.reloads,
+            "url": gateway.mcp_url(public=True),
+            "config": repr(gateway.client_config()),
+            "revisions": gateway.revisions(),
+        }
+
+    @property
+    def _running(self) -> "Gateway":
+        if gateway := running(self.project.root):
+            return gateway
+        raise Error("The gateway is not running. Start it first.")
+
+    @command
+    def start(self) -> None:
+        """Edits are saved as they are typed, so they reach this gateway only when they are deployed."""
+
+        def work(job: Job) -> None:
+            self.verdicts.build(job)
+            job.report("Starting the gateway and its servers")
+            self.project.serve(reload=False)
+
+        self.jobs.start("gateway", work)
+
+    @command
+    def stop(self) -> None:
+        gateway, self._stopped_here = self._running, True
+        self.jobs.start("gateway", lambda job: gateway.close())
+
+    @command
+    def deploy(self) -> None:
+        gateway = self._running
+
+        def work(job: Job) -> str:
+            self.verdicts.build(job)
+            revision = gateway.deploy(job.report)
+            self._ask_status(gateway)
+            return f"Revision {revision} runs the files."
+
+        self.jobs.start("gateway", work)
+
+    @command
+    def rollback(self, revision: int) -> None:
+        gateway = self._running
+
+        def work(job: Job) -> str:
+            active = gateway.rollback(revision)
+            self._ask_status(gateway)
+            return f"Revision {revision} runs again, as revision {active}. The files are unchanged."
+
+        self.jobs.start("gateway", work)
+
+    @command
+    def diff(self, revision: int) -> str:
+        return self.workspace.redactor.text(self._running.revision_diff(revision))
+
+    @command
+    def pick(self, number: int | None) -> None:
+        """None follows the newest call."""
+        self._picked = self._calls.get(number or 0)
+
+    @command
+    def save(self, number: int, expect: str = "") -> None:
+        call = self._picked if self._picked and self._picked.number == number else self._calls.get(number)
+        if call is None:
+            raise Error("That call is no longer listed here. It may still be in the gateway's `traffic`.")
+        self._saved[number] = self.project.cases.add(call, expect=expect or None).name

@@ -1,0 +1,50 @@
+"""The posture, and the allow and deny rules."""
+
+import re
+from typing import Any
+
+from gateway.config.posture import Posture
+from gateway.model.errors import Error
+from workbench.studio.documents import Document, yaml_document
+from workbench.studio.panels.base import Panel, command
+
+
+class PolicyPanel(Panel):
+    name = "policy"
+
+    def open(self) -> None:
+        self.documents.openers["rules"] = self._rules
+
+    def _rules(self) -> Document:
+        def write(rules: Any) -> None:
+            if not isinstance(rules, list):
+                raise Error("Expected a list of rules, each starting with '- id:'.")
+            self.project.rules = rules
+
+        return yaml_document("rules.yaml", "rules", lambda: self.project.rules or None, write)
+
+    def view(self) -> dict[str, Any]:
+        governance = self.project.config.governance
+        triggers = [each.namespace for each in self.project.evaluators.values() if each.namespace]
+        namespaces = dict.fromkeys([*governance.namespaces, *triggers, *self.project.catalog.namespaces])
+        case = self.verdicts.case(self.verdicts.chosen)
+        return {
+            "postures": {"": governance.default.model_dump()}
+            | {
+                name: governance.namespaces.get(name, Posture()).model_dump(exclude_unset=True)
+                for name in namespaces
+            },
+            "tool": case.request.target if case and case.request.method == "tools/call" else None,
+            "document": self.documents.view("rules"),
+        }
+
+    @command
+    def set_posture(self, namespace: str, keys: dict[str, str]) -> None:
+        self.project.set_posture(namespace or None, **{key: value or None for key, value in keys.items()})
+
+    @command
+    def deny(self, tool: str) -> None:
+        """Add a rule that refuses one tool outright."""
+        selectors = {"operation": "tools/call", "target_name": {"matcher": "exact", "value": tool}}
+        rule = {"id": "deny-" + re.sub(r"[^\w./:-]", "-", tool, flags=re.ASCII), "effect": "deny"}
+        self.project.rules = [*self.project.rules, rule | {"selectors": selectors}]

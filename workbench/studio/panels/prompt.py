@@ -1,0 +1,38 @@
+"""A model's prompt, or System One's question."""
+
+from typing import Any
+
+from workbench.studio.documents import Document, yaml_document
+from workbench.studio.panels.base import Panel
+
+
+class PromptPanel(Panel):
+    name = "prompt"
+
+    def open(self) -> None:
+        self.documents.openers |= {"prompt": self._prompt, "noul": self._noul}
+
+    def _prompt(self, name: str) -> Document:
+        evaluator = self.project.evaluators[name]
+        return Document(
+            f"{name}-prompt.txt",
+            "text",
+            lambda: evaluator.prompt or "",
+            lambda text: evaluator.update(prompt=text),
+        )
+
+    def _noul(self, name: str) -> Document:
+        evaluator = self.project.evaluators[name]
+        return yaml_document(
+            f"{name}-noul.yaml",
+            "noul",
+            lambda: evaluator.engine.get("noul"),
+            lambda noul: evaluator.update(noul=noul),
+        )
+
+    def view(self) -> dict[str, Any] | None:
+        if not (evaluator := self.workspace.evaluator):
+            return None
+        engine = evaluator.engine["type"]
+        kind = {"llm": "prompt", "typesafe-system-one": "noul"}.get(engine)
+        return {"engine": engine, "document": kind and self.documents.view(kind, evaluator.name)}

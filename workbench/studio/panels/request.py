@@ -1,0 +1,177 @@
+"""A call made by hand: a form from the tool's input schema, or raw JSON."""
+
+from typing import Any
+
+from gateway.config.yamltext import read_text
+from gateway.model import jsontext
+from gateway.model.catalog import Catalog
+from gateway.model.errors import Error, InvalidInput, Problem
+from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS
+from workbench.display.markup import pretty
+from workbench.launch import running
+from workbench.project.catalog import CATALOG_NAME, read_catalog
+from workbench.studio.documents import Document
+from workbench.studio.form import as_text, as_value, fields, mapping, misfit
+from workbench.studio.jobs import Job
+from workbench.studio.panels.base import Panel, command
+from workbench.suite.case import EXPECTATIONS, Case
+
+_BLANK = {"method": "tools/call", "namespace": DEFAULT_NAMESPACE, "tool": "", "history": "[]", "reply": ""}
+
+
+class RequestPanel(Panel):
+    """The form is kept with the drafts, so it outlives the kernel."""
+
+    name = "request"
+
+    def open(self) -> None:
+        self._live: list[dict[str, Any]] | None = None
+        self.documents.openers["arguments"] = lambda: Document(
+            "arguments.json", "json", lambda: self._form()["arguments"], self._write_arguments
+        )
+
+    def _form(self) -> dict[str, str]:
+        first = next((entry for entry in self._catalog() if entry.kind == "tool"), None)
+        start = {"tool": first.name, "namespace": first.namespace} if first else {}
+        return _BLANK | {"arguments": "{}"} | start | (self.workspace.drafts.get("request") or {})
+
+    def _change(self, **values: str) -> None:
+        self.workspace.drafts.put("request", self._form() | values)
+        self.verdicts.choose(None)
+
+    def _write_arguments(self, text: str) -> None:
+        try:
+            arguments = jsontext.loads(text)
+        except ValueError as error:
+            place = getattr(error, "lineno", None), getattr(error, "colno", None)
+            raise InvalidInput([Problem(str(error), None, *place)]) from None
+        if not isinstance(arguments, dict):
+            raise Error('Expected an object, such as {"target": "prod"}.')
+        self._change(arguments=text)
+
+    def _catalog(self) -> Catalog:
+        if (live := self._live) is None:
+            return self.project.catalog
+        return self.remember("live", lambda: read_catalog(jsontext.dumps(live), "the server's list"), live)
+
+    def _schema(self, form: dict[str, str]) -> tuple[str, dict[str, Any]]:
+        """The tool's description and input schema, as far as they are known."""
+        catalog = self._catalog()
+        entry = catalog.find("tool", form["namespace"], form["tool"]) or catalog.find_tool(form["tool"])
+        if entry is None or form["method"] != "tools/call":
+            return "", {}
+        return entry.description, mapping(entry.definition.get("inputSchema"))
+
+    def _case(self, form: dict[str, str], name: str | None = None, expect: str | None = None) -> Case:
+        data: dict[str, Any] = {"name": name, "method": form["method"], "namespace": form["namespace"]}
+        if form["method"] in ("tools/call", "prompts/get", "resources/read"):
+            data["tool"] = form["tool"]
+        if form["method"] in ("tools/call", "prompts/get"):
+            data["arguments"] = jsontext.loads(form["arguments"])
+        data |= {"history": jsontext.loads(form["history"]), "expect": expect}
+        if form["reply"].strip():
+            data["reply"] = as_value(form["reply"])
+        return Case.from_data({key: value for key, value in data.items() if value is not None})
+
+    def view(self) -> dict[str, Any]:
+        form, problem = self._form(), None
+        try:
+            self.verdicts.set_request(self._case(form))
+        except Error as error:
+            self.verdicts.set_request(None)
+            problem = str(error)
+        description, schema = self._schema(form)
+        history = jsontext.loads(form["history"])
+        return {
+            **{key: form[key] for key in ("method", "namespace", "tool", "reply")},
+            "history": [
+                {"role": each.get("role"), "content": as_text(each.get("content", ""))} for each in history
+            ],
+            "methods": TRIGGER_METHODS,
+            "expectations": EXPECTATIONS,
+            "tools": [[each.namespace, each.name] for each in self._catalog() if each.kind == "tool"],
+            "live": self._live is not None,
+            "description": description,
+            "fields": fields(schema, jsontext.loads(form["arguments"])),
+            "misfit": misfit(schema, form["arguments"]),
+            "problem": problem,
+            "document": self.documents.view("arguments"),
+        }
+
+    @command
+    def set(self, key: str, value: str) -> None:
+        self._change(**{key: value})
+
+    @command
+    def pick(self, namespace: str, tool: str) -> None:
+        """Each tool's arguments are kept for when it is picked again."""
+        form, drafts = self._form(), self.workspace.drafts
+        drafts.put(f"arguments of {form['tool']}", form["arguments"])
+        arguments = drafts.get(f"arguments of {tool}") or "{}"
+        self._change(method="tools/call", namespace=namespace, tool=tool, arguments=arguments)
+
+    @command
+    def set_argument(self, key: str, text: str) -> None:
+        """An empty field leaves the argument out. Text of the wrong type is sent as it is."""
+        form = self._form()
+        arguments = jsontext.loads(form["arguments"])
+        [kind] = [
+            each["kind"]
+            for each in fields(self._schema(form)[1], arguments | {key: text})
+            if each["key"] == key
+        ]
+        arguments[key] = text if kind == "string" else as_value(text)
+        if not text:
+            del arguments[key]
+        self._change(arguments=pretty(arguments))
+
+    @command
+    def set_message(self, position: int, message: dict[str, str] | None) -> None:
+        """None removes it, and a position past the end adds one."""
+        history = jsontext.loads(self._form()["history"])
+        known = history[position] if position < len(history) else {}
+        history[position : position + 1] = [] if message is None else [known | message]
+        self._change(history=jsontext.dumps(history))
+
+    @command
+    def load(self, name: str) -> None:
+        """Start from a saved case."""
+        case = self.project.cases[name]
+        request = case.request
+        self._change(
+            method=request.method,
+            namespace=request.namespace,
+            tool=request.target or "",
+            arguments=pretty(request.arguments),
+            history=jsontext.dumps(case.call.history),
+            reply=as_text(case.replies[0]) if case.replies else "",
+        )
+
+    @command
+    def save(self, name: str, expect: str) -> str:
+        saved = self.project.cases.add(self._case(self._form(), name.strip() or None, expect or None))
+        self.verdicts.read_cases()
+        self.verdicts.watch([saved.name, *self.verdicts.watched])
+        self.verdicts.choose(saved.name)
+        return saved.name
+
+    @command
+    def discover(self, url: str) -> None:
+        def work(job: Job) -> str:
+            gateway = None if url.strip() else running(self.project.root)
+            tools = gateway.tools() if gateway else self.project.discover(url.strip() or None)
+            read_catalog(jsontext.dumps(tools), "the server's list")
+            self._live = tools
+            return f"{len(tools):,} tools are listed."
+
+        self.jobs.start("discover", work)
+
+    @command
+    def close_live(self, save: bool) -> None:
+        """Go back to the catalog, having first replaced it with the live list if `save`."""
+        if save and self._live is not None:
+            if (old := self.project.root / CATALOG_NAME).exists():
+                self.workspace.drafts.set_aside(CATALOG_NAME, read_text(old))
+            self.project.catalog = self._live
+        self._live = None
+        self.jobs.forget("discover")
