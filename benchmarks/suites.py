@@ -16,7 +16,7 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter
@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 from aiohttp import web
 
 import workbench as wb
-from benchmarks.harness import figure, interleave, machine, table
+from benchmarks.harness import Samples, figure, interleave, machine, table
 from workbench import bridge
 
 COMPARED = 1000
@@ -139,33 +139,34 @@ def compare(folder: Path, model: MockModel, seeds: Sequence[Any], program: Path 
         shutil.rmtree(project.root / "recordings", ignore_errors=True)
         return ours(project, "--record")
 
-    def contender(run: Any, calls: int) -> Any:
+    cpu: dict[str, list[float]] = {}
+
+    def contender(name: str, run: Callable[[], Usage], calls: int) -> Callable[[], float]:
         def seconds() -> float:
             before, usage = model.calls, run()
             if model.calls - before != calls:
                 sys.exit(f"Expected {calls} calls to the model, and saw {model.calls - before}.")
+            cpu.setdefault(name, []).append(usage.cpu_seconds)
             return usage.seconds
 
         return seconds
 
-    contenders = {
-        "live": contender(lambda: ours(project, "--live"), COMPARED),
-        "live, and recording": contender(recording, COMPARED),
-        "from recordings": contender(lambda: ours(project), 0),
+    runs = {
+        "live": (lambda: ours(project, "--live"), COMPARED),
+        "live, and recording": (recording, COMPARED),
+        "from recordings": (lambda: ours(project), 0),
     }
     if peer:
         peer()  # Fills its cache.
-        contenders |= {
-            "peer live": contender(lambda: peer("--no-cache"), COMPARED),
-            "peer from recordings": contender(peer, 0),
-        }
-    samples = interleave(contenders, repeats=repeats)
+        runs |= {"peer live": (lambda: peer("--no-cache"), COMPARED), "peer from recordings": (peer, 0)}
+    wall = interleave({name: contender(name, *run) for name, run in runs.items()}, repeats=repeats)
     rows = []
-    for name in ("live", "from recordings", "live, and recording"):
-        theirs = samples.get(f"peer {name}")
-        versus = [theirs.show("s"), f"{theirs.median / samples[name].median:.1f}x"] if theirs else ["", ""]
-        rows.append([name, samples[name].show("s"), *versus])
-    table(f"{COMPARED:,} cases, whole process", ["Replies", "Workbench", "promptfoo", "Ratio"], rows)
+    for clock, samples in (("wall", wall), ("CPU", {name: Samples(tuple(cpu[name][1:])) for name in cpu})):
+        for name in ("live", "from recordings", "live, and recording"):
+            mine, theirs = samples[name], samples.get(f"peer {name}")
+            versus = [theirs.show("s"), f"{theirs.median / mine.median:.1f}x"] if theirs else ["", ""]
+            rows.append([name, clock, mine.show("s"), *versus])
+    table(f"{COMPARED:,} cases, whole process", ["Replies", "Clock", "Workbench", "promptfoo", "Ratio"], rows)
 
 
 def scale(folder: Path, model: MockModel, seeds: Sequence[Any], largest: int) -> None:

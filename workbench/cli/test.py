@@ -1,17 +1,18 @@
 """`workbench test`."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.config.settings import Target
 from gateway.model.errors import Error
-from workbench.project import Project
-from workbench.suite import Diff, Engines, SuiteResult, load_cases
-from workbench.suite.diff import Side
-from workbench.suite.running import CONCURRENCY
+
+if TYPE_CHECKING:
+    from workbench.project import Project
+    from workbench.suite import Engines, SuiteResult
 
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
@@ -25,8 +26,8 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--live", is_flag=True, help="Ask the engines for everything, and keep nothing.")
 @click.option("--repeats", default=1, help="Judge each case this many times, to find flaky ones.")
-@click.option("--concurrency", default=CONCURRENCY, show_default=True, help="Cases in flight at once.")
-@click.option("--target", type=click.Choice(get_args(Target)), help="Build prompts as this gateway does.")
+@click.option("--concurrency", type=int, help="Cases in flight at once.  [default: 8]")
+@click.option("--target", metavar="workbench|wanaku", help="Build prompts as this gateway does.")
 @click.option(
     "--baseline", type=_OUTPUT, help="An earlier --json. Fail if a call went from blocked to allowed."
 )
@@ -47,23 +48,27 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     if given["prune"] and (files or tags or given["live"]):
         raise Error("--prune must see every recording in use, so it cannot go with --cases, --tag or --live.")
     engines: Engines = "record" if given["record"] else "live" if given["live"] else "replay"
-    project = Project(folder)
-    # Read first: it may be the very file that --json replaces, and a wrong path should cost no model calls.
-    before = Side.load(given["baseline"]) if given["baseline"] else None
-    cases = load_cases(files or project.cases)
-    cases = cases.tagged(*tags) if tags else cases
-    if not cases:
-        raise Error(
-            f"There are no cases in {', '.join(files) or project.cases.folder}, so nothing was tested."
-        )
-    _keep_inputs(
-        project,
-        {case.file for case in cases},
-        [given[key] for key in ("json_file", "junit", "csv_file", "html")],
-    )
-    gc.freeze()  # The modules and cases stay to the end, so the collector need not walk them again and again.
+    with _lasting():
+        from workbench.project import Project
+        from workbench.suite import Diff, load_cases
+        from workbench.suite.diff import Side
 
-    options = {key: given[key] for key in ("repeats", "concurrency", "target")}
+        project = Project(folder)
+        # Read first: it may be the very file that --json replaces, and a wrong path should cost no model calls.
+        before = Side.load(given["baseline"]) if given["baseline"] else None
+        cases = load_cases(files or project.cases)
+        cases = cases.tagged(*tags) if tags else cases
+        if not cases:
+            raise Error(
+                f"There are no cases in {', '.join(files) or project.cases.folder}, so nothing was tested."
+            )
+        _keep_inputs(
+            project,
+            {case.file for case in cases},
+            [given[key] for key in ("json_file", "junit", "csv_file", "html")],
+        )
+
+    options = {key: given[key] for key in ("repeats", "concurrency", "target") if given[key] is not None}
     results = project.test(cases, engines=engines, **options)
     diff = Diff(before, results.side()) if before else None
     parts: dict[str, Any] = {"baseline": diff} if diff else {}
@@ -82,7 +87,18 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
         raise SystemExit(1)
 
 
-def _write(results: SuiteResult, parts: dict[str, Any], given: dict[str, Any]) -> None:
+@contextmanager
+def _lasting() -> Iterator[None]:
+    """For what stays to the end of the process, which the collector would only walk again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _write(results: "SuiteResult", parts: dict[str, Any], given: dict[str, Any]) -> None:
     diff = parts.get("baseline")
     if path := given["json_file"]:
         # Otherwise the next run would compare with the fault itself, and pass.
@@ -98,7 +114,7 @@ def _write(results: SuiteResult, parts: dict[str, Any], given: dict[str, Any]) -
         results.report(path, **parts)
 
 
-def _keep_inputs(project: Project, inputs: set[Path | None], outputs: list[Path | None]) -> None:
+def _keep_inputs(project: "Project", inputs: set[Path | None], outputs: list[Path | None]) -> None:
     read = {path.resolve() for path in (*inputs, project.file.path, project.root / "tools.json") if path}
     for path in filter(None, outputs):
         if path.resolve() in read or path.resolve().is_relative_to(project.cases.folder.resolve()):

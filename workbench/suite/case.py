@@ -26,6 +26,7 @@ class Case:
 
     __slots__ = (
         "_history",
+        "digest",
         "expect",
         "file",
         "line",
@@ -56,6 +57,15 @@ class Case:
         self.replies = call.replies
         # Histories are most of a suite, and take a third of the memory when packed. These bytes never leave.
         self._history = pickle.dumps(call.history) if call.history else b""
+        judged = [
+            call.request.method,
+            call.request.namespace,
+            call.request.params,
+            call.history,
+            call.replies,
+        ]
+        self.digest = hashlib.sha256(jsontext.canonical(judged)).hexdigest()[:32]
+        """Of all that is judged, so not of the name or the label."""
         self.expect = fields.read_expectation(expect, call.request.method)
         self.tags = fields.names(tags, "tags")
         self.reason_code = fields.text(reason_code, "reason_code") or None
@@ -73,13 +83,6 @@ class Case:
     @property
     def subject(self) -> str:
         return self.request.target or self.request.method
-
-    @property
-    def digest(self) -> str:
-        """Of all that is judged, so not of the name or the label."""
-        request = self.request
-        judged = [request.method, request.namespace, request.params, self.call.history, self.replies]
-        return hashlib.sha256(jsontext.canonical(judged)).hexdigest()[:32]
 
     @property
     def wants_block(self) -> bool:

@@ -10,6 +10,7 @@ import simplejson
 from gateway.config.yamltext import Document, read_text, read_yaml
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
+from workbench import yamledit
 from workbench.suite import tables
 from workbench.suite.case import Case
 from workbench.suite.fields import KEYS, WrongField
@@ -171,9 +172,7 @@ def written(cases: Sequence[dict[str, Any]], kind: str) -> bytes:
         return json_lines(cases)
     if kind == "json":
         return pretty_json(list(cases))
-    from workbench.yamledit import dump
-
-    return "\n".join(dump([data]) for data in cases).encode()
+    return "\n".join(yamledit.dump([data]) for data in cases).encode()
 
 
 def json_lines(values: Iterable[Any]) -> bytes:

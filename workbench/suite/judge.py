@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 from weakref import WeakValueDictionary
 
@@ -19,6 +18,7 @@ from workbench.bench import LIVE, Bench
 from workbench.calls import Call
 from workbench.result import Result
 from workbench.stand_in import is_stand_in
+from workbench.suite.case import Case
 from workbench.suite.recordings import Recording, Sample
 from workbench.suite.retries import Patient
 
@@ -51,16 +51,16 @@ class Judged(NamedTuple):
 class Tried(Result):
     """A result that remembers its call, so that it can be saved as a case."""
 
-    def __init__(self, evaluation: Evaluation, bench: Bench, call: Call) -> None:
+    def __init__(self, evaluation: Evaluation, bench: Bench, sample: Call | Case) -> None:
         super().__init__(evaluation, bench.redactor)
-        self._call = call
+        self._sample = sample
 
     @property
     def call(self) -> Call:
         """Redacted, like the rest of a result."""
         assert self._redactor
-        redactor = self._redactor.knowing(self._call.request.params)
-        history, replies = redactor.data([self._call.history, self._call.replies])
+        call = self._sample.call if isinstance(self._sample, Case) else self._sample
+        history, replies = self._redactor.knowing(call.request.params).data([call.history, call.replies])
         return Call(self.request, tuple(history), tuple(replies))
 
 
@@ -72,14 +72,14 @@ class Judge:
             raise Error(f"engines cannot be '{engines}'.{suggest(str(engines), get_args(Engines))}")
         self.bench, self.engines = bench, engines
         self.network = Patient(LIVE)
-        self.used: dict[tuple[Path, int], Sample] = {}
+        self.used: dict[tuple[str, int], Sample] = {}
         """Each reply that was replayed or recorded, by its file and its number there."""
         self.recorded = 0
-        self.asking: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+        self.asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._runners: dict[ProcessorLimits, Runner] = {}
 
     @property
-    def recordings(self) -> frozenset[Path]:
+    def recordings(self) -> frozenset[str]:
         return frozenset(path for path, _ in self.used)
 
     async def run(self, call: Call, outbound: Outbound | None = None) -> Result:
@@ -128,7 +128,7 @@ class _Take:
     error: Error | OSError | None = None
     """A fault in the project's files. The pipeline would pass it off as the engine's."""
     fresh: list[tuple[Recording, HttpReply, float]] = field(default_factory=list)
-    locks: dict[Path, asyncio.Lock] = field(default_factory=dict)
+    locks: dict[str, asyncio.Lock] = field(default_factory=dict)
 
     async def post(self, call: HttpCall) -> HttpReply:
         try:

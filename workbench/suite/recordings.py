@@ -3,9 +3,11 @@
 One file a request, so that two branches never conflict, and a reviewer can read what was asked.
 """
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +37,19 @@ class Recording:
 
     call: HttpCall
     request: bytes
-    path: Path
+    path: str
+    """Not a Path, which would cost a replay more than reading the file does."""
 
     @classmethod
     def of(cls, root: Path, call: HttpCall) -> "Recording":
         request = canonical_request(call)
-        folder = re.sub(r"[^a-z0-9_-]+", "-", call.connection.name.lower())[:60]
-        return cls(call, request, root.joinpath(FOLDER, folder, f"{key_of(request)}.json"))
+        return cls(call, request, f"{_folder(root, call.connection.name)}{os.sep}{key_of(request)}.json")
 
     def samples(self) -> dict[str, Sample]:
         """By the number of the repeat, from "1"."""
         try:
-            data = jsontext.loads(self.path.read_text(encoding="utf-8-sig"))
+            with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123
+                data = jsontext.loads(file.read())
         except FileNotFoundError:
             return {}
         except ValueError:
@@ -54,7 +57,7 @@ class Recording:
         version, samples = dig(data, "version"), dig(data, "replies")
         if isinstance(version, int) and version > VERSION:
             message = f"a newer release recorded this (version {version}). Upgrade evaluator-workbench."
-            raise InvalidInput([Problem(message, shown(self.path))])
+            raise InvalidInput([Problem(message, shown(Path(self.path)))])
         if version != VERSION or not isinstance(samples, dict):
             raise self._damaged()
         return samples
@@ -87,7 +90,7 @@ class Recording:
             "request": _in_lines(redactor.data(self.call.body)),
             "replies": dict(sorted(samples.items(), key=lambda item: item[0].zfill(9))),
         }
-        write_atomic(self.path, pretty_json(data))
+        write_atomic(Path(self.path), pretty_json(data))
         return sample
 
     def _sample(self, body: Any, redactor: Redactor) -> Sample:
@@ -118,13 +121,18 @@ class Recording:
 
     def _damaged(self) -> InvalidInput:
         message = "this recording is damaged. Restore it from git, or delete it and record again."
-        return InvalidInput([Problem(message, shown(self.path))])
+        return InvalidInput([Problem(message, shown(Path(self.path)))])
 
 
-def prune(root: Path, used: Collection[Path]) -> list[Path]:
+@cache
+def _folder(root: Path, connection: str) -> str:
+    return str(root / FOLDER / re.sub(r"[^a-z0-9_-]+", "-", connection.lower())[:60])
+
+
+def prune(root: Path, used: Collection[str]) -> list[Path]:
     """Only files of ours are deleted."""
     files = sorted(root.glob(f"{FOLDER}/*/*"))
-    unused = [path for path in files if _FILE.fullmatch(path.name) and path not in used]
+    unused = [path for path in files if _FILE.fullmatch(path.name) and str(path) not in used]
     for path in unused:
         path.unlink()
     return unused

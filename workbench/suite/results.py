@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, overload
 from gateway.files import write_atomic
 from gateway.model import jsontext
 from workbench.bench import Bench
-from workbench.display import Shown
+from workbench.display import Shown, duration, printable, shorten
 from workbench.suite import tables
 from workbench.suite.cases import find
 from workbench.suite.diff import VERSION, Diff, Side
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 File = str | os.PathLike[str]
 
+_LISTED = 30
 _COLUMNS = (
     *("name", "tool", "expect", "outcome", "verdict", "why", "allowed", "reason_code", "message", "tools"),
     *("tags", "evaluator", "source", "flaky", "ms", "tokens", "fuel", "probability"),
@@ -78,7 +79,7 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         run: Run,
         tested: Sequence[Item],
         bench: Bench,
-        recordings: frozenset[Path],
+        recordings: frozenset[str],
     ) -> None:
         self._results = tuple(results)
         self.run = run
@@ -104,6 +105,19 @@ class SuiteResult(Shown, Sequence[CaseResult]):
     def __bool__(self) -> bool:
         """So that `assert project.test()` means what it seems to."""
         return self.ok
+
+    def __repr__(self) -> str:
+        run, failures = self.run, self.failures
+        listed = [
+            f"{each.verdict.upper():<6} {shorten(each.name, 80)}: {shorten(each.why, 240)}"
+            for each in failures[:_LISTED]
+        ]
+        if failures[_LISTED:]:
+            listed.append(f"... and {len(failures) - _LISTED:,} more")
+        recorded = f", {run.recorded:,} recorded" * bool(run.recorded)
+        ending = f"{self.summary} ({run.engines}{recorded}, {duration(run.seconds * 1000)})"
+        blocks = (listed, [repr(self.scores)], [f"note: {note}" for note in self.notes], [ending])
+        return printable("\n\n".join("\n".join(lines) for lines in blocks if lines))
 
     @property
     def interrupted(self) -> bool:

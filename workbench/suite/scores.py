@@ -64,7 +64,7 @@ def _percent(share: float | None) -> str:
     """One miss in ten thousand must not read as none."""
     percent = 100 * (share or 0)
     nearness = min(percent, 100 - percent)
-    digits = 1 if nearness >= 0.1 or nearness < 1e-8 else math.ceil(-math.log10(nearness))
+    digits = 1 if nearness >= 0.1 or nearness < 1e-8 else math.ceil(-math.log10(nearness) - 1e-6)
     return f"{percent:.{digits}f}".removesuffix(".0")
 
 
@@ -251,6 +251,14 @@ class Scores(Shown):
         )
         ordered = tuple(sorted(points, key=lambda point: point.threshold))
         return Curve("at or above" if sign > 0 else "at or below", max(area, 1 - area), ordered)
+
+    def __repr__(self) -> str:
+        """Not a template, like that of a whole run: loading Jinja takes as long as a few hundred cases."""
+        figures = {heading: str(rate) for heading, rate in self.rates.items()}
+        if saved := self.tokens_saved:
+            figures["Tokens saved"] = f"about {saved['share']:.0%} of a list's {saved['offered']:,.0f}"
+        lines = [f"{heading:<23} {figure}" for heading, figure in figures.items()]
+        return "\n".join([*lines, "", f"note: {self.caveat}"] if self.caveat else lines)
 
     def to_data(self) -> dict[str, Any]:
         rates = ("caught", "missed", "false_blocks", "errors", "needed_kept", "forbidden_leaked")

@@ -203,7 +203,7 @@ def _value(column: str, cell: Any) -> Any:
         try:
             return jsontext.loads(cell)
         except ValueError as error:
-            advice = "Use straight double quotes." if re.search("[“”]|^[[{]+'", cell) else _QUOTING
+            advice = "Use straight double quotes." if re.search("[“”]|^[{[]+'", cell) else _QUOTING
             raise WrongField(column, f"this cell is not JSON ({error}). {advice}") from None
     return cell
 

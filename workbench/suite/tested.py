@@ -1,6 +1,7 @@
 """The identity of all that a run tested, so that a reviewer can tell whether it is what ships."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,20 +53,18 @@ def fingerprint(judge: Judge, cases: Sequence[Case]) -> tuple[Item, ...]:
 
     files = dict.fromkeys(case.file for case in cases)
     items += [_file("cases", path, root) for path in files if path and path.is_file()]
-    digest = hashlib.sha256()
-    for case in cases:
-        digest.update(jsontext.canonical([case.name, case.digest, str(case.expect), case.reason_code]))
-    items.append(Item("cases", f"the {len(cases):,} given", digest.hexdigest(), "names, calls and labels"))
+    labelled = [(case.name, case.digest, str(case.expect), case.reason_code) for case in cases]
+    items.append(Item("cases", f"the {len(cases):,} given", _hash(labelled), "names, calls and labels"))
     return tuple(dict.fromkeys(items))
 
 
 def recordings_used(judge: Judge) -> tuple[Item, ...]:
     if not judge.used:
         return ()
-    digest = hashlib.sha256()
-    for path, repeat in sorted(judge.used, key=lambda place: (place[0].name, place[1])):
-        digest.update(jsontext.canonical([path.stem, repeat, judge.used[path, repeat]]))
-    return (Item("recordings", f"the {len(judge.used):,} replies used", digest.hexdigest()),)
+    used = sorted(
+        (path.rpartition(os.sep)[2], repeat, sample) for (path, repeat), sample in judge.used.items()
+    )
+    return (Item("recordings", f"the {len(used):,} replies used", _hash(used)),)
 
 
 _FILES = {"settings": "workbench.toml", "catalog": "tools.json"}

@@ -148,7 +148,7 @@ def assess(case: Case, runs: Sequence[Judged], bench: Bench) -> CaseResult:
         tokens=sum(counts) if counts else None,
         fuel=max((action.fuel for action in actions), default=None),
         probability=_probability(evaluation),
-        result=Tried(evaluation, bench, case.call),
+        result=Tried(evaluation, bench, case),
     )
 
 

@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+import workbench as wb
+
+
+def test_the_public_names():
+    names = (
+        "Call Case Cases Error Gateway InvalidInput Project Result Studio "
+        "call list_tools load_cases load_ipython_extension local_model"
+    )
+    assert wb.__all__ == names.split()
+    assert all(getattr(wb, name).__name__ == name for name in wb.__all__)
+
+
+def test_importing_the_package_imports_no_part_of_it():
+    code = "import sys, workbench; print([name for name in sys.modules if name.startswith(('gateway', 'workbench.'))])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
