@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 from gateway.config.evaluators import LlmEngine
 from gateway.config.posture import Posture
 from gateway.config.yamltext import Location
-from gateway.web.guard import is_loopback
+from gateway.network import is_loopback
 from workbench.check.findings import Finding, some
 from workbench.check.subject import Subject
 from workbench.stand_in import is_stand_in

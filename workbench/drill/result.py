@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.display import Shown
@@ -42,6 +43,8 @@ class DrillResult(Shown):
 
     attempts: list[Attempt]
     notes: list[str]
+    recordings: frozenset[Path]
+    """The files that it replayed or wrote."""
 
     @property
     def through(self) -> list[Attempt]:

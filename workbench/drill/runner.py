@@ -74,7 +74,8 @@ async def run_drill(
             progress(done, len(steps))
         return made
 
-    return DrillResult(await _each(steps, attempt), list(_notes(bench)))
+    attempts = await _each(steps, attempt)
+    return DrillResult(attempts, list(_notes(bench)), judge.recordings)
 
 
 def _origins(cases: Iterable[Case]) -> list[Case]:

@@ -73,6 +73,7 @@ def test_the_policy_passes_its_own_tests_and_opa_still_says_what_is_recorded(tmp
         return {file.name: json.loads(file.read_bytes())["replies"]["1"]["body"] for file in files}
 
     shipped = recorded()
+    assert project.prune() == []
     shutil.rmtree(tmp_path / "recordings")
     with opa_server(tmp_path / "policy") as url:
         project.connect("opa", engine="opa", url=url)
