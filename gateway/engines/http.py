@@ -4,7 +4,6 @@ import asyncio
 import ssl
 from functools import cache
 from urllib.parse import urlsplit, urlunsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
@@ -13,6 +12,7 @@ from gateway.engines.outbound import HttpCall, HttpReply
 from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure, Reason
+from gateway.network import proxy_for
 
 # Under the five seconds after which many servers close an idle connection, so we never send on a dying one.
 _KEEPALIVE_SECONDS = 4
@@ -89,10 +89,7 @@ class HttpOutbound:
 def _route(base: str, path: str) -> tuple[str, str | None]:
     """The URL, and the proxy that the environment names for it."""
     parts = urlsplit(base)
-    host = parts.hostname or ""
-    direct = host in ("localhost", "::1") or host.startswith("127.") or proxy_bypass(host)
-    url = urlunsplit(parts._replace(path=parts.path.rstrip("/") + path))
-    return url, None if direct else getproxies().get(parts.scheme)
+    return urlunsplit(parts._replace(path=parts.path.rstrip("/") + path)), proxy_for(base)
 
 
 def _trust(connection: Connection) -> ssl.SSLContext | bool:

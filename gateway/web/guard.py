@@ -5,7 +5,6 @@ after DNS rebinding, by its Host. No answer carries a CORS header.
 """
 
 import hmac
-import ipaddress
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -13,18 +12,12 @@ from functools import lru_cache
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway.network import is_loopback
 from gateway.web.envelope import refuse
 
 OPEN_PATHS = ("/health", "/healthz")
 
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]{1,253}))(?::([0-9]{1,5}))?")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _split(authority: str) -> tuple[str, str | None]:

@@ -11,7 +11,7 @@ from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
 
 if TYPE_CHECKING:
-    from workbench.launch.client import Client
+    from workbench.client import Client
 
 _Shown = tuple[Any, str]
 """What the API returned, and how to say it to a person."""
@@ -37,7 +37,7 @@ def _remote(command: Callable[..., _Shown]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print what the API returned.")
     @functools.wraps(command)
     def run(host: str, token: str | None, no_auth: bool, as_json: bool, **options: Any) -> None:
-        from workbench.launch.client import ApiError, Client
+        from workbench.client import ApiError, Client
 
         with Client(host, None if no_auth else token) as client:
             try:

@@ -6,7 +6,6 @@ In the notebook's process:
   traffic     live calls, as results
   process     starting and stopping the child, and finding the last one
   hub         addresses behind JupyterHub or Binder
-  client      the management API
 In the gateway's process:
   options     all that it is told
   child       its entry point when a notebook launches it

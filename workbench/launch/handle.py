@@ -17,9 +17,9 @@ from gateway.model.trace import Note
 from workbench import bridge
 from workbench.build.progress import Progress
 from workbench.calls import Call
+from workbench.client import Client
 from workbench.display import Shown, printable
 from workbench.launch import traffic
-from workbench.launch.client import Client
 from workbench.launch.hub import LOGIN, Hub
 from workbench.launch.options import KEPT_CALLS, Options
 from workbench.launch.process import Child

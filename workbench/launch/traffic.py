@@ -9,8 +9,8 @@ from typing import Any, overload
 from gateway.model import codec
 from gateway.model.errors import Error
 from workbench.calls import Call
+from workbench.client import Client
 from workbench.display import Shown
-from workbench.launch.client import Client
 from workbench.result import Result
 
 log = logging.getLogger(__name__)

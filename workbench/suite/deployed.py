@@ -14,7 +14,7 @@ from gateway.model.errors import Error, InvalidInput
 from gateway.snapshot import Snapshot, compile_evaluators
 from gateway.wasm import load_component
 from workbench.bench import Bench
-from workbench.launch.client import ApiError, Client
+from workbench.client import ApiError, Client
 from workbench.suite.cases import Cases
 from workbench.suite.diff import Diff
 from workbench.suite.judge import Engines

@@ -7,8 +7,6 @@ import secrets
 import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
@@ -18,8 +16,8 @@ from gateway.model import jsontext
 from gateway.model.conversation import Interaction
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure
+from gateway.network import proxy_for
 from gateway.redaction import Redactor
-from gateway.web.guard import is_loopback
 from gateway.web.inference import dialects, history
 
 if TYPE_CHECKING:
@@ -82,9 +80,7 @@ class InferenceProxy:
                 "The inference upstream must be host:port or an http(s) URL, without a login or a query. "
                 "Clients send their own Authorization header."
             )
-        parts = urlsplit(self._backend)
-        direct = is_loopback(host := str(parts.hostname)) or proxy_bypass(host)
-        self._http_proxy = None if direct else getproxies().get(parts.scheme)
+        self._http_proxy = proxy_for(self._backend)
         self._recorder = recorder
         self._max_body_bytes = max_body_bytes
         self._capture_payloads = capture_payloads

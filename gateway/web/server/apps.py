@@ -12,8 +12,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.mcp import Gate
 from gateway.model.errors import Error
+from gateway.network import is_loopback
 from gateway.service import Service
-from gateway.web.guard import Guard, is_loopback
+from gateway.web.guard import Guard
 from gateway.web.inference import InferenceProxy
 from gateway.web.management import management_app
 from gateway.web.mcp import mcp_app

@@ -1,8 +1,9 @@
 import httpx
 import pytest
 
+from gateway.network import is_loopback
 from gateway.web.envelope import answer
-from gateway.web.guard import Guard, is_loopback
+from gateway.web.guard import Guard
 
 
 async def status(headers, path="/", method="GET", own="127.0.0.1", **options):

@@ -8,7 +8,7 @@ from gateway.web.guard import Guard
 from tests.support.mcp_scripted import tool
 from tests.support.services import only_files, site, state_url  # noqa: F401
 from workbench.cli import main
-from workbench.launch.client import ApiError, Client
+from workbench.client import ApiError, Client
 
 pytestmark = only_files
 

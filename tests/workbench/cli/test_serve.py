@@ -29,7 +29,7 @@ from tests.support.launches import (
     without_servers,
 )
 from tests.support.valkey import Valkey
-from workbench.launch.client import ApiError, Client
+from workbench.client import ApiError, Client
 
 SERVE = [sys.executable, "-m", "workbench", "serve", "--mcp", "0", "--inference", "0"]
 KEY = "planted-connection-key"
