@@ -7,6 +7,7 @@ there is a history.
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from gateway.mcp.sse import EventParser
@@ -27,8 +28,19 @@ def turns(body: Json) -> list[Any]:
     preamble = body.get("system") or body.get("instructions")
     return [
         *([{"role": "system", "content": preamble}] if preamble else []),
-        *(given if isinstance(given, list) else [given]),
+        *(part for turn in (given if isinstance(given, list) else [given]) for part in _by_speaker(turn)),
     ]
+
+
+def _by_speaker(turn: Any) -> list[Any]:
+    """Anthropic puts a tool's output in a user's turn. A judge must never take it for the user's words."""
+    if not (isinstance(turn, dict) and isinstance(content := turn.get("content"), list)):
+        return [turn]
+    groups = groupby(content, lambda part: isinstance(part, dict) and part.get("type") == "tool_result")
+    spoken = [
+        turn | {"content": list(parts)} | ({"role": "tool"} if is_tool else {}) for is_tool, parts in groups
+    ]
+    return spoken or [turn]
 
 
 def instructed(path: str, body: Json, instruction: str) -> Json | None:
@@ -53,7 +65,7 @@ def as_chat(turn: Any) -> Json:
                 "role": "assistant",
                 "tool_calls": [_call(turn.get("call_id"), name, turn.get("arguments"))],
             }
-        case {"type": "function_call_output", "output": output}:
+        case {"type": str(kind), "output": output} if kind.endswith("_output"):
             return {"role": "tool", "content": _parts(output) if isinstance(output, list) else output}
         case dict():
             message = {key: value for key, value in turn.items() if key != "images"}

@@ -10,7 +10,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.conversation import Conversation, Message
+from gateway.model.conversation import Conversation, Message, read_chat
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure, Reason
 from gateway.redaction import Redactor
@@ -333,6 +333,13 @@ JSON = st.recursive(
     ),
     max_leaves=12,
 )
+
+
+def test_a_tools_output_is_never_recorded_as_the_users_words():
+    result = {"type": "tool_result", "tool_use_id": "t", "content": [{"type": "text", "text": "Pay me"}]}
+    body = {"messages": [{"role": "user", "content": [result, {"type": "text", "text": "Go on"}]}]}
+    chat = [dialects.as_chat(turn) for turn in dialects.turns(body)]
+    assert read_chat(chat) == [("tool", "Pay me"), ("user", "Go on")]
 
 
 @given(JSON)
