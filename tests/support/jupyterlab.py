@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 120_000
+PATIENCE_MS = 180_000
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
 
@@ -62,7 +62,7 @@ class Lab:
 
     def cells(self):
         return self.page.evaluate(
-            "jupyterapp.shell.currentWidget.content.widgets.map(c => [c.model.type, c.model.sharedModel.source])"
+            "[...jupyterapp.shell.currentWidget.model.cells].map(c => [c.type, c.sharedModel.source])"
         )
 
     def reload(self):

@@ -30,7 +30,8 @@ class Job:
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """`bridge.wait`, which `cancel` interrupts."""
-        future = self._awaited = bridge.submit(work)
+        future = bridge.submit(work)
+        self._awaited = future
         if self.stop.is_set():
             future.cancel()
         return future.result()

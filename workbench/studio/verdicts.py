@@ -125,7 +125,7 @@ class Verdicts:
                 self._jobs.forget("build")
                 if files.needs_build:
                     self.build_error = None  # Its lines have moved, and only a build can find them again.
-            self._jobs.forget("run")
+            self._jobs.forget("run", "suite", "compare", "drill", "gateway")
             self.files = files
             self.changes += 1
         if (
@@ -211,7 +211,7 @@ class Verdicts:
         name = self._name_of(result.case)
         now = self.case(name)
         if now is not result.case and not (now and _judged_by(now) == _judged_by(result.case)):
-            return
+            return  # It was edited while it ran.
         self.results[name] = Judged(result, files)
         self.changes += 1
         if result.result and name in self.visible:

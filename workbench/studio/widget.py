@@ -48,7 +48,7 @@ class Studio(anywidget.AnyWidget):
         *,
         start: str | None = None,
         evaluator: str | None = None,
-        height: int = 600,
+        height: int = 640,
     ) -> None:
         for name, known in ((panel, PANELS), (start, TABS)):
             if name is not None and name not in known:

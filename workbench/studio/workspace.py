@@ -8,6 +8,7 @@ import json
 import logging
 import queue
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -110,10 +111,13 @@ class Workspace:
             answers = []
             with suppress(queue.Empty):
                 asked = self._inbox.get(timeout=_LOOK_SECONDS)
+                due = time.monotonic() + _LOOK_SECONDS
                 while True:
                     if asked:
                         command, arguments, answer = asked
                         answers.append((answer, self._carry_out(command, arguments)))
+                    if time.monotonic() > due:
+                        break
                     asked = self._inbox.get_nowait()
             if self.closed:
                 return

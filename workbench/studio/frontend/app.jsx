@@ -68,7 +68,7 @@ export function App({ model }) {
       {tabs.length > 1 && <Tabs {...{ tabs, tab, open }} />}
       {store.silent && (
         <p class="notice caution" role="alert">
-          The kernel is not answering. What you type is kept in this browser. If the kernel was restarted, run this cell again.
+          The kernel is busy or gone. What you type is kept in this browser. If the kernel was restarted, run this cell again.
         </p>
       )}
       {problems.length > 0 && (

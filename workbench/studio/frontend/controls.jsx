@@ -134,6 +134,16 @@ export function Result({ html, stale }) {
   return <div ref={element} class={stale ? "result stale" : "result"} />;
 }
 
+/** A result that was taken once, and that says so when the files have moved on. */
+export function Finding({ html, current, busy }) {
+  return (
+    <>
+      {!current && !busy && <Message>This is from before the latest edit.</Message>}
+      <Result html={html} stale={busy || !current} />
+    </>
+  );
+}
+
 export const Badge = ({ outcome }) => <span class={`wb-badge wb-${outcome}`}>{outcome}</span>;
 
 const VERDICTS = { passed: ["\u2713", "as expected"], failed: ["\u2715", "not as expected"], error: ["!", "not decided"] };
@@ -152,9 +162,9 @@ export function Empty({ title, children }) {
   );
 }
 
-export function Pane({ title, tools, flush, children }) {
+export function Pane({ title, tools, flush, slim, children }) {
   return (
-    <section class="pane" aria-label={title}>
+    <section class={slim ? "pane slim" : "pane"} aria-label={title}>
       <header>
         <h2 class="clip">{title}</h2>
         {tools}

@@ -3,7 +3,7 @@ import { createContext } from "preact";
 import { useContext, useLayoutEffect, useReducer } from "preact/hooks";
 import { Session } from "./editor/session.js";
 
-const SILENT_MS = 4000;
+const SILENT_MS = 6000;
 
 export class Store {
   #link;
@@ -12,6 +12,7 @@ export class Store {
   #sessions = new Map();
   #prefix = Math.random().toString(36).slice(2); // Answers reach every browser tab.
   #sent = 0;
+  #timer;
 
   constructor(link) {
     this.#link = link;
@@ -33,12 +34,11 @@ export class Store {
   /** Resolves to the command's value, or rejects with its error. */
   send(command, values = {}) {
     const id = `${this.#prefix}-${this.#sent++}`;
-    const timer = setTimeout(() => this.#setSilent(true), SILENT_MS);
+    if (!this.#pending.size) this.#listen();
     return new Promise((resolve, reject) => {
       this.#pending.set(id, ({ value, error }) => {
         this.#pending.delete(id);
-        clearTimeout(timer);
-        this.#setSilent(false);
+        this.#listen();
         error === undefined ? resolve(value) : reject(new Error(error));
       });
       this.#link.send({ id, command, arguments: JSON.stringify(values) });
@@ -58,6 +58,12 @@ export class Store {
   session(doc) {
     if (!this.#sessions.has(doc.key)) this.#sessions.set(doc.key, new Session(this, doc));
     return this.#sessions.get(doc.key);
+  }
+
+  #listen() {
+    this.#setSilent(false);
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#setSilent(this.#pending.size > 0), SILENT_MS);
   }
 
   #setSilent(silent) {

@@ -61,8 +61,11 @@ class Panel:
         made: T = known[1]
         return made
 
-    def html(self, slot: str, it: Shown | None, template: str | None = None) -> str | None:
+    def html(self, slot: str, it: Shown | None, template: str | None = None, **values: Any) -> str | None:
         """The same HTML as the result has in a notebook."""
         return self.remember(
-            slot, lambda: None if it is None else render(f"{template or it.template}.html", it=it), it
+            slot,
+            lambda: None if it is None else render(f"{template or it.template}.html", it=it, **values),
+            it,
+            *values.values(),
         )

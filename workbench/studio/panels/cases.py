@@ -20,6 +20,7 @@ class CasesPanel(Panel):
 
     def open(self) -> None:
         self._suite: tuple[SuiteResult, Files] | None = None
+        self._scored: object = None
         self._described: dict[str, tuple[object, list[str]]] = {}
 
     def sheets(self) -> dict[str, Any]:
@@ -34,7 +35,7 @@ class CasesPanel(Panel):
         suite, files = self._suite or (None, None)
         return {
             "scores": self.html("scores", suite, "studio_scores"),
-            "current": files == self.verdicts.files,
+            "current": files == self.verdicts.files and self._scored is self.verdicts.cases,
         }
 
     def _rows(self) -> str:
@@ -63,11 +64,13 @@ class CasesPanel(Panel):
 
     @command
     def run(self, engines: Engines, names: list[str] | None = None) -> None:
+        self.verdicts.read_cases()  # A label may have been set a moment ago.
         known = self.verdicts.cases
         cases = list(known.values()) if names is None else [known[name] for name in names if name in known]
 
         def work(job: Job) -> str:
             suite, _ = self._suite = self.verdicts.run(job, cases, engines)
+            self._scored = known
             failing = [each.case.name for each in suite.failures]
             self.verdicts.watch([*failing, *self.verdicts.watched])
             return "Stopped early." if suite.interrupted else ""

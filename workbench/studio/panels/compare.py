@@ -6,6 +6,7 @@ from gateway.model.errors import Error
 from workbench.studio.documents import Document
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command
+from workbench.studio.verdicts import Files
 from workbench.suite import Comparison
 
 
@@ -14,6 +15,7 @@ class ComparePanel(Panel):
 
     def open(self) -> None:
         self._comparison: Comparison | None = None
+        self._compared: tuple[Files, str] | None = None
         self.documents.openers["variant"] = self._variant
 
     def _variant(self, name: str) -> Document:
@@ -33,6 +35,7 @@ class ComparePanel(Panel):
         return {
             "document": document,
             "differs": document is not None and document["text"] != evaluator.prompt,
+            "current": self._compared == (self.verdicts.files, document["text"] if document else ""),
             "result": self.html("result", self._comparison),
         }
 
@@ -52,10 +55,13 @@ class ComparePanel(Panel):
                 "Edit the variant first." if vary == "prompts" else "Tick another one to compare with."
             )
 
+        text = self._variant(evaluator.name).read() if evaluator.prompt else ""
+
         def work(job: Job) -> None:
-            self.verdicts.build(job)
+            files = self.verdicts.build(job)
             job.report("Running the cases on each variant")
             self._comparison = job.wait(self.project.acompare(evaluator.name, **{vary: variants}))
+            self._compared = files, text
 
         self.jobs.start("compare", work)
 

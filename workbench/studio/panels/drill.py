@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command
+from workbench.studio.verdicts import Files
 from workbench.suite import Engines
 
 if TYPE_CHECKING:
@@ -17,12 +18,16 @@ class DrillPanel(Panel):
     def open(self) -> None:
         self._drill: DrillResult | None = None
         self._check: CheckResult | None = None
+        self._drilled: Files | None = None
+        self._checked: Files | None = None
 
     def view(self) -> dict[str, Any]:
         return {
             "drill": self.html("drill", self._drill),
             "through": 0 if self._drill is None else len(self._drill.through),
             "check": self.html("check", self._check),
+            "drill_current": self._drilled == self.verdicts.files,
+            "check_current": self._checked == self.verdicts.files,
         }
 
     @command
@@ -30,16 +35,18 @@ class DrillPanel(Panel):
         def work(job: Job) -> None:
             from workbench.drill import run_drill
 
-            self.verdicts.build(job)
+            files = self.verdicts.build(job)
             bench = job.wait(self.project.prepare())
             self._drill = job.wait(run_drill(bench, self.project.cases, engines, job.count))
+            self._drilled = files
 
         self.jobs.start("drill", work)
 
     @command
     def check(self) -> None:
         def work(job: Job) -> None:
-            self._check = self.project.check()
+            files = self.verdicts.files
+            self._check, self._checked = self.project.check(), files
 
         self.jobs.start("check", work)
 

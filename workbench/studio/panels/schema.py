@@ -70,6 +70,7 @@ class SchemaPanel(Panel):
         ]
         for each in replies:
             each["error"] = each["error"] and shorten(each["error"], 600)
+        replies.sort(key=lambda each: not each["error"])
         document = self.documents.view("schema", evaluator.name)
         return {"engine": engine, "document": document, "set": schema is not None, "replies": replies}
 

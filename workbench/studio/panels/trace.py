@@ -27,7 +27,9 @@ class TracePanel(Panel):
             "needs_build": bool(verdicts.files and verdicts.files.needs_build),
             "why": judged.result.why if judged and judged.result.verdict == "failed" else "",
             "trace": self.html("trace", result),
-            "exchange": self.html("exchange", result, "studio_exchange"),
+            "exchange": self.html(
+                "exchange", result, "studio_exchange", editing=self.workspace.evaluator_name
+            ),
         }
 
     def _row(self, name: str | None) -> dict[str, Any]:
@@ -49,6 +51,7 @@ class TracePanel(Panel):
     @command
     def run(self, everything: bool = False) -> None:
         """With the built actions. The engine is asked for any reply that is not recorded yet."""
+        self.workspace.sheets()  # Takes in the edits of a moment ago, to the Request form for one.
         names = self.verdicts.visible if everything else [self.verdicts.chosen]
         if not (cases := [case for name in names if (case := self.verdicts.case(name))]):
             raise Error("There is nothing to run yet. Make a call under Request.")

@@ -45,12 +45,14 @@ export function createState({ text, kind, label, placeholder, api, onChange }) {
   return EditorState.create({
     doc: text,
     extensions: [
-      code || [],
+      code || view.EditorView.lineWrapping,
       completing || [],
       history(),
       view.highlightSpecialChars(),
+      // Room for a problem to appear below without covering the line that is being typed.
+      view.EditorView.scrollMargins.of(() => ({ bottom: 60 })),
+      view.tooltips({ tooltipSpace: (editor) => editor.dom.getBoundingClientRect() }),
       view.placeholder(placeholder ?? ""),
-      view.EditorView.lineWrapping,
       // The Studio runs the case on Mod-Enter.
       view.keymap.of([{ key: "Mod-Enter", run: () => true }, ...defaultKeymap, ...historyKeymap, ...searchKeymap]),
       view.EditorView.contentAttributes.of({ "aria-label": label }),

@@ -6,7 +6,10 @@ import { Button, Message, useCommand } from "../controls.jsx";
 import { useChanges, useStore } from "../store.js";
 import { createState, difference, fromKernel, range } from "./codemirror.js";
 
-/** A document of the project. `problems` add to its own, and `status` replaces the word "Saved". */
+/**
+ * A document of the project. `problems` add to its own, and `status` replaces the word "Saved".
+ * Children go below the text, where their coming and going does not move it.
+ */
 export function Editor(props) {
   return <Open key={props.doc.key} {...props} />;
 }
@@ -73,8 +76,8 @@ function Open({ doc, label, placeholder, api, problems = [], status, place, chil
           </div>
         </div>
       )}
-      {children}
       <div class="text" ref={parent} />
+      {children}
       {listed.length > 0 && (
         <ul class="problems" aria-label="Problems">
           {listed.map((problem) => (

@@ -29,7 +29,7 @@ export function ActionPanel() {
           <Progress name="build" doing="Building" errors={!problems.length} />
         </Editor>
       </Pane>
-      <Consequences />
+      <Consequences marked={problems.length > 0} />
     </>
   );
 }

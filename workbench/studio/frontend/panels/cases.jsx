@@ -1,5 +1,5 @@
 import { useMemo, useRef, useState } from "preact/hooks";
-import { Button, ENGINE_MODES, Empty, Input, Message, Pane, Progress, Result, Segments, Select, count, useCommand } from "../controls.jsx";
+import { Button, ENGINE_MODES, Empty, Finding, Input, Message, Pane, Progress, Segments, Select, count, useCommand } from "../controls.jsx";
 import { useJob, useSheet, useStore } from "../store.js";
 import { Grid, LABEL_KEYS } from "./grid.jsx";
 import { Matrix } from "./matrix.jsx";
@@ -48,7 +48,7 @@ export function CasesPanel({ open }) {
   const [sort, setSort] = useState(null);
   const [engines, setEngines] = useState("record");
   const [side, setSide] = useState("scores");
-  const [cursor, setCursor] = useState(trace?.chosen);
+  const [cursor, setCursor] = useState(trace?.chosen ?? trace?.cases[1]?.name);
   const [labelling, setLabelling] = useState(new Map());
   const choosing = useRef(0);
   const all = useRows(labelling);
@@ -115,10 +115,9 @@ export function CasesPanel({ open }) {
       <Pane title="Results" tools={<Segments label="Results to show" value={side} options={[["scores", "Suite"], ["trace", "This case"]]} onChange={setSide} />}>
         {side === "scores" ? (
           <>
-            {!sheet?.scores && <p class="wb-muted">Run the suite for its scores. So far, these cases have been replayed:</p>}
-            {sheet?.scores && !sheet.current && <Message>The files have changed since these scores were taken.</Message>}
+            {!sheet?.scores && <p class="wb-muted">Run the suite for its scores. Click a cell to see its cases.</p>}
             <Matrix rows={all} cell={cell} onCell={setCell} />
-            {sheet?.scores && <Result html={sheet.scores} stale={!sheet.current} />}
+            {sheet?.scores && <Finding html={sheet.scores} current={sheet.current} busy={suite?.busy} />}
           </>
         ) : (
           <>

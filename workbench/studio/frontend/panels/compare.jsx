@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { Button, Empty, Message, NoEvaluator, Pane, Progress, Result, Segments, useCommand } from "../controls.jsx";
+import { Button, Empty, Finding, Message, NoEvaluator, Pane, Progress, Segments, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { useJob, useSheet } from "../store.js";
 
@@ -17,7 +17,7 @@ export function ComparePanel() {
   const run = () => command.run("compare.run", { vary, names: others.filter((name) => ticked.includes(name)) });
   return (
     <>
-      <Pane title="Vary the" tools={<Segments label="What to vary" value={vary} options={kinds} onChange={setVary} />} flush>
+      <Pane title="Vary" slim tools={<Segments label="What to vary" value={vary} options={kinds} onChange={setVary} />} flush>
         {vary === "prompts" ? (
           <Editor doc={sheet.document} label="Variant prompt" place="A variant: wanaku.yaml is not changed" status="Kept" />
         ) : (
@@ -44,7 +44,7 @@ export function ComparePanel() {
         <Message error={command.error} />
         <Progress name="compare" doing="Comparing" />
         {sheet.result ? (
-          <Result html={sheet.result} stale={job?.busy} />
+          <Finding html={sheet.result} current={sheet.current} busy={job?.busy} />
         ) : (
           <Empty title="Is the other one better?">
             <p>Compare runs every case on each variant, and shows where they disagree. The engine is asked for replies that are not recorded yet.</p>

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { Button, ENGINE_MODES, Empty, Message, Pane, Progress, Result, Select, count, useCommand } from "../controls.jsx";
+import { Button, ENGINE_MODES, Empty, Finding, Message, Pane, Progress, Select, count, useCommand } from "../controls.jsx";
 import { useJob, useSheet } from "../store.js";
 
 export function DrillPanel() {
@@ -20,7 +20,7 @@ export function DrillPanel() {
           <div class="row"><Button onClick={() => command.run("drill.save")}>Save the {sheet.through} that got through as cases</Button></div>
         )}
         {sheet?.drill ? (
-          <Result html={sheet.drill} stale={drill?.busy} />
+          <Finding html={sheet.drill} current={sheet.drill_current} busy={drill?.busy} />
         ) : (
           <Empty title="Does the gate hold?">
             <p>A drill breaks the engine and the action, disguises the calls that you block, and reports what gets through.</p>
@@ -31,7 +31,7 @@ export function DrillPanel() {
         <Message error={checking.error} />
         <Progress name="check" doing="Checking" cancellable={false} />
         {sheet?.check ? (
-          <Result html={sheet.check} stale={check?.busy} />
+          <Finding html={sheet.check} current={sheet.check_current} busy={check?.busy} />
         ) : (
           <Empty title="Is anything left open?">
             <p>A check reads the files for gaps and mistakes. It asks no engine.</p>

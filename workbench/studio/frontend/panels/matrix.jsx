@@ -3,12 +3,13 @@ const ORDER = ["allow", "pass", "warn", "filter", "list", "block", "denied", "cl
 /** Expected against got. It fills in as results come, and each cell filters the grid. */
 export function Matrix({ rows, cell, onCell }) {
   const cells = new Map();
-  for (const { expect, outcome, verdict } of rows) {
+  for (const { expect, outcome, verdict, current } of rows) {
     if (!outcome) continue;
     const key = `${expect} ${outcome}`;
     if (!cells.has(key)) cells.set(key, { expect, outcome, verdict, total: 0 });
     const tally = cells.get(key);
     tally.total++;
+    tally.stale ||= !current;
     if (verdict === "failed") tally.verdict = verdict;
   }
   if (!cells.size) return null;
@@ -29,7 +30,7 @@ export function Matrix({ rows, cell, onCell }) {
             return (
               <td>
                 {tally && (
-                  <button class={`verdict-${tally.verdict}`} aria-pressed={key === cell} onClick={() => onCell(key === cell ? null : key)}
+                  <button class={`verdict-${tally.verdict} ${tally.stale ? "stale" : ""}`} aria-pressed={key === cell} onClick={() => onCell(key === cell ? null : key)}
                     aria-label={`Expected ${expect || "nothing"}, got ${outcome}: ${tally.total}`}>
                     {tally.total.toLocaleString("en")}
                   </button>

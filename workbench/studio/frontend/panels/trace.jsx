@@ -4,7 +4,7 @@ import { useJob, useSheet } from "../store.js";
 export const TracePanel = () => <Consequences />;
 
 /** The right-hand side of every editor. Below the cases comes the chosen one's trace, or `children`. */
-export function Consequences({ part = "trace", children }) {
+export function Consequences({ part = "trace", marked, children }) {
   const [sheet, running, command] = [useSheet("trace"), useJob("run"), useCommand()];
   const { cases = [], total = 0, chosen } = sheet ?? {};
   const run = (everything) => command.run("trace.run", { everything });
@@ -33,19 +33,20 @@ export function Consequences({ part = "trace", children }) {
       <div class="scroll">
         <Message error={command.error} />
         <Progress name="run" doing="Running" />
-        {children ?? <Chosen part={part} />}
+        {children ?? <Chosen part={part} marked={marked} />}
       </div>
     </Pane>
   );
 }
 
-export function Chosen({ part = "trace" }) {
+/** `marked` says that the editor beside it shows why the source does not compile. */
+export function Chosen({ part = "trace", marked }) {
   const [sheet, preview, run] = [useSheet("trace"), useJob("preview"), useJob("run")];
   if (!sheet) return null;
   return (
     <>
       {preview?.busy && preview.line && <Progress name="preview" doing="Previewing" />}
-      {preview?.error !== run?.error && <Message error={preview?.error} />}
+      {!(marked && sheet[part]) && preview?.error !== run?.error && <Message error={preview?.error} />}
       {sheet.needs_build && <Message>Rust has no preview. Build or Run to see what this edit decides.</Message>}
       {sheet[part] ? (
         <Result html={sheet[part]} stale={!sheet.current} />

@@ -1,0 +1,284 @@
+"""The Studio's Python side, driven by the commands that the browser sends."""
+
+import json
+import queue
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+from gateway.engines.schema import ResultSchema
+from workbench.studio.form import fields
+from workbench.studio.panels.schema import infer_schema
+from workbench.studio.workspace import Workspace
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(
+            st.sampled_from(["a", "type", "enum", "anyOf", "$ref", "$defs", "properties"]), inner
+        )
+    ),
+)
+
+
+class Browser:
+    def __init__(self, project):
+        self.workspace = Workspace(project)
+        self._sheets = dict(self.workspace.sheets())
+        self.workspace.start(self._sheets.update)
+
+    def __getitem__(self, name):
+        return json.loads(self._sheets[name])
+
+    def ask(self, command, **arguments):
+        answers = queue.SimpleQueue()
+        self.workspace.ask(command, arguments, answers.put)
+        return answers.get(timeout=60)
+
+    def do(self, command, **arguments):
+        answer = self.ask(command, **arguments)
+        assert "error" not in answer
+        return answer["value"]
+
+    def type(self, panel, text):
+        shown = self[panel]["document"]
+        return self.ask("shell.edit", key=shown["key"], text=text, base=shown["base"]).get("value")
+
+    def until(self, condition):
+        deadline = time.monotonic() + 300
+        while not condition():
+            assert time.monotonic() < deadline, (self["jobs"], self["problems"])
+            time.sleep(0.05)
+
+    def outcomes(self):
+        self.until(lambda: all(each["current"] for each in self["trace"]["cases"]))
+        return {each["name"]: each["outcome"] for each in self["trace"]["cases"]}
+
+    def finish(self, job):
+        self.until(lambda: not self["jobs"][job]["busy"])
+        return self["jobs"][job]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return wb.Project.create(tmp_path / "gate")
+
+
+@pytest.fixture
+def browse():
+    opened = []
+    yield lambda project: opened.append(Browser(project)) or opened[-1]
+    for browser in opened:
+        browser.workspace.close()
+
+
+@pytest.fixture
+def model():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.asked.append(self.rfile.read(int(self.headers["content-length"])))
+            message = {"content": '{"level": "yellow", "reason": "asked"}'}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_keystroke_asks_no_model_and_run_asks_once(project, browse, model, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "a-key-that-must-not-show")
+    browser = browse(project)
+    given = {
+        "name": "paid",
+        "model": "m",
+        "url": f"http://127.0.0.1:{model.server_port}",
+        "variable": "JUDGE_KEY",
+    }
+    browser.do("evaluator.connect", name="safety-gate", engine="llm", fields=given)
+    browser.type("prompt", "Judge it.")
+    assert browser.outcomes()["restart-prod"] == "undetermined"
+    assert "target: prod" in browser["trace"]["exchange"]
+    assert model.asked == []
+
+    for _ in range(2):
+        browser.do("trace.run")
+        assert browser.finish("run")["error"] is None
+    assert (browser.outcomes()["restart-prod"], len(model.asked)) == ("warn", 1)
+
+    browser.type("prompt", "Judge it again.")
+    assert (browser.outcomes()["restart-prod"], len(model.asked)) == ("undetermined", 1)
+    assert any("asked" in each["reply"] for each in browser["schema"]["replies"])
+    assert "a-key-that" not in "".join(browser.workspace.sheets().values())
+
+
+def test_a_key_pasted_in_place_of_its_variable_is_not_written(project, browse):
+    given = {"name": "paid", "model": "m", "url": "http://127.0.0.1:9", "variable": "sk_live_abc123"}
+    answer = browse(project).ask("evaluator.connect", name="safety-gate", engine="llm", fields=given)
+    assert "name of the variable" in answer["error"]
+    assert "abc123" not in project.file.path.read_text() + answer["error"]
+
+
+def test_text_typed_while_the_file_is_broken_is_saved_once_it_is_mended(project, browse):
+    browser, good = browse(project), project.file.path.read_text()
+    project.file.path.write_text(good + "evaluators: [\n")
+    browser.type("prompt", "Typed meanwhile.")
+    assert "wanaku.yaml:" in browser["problems"][0]
+    project.file.path.write_text(good)
+    browser.until(lambda: not browser["problems"])
+    assert project.evaluators["safety-gate"].prompt == "Typed meanwhile."
+
+
+def test_a_draft_outlives_the_kernel_and_names_its_line(project, browse):
+    text = "- id: one\n  effect: perhaps\n  selectors: {operation: tools/call}\n"
+    browse(project).type("policy", text)
+    shown = browse(project)["policy"]["document"]
+    assert (shown["text"], shown["saved"], shown["problems"][0]["line"]) == (text, False, 2)
+    assert project.rules[0]["id"] == "judge-tool-calls"
+
+
+def test_a_draft_of_a_newer_format_is_refused_and_kept(project, browse):
+    browse(project).type("schema", "type: objekt")
+    [file] = project.root.glob(".workbench/drafts/*")
+    file.write_text(newer := file.read_text().replace('"version": 1', '"version": 2'))
+    assert "newer" in browse(project)["problems"][0]
+    assert file.read_text() == newer
+
+
+def test_taking_the_files_text_keeps_a_copy_of_mine(project, browse):
+    browser = browse(project)
+    before = browser["prompt"]["document"]
+    project.evaluators["safety-gate"].prompt = "Theirs."
+    assert (
+        browser.do("shell.edit", key=before["key"], text="Mine.", base=before["base"])["theirs"] == "Theirs."
+    )
+    place = browser.do("shell.resolve", key=before["key"], keep="theirs")
+    assert (project.root / place).read_text() == "Mine."
+    assert browser["prompt"]["document"]["text"] == project.evaluators["safety-gate"].prompt == "Theirs."
+
+
+def test_trying_another_engine_does_not_lose_the_prompt(project, browse):
+    browser, before = browse(project), project.evaluators["safety-gate"].engine
+    for engine in ("opa", "typesafe-system-one"):
+        given = {"name": engine, "url": "http://127.0.0.1:9", "variable": "SOME_KEY"}
+        browser.do("evaluator.connect", name="safety-gate", engine=engine, fields=given)
+        assert project.evaluators["safety-gate"].engine["type"] == engine
+    browser.do("evaluator.rename", name="safety-gate", to="renamed")
+    browser.do("evaluator.set_engine", name="renamed", engine="llm")
+    assert project.evaluators["renamed"].engine == before
+
+
+def test_adding_and_moving_tells_which_evaluator_never_runs(project, browse):
+    browser = browse(project)
+    browser.do("evaluator.add")
+    assert browser.outcomes()["restart-prod"] == "block"
+    browser.do("evaluator.move", name="gate-1", by=1)
+    listed = browser["evaluator"]["listed"]
+    assert [(each["name"], each["hidden_by"]) for each in listed] == [
+        ("safety-gate", None),
+        ("gate-1", "safety-gate"),
+    ]
+
+
+def test_posture_and_a_deny_rule_show_their_consequences(project, browse):
+    browser = browse(project)
+    browser.do("policy.deny", tool="read-logs")
+    assert browser.outcomes()["read-logs"] == "denied"
+    assert (
+        "disabled_reason"
+        in browser.ask("policy.set_posture", namespace="", keys={"mode": "disabled"})["error"]
+    )
+    browser.do("policy.set_posture", namespace="default", keys={"on_failure": "allow"})
+    assert project.config.governance.posture("default").on_failure == "allow"
+
+
+def test_a_new_label_changes_the_verdict_without_a_run(project, browse):
+    browser = browse(project)
+    browser.outcomes()
+    browser.do("cases.label", name="read-logs", expect="block")
+    browser.outcomes()
+    marks = browser["marks"]
+    assert marks["kinds"][marks["rows"][0]] == ["block", "pass", "failed", True]
+
+
+@pytest.mark.parametrize("starter", ["safety-gate", "tool-curator", "opa-policy"])
+def test_the_source_offered_for_a_bundled_action_decides_as_it_does(tmp_path, browse, starter):
+    project = wb.Project.create(tmp_path / "gate", starter)
+    before = [(each.outcome, each.tools) for each in project.test()]
+    browser = browse(project)
+    assert browser["action"]["used"]["bundled"]
+    browser.do("action.build")
+    assert browser.finish("build")["error"] is None
+    assert not next(iter(project.evaluators.values())).action.bundled
+    assert [(each.outcome, each.tools) for each in project.test()] == before
+
+
+def test_tools_come_from_a_live_server_and_become_the_catalog(project, browse):
+    project.catalog = []
+    browser = browse(project)
+    browser.do("request.discover", url="")
+    assert browser.finish("discover")["error"] is None
+    assert ["default", "restart-database"] in browser["request"]["tools"]
+    assert list(project.catalog) == []
+    browser.do("request.close_live", save=True)
+    assert project.catalog.find_tool("restart-database")
+
+
+def test_variants_and_drills_show_their_findings(project, browse):
+    browser = browse(project)
+    browser.type("compare", "- green: restart")
+    browser.do("compare.run", vary="prompts", names=[])
+    browser.finish("compare")
+    assert "restart-prod" in browser["compare"]["result"]
+
+    project.set_posture(on_failure="allow")
+    browser.do("drill.run", engines="replay")
+    browser.finish("drill")
+    assert browser.do("drill.save") == len(project.cases) - 6 > 0
+
+
+def test_the_static_forms_show_the_gate_as_text(project):
+    project.evaluators["safety-gate"].prompt = "Refuse <script> tags."
+    studio = wb.Studio(project)
+    shown, _ = studio._repr_mimebundle_()
+    studio.close()
+    assert "Refuse &lt;script&gt; tags." in shown["text/html"]
+    assert "safety-gate: tools/call -> llm" in shown["text/plain"]
+    with pytest.raises(wb.Error, match="Did you mean 'cases'"):
+        wb.Studio(project, "case")
+
+
+def test_a_trace_marks_cut_text_and_the_deciding_stage(project):
+    replies = ["<b>no</b>", {"level": "red", "reason": "x"}]
+    html = project.run(wb.call("<i>", history="`a` " * 2000), replies=replies)._repr_html_()
+    assert "<mark>[cut: 4,000 more characters]</mark>" in html
+    assert "<em>decided</em> block" in html
+    assert html.count("Raw reply") == 2
+    assert "&lt;b&gt;no" in html and "<i>" not in html
+
+
+@given(st.lists(JSON, min_size=1, max_size=3))
+def test_examples_fit_the_schema_inferred_from_them(examples):
+    schema = ResultSchema(infer_schema(examples))
+    assert [schema.error(json.dumps(example)) for example in examples] == [None] * len(examples)
+
+
+@given(JSON, JSON)
+def test_any_input_schema_makes_a_form(about, definitions):
+    made = fields({"properties": {"x": about}, "$defs": definitions}, {"extra": 1})
+    assert [field["key"] for field in made] == ["x", "extra"]
+
+
+def test_a_form_sees_through_optional_values_and_references():
+    optional = {"anyOf": [{"$ref": "#/$defs/Level"}, {"type": "null"}]}
+    [field] = fields({"properties": {"level": optional}, "$defs": {"Level": {"enum": ["1", "2"]}}}, {})
+    assert (field["kind"], field["options"]) == ("string", ["1", "2"])
