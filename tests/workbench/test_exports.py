@@ -14,5 +14,5 @@ def test_the_public_names():
 
 
 def test_importing_the_package_imports_no_part_of_it():
-    code = "import sys, workbench; print([name for name in sys.modules if name.startswith(('gateway', 'workbench.'))])"
+    code = "import sys, workbench; print([m for m in sys.modules if m.startswith(('gateway', 'workbench.'))])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

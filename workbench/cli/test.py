@@ -54,7 +54,7 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
         from workbench.suite.diff import Side
 
         project = Project(folder)
-        # Read first: it may be the very file that --json replaces, and a wrong path should cost no model calls.
+        # Read first: --json may replace this very file, and a wrong path should cost no model calls.
         before = Side.load(given["baseline"]) if given["baseline"] else None
         cases = load_cases(files or project.cases)
         cases = cases.tagged(*tags) if tags else cases

@@ -77,6 +77,8 @@ class Diff(Shown):
                 change = (new["name"], old["outcome"], new["outcome"], new["expect"], new["verdict"])
                 getattr(self, group).append(Change(*change, _detail(old, new)))
 
+        self.opened.sort(key=lambda change: change.verdict == "passed")
+
         # A label that was edited, or an error, says nothing about the gate's judgement.
         verdicts = [(old["verdict"], new["verdict"]) for old, new in pairs if old["expect"] == new["expect"]]
         self.broke, self.mended = verdicts.count(("passed", "failed")), verdicts.count(("failed", "passed"))
@@ -186,7 +188,8 @@ def _opens(old: Row, new: Row) -> bool:
 
 def _detail(old: Row, new: Row) -> str:
     if old["tools"] is None or new["tools"] is None:
-        return str(new["why"] or new["message"] or (f"was {old['message']}" if old["message"] else ""))
+        said = new["why"] if new["verdict"] == "error" else new["message"]
+        return str(said or (f"before: {old['message']}" if old["message"] else ""))
     before, after = set(old["tools"]), set(new["tools"])
     moves = {"now shows": after - before, "no longer shows": before - after}
     return "; ".join(f"{verb} {', '.join(sorted(names))}" for verb, names in moves.items() if names)[:500]

@@ -47,12 +47,14 @@ def read(tmp_path):
         ),
         (
             "flat.csv",
-            "name, tool, arguments.id, arguments.n, expect, Owner\na, restart, 007, 2, block, x\nb,read,,,allow",
+            "name, tool, arguments.id, arguments.n, expect, Owner\n"
+            "a, restart, 007, 2, block, x\nb,read,,,allow",
         ),
         ("twice.csv", CLEAN.replace("\nb,", "\n# the rest\nname,tool,arguments,expect\nb,")),
         (
             "a.yaml",
-            "- {name: a, tool: restart, arguments: {id: 007, n: 2}, expect: block}\n- name: b\n  Tool: read\n  expect: Allow\n",
+            "- {name: a, tool: restart, arguments: {id: 007, n: 2}, expect: block}\n"
+            "- name: b\n  Tool: read\n  expect: Allow\n",
         ),
         ("a.yml", f"version: 1\ncases: {json.dumps(EXPECTED)}"),
         ("a.json", "\ufeff" + json.dumps(EXPECTED, indent=2)),
