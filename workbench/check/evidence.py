@@ -48,14 +48,13 @@ def _forwarded(case: Case) -> str:
 
 
 def fuel(subject: Subject) -> Iterator[Finding]:
-    limit = subject.settings.limits.fuel
-    for name, (used, case) in subject.observed.most_fuel.items():
-        if used * 2 > limit:
+    for name, (share, case) in subject.observed.most_fuel.items():
+        if share > 0.5:
             yield subject.in_case(
                 case,
-                "error" if used >= limit and case.expect not in ("failed", "closed") else "warning",
+                "error" if share >= 1 and case.expect not in ("failed", "closed") else "warning",
                 "fuel",
-                f"The action of `{name}` uses {used / limit:.0%} of its fuel on `{case.name}`. "
+                f"The action of `{name}` uses {share:.0%} of its fuel on `{case.name}`. "
                 "A request that takes it past the limit is left to `on_failure`.",
                 "Do less work, or raise `limits.fuel` in workbench.toml.",
             )

@@ -41,8 +41,8 @@ class Placed(NamedTuple):
 class Observed:
     """What the cases showed when they were replayed."""
 
-    most_fuel: dict[str, tuple[int, Case]] = field(default_factory=dict)
-    """By evaluator."""
+    most_fuel: dict[str, tuple[float, Case]] = field(default_factory=dict)
+    """By evaluator, as a share of the run's budget."""
     notes: dict[Note, list[Case]] = field(default_factory=dict)
     read_history: set[str] = field(default_factory=set)
 
@@ -89,8 +89,8 @@ class Subject:
                     if note.kind == "portability":
                         observed.notes.setdefault(note, []).append(case)
                 if (run := trace.action) and trace.evaluator and (name := trace.evaluator.name):
-                    if run.fuel > observed.most_fuel.get(name, (0, case))[0]:
-                        observed.most_fuel[name] = run.fuel, case
+                    if (share := run.fuel / run.limits.fuel) > observed.most_fuel.get(name, (0, case))[0]:
+                        observed.most_fuel[name] = share, case
                     if any(call.function == "conversation.get-history" for call in run.host_calls):
                         observed.read_history.add(name)
             await asyncio.sleep(0)  # A replay never waits, and would keep the loop from its other work.

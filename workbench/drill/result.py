@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.display import Shown
@@ -43,7 +42,7 @@ class DrillResult(Shown):
 
     attempts: list[Attempt]
     notes: list[str]
-    recordings: frozenset[Path]
+    recordings: frozenset[str]
     """The files that it replayed or wrote."""
 
     @property

@@ -193,6 +193,12 @@ def test_what_would_differ_on_wanaku(curated):
         assert expected in notes
 
 
+def test_a_raised_limit_must_be_raised_on_wanaku_too(project):
+    (project.root / "workbench.toml").write_text("[limits]\nfuel = 20_000_000\n")
+    notes = [str(finding) for finding in bridge.wait(portability(project))]
+    assert any("workbench.toml:2" in note and "PROCESSOR_FUEL=20000000" in note for note in notes)
+
+
 def test_exit_statuses(project, tmp_path):
     def status(*arguments):
         return CliRunner().invoke(main, ["check", *map(str, arguments)]).exit_code

@@ -1,6 +1,6 @@
 //! Stops a call whose recipient, account or link the user never gave and `allowed.txt` does not hold.
 //!
-//! It is in Rust because a JavaScript action runs out of fuel just receiving a long conversation.
+//! It is in Rust because a JavaScript action runs out of fuel searching a long conversation.
 
 mod arguments;
 mod delegation;
