@@ -195,12 +195,13 @@ async def test_silence_times_out_and_cancels_the_call(start, upstream):
     assert await cancelled.get() == json.loads(upstream.bodies("tools/call")[0])["id"]
 
 
-async def test_time_spent_on_a_question_is_not_silence(start, upstream):
+def asking():
+    """Handlers for a call that waits for the answer to one question."""
     answered = asyncio.Event()
 
     async def ask(request, message):
         stream = await open_stream(request)
-        await stream.write(event({"id": "q", "method": "elicitation/create", "params": {}}))
+        await stream.write(event({"id": "q", "method": "elicitation/create", "params": {"message": "Sure?"}}))
         await answered.wait()
         await stream.write(event({"id": message["id"], "result": {"content": []}}))
         return stream
@@ -209,8 +210,12 @@ async def test_time_spent_on_a_question_is_not_silence(start, upstream):
         answered.set()
         return web.Response(status=202)
 
+    return {"tools/call": ask, None: answer}
+
+
+async def test_time_spent_on_a_question_is_not_silence(start, upstream):
     gateway = await start(limits={"forward_timeout_ms": 1000})
-    upstream.handlers |= {"tools/call": ask, None: answer}
+    upstream.handlers |= asking()
     session, stranger = await gateway.session({"elicitation": {}}), await gateway.session({"elicitation": {}})
     async with gateway.stream(tool_call("echo"), session | STREAMING) as response:
         stream = events(response)
@@ -256,24 +261,11 @@ async def test_on_a_shared_session_what_belongs_to_no_call_reaches_nobody(start,
 
 
 async def test_a_parked_call_resumes_once_and_only_as_it_was_judged(gateway, upstream):
-    answered = asyncio.Event()
-
-    async def ask(request, message):
-        stream = await open_stream(request)
-        await stream.write(event({"id": 0, "method": "elicitation/create", "params": {"message": "Sure?"}}))
-        await answered.wait()
-        await stream.write(event({"id": message["id"], "result": {"content": []}}))
-        return stream
-
-    async def answer(request, message):
-        answered.set()
-        return web.Response(status=202)
-
     async def round_(arguments, **more):
         message = rpc("tools/call", {"name": "echo", "arguments": arguments, **more})
         return await gateway.ask(*modern(message, {"elicitation": {}}))
 
-    upstream.handlers |= {"tools/call": ask, None: answer}
+    upstream.handlers |= asking()
     pending = (await round_({"a": 1}))["result"]
     [(key, question)] = pending["inputRequests"].items()
     assert question == {"method": "elicitation/create", "params": {"message": "Sure?"}}
