@@ -65,6 +65,10 @@ class Lab:
             "[...jupyterapp.shell.currentWidget.model.cells].map(c => [c.type, c.sharedModel.source])"
         )
 
+    def restart(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        self.ready()
+
     def reload(self):
         self.command("docmanager:save")
         self.page.reload()

@@ -93,6 +93,8 @@ class Verdicts:
         if case != self.request:
             self.request = case
             self._outdate(None)
+            if self.files:
+                self._start_preview(self.files)
 
     # Following the files
 
@@ -135,6 +137,9 @@ class Verdicts:
             for name, judged in list(self.results.items()):
                 if judged.result.outcome is Outcome.UNDETERMINED:
                     self._outdate(name)
+        self._start_preview(files)
+
+    def _start_preview(self, files: Files) -> None:
         if files.needs_build:
             self._jobs.forget("preview")
         if files.needs_build or self._jobs.busy("preview"):

@@ -28,6 +28,7 @@ from workbench.studio.verdicts import Verdicts
 Answer = Callable[[dict[str, Any]], object]
 
 _LOOK_SECONDS = 0.4
+_IDLE_SECONDS = 0.8
 
 _log = logging.getLogger(__name__)
 
@@ -110,7 +111,7 @@ class Workspace:
         while True:
             answers = []
             with suppress(queue.Empty):
-                asked = self._inbox.get(timeout=_LOOK_SECONDS)
+                asked = self._inbox.get(timeout=_LOOK_SECONDS if self.jobs.busy() else _IDLE_SECONDS)
                 due = time.monotonic() + _LOOK_SECONDS
                 while True:
                     if asked:

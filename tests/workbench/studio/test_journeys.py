@@ -288,3 +288,14 @@ def test_panels_in_other_cells_share_one_bundle_and_the_kernel_stays_usable(lab,
         "print(other.link_id == studio.link_id, len(str(other.get_state())) < 2000); other.close()", 1
     )
     expect(sizes).to_contain_text("True True")
+
+
+def test_text_typed_after_the_kernel_died_reaches_the_file(lab, project):
+    studio = show(lab, project)
+    lab.restart()
+    studio.get_by_role("textbox", name="Prompt").fill("Typed with no kernel.")
+    saved(studio, re.compile("Not saved yet|Saving"))
+    studio = show(lab, project)
+    expect(studio.get_by_role("textbox", name="Prompt")).to_have_text("Typed with no kernel.")
+    saved(studio)
+    assert project.evaluators["safety-gate"].prompt == "Typed with no kernel."

@@ -122,7 +122,7 @@ def test_a_keystroke_asks_no_model_and_run_asks_once(project, browse, model, mon
 
 
 def test_a_key_pasted_in_place_of_its_variable_is_not_written(project, browse):
-    given = {"name": "paid", "model": "m", "url": "http://127.0.0.1:9", "variable": "sk_live_abc123"}
+    given = {"name": "paid", "model": "m", "url": "http://never-asked.invalid", "variable": "sk_live_abc123"}
     answer = browse(project).ask("evaluator.connect", name="safety-gate", engine="llm", fields=given)
     assert "name of the variable" in answer["error"]
     assert "abc123" not in project.file.path.read_text() + answer["error"]
@@ -169,7 +169,7 @@ def test_taking_the_files_text_keeps_a_copy_of_mine(project, browse):
 def test_trying_another_engine_does_not_lose_the_prompt(project, browse):
     browser, before = browse(project), project.evaluators["safety-gate"].engine
     for engine in ("opa", "typesafe-system-one"):
-        given = {"name": engine, "url": "http://127.0.0.1:9", "variable": "SOME_KEY"}
+        given = {"name": engine, "url": "http://never-asked.invalid", "variable": "SOME_KEY"}
         browser.do("evaluator.connect", name="safety-gate", engine=engine, fields=given)
         assert project.evaluators["safety-gate"].engine["type"] == engine
     browser.do("evaluator.rename", name="safety-gate", to="renamed")

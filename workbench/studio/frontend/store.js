@@ -41,7 +41,12 @@ export class Store {
         this.#listen();
         error === undefined ? resolve(value) : reject(new Error(error));
       });
-      this.#link.send({ id, command, arguments: JSON.stringify(values) });
+      try {
+        this.#link.send({ id, command, arguments: JSON.stringify(values) });
+      } catch {
+        this.#pending.delete(id);
+        reject(new Error("The kernel is gone. Run this cell again: what you typed is kept in this browser."));
+      }
     });
   }
 

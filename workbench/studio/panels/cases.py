@@ -7,12 +7,13 @@ import json
 from typing import Any
 
 from gateway.model import jsontext
+from gateway.model.errors import Error
 from workbench.display import shorten
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command
 from workbench.studio.panels.trace import expectation
 from workbench.studio.verdicts import Files
-from workbench.suite import Case, Engines, SuiteResult
+from workbench.suite import Case, Engines, SuiteResult, ToolList
 
 
 class CasesPanel(Panel):
@@ -79,6 +80,8 @@ class CasesPanel(Panel):
 
     @command
     def label(self, name: str, expect: str) -> None:
+        if isinstance(self.project.cases[name].expect, ToolList):
+            raise Error(f"'{name}' expects a list of tools, which one key must not erase. Edit its file.")
         self.project.cases.label(name, expect or None)
 
     @command

@@ -72,7 +72,13 @@ class SchemaPanel(Panel):
             each["error"] = each["error"] and shorten(each["error"], 600)
         replies.sort(key=lambda each: not each["error"])
         document = self.documents.view("schema", evaluator.name)
-        return {"engine": engine, "document": document, "set": schema is not None, "replies": replies}
+        return {
+            "engine": engine,
+            "document": document,
+            "set": schema is not None,
+            "replies": replies,
+            "example": self.verdicts.replies.get((evaluator.name, self.verdicts.chosen)),
+        }
 
     @command
     def infer(self, example: str) -> str:

@@ -96,7 +96,7 @@ function Open({ doc, label, placeholder, api, problems = [], status, place, chil
       <div class="footer">
         <span class="clip">{resolving.value ? `The other text is kept in ${resolving.value}` : place}</span>
         <span role="status" class={saved || session.dirty ? "" : "wb-warn"}>
-          {session.dirty ? "Saving" : saved ? (status ?? "Saved") : "Draft: not in the file yet"}
+          {session.error ? "Not saved yet" : session.dirty ? "Saving" : saved ? (status ?? "Saved") : "Draft: not in the file yet"}
         </span>
         {!saved && theirs === null && (
           <button class="link" onClick={() => resolve("theirs")}>

@@ -107,15 +107,15 @@ function NewConnection({ name, engine, close }) {
   }
   return (
     <form class="form card" onSubmit={submit} aria-label="New connection">
-      <Text label="Connection name" name="name" placeholder={examples.name} />
-      {examples.model && <Text label="Model" name="model" placeholder={examples.model} />}
-      <Text label="URL" name="url" wide placeholder={examples.url} />
+      <Text label="Connection name" name="name" required placeholder={examples.name} />
+      {examples.model && <Text label="Model" name="model" required={engine === "llm"} placeholder={examples.model} />}
+      <Text label="URL" name="url" required={engine !== "typesafe-system-one"} wide placeholder={examples.url} />
       <Text label="Variable that holds the key" name="variable" wide hint="Its name, such as OPENAI_API_KEY. The key itself stays out of the files." />
+      {command.error && <div class="wide"><Message error={command.error} /></div>}
       <div class="row wide">
         <Button kind="primary" type="submit">Add connection</Button>
         <Button kind="quiet" onClick={close}>Cancel</Button>
       </div>
-      <div class="wide"><Message error={command.error} /></div>
     </form>
   );
 }

@@ -11,7 +11,7 @@ export function GatewaySign() {
     : drift.length
       ? ["wb-warn", "Gateway differs from the files"]
       : reloads
-        ? ["wb-good", "Gateway takes each edit as you type"]
+        ? ["wb-warn", "Gateway is live: it takes each edit as you type"]
         : ["wb-good", "Gateway running"];
   return <span class={`sign ${tone}`} role="status">{text}</span>;
 }

@@ -57,7 +57,7 @@ function Arguments({ sheet, run }) {
         <Segments label="Edit the arguments as" value={view} options={[["form", "Form"], ["json", "JSON"]]} onChange={setView} />
       </div>
       {view === "json" ? (
-        <div class="boxed"><Editor doc={sheet.document} label="Arguments as JSON" status=" " /></div>
+        <div class="boxed"><Editor doc={sheet.document} label="Arguments as JSON" status="Valid" /></div>
       ) : (
         <div class="form">
           {sheet.fields.map(({ key, kind, required, description, options, text }) => {

@@ -31,7 +31,7 @@ export function SchemaPanel() {
   const tools = (
     <>
       {sheet.set && <Button kind="quiet" onClick={() => command.run("schema.remove")}>Remove</Button>}
-      <Button onClick={() => setExample(example === null ? (sheet.replies[0]?.reply ?? "") : null)}>From an example</Button>
+      <Button onClick={() => setExample(example === null ? (sheet.example ?? "") : null)}>From an example</Button>
     </>
   );
   return (

@@ -48,6 +48,9 @@ export function Chosen({ part = "trace", marked }) {
       {preview?.busy && preview.line && <Progress name="preview" doing="Previewing" />}
       {!(marked && sheet[part]) && preview?.error !== run?.error && <Message error={preview?.error} />}
       {sheet.needs_build && <Message>Rust has no preview. Build or Run to see what this edit decides.</Message>}
+      {part === "trace" && sheet.cases.some((each) => each.name === sheet.chosen && each.outcome === "undetermined") && (
+        <Message>Typing never asks an engine. Run does, and records its reply.</Message>
+      )}
       {sheet[part] ? (
         <Result html={sheet[part]} stale={!sheet.current} />
       ) : (
