@@ -18,7 +18,7 @@ import uvloop
 from benchmarks.harness import Samples, figure, interleave, machine, table
 from benchmarks.traffic import servers
 from benchmarks.traffic.load import HEADERS, Load, Outcome
-from gateway.mcp.http_client import HttpClient
+from gateway.http_client import HttpClient
 from tests.support.mcp_processes import Server
 
 OURS = "gateway, judged and audited"
@@ -169,7 +169,7 @@ def clients(upstream: str) -> None:
         return (process_time() - before) / count
 
     contenders = {
-        "gateway.mcp.http_client": partial(cost, with_llhttp),
+        "gateway.http_client": partial(cost, with_llhttp),
         "aiohttp": partial(cost, with_aiohttp),
     }
     samples: dict[str, Samples] = interleave(contenders, repeats=REPEATS)

@@ -1,12 +1,12 @@
 """A project at one moment, built and compiled, on which calls are tried."""
 
-import atexit
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 from gateway.config import Config, Settings
-from gateway.engines.outbound import HttpCall, HttpReply, Outbound
+from gateway.engines.http import HttpOutbound
+from gateway.engines.outbound import Outbound
 from gateway.model.action import ProcessorLimits
 from gateway.model.catalog import Catalog
 from gateway.model.trace import Evaluation
@@ -14,7 +14,7 @@ from gateway.pipeline import Ports, evaluate
 from gateway.redaction import Redactor
 from gateway.snapshot import Snapshot
 from gateway.wasm import Runner
-from workbench import bridge, faults
+from workbench import faults
 from workbench.calls import Call
 from workbench.result import Result
 from workbench.stand_in import StandIn
@@ -52,21 +52,5 @@ def runner(limits: ProcessorLimits) -> Runner:
     return Runner(limits)
 
 
-@cache
-def _connections() -> Outbound:
-    from gateway.engines.http import HttpOutbound
-
-    outbound = HttpOutbound()
-    atexit.register(lambda: bridge.wait(outbound.close()))
-    return outbound
-
-
-class _Network:
-    """Spares a replay the import of an HTTP client."""
-
-    async def post(self, call: HttpCall) -> HttpReply:
-        return await _connections().post(call)
-
-
-LIVE: Outbound = StandIn(_Network())
+LIVE: Outbound = StandIn(HttpOutbound())
 """The real engines."""

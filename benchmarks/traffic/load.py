@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from benchmarks.harness import Samples
-from gateway.mcp.http_client import HttpClient
+from gateway.http_client import HttpClient
 from gateway.mcp.protocol import LATEST_LEGACY, META_CAPABILITIES, META_VERSION, MODERN, Headers
 
 HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}

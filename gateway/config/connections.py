@@ -42,6 +42,10 @@ class Connection(Section):
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
     @property
+    def label(self) -> str:
+        return f"'{self.name}' at {self.origin}"
+
+    @property
     def _written(self) -> str:
         return str(getattr(self, self.secret_key).get_secret_value())
 
@@ -58,7 +62,7 @@ class Connection(Section):
                 raise Error("'env:' must be followed by the name of a variable.")
             if not (secret := os.environ.get(variable, "").strip()):
                 raise Error(f"the variable {variable} is unset or empty. Set it, or remove the connection.")
-        if not secret.isprintable():
+        if not (secret.isascii() and secret.isprintable()):
             raise Error("the credential holds a line break or another character that a header cannot.")
         return secret
 

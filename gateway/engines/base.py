@@ -77,19 +77,22 @@ async def exchange(outbound: Outbound, call: HttpCall, trace: Trace) -> tuple[Ht
 
 def read_json(reply: HttpReply, call: HttpCall, bad_status: Reason, bad_body: Reason) -> Any:
     """An error's body is never read: servers echo keys and prompts in it."""
-    server = f"'{call.connection.name}' at {call.connection.origin}"
     if reply.status in (401, 403):
-        detail = f"{server} answered HTTP {reply.status}. Check its {call.connection.secret_key}."
+        detail = (
+            f"{call.connection.label} answered HTTP {reply.status}. Check its {call.connection.secret_key}."
+        )
         raise Failure(Reason.REMOTE_AUTH_FAILED, detail)
     if not 200 <= reply.status < 300:
         advice = {404: " Check its url, and the model's name.", 429: " That is a rate limit."}
-        raise Failure(bad_status, f"{server} answered HTTP {reply.status}.{advice.get(reply.status, '')}")
+        raise Failure(
+            bad_status, f"{call.connection.label} answered HTTP {reply.status}.{advice.get(reply.status, '')}"
+        )
     if len(reply.body) > call.max_bytes:
-        raise Failure(bad_body, f"{server} answered with more than {call.max_bytes:,} bytes.")
+        raise Failure(bad_body, f"{call.connection.label} answered with more than {call.max_bytes:,} bytes.")
     try:
         return jsontext.loads(reply.body)
     except ValueError:
-        raise Failure(bad_body, f"{server} did not answer with JSON. Check its url.") from None
+        raise Failure(bad_body, f"{call.connection.label} did not answer with JSON. Check its url.") from None
 
 
 def dig(value: Any, *path: str | int) -> Any:

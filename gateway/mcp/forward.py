@@ -5,7 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from gateway.model.catalog import Entry
-from gateway.model.errors import Error
+from gateway.model.errors import Unreachable as Unreachable
+from gateway.model.errors import UpstreamError as UpstreamError
 from gateway.model.request import DEFAULT_NAMESPACE
 
 
@@ -40,18 +41,6 @@ class Discovery:
     """Tools, resources, resource templates (resources with a `uriTemplate`) and prompts."""
     server_info: dict[str, Any]
     """`serverName`, `version`, `protocolVersion`, `capabilities` (names), `extensions`, `instructions`."""
-
-
-class UpstreamError(Error):
-    """A forward gave no usable answer. Clients see the message, so it holds no address, header or body."""
-
-    reason_code = "upstream_failed"
-
-
-class Unreachable(UpstreamError):
-    """No connection could be made, or the command did not start."""
-
-    reason_code = "upstream_unavailable"
 
 
 class UpstreamTimeout(UpstreamError):

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
+from gateway.http_client import TOKEN
 from gateway.mcp.protocol import HEADER_MISMATCH, Headers, Message, RpcError, member, refusal
 
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
-TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 _ENCODED = re.compile(r"=\?base64\?(.*)\?=")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
+from gateway.http_client import HttpClient, Response
 from gateway.mcp.forward import Refused, SessionLost, UpstreamError
-from gateway.mcp.http_client import HttpClient, Response
 from gateway.mcp.protocol import Headers, Message
 from gateway.mcp.sse import EventParser
 from gateway.mcp.transport import Receiver, ignore

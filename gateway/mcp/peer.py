@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any
 
+from gateway.http_client import HttpClient
 from gateway.mcp import discovery
 from gateway.mcp.forward import Discovery, Forward, Refused, Unreachable, UpstreamError
-from gateway.mcp.http_client import HttpClient
 from gateway.mcp.http_transport import HttpTransport
 from gateway.mcp.legacy_link import LegacyLink
 from gateway.mcp.limits import Limits

@@ -7,11 +7,10 @@ speaks the wire itself. The tests hold it to that SDK and to the conformance sui
 from importlib.metadata import version
 from typing import Any, TypeGuard
 
+from gateway.http_client import Headers as Headers
 from gateway.model.catalog import Kind
 
 Message = dict[str, Any]
-Headers = dict[str, str]
-"""Names are in lower case."""
 
 MODERN = "2026-07-28"
 LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")

@@ -2,6 +2,8 @@
 
 Error               anything that we explain in a sentence; shown without a traceback
   InvalidInput      a file or value that is wrong, with every Problem found in it
+  UpstreamError     a server behind the gateway gave no usable answer
+    Unreachable     it could not be reached at all
 """
 
 from collections.abc import Iterable
@@ -39,6 +41,18 @@ class InvalidInput(Error):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
         super().__init__("\n".join(map(str, self.problems)))
+
+
+class UpstreamError(Error):
+    """A server gave no usable answer. Clients see the message, so it holds no address, header or body."""
+
+    reason_code = "upstream_failed"
+
+
+class Unreachable(UpstreamError):
+    """No connection could be made, or the command did not start."""
+
+    reason_code = "upstream_unavailable"
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from collections import Counter
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+import msgspec
 import simplejson
 
 MAX_DEPTH = 128
@@ -33,6 +34,7 @@ _decode = simplejson.JSONDecoder(object_pairs_hook=_object, parse_float=_fractio
 _encode = simplejson.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False, namedtuple_as_object=False
 ).encode
+_encode_quickly = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = simplejson.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 
 
@@ -66,8 +68,11 @@ def dumps(value: Any) -> str:
 
 
 def encode(value: Any) -> bytes:
-    """`dumps`, as UTF-8."""
-    return _encode(value).encode(errors="backslashreplace")
+    """For the wire and for storage: compact UTF-8, of values that are known to be JSON."""
+    try:
+        return _encode_quickly(value)
+    except UnicodeEncodeError:  # A lone surrogate.
+        return _encode(value).encode(errors="backslashreplace")
 
 
 def canonical(value: Any) -> bytes:

@@ -14,6 +14,7 @@ from gateway.config import Config, Settings, load_config, read_config
 from gateway.config.file import AuditSettings
 from gateway.config.section import parse
 from gateway.config.yamltext import Document, plain_value
+from gateway.engines.http import HttpOutbound
 from gateway.engines.outbound import Outbound
 from gateway.mcp import Envelope, Forward
 from gateway.metrics import Gauges, Metrics
@@ -105,8 +106,6 @@ class Service:
             )
             stack.push_async_callback(state.close)
             if outbound is None:
-                from gateway.engines.http import HttpOutbound
-
                 outbound = HttpOutbound()
                 stack.push_async_callback(outbound.close)
             runner = Runner(settings.processor)

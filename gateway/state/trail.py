@@ -9,8 +9,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, to_json
-
 from gateway.audit import FILTERS, Event, Query
 from gateway.model import jsontext
 from gateway.state import formats
@@ -50,7 +48,7 @@ class Trail:
             del event["sequence"]  # The storage numbers the events of all replicas.
             if self.dropped:
                 event |= {"coverage_complete": False, "dropped_events": self.dropped}
-            self._waiting.append(_encode(event))
+            self._waiting.append(jsontext.encode(event))
         self._has_news.set()
         while len(self._waiting) > max(self.capacity, 5 * _LARGEST_BATCH):
             self._waiting.popleft()
@@ -133,11 +131,3 @@ class Trail:
             "capacity": self.capacity,
             "last_error": error,
         }
-
-
-def _encode(event: Event) -> bytes:
-    """The quicker encoder where it is exact: it knows neither long decimals nor lone surrogates."""
-    try:
-        return jsontext.encode(event) if "payload" in event else to_json(event)
-    except PydanticSerializationError:
-        return jsontext.encode(event)

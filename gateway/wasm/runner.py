@@ -45,6 +45,16 @@ class Runner:
 
     async def run(self, component: Component, given: ActionInput) -> ActionRun:
         """A guest's fault is the run's `failure`, never an exception."""
+        if not self._spares.is_crowded:
+            return await self._run(component, given)
+        # A guest and the request handling around it evict each other from the processor's caches.
+        # Stepping aside twice lines a busy turn's requests up, so that their runs come together.
+        await asyncio.sleep(0)
+        run = await self._run(component, given)
+        await asyncio.sleep(0)
+        return run
+
+    async def _run(self, component: Component, given: ActionInput) -> ActionRun:
         if self._is_full():
             return self._overloaded(ActionRun(self.limits, component.sha256, component.source is not None))
         attempt = Attempt(component, given, self.limits, self._spares.take)

@@ -6,7 +6,6 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from gateway.config import load_settings
-from gateway.engines.outbound import HttpCall, HttpReply
+from gateway.engines.http import HttpOutbound
 from gateway.mcp import Gate
 from gateway.model.errors import Error
 from gateway.service import Service
@@ -28,10 +27,12 @@ from workbench.launch.options import Options
 from workbench.stand_in import StandIn, is_stand_in
 
 if TYPE_CHECKING:
-    from gateway.engines.http import HttpOutbound
     from gateway.web.server.workers import Worker
 
 log = logging.getLogger(__name__)
+
+_OBJECTS_PER_COLLECTION = 20_000
+"""Calls make almost no cycles, and at Python's default of 700 those in flight are scanned again and again."""
 
 
 class Additions(NamedTuple):
@@ -40,26 +41,6 @@ class Additions(NamedTuple):
     routes: Iterable[BaseRoute] = ()
     gate: Gate | None = None
     proxy_prefix: str | None = None
-
-
-class _LateOutbound:
-    """The HTTP client is a fifth of all that is imported, so the gateway is ready before it has loaded."""
-
-    _http: "HttpOutbound | None" = None
-
-    def load(self) -> None:
-        asyncio.get_running_loop().run_in_executor(None, import_module, "gateway.engines.http")
-
-    async def post(self, call: HttpCall) -> HttpReply:
-        if self._http is None:
-            from gateway.engines.http import HttpOutbound
-
-            self._http = HttpOutbound()
-        return await self._http.post(call)
-
-    async def close(self) -> None:
-        if self._http:
-            await self._http.close()
 
 
 @asynccontextmanager
@@ -76,7 +57,7 @@ async def running(
     config = Path(options.config)
     edits = Edits(config)
     async with AsyncExitStack() as stack:
-        outbound = _LateOutbound()
+        outbound = HttpOutbound()
         stack.push_async_callback(outbound.close)
         forwards = attached(options)
         await edits.build()
@@ -115,8 +96,8 @@ async def running(
         )
         # What start-up made is never garbage, and scanning it again would pause calls.
         gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
-        asyncio.get_running_loop().call_soon(outbound.load)
         yield service, edits
 
 

@@ -11,6 +11,7 @@ from tests.support.judging import (
     GREEN,
     LEVELS,
     RED,
+    EngineServer,
     bundled,
     completion,
     drip,
@@ -137,10 +138,11 @@ async def test_a_key_that_the_server_echoes_stays_out_of_the_trace(server):
 
 async def test_a_redirect_does_not_carry_the_request_elsewhere(server):
     async def redirect(request):
-        raise web.HTTPTemporaryRedirect("/elsewhere")
+        raise web.HTTPTemporaryRedirect(elsewhere.url)
 
-    server.replies = [redirect, completion(GREEN)]
-    assert (await judge(gate(server.url))).decision.reason_code == "evaluator_llm_failed"
+    async with EngineServer() as elsewhere:
+        server.replies, elsewhere.replies = [redirect], [completion(GREEN)]
+        assert ((await judge(gate(server.url))).decision.outcome, elsewhere.bodies) == ("failed", [])
 
 
 async def test_an_unreachable_model_is_named_without_the_credential_in_its_url():

@@ -9,8 +9,9 @@ import pytest
 import trustme
 from aiohttp import web
 
+from gateway import http_client
 from gateway.config import Settings
-from gateway.mcp import Forward, UpstreamError, Upstreams, http_client
+from gateway.mcp import Forward, UpstreamError, Upstreams
 from tests.support.mcp_gateway import STREAMING, events, modern, rpc, tool_call
 from tests.support.mcp_scripted import ScriptedUpstream, event, open_stream, result, tool
 

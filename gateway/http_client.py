@@ -6,18 +6,23 @@ them), and may resend a request by itself. This one never does.
 
 import asyncio
 import base64
+import re
+import socket
 import ssl
 import time
-from functools import cache
+from functools import cache, partial
+from http.client import HTTPConnection, HTTPException
 from typing import cast
-from urllib.parse import quote, unquote, urljoin, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
 import httptools
 
-from gateway.mcp.forward import Unreachable, UpstreamError
-from gateway.mcp.headers import TOKEN
-from gateway.mcp.protocol import IDENTITY, Headers
+from gateway.model.errors import Unreachable, UpstreamError
 
+Headers = dict[str, str]
+"""Names are in lower case."""
+
+TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 REUSE_SECONDS = 4.0
 """Node and uvicorn close an idle connection at five, and a request that crossed that could not be resent."""
 MAX_HEAD_BYTES = 256 * 1024
@@ -149,8 +154,35 @@ class _Connection(asyncio.Protocol):
             response._fail("the connection closed before it answered")
 
 
+class _Proxy:
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        if parts.scheme != "http" or not parts.hostname:
+            raise Unreachable("the proxy's address must start with http://")
+        self.address = (parts.hostname, parts.port or 80)
+        self.login = _login("proxy-authorization", parts)
+
+    def tunnel(self, host: str, port: int, seconds: float) -> socket.socket:
+        connection = HTTPConnection(*self.address, timeout=seconds)
+        connection.set_tunnel(host, port, self.login)
+        connection.connect()
+        return cast(socket.socket, connection.sock)
+
+
 class HttpClient:
-    def __init__(self, url: str, headers: Headers, connect_seconds: float, max_bytes: int) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: Headers,
+        connect_seconds: float,
+        max_bytes: int,
+        *,
+        trust: ssl.SSLContext | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        """`trust` takes the place of the system's authorities."""
+        self._trust = trust
+        self._proxy = _Proxy(proxy) if proxy else None
         try:
             self._url = parts = urlsplit(url)
             self._port = parts.port or (443 if parts.scheme == "https" else 80)
@@ -159,15 +191,17 @@ class HttpClient:
             raise Unreachable("its address is not a valid URL") from None
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise Unreachable("its address must start with http:// or https://")
-        self._headers = {"host": host, "user-agent": "{name}/{version}".format_map(IDENTITY)}
-        if parts.username is not None:
-            credentials = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-            self._headers["authorization"] = f"Basic {base64.b64encode(credentials.encode()).decode()}"
+        self._headers = {"host": host, "user-agent": "evaluator-workbench"}
+        self._headers |= _login("authorization", parts)
         for name, value in headers.items():
             if not (TOKEN.fullmatch(name) and value.isascii() and value.isprintable()):
                 raise Unreachable(f"its header {name!r} holds a character that HTTP does not allow")
             self._headers[name.lower()] = value
         self._target = _target(parts.path, parts.query)
+        self._origin = ""
+        if self._proxy and parts.scheme == "http":  # It is asked for the whole URL, with no tunnel.
+            self._origin = f"http://{host}"
+            self._headers |= self._proxy.login
         self._connect_seconds = connect_seconds
         self._max_bytes = max_bytes
         self.connections: set[_Connection] = set()
@@ -181,7 +215,7 @@ class HttpClient:
             connection = self._reusable() or await self._connect()
             response = connection.response = Response(connection, self._max_bytes)
             connection.head_bytes = 0
-            head = f"{method} {target} HTTP/1.1\r\n{lines}content-length: {len(body)}\r\n\r\n"
+            head = f"{method} {self._origin}{target} HTTP/1.1\r\n{lines}content-length: {len(body)}\r\n\r\n"
             connection.transport.write(head.encode("latin-1") + body)
             try:
                 while not response.status:
@@ -216,19 +250,36 @@ class HttpClient:
         return None
 
     async def _connect(self) -> _Connection:
-        tls = _tls() if self._url.scheme == "https" else None
+        loop, host = asyncio.get_running_loop(), cast(str, self._url.hostname)
+        tls = (self._trust or _tls()) if self._url.scheme == "https" else None
+        protocol = partial(_Connection, self)
         try:
             async with asyncio.timeout(self._connect_seconds):
-                _, connection = await asyncio.get_running_loop().create_connection(
-                    lambda: _Connection(self), cast(str, self._url.hostname), self._port, ssl=tls
-                )
+                if not self._proxy:
+                    _, connection = await loop.create_connection(protocol, host, self._port, ssl=tls)
+                elif not tls:
+                    _, connection = await loop.create_connection(protocol, *self._proxy.address)
+                else:
+                    tunnel = await asyncio.to_thread(
+                        self._proxy.tunnel, host, self._port, self._connect_seconds
+                    )
+                    _, connection = await loop.create_connection(
+                        protocol, sock=tunnel, ssl=tls, server_hostname=host
+                    )
         except ssl.SSLCertVerificationError as error:
             raise Unreachable("its TLS certificate could not be verified") from error
-        except OSError as error:
+        except (OSError, HTTPException) as error:
             raise Unreachable(f"could not connect ({type(error).__name__})") from error
         if connection.transport.is_closing():
             raise Unreachable("it closed the connection at once")
         return connection
+
+
+def _login(header: str, url: SplitResult) -> Headers:
+    if url.username is None:
+        return {}
+    credentials = f"{unquote(url.username)}:{unquote(url.password or '')}"
+    return {header: f"Basic {base64.b64encode(credentials.encode()).decode()}"}
 
 
 def _target(path: str, query: str) -> str:
