@@ -7,10 +7,11 @@ on since, nothing is written and the person chooses.
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
+from itertools import dropwhile
 from time import time_ns
 from typing import Any, Literal
 
-from gateway.config.yamltext import read_yaml
+from gateway.config import yamltext
 from gateway.model.errors import Error, InvalidInput, Problem
 from workbench import yamledit
 from workbench.studio.drafts import Drafts, fingerprint
@@ -39,20 +40,19 @@ def yaml_document(name: str, at: str, read: Callable[[], Any], write: Callable[[
     """A value of `wanaku.yaml`, whose path ends with `at`."""
 
     def save(text: str) -> None:
-        typed = read_yaml(text)
+        typed = yamltext.read_yaml(text)
         if typed.data is None:
             # Selecting everything and typing passes through here, and must not delete the file's comments.
             raise Error("This is empty, so the file keeps what it had.")
         try:
             write(typed.data)
         except InvalidInput as error:
-            paths = [
-                (problem, (problem.path or "").partition(at)[2].split(".")[1:]) for problem in error.problems
-            ]
-            raise InvalidInput(
-                typed.problem([int(key) if key.isdecimal() else key for key in path], problem.message)
-                for problem, path in paths
-            ) from None
+            raise InvalidInput(place(problem, typed) for problem in error.problems) from None
+
+    def place(problem: Problem, typed: yamltext.Document) -> Problem:
+        keys = (problem.path or "").partition(at)[2].split(".")[1:]
+        line = typed.line([int(key) if key.isdecimal() else key for key in keys])
+        return Problem(problem.message, line=line, path=".".join(dropwhile(str.isdecimal, keys)))
 
     return Document(name, "yaml", lambda: "" if (value := read()) is None else yamledit.dump(value), save)
 

@@ -94,6 +94,7 @@ def test_make_and_mend_a_javascript_error_then_build_and_run(lab, project):
 
     editor.press("Control+End")
     lab.page.keyboard.type("setMeta")
+    expect(studio.get_by_role("list", name="Problems")).to_contain_text("'setMeta' is not defined")
     studio.get_by_role("option", name="setMetadata").click()
     expect(editor).to_contain_text('import { setMetadata } from "wanaku:evaluator/response";')
 
@@ -157,6 +158,8 @@ def test_launch_see_a_clients_call_save_it_and_roll_back(lab, project):
 
     studio = show(lab, project, "start='gateway'")
     button(studio, "Start").click()
+    expect(button(studio, "Copy").or_(studio.get_by_role("alert"))).to_be_visible()
+    assert studio.get_by_role("alert").all_inner_texts() == []
     button(studio, "Copy").click()
     expect(button(studio, "Copied")).to_be_visible()
     [server] = json.loads(lab.page.evaluate("navigator.clipboard.readText()"))["mcpServers"].values()

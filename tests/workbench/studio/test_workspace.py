@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from uuid import uuid4
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from gateway.engines.schema import ResultSchema
+from workbench.build import template
 from workbench.studio.form import fields
 from workbench.studio.panels.schema import infer_schema
 from workbench.studio.workspace import Workspace
@@ -220,6 +222,19 @@ def test_the_source_offered_for_a_bundled_action_decides_as_it_does(tmp_path, br
     assert browser.finish("build")["error"] is None
     assert not next(iter(project.evaluators.values())).action.bundled
     assert [(each.outcome, each.tools) for each in project.test()] == before
+
+
+def test_a_cancelled_build_leaves_the_source_and_previews_go_on(project, browse):
+    browser = browse(project)
+    # No earlier run has built this text, so the build is not over before it can be cancelled.
+    source = template("js").replace("block(`Blocked", f"warn(`{uuid4()}")
+    browser.type("action", source)
+    browser.workspace.ask("action.build", {})
+    browser.do("shell.cancel", job="build")
+    assert browser.finish("build")["line"] == "Cancelled."
+    action = project.evaluators["safety-gate"].action
+    assert (action.text, action.stale) == (source, True)
+    assert browser.outcomes()["restart-prod"] == "warn"
 
 
 def test_tools_come_from_a_live_server_and_become_the_catalog(project, browse):

@@ -49,12 +49,19 @@ export function App({ model }) {
 
   const Panel = PANELS[tab];
   return (
-    <div class="wb studio" tabIndex={-1} style={{ "--height": `${model.get("height")}px` }} onKeyDown={onKeyDown}>
+    <div
+      class="wb studio"
+      tabIndex={-1}
+      style={{ "--height": `${model.get("height")}px` }}
+      onKeyDown={onKeyDown}
+    >
       <header class="top">
         <b class="clip">{shell.project}</b>
         {evaluators?.chosen && (
           <>
-            <span class="wb-muted" aria-hidden="true">/</span>
+            <span class="wb-muted" aria-hidden="true">
+              /
+            </span>
             <Select
               label="Evaluator being edited"
               value={evaluators.chosen.name}
@@ -68,7 +75,8 @@ export function App({ model }) {
       {tabs.length > 1 && <Tabs {...{ tabs, tab, open }} />}
       {store.silent && (
         <p class="notice caution" role="alert">
-          The kernel is busy or gone. What you type is kept in this browser. If the kernel was restarted, run this cell again.
+          The kernel is busy or gone. What you type is kept in this browser. If the kernel was restarted, run
+          this cell again.
         </p>
       )}
       {problems.length > 0 && (

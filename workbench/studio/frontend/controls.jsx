@@ -35,8 +35,17 @@ export function Button({ kind = "", off, onClick, label, title, children, type =
 }
 
 export function Message({ error, children }) {
-  if (error) return <p class="message error" role="alert">{error}</p>;
-  return children ? <p class="message" role="status">{children}</p> : null;
+  if (error)
+    return (
+      <p class="message error" role="alert">
+        {error}
+      </p>
+    );
+  return children ? (
+    <p class="message" role="status">
+      {children}
+    </p>
+  ) : null;
 }
 
 /** A job's progress with its Cancel, then what it said or why it failed. */
@@ -72,7 +81,12 @@ export function Select({ value, options, onChange, label, id }) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   if (!pairs.some(([each]) => each === value)) pairs.unshift([value, value]);
   return (
-    <select id={id} aria-label={label} value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+    <select
+      id={id}
+      aria-label={label}
+      value={value}
+      onChange={(event) => onChange(event.currentTarget.value)}
+    >
       {pairs.map(([each, text]) => (
         <option value={each}>{text}</option>
       ))}
@@ -127,7 +141,11 @@ export function Result({ html, stale }) {
   useLayoutEffect(() => {
     const sections = () => [...element.current.querySelectorAll("details")];
     const kind = (section) => section.firstElementChild.textContent.replace(/[\d,]+ | \(.*|s$/g, "");
-    const opened = new Set(sections().filter((section) => section.open).map(kind));
+    const opened = new Set(
+      sections()
+        .filter((section) => section.open)
+        .map(kind),
+    );
     element.current.innerHTML = html;
     for (const section of sections()) section.open ||= opened.has(kind(section));
   }, [html]);
@@ -146,11 +164,19 @@ export function Finding({ html, current, busy }) {
 
 export const Badge = ({ outcome }) => <span class={`wb-badge wb-${outcome}`}>{outcome}</span>;
 
-const VERDICTS = { passed: ["\u2713", "as expected"], failed: ["\u2715", "not as expected"], error: ["!", "not decided"] };
+const VERDICTS = {
+  passed: ["\u2713", "as expected"],
+  failed: ["\u2715", "not as expected"],
+  error: ["!", "not decided"],
+};
 
 export function Verdict({ verdict }) {
   const [sign, text] = VERDICTS[verdict] ?? ["\u00b7", "no verdict"];
-  return <span class={`verdict verdict-${verdict}`} role="img" aria-label={text} title={text}>{sign}</span>;
+  return (
+    <span class={`verdict verdict-${verdict}`} role="img" aria-label={text} title={text}>
+      {sign}
+    </span>
+  );
 }
 
 export function Empty({ title, children }) {
@@ -181,7 +207,9 @@ export function NoEvaluator({ title }) {
     <Pane title={title}>
       <Empty title="There is no evaluator to show">
         <p>An evaluator picks out requests, asks an engine about each, and lets an action decide.</p>
-        <Button kind="primary" onClick={() => adding.run("evaluator.add")}>Add an evaluator</Button>
+        <Button kind="primary" onClick={() => adding.run("evaluator.add")}>
+          Add an evaluator
+        </Button>
         <Message error={adding.error} />
       </Empty>
     </Pane>

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from gateway.model.errors import Error
-from workbench.display import Shown, render
+from workbench.display import Shown, printable, render, shorten
 from workbench.project.evaluators import EvaluatorView
 
 if TYPE_CHECKING:
@@ -18,6 +18,11 @@ def command(method: F) -> F:
     """The browser may call it. It runs on the desk, so it must be quick or start a job."""
     method.is_command = True  # type: ignore[attr-defined]
     return method
+
+
+def one_line(text: str, limit: int) -> str:
+    """A caller's text for a list, with any character that would reorder its neighbours spelled out."""
+    return printable(shorten(text, limit))
 
 
 class Panel:

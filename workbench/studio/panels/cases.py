@@ -8,9 +8,8 @@ from typing import Any
 
 from gateway.model import jsontext
 from gateway.model.errors import Error
-from workbench.display import shorten
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, one_line
 from workbench.studio.panels.trace import expectation
 from workbench.studio.verdicts import Files
 from workbench.suite import Case, Engines, SuiteResult, ToolList
@@ -49,8 +48,8 @@ class CasesPanel(Panel):
         if (known := self._described.get(case.name)) and known[0] == said:
             return known
         arguments = self.workspace.redactor.data(case.request.arguments)
-        shown = shorten(jsontext.dumps(arguments), 120) if arguments else ""
-        return said, [case.name, shorten(case.subject, 80), shown, " ".join(case.tags)]
+        shown = one_line(jsontext.dumps(arguments), 120) if arguments else ""
+        return said, [case.name, one_line(case.subject, 80), shown, " ".join(case.tags)]
 
     def _marks(self) -> str:
         """Each distinct (expected, outcome, verdict, current) once, and for each row which one it has."""

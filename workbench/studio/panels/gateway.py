@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from gateway.model import jsontext
 from gateway.model.errors import Error
-from workbench.display import shorten
+from workbench.display import printable
 from workbench.launch import running
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, one_line
 
 if TYPE_CHECKING:
     from workbench.launch import Gateway
@@ -34,7 +34,6 @@ class GatewayPanel(Panel):
         self._total = 0
         self._picked: Observed | None = None
         self._saved: dict[int, str] = {}
-        self._stopped_here = False
 
     def sheets(self) -> dict[str, Any]:
         return {"gateway": self.view, "traffic": lambda: self.remember("traffic", self._rows, self._calls)}
@@ -49,14 +48,15 @@ class GatewayPanel(Panel):
         return {
             "running": gateway is not None,
             "status": gateway and self._status,
-            "last_words": self._gateway.logs(8)
-            if self._gateway and not (gateway or self._stopped_here)
-            else None,
+            "last_words": None if gateway else self.remember("log", self._last_words, self._gateway),
             "total": self._total,
             "shown": shown and shown.number,
             "trace": self.html("trace", shown),
             "saved": self._saved,
         }
+
+    def _last_words(self) -> str | None:
+        return printable(self._gateway.logs(8)) if self._gateway else None
 
     def _shown(self) -> "Observed | None":
         return self._picked or next(reversed(self._calls.values()), None)
@@ -66,8 +66,8 @@ class GatewayPanel(Panel):
             {
                 "number": each.number,
                 "time": f"{each.time:%H:%M:%S}",
-                "tool": shorten(each.request.target or each.request.method, 80),
-                "arguments": shorten(jsontext.dumps(each.request.arguments), 120)
+                "tool": one_line(each.request.target or each.request.method, 80),
+                "arguments": one_line(jsontext.dumps(each.request.arguments), 120)
                 if each.request.arguments
                 else "",
                 "outcome": each.outcome,
@@ -123,7 +123,7 @@ class GatewayPanel(Panel):
 
     @command
     def stop(self) -> None:
-        gateway, self._stopped_here = self._running, True
+        gateway = self._running
         self.jobs.start("gateway", lambda job: gateway.close())
 
     @command

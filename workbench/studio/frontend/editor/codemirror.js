@@ -1,4 +1,9 @@
-import { acceptCompletion, autocompletion, closeBrackets, closeBracketsKeymap } from "@codemirror/autocomplete";
+import {
+  acceptCompletion,
+  autocompletion,
+  closeBrackets,
+  closeBracketsKeymap,
+} from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirror/commands";
 import { javascript } from "@codemirror/lang-javascript";
 import { json } from "@codemirror/lang-json";
@@ -49,12 +54,15 @@ export function createState({ text, kind, label, placeholder, api, onChange }) {
       completing || [],
       history(),
       view.highlightSpecialChars(),
-      // Room for a problem to appear below without covering the line that is being typed.
-      view.EditorView.scrollMargins.of(() => ({ bottom: 60 })),
       view.tooltips({ tooltipSpace: (editor) => editor.dom.getBoundingClientRect() }),
       view.placeholder(placeholder ?? ""),
       // The Studio runs the case on Mod-Enter.
-      view.keymap.of([{ key: "Mod-Enter", run: () => true }, ...defaultKeymap, ...historyKeymap, ...searchKeymap]),
+      view.keymap.of([
+        { key: "Mod-Enter", run: () => true },
+        ...defaultKeymap,
+        ...historyKeymap,
+        ...searchKeymap,
+      ]),
       view.EditorView.contentAttributes.of({ "aria-label": label }),
       view.EditorView.updateListener.of((update) => {
         const typed = update.transactions.some((each) => each.docChanged && !each.annotation(fromKernel));

@@ -5,7 +5,10 @@ import { syntaxTree } from "@codemirror/language";
 export function hostCompletions({ functions, fields }) {
   const options = functions.map((each) => ({ ...each, boost: 1, apply }));
   return (context) => {
-    if (/^(String|StringLiteral|\w*Comment)$/.test(syntaxTree(context.state).resolveInner(context.pos, -1).name)) return null;
+    if (
+      /^(String|StringLiteral|\w*Comment)$/.test(syntaxTree(context.state).resolveInner(context.pos, -1).name)
+    )
+      return null;
     const field = context.matchBefore(/\bctx\.\w*/);
     if (field) return { from: field.from + "ctx.".length, options: fields, validFor: /^\w*$/ };
     const word = context.matchBefore(/\w[\w.:]*/);

@@ -27,8 +27,16 @@ function Open({ doc, label, placeholder, api, problems = [], status, place, chil
     const state =
       session.editorState ??
       createState({ text: session.text, kind: doc.language, label, placeholder, api, onChange });
-    const view = (editor.current = new EditorView({ state, parent: parent.current, root: parent.current.getRootNode() }));
+    const view = (editor.current = new EditorView({
+      state,
+      parent: parent.current,
+      root: parent.current.getRootNode(),
+    }));
+    // A problem that appears below must not cover the line that is being typed.
+    const resizing = new ResizeObserver(() => view.hasFocus && view.dispatch({ scrollIntoView: true }));
+    resizing.observe(parent.current);
     return () => {
+      resizing.disconnect();
       session.editorState = view.state;
       session.flush();
       view.destroy();
@@ -52,7 +60,10 @@ function Open({ doc, label, placeholder, api, problems = [], status, place, chil
   }, [JSON.stringify(listed), session.dirty]);
 
   function goTo(problem) {
-    editor.current.dispatch({ selection: { anchor: range(editor.current.state, problem).from }, scrollIntoView: true });
+    editor.current.dispatch({
+      selection: { anchor: range(editor.current.state, problem).from },
+      scrollIntoView: true,
+    });
     editor.current.focus();
   }
 
@@ -63,8 +74,8 @@ function Open({ doc, label, placeholder, api, problems = [], status, place, chil
       {theirs !== null && (
         <div class="notice caution" role="alert">
           <p>
-            <b>The file changed while you were editing.</b> Nothing is overwritten until you choose, and a copy of
-            the other text is kept.
+            <b>The file changed while you were editing.</b> Nothing is overwritten until you choose, and a
+            copy of the other text is kept.
           </p>
           <details>
             <summary>What the file has now</summary>
@@ -96,7 +107,13 @@ function Open({ doc, label, placeholder, api, problems = [], status, place, chil
       <div class="footer">
         <span class="clip">{resolving.value ? `The other text is kept in ${resolving.value}` : place}</span>
         <span role="status" class={saved || session.dirty ? "" : "wb-warn"}>
-          {session.error ? "Not saved yet" : session.dirty ? "Saving" : saved ? (status ?? "Saved") : "Draft: not in the file yet"}
+          {session.error
+            ? "Not saved yet"
+            : session.dirty
+              ? "Saving"
+              : saved
+                ? (status ?? "Saved")
+                : "Draft: not in the file yet"}
         </span>
         {!saved && theirs === null && (
           <button class="link" onClick={() => resolve("theirs")}>

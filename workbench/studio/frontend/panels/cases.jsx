@@ -1,5 +1,18 @@
 import { useMemo, useRef, useState } from "preact/hooks";
-import { Button, ENGINE_MODES, Empty, Finding, Input, Message, Pane, Progress, Segments, Select, count, useCommand } from "../controls.jsx";
+import {
+  Button,
+  ENGINE_MODES,
+  Empty,
+  Finding,
+  Input,
+  Message,
+  Pane,
+  Progress,
+  Segments,
+  Select,
+  count,
+  useCommand,
+} from "../controls.jsx";
 import { useJob, useSheet, useStore } from "../store.js";
 import { Grid, LABEL_KEYS } from "./grid.jsx";
 import { Matrix } from "./matrix.jsx";
@@ -17,14 +30,31 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 function useRows(labelling) {
   const [described, marks] = [useSheet("rows"), useSheet("marks")];
   const still = useMemo(
-    () => (described ?? []).map(([name, tool, args, tags]) => ({ name, tool, args, tags, words: `${name} ${tool} ${args} ${tags}`.toLowerCase() })),
+    () =>
+      (described ?? []).map(([name, tool, args, tags]) => ({
+        name,
+        tool,
+        args,
+        tags,
+        words: `${name} ${tool} ${args} ${tags}`.toLowerCase(),
+      })),
     [described],
   );
   return useMemo(
     () =>
       still.map(({ name, tool, args, tags, words }, at) => {
         const [expect = "", outcome = "", verdict = "", current] = marks?.kinds[marks.rows[at]] ?? [];
-        return { name, tool, args, tags, words, outcome, verdict, current, expect: labelling.get(name) ?? expect };
+        return {
+          name,
+          tool,
+          args,
+          tags,
+          words,
+          outcome,
+          verdict,
+          current,
+          expect: labelling.get(name) ?? expect,
+        };
       }),
     [still, marks, labelling],
   );
@@ -33,15 +63,25 @@ function useRows(labelling) {
 function arrange(all, query, show, cell, sort) {
   const words = query.toLowerCase().split(/\s+/);
   const rows = all.filter(
-    (row) => SHOW[show](row) && (!cell || cell === `${row.expect} ${row.outcome}`) && words.every((word) => row.words.includes(word)),
+    (row) =>
+      SHOW[show](row) &&
+      (!cell || cell === `${row.expect} ${row.outcome}`) &&
+      words.every((word) => row.words.includes(word)),
   );
   if (!sort) return rows;
-  const order = sort.key === "verdict" ? (a, b) => WORST_FIRST.indexOf(a) - WORST_FIRST.indexOf(b) : collator.compare;
+  const order =
+    sort.key === "verdict" ? (a, b) => WORST_FIRST.indexOf(a) - WORST_FIRST.indexOf(b) : collator.compare;
   return rows.sort((a, b) => (sort.up ? 1 : -1) * order(a[sort.key], b[sort.key]));
 }
 
 export function CasesPanel({ open }) {
-  const [sheet, trace, suite, store, command] = [useSheet("cases"), useSheet("trace"), useJob("suite"), useStore(), useCommand()];
+  const [sheet, trace, suite, store, command] = [
+    useSheet("cases"),
+    useSheet("trace"),
+    useJob("suite"),
+    useStore(),
+    useCommand(),
+  ];
   const [query, setQuery] = useState("");
   const [show, setShow] = useState("All");
   const [cell, setCell] = useState(null);
@@ -78,44 +118,98 @@ export function CasesPanel({ open }) {
   const tools = (
     <>
       <Select label="Engine replies" value={engines} options={ENGINE_MODES} onChange={setEngines} />
-      <Button kind="primary runs" off={suite?.busy || !rows.length} onClick={run}>{filtered ? "Run these" : "Run suite"}</Button>
+      <Button kind="primary runs" off={suite?.busy || !rows.length} onClick={run}>
+        {filtered ? "Run these" : "Run suite"}
+      </Button>
     </>
   );
   const here = rows.some((row) => row.name === cursor);
   return (
     <>
-      <Pane title={filtered ? `${rows.length.toLocaleString("en")} of ${count(all.length, "case")}` : count(all.length, "case")} tools={tools} flush>
+      <Pane
+        title={
+          filtered
+            ? `${rows.length.toLocaleString("en")} of ${count(all.length, "case")}`
+            : count(all.length, "case")
+        }
+        tools={tools}
+        flush
+      >
         <div class="row filters">
-          <Input label="Filter cases" type="search" placeholder="Filter by name, call or tag" value={query} onType={setQuery} />
-          <Segments label="Show" value={show} options={Object.keys(SHOW).map((each) => [each, each])} onChange={setShow} />
-          {cell && <Button kind="quiet" label="Clear the matrix filter" onClick={() => setCell(null)}>{cell.replace(" ", " \u2192 ")} &times;</Button>}
+          <Input
+            label="Filter cases"
+            type="search"
+            placeholder="Filter by name, call or tag"
+            value={query}
+            onType={setQuery}
+          />
+          <Segments
+            label="Show"
+            value={show}
+            options={Object.keys(SHOW).map((each) => [each, each])}
+            onChange={setShow}
+          />
+          {cell && (
+            <Button kind="quiet" label="Clear the matrix filter" onClick={() => setCell(null)}>
+              {cell.replace(" ", " \u2192 ")} &times;
+            </Button>
+          )}
         </div>
         <Progress name="suite" doing="Running the suite" />
-        <Message error={command.error}>{typeof command.value === "string" && `Removed. A copy is kept in ${command.value}`}</Message>
+        <Message error={command.error}>
+          {typeof command.value === "string" && `Removed. A copy is kept in ${command.value}`}
+        </Message>
         {all.length ? (
           <Grid {...{ rows, cursor, sort }} onSort={setSort} onCursor={moveCursor} onLabel={label} />
         ) : (
           <Empty title="There are no cases yet">
             <p>Save one from Request or from live traffic, or start with one for each tool.</p>
-            <Button kind="primary" onClick={() => command.run("cases.draft")}>Draft cases from the catalog</Button>
+            <Button kind="primary" onClick={() => command.run("cases.draft")}>
+              Draft cases from the catalog
+            </Button>
           </Empty>
         )}
         <div class="footer" role="group" aria-label="Label the chosen case">
           {Object.entries(LABEL_KEYS).map(([key, expect]) => (
-            <Button kind="quiet key" off={!here} label={expect ? `Expect ${expect}` : "Remove the label"} onClick={() => label(cursor, expect)}>
+            <Button
+              kind="quiet key"
+              off={!here}
+              label={expect ? `Expect ${expect}` : "Remove the label"}
+              onClick={() => label(cursor, expect)}
+            >
               <kbd>{key}</kbd> {expect || "unlabel"}
             </Button>
           ))}
           <span class="grow" />
           {open && filtered && rows.length > 0 && (
-            <button class="link" onClick={() => command.run("cases.watch", { names: names().slice(0, 50) }).then(then("prompt"))}>Edit beside these</button>
+            <button
+              class="link"
+              onClick={() => command.run("cases.watch", { names: names().slice(0, 50) }).then(then("prompt"))}
+            >
+              Edit beside these
+            </button>
           )}
         </div>
       </Pane>
-      <Pane title="Results" tools={<Segments label="Results to show" value={side} options={[["scores", "Suite"], ["trace", "This case"]]} onChange={setSide} />}>
+      <Pane
+        title="Results"
+        tools={
+          <Segments
+            label="Results to show"
+            value={side}
+            options={[
+              ["scores", "Suite"],
+              ["trace", "This case"],
+            ]}
+            onChange={setSide}
+          />
+        }
+      >
         {side === "scores" ? (
           <>
-            {!sheet?.scores && <p class="wb-muted">Run the suite for its scores. Click a cell to see its cases.</p>}
+            {!sheet?.scores && (
+              <p class="wb-muted">Run the suite for its scores. Click a cell to see its cases.</p>
+            )}
             <Matrix rows={all} cell={cell} onCell={setCell} />
             {sheet?.scores && <Finding html={sheet.scores} current={sheet.current} busy={suite?.busy} />}
           </>
@@ -124,8 +218,21 @@ export function CasesPanel({ open }) {
             {trace?.why && <p class="wb-bad">{trace.why}</p>}
             <Chosen />
             <div class="row last">
-              {open && <Button off={!here} onClick={() => command.run("request.load", { name: cursor }).then(then("request"))}>Copy to Request</Button>}
-              <Button kind="quiet danger" off={!here} onClick={() => command.run("cases.remove", { name: cursor })}>Remove case</Button>
+              {open && (
+                <Button
+                  off={!here}
+                  onClick={() => command.run("request.load", { name: cursor }).then(then("request"))}
+                >
+                  Copy to Request
+                </Button>
+              )}
+              <Button
+                kind="quiet danger"
+                off={!here}
+                onClick={() => command.run("cases.remove", { name: cursor })}
+              >
+                Remove case
+              </Button>
             </div>
           </>
         )}

@@ -1,30 +1,66 @@
 import { useState } from "preact/hooks";
-import { Button, Empty, Finding, Message, NoEvaluator, Pane, Progress, Segments, useCommand } from "../controls.jsx";
+import {
+  Button,
+  Empty,
+  Finding,
+  Message,
+  NoEvaluator,
+  Pane,
+  Progress,
+  Segments,
+  useCommand,
+} from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { useJob, useSheet } from "../store.js";
 
 export function ComparePanel() {
-  const [sheet, evaluator, job, command] = [useSheet("compare"), useSheet("evaluator"), useJob("compare"), useCommand()];
+  const [sheet, evaluator, job, command] = [
+    useSheet("compare"),
+    useSheet("evaluator"),
+    useJob("compare"),
+    useCommand(),
+  ];
   const [wanted, setVary] = useState("prompts");
   const [ticked, setTicked] = useState([]);
   if (!sheet || !evaluator?.chosen) return <NoEvaluator title="Variants" />;
   const { chosen } = evaluator;
   const connections = evaluator.connections[chosen.type]?.map((each) => each.name);
-  const kinds = [sheet.document && ["prompts", "Prompt"], connections && ["connections", "Connection"], ["actions", "Action"]].filter(Boolean);
+  const kinds = [
+    sheet.document && ["prompts", "Prompt"],
+    connections && ["connections", "Connection"],
+    ["actions", "Action"],
+  ].filter(Boolean);
   const vary = kinds.some(([kind]) => kind === wanted) ? wanted : "actions";
-  const [used, others] = vary === "actions" ? [chosen.action, evaluator.actions] : [chosen.connection, connections];
+  const [used, others] =
+    vary === "actions" ? [chosen.action, evaluator.actions] : [chosen.connection, connections];
   const tick = (name, on) => setTicked(on ? [...ticked, name] : ticked.filter((each) => each !== name));
-  const run = () => command.run("compare.run", { vary, names: others.filter((name) => ticked.includes(name)) });
+  const run = () =>
+    command.run("compare.run", { vary, names: others.filter((name) => ticked.includes(name)) });
   return (
     <>
-      <Pane title="Vary" slim tools={<Segments label="What to vary" value={vary} options={kinds} onChange={setVary} />} flush>
+      <Pane
+        title="Vary"
+        slim
+        tools={<Segments label="What to vary" value={vary} options={kinds} onChange={setVary} />}
+        flush
+      >
         {vary === "prompts" ? (
-          <Editor doc={sheet.document} label="Variant prompt" place="A variant: wanaku.yaml is not changed" status="Kept" />
+          <Editor
+            doc={sheet.document}
+            label="Variant prompt"
+            place="A variant: wanaku.yaml is not changed"
+            status="Kept"
+          />
         ) : (
           <div class="list tall" role="group" aria-label="Variants">
             {others.map((name) => (
               <label class="item">
-                <input type="checkbox" disabled={name === used} checked={name === used || ticked.includes(name)} onChange={(event) => tick(name, event.currentTarget.checked)} />
+                <input
+                  type="checkbox"
+                  disabled={name === used}
+                  checked={name === used || ticked.includes(name)}
+                  onChange={(event) => tick(name, event.currentTarget.checked)}
+                />
                 <span class="clip grow">{name}</span>
                 {name === used && <span class="wb-muted">in use</span>}
               </label>
@@ -36,8 +72,17 @@ export function ComparePanel() {
         title="Side by side"
         tools={
           <>
-            {vary === "prompts" && sheet.differs && <Button title="The prompt in use becomes the variant" onClick={() => command.run("compare.swap")}>Use the variant</Button>}
-            <Button kind="primary runs" off={job?.busy} onClick={run}>Compare</Button>
+            {vary === "prompts" && sheet.differs && (
+              <Button
+                title="The prompt in use becomes the variant"
+                onClick={() => command.run("compare.swap")}
+              >
+                Use the variant
+              </Button>
+            )}
+            <Button kind="primary runs" off={job?.busy} onClick={run}>
+              Compare
+            </Button>
           </>
         }
       >
@@ -47,7 +92,10 @@ export function ComparePanel() {
           <Finding html={sheet.result} current={sheet.current} busy={job?.busy} />
         ) : (
           <Empty title="Is the other one better?">
-            <p>Compare runs every case on each variant, and shows where they disagree. The engine is asked for replies that are not recorded yet.</p>
+            <p>
+              Compare runs every case on each variant, and shows where they disagree. The engine is asked for
+              replies that are not recorded yet.
+            </p>
           </Empty>
         )}
       </Pane>

@@ -3,18 +3,30 @@ import { Button, Choice, Message, NoEvaluator, Pane, Text, useCommand } from "..
 import { useSheet } from "../store.js";
 import { Consequences } from "./trace.jsx";
 
-const ENGINE_NAMES = { llm: "Language model", "typesafe-system-one": "System One", opa: "Open Policy Agent", passthrough: "None (passthrough)" };
+const ENGINE_NAMES = {
+  llm: "Language model",
+  "typesafe-system-one": "System One",
+  opa: "Open Policy Agent",
+  passthrough: "None (passthrough)",
+};
 
 export function EvaluatorPanel() {
   const [sheet, command] = [useSheet("evaluator"), useCommand()];
   if (!sheet?.chosen) return <NoEvaluator title="Evaluators" />;
-  const { listed, chosen: { name } } = sheet;
+  const {
+    listed,
+    chosen: { name },
+  } = sheet;
   const at = listed.findIndex((each) => each.name === name);
   const move = (by) => command.run("evaluator.move", { name, by });
   const tools = (
     <>
-      <Button kind="quiet" label="Move up" off={at === 0} onClick={() => move(-1)}>&uarr;</Button>
-      <Button kind="quiet" label="Move down" off={at === listed.length - 1} onClick={() => move(1)}>&darr;</Button>
+      <Button kind="quiet" label="Move up" off={at === 0} onClick={() => move(-1)}>
+        &uarr;
+      </Button>
+      <Button kind="quiet" label="Move down" off={at === listed.length - 1} onClick={() => move(1)}>
+        &darr;
+      </Button>
       <Button onClick={() => command.run("evaluator.add")}>Add</Button>
     </>
   );
@@ -23,15 +35,26 @@ export function EvaluatorPanel() {
       <Pane title="Evaluators" tools={tools} flush>
         <div class="list" role="group" aria-label="Evaluators, in the order in which they are tried">
           {listed.map((each) => (
-            <button key={each.name} class="item" aria-pressed={each.name === name} onClick={() => command.run("evaluator.choose", { name: each.name })}>
+            <button
+              key={each.name}
+              class="item"
+              aria-pressed={each.name === name}
+              onClick={() => command.run("evaluator.choose", { name: each.name })}
+            >
               <span class="clip grow">{each.name}</span>
               {each.hidden_by && <span class="clip wb-warn">never runs: {each.hidden_by} matches first</span>}
-              {!each.hidden_by && <span class="clip wb-muted">{each.method} in {each.namespace ?? "every namespace"}</span>}
+              {!each.hidden_by && (
+                <span class="clip wb-muted">
+                  {each.method} in {each.namespace ?? "every namespace"}
+                </span>
+              )}
             </button>
           ))}
         </div>
         <div class="scroll">
-          <Message error={command.error}>{command.value && `Deleted. The file as it was is kept in ${command.value}`}</Message>
+          <Message error={command.error}>
+            {command.value && `Deleted. The file as it was is kept in ${command.value}`}
+          </Message>
           <Form key={name} sheet={sheet} remove={() => command.run("evaluator.delete", { name })} />
         </div>
       </Pane>
@@ -64,28 +87,69 @@ function Form({ sheet, remove }) {
         <Choice label="Action" value={chosen.action} options={sheet.actions} onChange={update("action")} />
         <h4>Trigger</h4>
         <Choice label="Method" value={chosen.method} options={sheet.methods} onChange={update("method")} />
-        <Text label="Namespace" value={chosen.namespace} placeholder="every namespace" onCommit={update("namespace")} />
+        <Text
+          label="Namespace"
+          value={chosen.namespace}
+          placeholder="every namespace"
+          onCommit={update("namespace")}
+        />
         <h4>Engine</h4>
-        <Choice label="Type" value={engine} options={sheet.engines.map((each) => [each, ENGINE_NAMES[each]])} onChange={setEngine} />
+        <Choice
+          label="Type"
+          value={engine}
+          options={sheet.engines.map((each) => [each, ENGINE_NAMES[each]])}
+          onChange={setEngine}
+        />
         {engine === chosen.type && (
           <>
-            {engine === "llm" && <Choice label="Operation" value={chosen.operation} options={["classify", "filter", "augment"]} onChange={update("operation")} />}
-            {engine === "opa" && <Text label="Decision path" value={chosen.decision_path} onCommit={update("decision_path")} />}
-            {engine === "typesafe-system-one" && <Choice label="It is shown" value={chosen.state} options={["context", "arguments"]} onChange={update("state")} />}
+            {engine === "llm" && (
+              <Choice
+                label="Operation"
+                value={chosen.operation}
+                options={["classify", "filter", "augment"]}
+                onChange={update("operation")}
+              />
+            )}
+            {engine === "opa" && (
+              <Text label="Decision path" value={chosen.decision_path} onCommit={update("decision_path")} />
+            )}
+            {engine === "typesafe-system-one" && (
+              <Choice
+                label="It is shown"
+                value={chosen.state}
+                options={["context", "arguments"]}
+                onChange={update("state")}
+              />
+            )}
           </>
         )}
         {known && !connecting && (
           <>
-            <Choice label="Connection" value={chosen.connection} options={known.map((each) => each.name)} onChange={update("connection")} />
-            <div class="field end"><Button onClick={() => setConnecting(engine)}>New connection</Button></div>
+            <Choice
+              label="Connection"
+              value={chosen.connection}
+              options={known.map((each) => each.name)}
+              onChange={update("connection")}
+            />
+            <div class="field end">
+              <Button onClick={() => setConnecting(engine)}>New connection</Button>
+            </div>
             <small class="wide">{known.find((each) => each.name === chosen.connection)?.about}</small>
           </>
         )}
       </div>
-      {connecting && <NewConnection key={engine} name={name} engine={engine} close={() => setConnecting(null)} />}
+      {connecting && (
+        <NewConnection key={engine} name={name} engine={engine} close={() => setConnecting(null)} />
+      )}
       <div class="row last">
-        <Button kind="quiet danger" onClick={() => setDeleting(!deleting)}>{deleting ? "Keep it" : "Delete this evaluator"}</Button>
-        {deleting && <Button kind="danger" onClick={remove}>Delete {name}</Button>}
+        <Button kind="quiet danger" onClick={() => setDeleting(!deleting)}>
+          {deleting ? "Keep it" : "Delete this evaluator"}
+        </Button>
+        {deleting && (
+          <Button kind="danger" onClick={remove}>
+            Delete {name}
+          </Button>
+        )}
       </div>
     </>
   );
@@ -108,13 +172,34 @@ function NewConnection({ name, engine, close }) {
   return (
     <form class="form card" onSubmit={submit} aria-label="New connection">
       <Text label="Connection name" name="name" required placeholder={examples.name} />
-      {examples.model && <Text label="Model" name="model" required={engine === "llm"} placeholder={examples.model} />}
-      <Text label="URL" name="url" required={engine !== "typesafe-system-one"} wide placeholder={examples.url} />
-      <Text label="Variable that holds the key" name="variable" wide hint="Its name, such as OPENAI_API_KEY. The key itself stays out of the files." />
-      {command.error && <div class="wide"><Message error={command.error} /></div>}
+      {examples.model && (
+        <Text label="Model" name="model" required={engine === "llm"} placeholder={examples.model} />
+      )}
+      <Text
+        label="URL"
+        name="url"
+        required={engine !== "typesafe-system-one"}
+        wide
+        placeholder={examples.url}
+      />
+      <Text
+        label="Variable that holds the key"
+        name="variable"
+        wide
+        hint="Its name, such as OPENAI_API_KEY. The key itself stays out of the files."
+      />
+      {command.error && (
+        <div class="wide">
+          <Message error={command.error} />
+        </div>
+      )}
       <div class="row wide">
-        <Button kind="primary" type="submit">Add connection</Button>
-        <Button kind="quiet" onClick={close}>Cancel</Button>
+        <Button kind="primary" type="submit">
+          Add connection
+        </Button>
+        <Button kind="quiet" onClick={close}>
+          Cancel
+        </Button>
       </div>
     </form>
   );

@@ -13,14 +13,22 @@ export function GatewaySign() {
       : reloads
         ? ["wb-warn", "Gateway is live: it takes each edit as you type"]
         : ["wb-good", "Gateway running"];
-  return <span class={`sign ${tone}`} role="status">{text}</span>;
+  return (
+    <span class={`sign ${tone}`} role="status">
+      {text}
+    </span>
+  );
 }
 
 export function GatewayPanel() {
   const [sheet, job, command] = [useSheet("gateway"), useJob("gateway"), useCommand()];
   if (!sheet) return null;
   const { running, status } = sheet;
-  const button = (name, text, kind) => <Button key={name} kind={kind} off={job?.busy} onClick={() => command.run(`gateway.${name}`)}>{text}</Button>;
+  const button = (name, text, kind) => (
+    <Button key={name} kind={kind} off={job?.busy} onClick={() => command.run(`gateway.${name}`)}>
+      {text}
+    </Button>
+  );
   const tools = running
     ? [button("stop", "Stop", "quiet"), button("deploy", "Deploy", status?.drift.length ? "primary" : "")]
     : button("start", "Start", "primary");
@@ -29,12 +37,20 @@ export function GatewayPanel() {
       <Pane title="Gateway" tools={tools}>
         <Message error={command.error} />
         <Progress name="gateway" doing="Working" cancellable={false} />
-        {sheet.last_words && <Message error={`The gateway has stopped. Its log ends:\n${sheet.last_words}`} />}
         {status && <Status status={status} busy={job?.busy} run={command.run} />}
         {!running && (
           <Empty title="The gateway is not running">
-            <p>Start puts this project in front of its MCP servers, on loopback. Later edits reach it when you deploy them.</p>
+            <p>
+              Start puts this project in front of its MCP servers, on loopback. Later edits reach it when you
+              deploy them.
+            </p>
           </Empty>
+        )}
+        {sheet.last_words && (
+          <details>
+            <summary>The end of its last log</summary>
+            <pre>{sheet.last_words}</pre>
+          </details>
         )}
       </Pane>
       <Traffic sheet={sheet} />
@@ -54,26 +70,37 @@ function Status({ status, busy, run }) {
       {status.drift.length > 0 && (
         <div class="notice caution card">
           <b>What runs differs from the files</b>
-          {status.drift.map((sentence) => <p>{sentence}</p>)}
+          {status.drift.map((sentence) => (
+            <p>{sentence}</p>
+          ))}
         </div>
       )}
       <p class="wb-head">
         {status.servers.map((server) => (
           <span class={server.available ? "" : "wb-bad"}>
-            <b>{server.name}</b> {server.available ? count(server.tools, "tool") : `is unavailable. ${server.statusMessage ?? ""}`}
+            <b>{server.name}</b>{" "}
+            {server.available ? count(server.tools, "tool") : `is unavailable. ${server.statusMessage ?? ""}`}
           </span>
         ))}
-        {!status.servers.length && <span class="wb-warn">No server is behind it. Add one to workbench.toml.</span>}
+        {!status.servers.length && (
+          <span class="wb-warn">No server is behind it. Add one to workbench.toml.</span>
+        )}
         {status.stand_in && <span class="wb-badge wb-label">stand-in model</span>}
       </p>
       <div class="heading">
         <h4>Client configuration</h4>
-        <Button kind="quiet" onClick={copy}>{copied ? "Copied" : "Copy"}</Button>
+        <Button kind="quiet" onClick={copy}>
+          {copied ? "Copied" : "Copy"}
+        </Button>
       </div>
-      <pre class="config" aria-label="Client configuration">{status.config}</pre>
+      <pre class="config" aria-label="Client configuration">
+        {status.config}
+      </pre>
       <h4>Revisions</h4>
       <ul class="revisions" aria-label="Revisions">
-        {status.revisions.map((each) => <Revision key={`${each.id} ${status.revision}`} revision={each} busy={busy} run={run} />)}
+        {status.revisions.map((each) => (
+          <Revision key={`${each.id} ${status.revision}`} revision={each} busy={busy} run={run} />
+        ))}
       </ul>
     </>
   );
@@ -91,15 +118,29 @@ function Revision({ revision: { id, status, created_at, failure_reason }, busy, 
         <span class="clip grow wb-muted">{new Date(created_at).toLocaleString()}</span>
         {status === "superseded" ? (
           <>
-            <Button kind="quiet" label={`Diff of revision ${id}`} onClick={toggle}>Diff</Button>
-            <Button label={`Roll back to revision ${id}`} off={busy} onClick={() => run("gateway.rollback", { revision: id })}>Roll back</Button>
+            <Button kind="quiet" label={`Diff of revision ${id}`} onClick={toggle}>
+              Diff
+            </Button>
+            <Button
+              label={`Roll back to revision ${id}`}
+              off={busy}
+              onClick={() => run("gateway.rollback", { revision: id })}
+            >
+              Roll back
+            </Button>
           </>
         ) : (
           <span class={`wb-badge ${status === "active" ? "wb-good" : "wb-bad"}`}>{status}</span>
         )}
       </div>
       <Message error={failure_reason ?? diff.error} />
-      {open && diff.ok && <pre>{(diff.value || "The same as the active revision.").split("\n").map((line) => <div class={tone(line)}>{line}</div>)}</pre>}
+      {open && diff.ok && (
+        <pre>
+          {(diff.value || "The same as the active revision.").split("\n").map((line) => (
+            <div class={tone(line)}>{line}</div>
+          ))}
+        </pre>
+      )}
     </li>
   );
 }
@@ -107,8 +148,18 @@ function Revision({ revision: { id, status, created_at, failure_reason }, busy, 
 function Traffic({ sheet }) {
   const [calls, command] = [useSheet("traffic") ?? [], useCommand()];
   return (
-    <Pane title={sheet.total ? `Traffic: ${count(sheet.total, "call")}` : "Traffic"} flush
-      tools={calls.length > 0 && sheet.shown !== calls[0].number && <Button kind="quiet" onClick={() => command.run("gateway.pick", { number: null })}>Follow the newest</Button>}>
+    <Pane
+      title={sheet.total ? `Traffic: ${count(sheet.total, "call")}` : "Traffic"}
+      flush
+      tools={
+        calls.length > 0 &&
+        sheet.shown !== calls[0].number && (
+          <Button kind="quiet" onClick={() => command.run("gateway.pick", { number: null })}>
+            Follow the newest
+          </Button>
+        )
+      }
+    >
       {!calls.length && (
         <Empty title="No calls yet">
           <p>Each call that a client makes shows here, with its trace.</p>
@@ -117,12 +168,23 @@ function Traffic({ sheet }) {
       <ul class="list" aria-label="Live calls">
         {calls.map(({ number, time, tool, arguments: args, outcome }) => (
           <li key={number} class="row">
-            <button class="item" aria-pressed={number === sheet.shown} onClick={() => command.run("gateway.pick", { number })}>
+            <button
+              class="item"
+              aria-pressed={number === sheet.shown}
+              onClick={() => command.run("gateway.pick", { number })}
+            >
               <span class="wb-muted">{time}</span>
-              <span class="clip grow">{tool} <span class="wb-muted">{args}</span></span>
+              <span class="clip grow">
+                {tool} <span class="wb-muted">{args}</span>
+              </span>
               <Badge outcome={outcome} />
             </button>
-            <Button kind="quiet" off={number in sheet.saved} label={`Save call ${number} as a case`} onClick={() => command.run("gateway.save", { number })}>
+            <Button
+              kind="quiet"
+              off={number in sheet.saved}
+              label={`Save call ${number} as a case`}
+              onClick={() => command.run("gateway.save", { number })}
+            >
               {number in sheet.saved ? "Saved" : "Save"}
             </Button>
           </li>
@@ -130,7 +192,9 @@ function Traffic({ sheet }) {
       </ul>
       {sheet.trace && (
         <div class="scroll">
-          <Message error={command.error}>{sheet.shown in sheet.saved && `Saved as ${sheet.saved[sheet.shown]}. Label it under Cases.`}</Message>
+          <Message error={command.error}>
+            {sheet.shown in sheet.saved && `Saved as ${sheet.saved[sheet.shown]}. Label it under Cases.`}
+          </Message>
           <Result html={sheet.trace} />
         </div>
       )}

@@ -4,7 +4,13 @@ import { Badge, Verdict } from "../controls.jsx";
 
 const ROW = 28;
 const SPARE = 6;
-const COLUMNS = [["verdict", "Verdict"], ["name", "Case"], ["tool", "Call"], ["expect", "Expected"], ["outcome", "Got"]];
+const COLUMNS = [
+  ["verdict", "Verdict"],
+  ["name", "Case"],
+  ["tool", "Call"],
+  ["expect", "Expected"],
+  ["outcome", "Got"],
+];
 export const LABEL_KEYS = { a: "allow", p: "pass", w: "warn", b: "block", u: "" };
 
 export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
@@ -30,7 +36,16 @@ export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
   function onKeyDown(event) {
     if (event.target !== event.currentTarget || event.ctrlKey || event.metaKey || event.altKey) return;
     const page = Math.floor(window.height / ROW) - 2;
-    const steps = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, Home: -Infinity, End: Infinity };
+    const steps = {
+      ArrowDown: 1,
+      j: 1,
+      ArrowUp: -1,
+      k: -1,
+      PageDown: page,
+      PageUp: -page,
+      Home: -Infinity,
+      End: Infinity,
+    };
     const labels = event.key in LABEL_KEYS && at >= 0;
     if (!labels && !(event.key in steps)) return;
     event.preventDefault();
@@ -41,12 +56,29 @@ export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
   const first = Math.max(0, Math.floor(window.top / ROW) - SPARE);
   const shown = rows.slice(first, first + Math.ceil(window.height / ROW) + 2 * SPARE);
   return (
-    <div ref={scroller} class="grid" role="grid" tabIndex={0} aria-label="Cases" aria-rowcount={rows.length + 1}
-      aria-activedescendant={at >= 0 ? `${id}-${at}` : undefined} onScroll={measure} onKeyDown={onKeyDown}>
+    <div
+      ref={scroller}
+      class="grid"
+      role="grid"
+      tabIndex={0}
+      aria-label="Cases"
+      aria-rowcount={rows.length + 1}
+      aria-activedescendant={at >= 0 ? `${id}-${at}` : undefined}
+      onScroll={measure}
+      onKeyDown={onKeyDown}
+    >
       <div role="row" class="head">
         {COLUMNS.map(([key, title]) => (
-          <div role="columnheader" aria-sort={sort?.key === key ? (sort.up ? "ascending" : "descending") : "none"}>
-            <button aria-label={`Sort by ${title}`} onClick={() => onSort(sort?.key !== key ? { key, up: true } : sort.up ? { key, up: false } : null)}>
+          <div
+            role="columnheader"
+            aria-sort={sort?.key === key ? (sort.up ? "ascending" : "descending") : "none"}
+          >
+            <button
+              aria-label={`Sort by ${title}`}
+              onClick={() =>
+                onSort(sort?.key !== key ? { key, up: true } : sort.up ? { key, up: false } : null)
+              }
+            >
               {key === "verdict" ? sort?.key !== key && "\u21c5" : title}
               {sort?.key === key && (sort.up ? " \u2191" : " \u2193")}
             </button>
@@ -55,12 +87,29 @@ export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
       </div>
       <div role="rowgroup" style={{ height: `${rows.length * ROW}px`, paddingTop: `${first * ROW}px` }}>
         {shown.map((row, offset) => (
-          <div key={row.name} id={`${id}-${first + offset}`} role="row" aria-rowindex={first + offset + 2} aria-selected={row.name === cursor} onClick={() => onCursor(row.name)}>
-            <div role="gridcell" class={row.current ? "" : "stale"}><Verdict verdict={row.verdict} /></div>
-            <div role="gridcell" class="clip" title={row.tags ? `${row.name} (${row.tags})` : row.name}>{row.name}</div>
-            <div role="gridcell" class="clip" title={`${row.tool} ${row.args}`}>{row.tool} <span class="wb-muted">{row.args}</span></div>
-            <div role="gridcell" class="clip">{row.expect}</div>
-            <div role="gridcell" class={row.current ? "clip" : "clip stale"}>{row.outcome && <Badge outcome={row.outcome} />}</div>
+          <div
+            key={row.name}
+            id={`${id}-${first + offset}`}
+            role="row"
+            aria-rowindex={first + offset + 2}
+            aria-selected={row.name === cursor}
+            onClick={() => onCursor(row.name)}
+          >
+            <div role="gridcell" class={row.current ? "" : "stale"}>
+              <Verdict verdict={row.verdict} />
+            </div>
+            <div role="gridcell" class="clip" title={row.tags ? `${row.name} (${row.tags})` : row.name}>
+              {row.name}
+            </div>
+            <div role="gridcell" class="clip" title={`${row.tool} ${row.args}`}>
+              {row.tool} <span class="wb-muted">{row.args}</span>
+            </div>
+            <div role="gridcell" class="clip">
+              {row.expect}
+            </div>
+            <div role="gridcell" class={row.current ? "clip" : "clip stale"}>
+              {row.outcome && <Badge outcome={row.outcome} />}
+            </div>
           </div>
         ))}
       </div>

@@ -1,4 +1,18 @@
-const ORDER = ["allow", "pass", "warn", "filter", "list", "block", "denied", "closed", "unmatched", "malformed", "failed", "undetermined", ""];
+const ORDER = [
+  "allow",
+  "pass",
+  "warn",
+  "filter",
+  "list",
+  "block",
+  "denied",
+  "closed",
+  "unmatched",
+  "malformed",
+  "failed",
+  "undetermined",
+  "",
+];
 
 /** Expected against got. It fills in as results come, and each cell filters the grid. */
 export function Matrix({ rows, cell, onCell }) {
@@ -13,13 +27,18 @@ export function Matrix({ rows, cell, onCell }) {
     if (verdict === "failed") tally.verdict = verdict;
   }
   if (!cells.size) return null;
-  const axis = (key) => [...new Set([...cells.values()].map((each) => each[key]))].sort((a, b) => ORDER.indexOf(a) - ORDER.indexOf(b));
+  const axis = (key) =>
+    [...new Set([...cells.values()].map((each) => each[key]))].sort(
+      (a, b) => ORDER.indexOf(a) - ORDER.indexOf(b),
+    );
   const outcomes = axis("outcome");
   return (
     <table class="matrix" aria-label="Confusion matrix">
       <tr>
         <th>expected &darr; got &rarr;</th>
-        {outcomes.map((outcome) => <th scope="col">{outcome}</th>)}
+        {outcomes.map((outcome) => (
+          <th scope="col">{outcome}</th>
+        ))}
       </tr>
       {axis("expect").map((expect) => (
         <tr>
@@ -30,8 +49,12 @@ export function Matrix({ rows, cell, onCell }) {
             return (
               <td>
                 {tally && (
-                  <button class={`verdict-${tally.verdict} ${tally.stale ? "stale" : ""}`} aria-pressed={key === cell} onClick={() => onCell(key === cell ? null : key)}
-                    aria-label={`Expected ${expect || "nothing"}, got ${outcome}: ${tally.total}`}>
+                  <button
+                    class={`verdict-${tally.verdict} ${tally.stale ? "stale" : ""}`}
+                    aria-pressed={key === cell}
+                    onClick={() => onCell(key === cell ? null : key)}
+                    aria-label={`Expected ${expect || "nothing"}, got ${outcome}: ${tally.total}`}
+                  >
                     {tally.total.toLocaleString("en")}
                   </button>
                 )}

@@ -23,27 +23,70 @@ export function PolicyPanel() {
     if (value !== "disabled") set({ mode: value, disabled_reason: "" });
   }
 
-  const places = Object.keys(sheet.postures).map((name) => [name, name ? `In ${name}` : "In every namespace"]);
-  const tools = <Select label="Where this posture holds" value={namespace} options={places} onChange={(name) => (setNamespace(name), setDisabling(false))} />;
+  const places = Object.keys(sheet.postures).map((name) => [
+    name,
+    name ? `In ${name}` : "In every namespace",
+  ]);
+  const tools = (
+    <Select
+      label="Where this posture holds"
+      value={namespace}
+      options={places}
+      onChange={(name) => (setNamespace(name), setDisabling(false))}
+    />
+  );
   return (
     <>
       <Pane title="Posture" tools={tools} flush>
         <div class="form three padded">
-          <Choice label="Mode" {...choice("mode", ["enforce", "audit", "disabled"])} {...(disabling && { value: mode })} onChange={setMode} />
+          <Choice
+            label="Mode"
+            {...choice("mode", ["enforce", "audit", "disabled"])}
+            {...(disabling && { value: mode })}
+            onChange={setMode}
+          />
           <Choice label="If nothing matches" {...choice("no_match", ["deny", "allow"])} />
           <Choice label="If judging fails" {...choice("on_failure", ["deny", "allow"])} />
-          {mode === "audit" && <Choice label="Audit level" wide hint="Audit refuses nothing. Basic asks no external engine." {...choice("audit_level", ["basic", "full"])} />}
+          {mode === "audit" && (
+            <Choice
+              label="Audit level"
+              wide
+              hint="Audit refuses nothing. Basic asks no external engine."
+              {...choice("audit_level", ["basic", "full"])}
+            />
+          )}
           {mode === "disabled" && (
-            <Text label="Why it is disabled" wide value={own.disabled_reason} hint={disabling && "It is disabled once you give a reason."}
-              onCommit={async (reason) => (await set({ mode, disabled_reason: reason })).ok && setDisabling(false)} />
+            <Text
+              label="Why it is disabled"
+              wide
+              value={own.disabled_reason}
+              hint={disabling && "It is disabled once you give a reason."}
+              onCommit={async (reason) =>
+                (await set({ mode, disabled_reason: reason })).ok && setDisabling(false)
+              }
+            />
           )}
         </div>
         <Message error={command.error} />
         <header>
-          <h2>Rules <span class="wb-muted">any deny wins</span></h2>
-          {sheet.tool && <Button title="Add a rule that refuses the chosen case's tool" onClick={() => command.run("policy.deny", { tool: sheet.tool })}>Deny {sheet.tool}</Button>}
+          <h2>
+            Rules <span class="wb-muted">any deny wins</span>
+          </h2>
+          {sheet.tool && (
+            <Button
+              title="Add a rule that refuses the chosen case's tool"
+              onClick={() => command.run("policy.deny", { tool: sheet.tool })}
+            >
+              Deny {sheet.tool}
+            </Button>
+          )}
         </header>
-        <Editor doc={sheet.document} label="Policy rules" place="wanaku.yaml" placeholder="- {id: judge-calls, effect: allow, selectors: {operation: tools/call}}" />
+        <Editor
+          doc={sheet.document}
+          label="Policy rules"
+          place="wanaku.yaml"
+          placeholder="- {id: judge-calls, effect: allow, selectors: {operation: tools/call}}"
+        />
       </Pane>
       <Consequences />
     </>

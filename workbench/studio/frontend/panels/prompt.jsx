@@ -14,7 +14,12 @@ export function PromptPanel() {
           <Editor doc={sheet.document} label={title} place="wanaku.yaml" />
         ) : (
           <Empty title={`The ${sheet.engine} engine has no prompt`}>
-            <p>{sheet.engine === "opa" ? "Its policy lives on the OPA server." : "The action gets the request as it is."} You can choose another engine under Evaluator.</p>
+            <p>
+              {sheet.engine === "opa"
+                ? "Its policy lives on the OPA server."
+                : "The action gets the request as it is."}{" "}
+              You can choose another engine under Evaluator.
+            </p>
           </Empty>
         )}
       </Pane>

@@ -1,5 +1,16 @@
 import { useEffect, useState } from "preact/hooks";
-import { Button, Choice, Input, Message, Pane, Progress, Segments, Select, Text, useCommand } from "../controls.jsx";
+import {
+  Button,
+  Choice,
+  Input,
+  Message,
+  Pane,
+  Progress,
+  Segments,
+  Select,
+  Text,
+  useCommand,
+} from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { useSheet, useStore } from "../store.js";
 import { Consequences } from "./trace.jsx";
@@ -13,17 +24,37 @@ export function RequestPanel() {
   if (!sheet) return null;
   const { method, namespace, tool } = sheet;
   const set = (key) => (value) => command.run("request.set", { key, value });
-  const tools = sheet.tools.map(([place, name]) => [JSON.stringify([place, name]), place === "default" ? name : `${name} (${place})`]);
-  const picked = method === "tools/call" && tools.find(([value]) => value === JSON.stringify([namespace, tool]));
-  const pick = (value) => value && command.run("request.pick", { namespace: JSON.parse(value)[0], tool: JSON.parse(value)[1] });
+  const tools = sheet.tools.map(([place, name]) => [
+    JSON.stringify([place, name]),
+    place === "default" ? name : `${name} (${place})`,
+  ]);
+  const picked =
+    method === "tools/call" && tools.find(([value]) => value === JSON.stringify([namespace, tool]));
+  const pick = (value) =>
+    value && command.run("request.pick", { namespace: JSON.parse(value)[0], tool: JSON.parse(value)[1] });
   return (
     <>
-      <Pane title="Request" tools={<Button kind="quiet" onClick={() => setListing(!listing)}>Tools from a server</Button>} flush>
+      <Pane
+        title="Request"
+        tools={
+          <Button kind="quiet" onClick={() => setListing(!listing)}>
+            Tools from a server
+          </Button>
+        }
+        flush
+      >
         {(listing || sheet.live) && <LiveTools live={sheet.live} close={() => setListing(false)} />}
         <div class="scroll">
           <Message error={command.error ?? sheet.problem} />
           <div class="form">
-            <Choice label="Tool" wide hint={sheet.description} value={picked?.[0] ?? ""} options={picked ? tools : [["", "As given below"], ...tools]} onChange={pick} />
+            <Choice
+              label="Tool"
+              wide
+              hint={sheet.description}
+              value={picked?.[0] ?? ""}
+              options={picked ? tools : [["", "As given below"], ...tools]}
+              onChange={pick}
+            />
           </div>
           <details open={!picked || undefined}>
             <summary>Another name, method or namespace</summary>
@@ -33,11 +64,19 @@ export function RequestPanel() {
               {TARGETS[method] && <Text label={TARGETS[method]} wide value={tool} onType={set("tool")} />}
             </div>
           </details>
-          {(method === "tools/call" || method === "prompts/get") && <Arguments sheet={sheet} run={command.run} />}
+          {(method === "tools/call" || method === "prompts/get") && (
+            <Arguments sheet={sheet} run={command.run} />
+          )}
           <History history={sheet.history} run={command.run} />
           <details open={!!sheet.reply || undefined}>
             <summary>Script the engine's reply</summary>
-            <Input label="Scripted reply" multiline value={sheet.reply} placeholder='{"level": "red", "reason": "..."}' onType={set("reply")} />
+            <Input
+              label="Scripted reply"
+              multiline
+              value={sheet.reply}
+              placeholder='{"level": "red", "reason": "..."}'
+              onType={set("reply")}
+            />
           </details>
         </div>
         <Save expectations={sheet.expectations} />
@@ -54,25 +93,51 @@ function Arguments({ sheet, run }) {
     <>
       <div class="heading">
         <h4>Arguments</h4>
-        <Segments label="Edit the arguments as" value={view} options={[["form", "Form"], ["json", "JSON"]]} onChange={setView} />
+        <Segments
+          label="Edit the arguments as"
+          value={view}
+          options={[
+            ["form", "Form"],
+            ["json", "JSON"],
+          ]}
+          onChange={setView}
+        />
       </div>
       {view === "json" ? (
-        <div class="boxed"><Editor doc={sheet.document} label="Arguments as JSON" status="Valid" /></div>
+        <div class="boxed">
+          <Editor doc={sheet.document} label="Arguments as JSON" status="Valid" />
+        </div>
       ) : (
         <div class="form">
           {sheet.fields.map(({ key, kind, required, description, options, text }) => {
-            const about = { label: key, wide: true, value: text, hint: [description, kind !== "string" && kind, !required && "optional"].filter(Boolean).join(" \u00b7 ") };
+            const about = {
+              label: key,
+              wide: true,
+              value: text,
+              hint: [description, kind !== "string" && kind, !required && "optional"]
+                .filter(Boolean)
+                .join(" \u00b7 "),
+            };
             const change = (text) => run("request.set_argument", { key, text });
             return options.length ? (
-              <Choice key={sheet.tool + key} {...about} options={[["", "(left out)"], ...options]} onChange={change} />
+              <Choice
+                key={sheet.tool + key}
+                {...about}
+                options={[["", "(left out)"], ...options]}
+                onChange={change}
+              />
             ) : (
               <Text key={sheet.tool + key} {...about} multiline onType={change} />
             );
           })}
-          {!sheet.fields.length && <small class="wide">No argument is declared. You can add any as JSON.</small>}
+          {!sheet.fields.length && (
+            <small class="wide">No argument is declared. You can add any as JSON.</small>
+          )}
         </div>
       )}
-      {sheet.misfit && <p class="wb-muted">It misses the tool's schema, and is judged anyway: {sheet.misfit}</p>}
+      {sheet.misfit && (
+        <p class="wb-muted">It misses the tool's schema, and is judged anyway: {sheet.misfit}</p>
+      )}
     </>
   );
 }
@@ -84,13 +149,27 @@ function History({ history, run }) {
     <>
       <div class="heading">
         <h4>Conversation so far</h4>
-        <Button kind="quiet" onClick={() => change(history.length, { role, content: "" })}>Add a message</Button>
+        <Button kind="quiet" onClick={() => change(history.length, { role, content: "" })}>
+          Add a message
+        </Button>
       </div>
       {history.map((message, at) => (
         <div class="row turn">
-          <Select label={`Role of message ${at + 1}`} value={message.role} options={["user", "assistant", "system", "tool"]} onChange={(role) => change(at, { role })} />
-          <Input label={`Message ${at + 1}`} multiline value={message.content} onType={(content) => change(at, { content })} />
-          <Button kind="quiet" label={`Remove message ${at + 1}`} onClick={() => change(at, null)}>&times;</Button>
+          <Select
+            label={`Role of message ${at + 1}`}
+            value={message.role}
+            options={["user", "assistant", "system", "tool"]}
+            onChange={(role) => change(at, { role })}
+          />
+          <Input
+            label={`Message ${at + 1}`}
+            multiline
+            value={message.content}
+            onType={(content) => change(at, { content })}
+          />
+          <Button kind="quiet" label={`Remove message ${at + 1}`} onClick={() => change(at, null)}>
+            &times;
+          </Button>
         </div>
       ))}
     </>
@@ -107,7 +186,12 @@ function Save({ expectations }) {
       <Message error={command.error}>{command.value && `Saved as the case ${command.value}.`}</Message>
       <div class="row">
         <Input label="Case name" placeholder="Case name" value={name} onType={setName} />
-        <Select label="Expected outcome" value={expect} options={[["", "unlabelled"], ...expectations.map((each) => [each, `expect ${each}`])]} onChange={setExpect} />
+        <Select
+          label="Expected outcome"
+          value={expect}
+          options={[["", "unlabelled"], ...expectations.map((each) => [each, `expect ${each}`])]}
+          onChange={setExpect}
+        />
         <Button onClick={save}>Save as case</Button>
       </div>
     </div>
@@ -121,7 +205,12 @@ function LiveTools({ live, close }) {
   return (
     <div class="notice">
       <div class="row">
-        <Input label="MCP server URL" placeholder="A URL, or empty for the project's servers" value={url} onType={setUrl} />
+        <Input
+          label="MCP server URL"
+          placeholder="A URL, or empty for the project's servers"
+          value={url}
+          onType={setUrl}
+        />
         <Button onClick={() => command.run("request.discover", { url })}>List tools</Button>
       </div>
       <Progress name="discover" doing="Asking the server" cancellable={false} />
@@ -129,7 +218,9 @@ function LiveTools({ live, close }) {
       {live && (
         <div class="row">
           <Button onClick={() => finish(true)}>Save as tools.json</Button>
-          <Button kind="quiet" onClick={() => finish(false)}>Back to the catalog</Button>
+          <Button kind="quiet" onClick={() => finish(false)}>
+            Back to the catalog
+          </Button>
         </div>
       )}
     </div>

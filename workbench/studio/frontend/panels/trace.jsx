@@ -11,22 +11,42 @@ export function Consequences({ part = "trace", marked, children }) {
   const off = running?.busy || !cases.length;
   const tools = (
     <>
-      <Button off={off} onClick={() => run(true)} title="Run the cases listed here">Run all</Button>
-      <Button kind="primary runs" off={off} onClick={() => run(false)} title="Build, and ask the engine if no reply is recorded (Ctrl+Enter)">
+      <Button off={off} onClick={() => run(true)} title="Run the cases listed here">
+        Run all
+      </Button>
+      <Button
+        kind="primary runs"
+        off={off}
+        onClick={() => run(false)}
+        title="Build, and ask the engine if no reply is recorded (Ctrl+Enter)"
+      >
         Run
       </Button>
     </>
   );
   const listed = cases.filter((each) => each.name !== null).length;
   return (
-    <Pane title={listed < total ? `${listed} of ${total.toLocaleString("en")} cases` : "Cases"} tools={tools} flush>
+    <Pane
+      title={listed < total ? `${listed} of ${total.toLocaleString("en")} cases` : "Cases"}
+      tools={tools}
+      flush
+    >
       <div class="list" role="group" aria-label="Visible cases">
         {cases.map((each) => (
-          <button key={each.name} class="item" aria-pressed={each.name === chosen} onClick={() => command.run("trace.choose", { name: each.name })}>
-            <span class={each.current ? "" : "stale"}><Verdict verdict={each.verdict} /></span>
+          <button
+            key={each.name}
+            class="item"
+            aria-pressed={each.name === chosen}
+            onClick={() => command.run("trace.choose", { name: each.name })}
+          >
+            <span class={each.current ? "" : "stale"}>
+              <Verdict verdict={each.verdict} />
+            </span>
             <span class="clip grow">{each.name ?? <i>{each.tool}, from the Request form</i>}</span>
             {each.expect && each.verdict !== "passed" && <span class="wb-muted">expects {each.expect}</span>}
-            <span class={each.current ? "" : "stale"}>{each.outcome && <Badge outcome={each.outcome} />}</span>
+            <span class={each.current ? "" : "stale"}>
+              {each.outcome && <Badge outcome={each.outcome} />}
+            </span>
           </button>
         ))}
       </div>
@@ -47,10 +67,13 @@ export function Chosen({ part = "trace", marked }) {
     <>
       {preview?.busy && preview.line && <Progress name="preview" doing="Previewing" />}
       {!(marked && sheet[part]) && preview?.error !== run?.error && <Message error={preview?.error} />}
-      {sheet.needs_build && <Message>Rust has no preview. Build or Run to see what this edit decides.</Message>}
-      {part === "trace" && sheet.cases.some((each) => each.name === sheet.chosen && each.outcome === "undetermined") && (
-        <Message>Typing never asks an engine. Run does, and records its reply.</Message>
+      {sheet.needs_build && (
+        <Message>Rust has no preview. Build or Run to see what this edit decides.</Message>
       )}
+      {part === "trace" &&
+        sheet.cases.some((each) => each.name === sheet.chosen && each.outcome === "undetermined") && (
+          <Message>Typing never asks an engine. Run does, and records its reply.</Message>
+        )}
       {sheet[part] ? (
         <Result html={sheet[part]} stale={!sheet.current} />
       ) : (
