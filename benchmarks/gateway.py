@@ -113,18 +113,22 @@ def _spread(outcome: Outcome) -> list[str]:
 
 
 def model(upstream: str) -> None:
-    with servers.gateway(f"{upstream}/10/mcp", model=f"{upstream}/v1") as ours:
-        load = Load(f"{ours.url}/mcp")
-        _run(load, 1, seconds=0)
-        rows = [
-            ["one burst on new connections", *_spread(uvloop.run(load.run(500, each=1)))],
-            ["sustained for 5 s", *_spread(uvloop.run(load.run(500, seconds=5)))],
-        ]
-    table(
-        "500 concurrent calls, judged by a model that takes 200 ms",
-        ["", "calls", "failed", "median", "p99"],
-        rows,
-    )
+    def measure() -> dict[str, Outcome]:
+        with servers.gateway(f"{upstream}/10/mcp", model=f"{upstream}/v1") as ours:
+            load = Load(f"{ours.url}/mcp")
+            _run(load, 1, seconds=0)
+            return {
+                "one burst on a new gateway, all connections new": uvloop.run(load.run(500, each=1)),
+                "sustained for 4 s": uvloop.run(load.run(500, seconds=4)),
+            }
+
+    rounds = [measure() for _ in range(REPEATS)]
+    rows = []
+    for name in rounds[0]:
+        outcomes = [each[name] for each in rounds]
+        medians = Samples(tuple(outcome.latencies.median for outcome in outcomes))
+        rows.append([name, sum(len(outcome.failures) for outcome in outcomes), medians.show("ms", 1000)])
+    table("500 concurrent calls, judged by a model that takes 200 ms", ["", "failed", "median"], rows)
 
 
 def spin(upstream: str) -> None:

@@ -15,6 +15,7 @@ from time import thread_time
 
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.reasons import Reason
+from gateway.turnstile import Turnstile
 from gateway.wasm.attempt import Attempt
 from gateway.wasm.component import Component
 from gateway.wasm.spares import Spares
@@ -35,6 +36,7 @@ class Runner:
         self._permits: dict[threading.Thread, threading.Event] = {}
         """The thread of each slow run, and the event that stops it."""
         self._spares = Spares()
+        self._turnstile = Turnstile()
         self._longer = 0
         """Runs that have a turn or are waiting for one."""
         self._turns = asyncio.Semaphore(TURNS)
@@ -45,13 +47,10 @@ class Runner:
 
     async def run(self, component: Component, given: ActionInput) -> ActionRun:
         """A guest's fault is the run's `failure`, never an exception."""
-        if not self._spares.is_crowded:
-            return await self._run(component, given)
-        # A guest and the request handling around it evict each other from the processor's caches.
-        # Stepping aside twice lines a busy turn's requests up, so that their runs come together.
-        await asyncio.sleep(0)
+        is_crowded = await self._turnstile.enter()
         run = await self._run(component, given)
-        await asyncio.sleep(0)
+        if is_crowded:
+            await asyncio.sleep(0)  # The rest of the group runs while the guest's code is still cached.
         return run
 
     async def _run(self, component: Component, given: ActionInput) -> ActionRun:

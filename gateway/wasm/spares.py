@@ -23,16 +23,11 @@ class Spares:
         self._used: list[Invocation] = []
         weakref.finalize(self, _free, self._ready, self._used).atexit = False
 
-    @property
-    def is_crowded(self) -> bool:
-        """Whether another run has ended in this turn of the loop."""
-        return bool(self._used)
-
     def take(self, terms: Terms) -> Invocation:
         return self._ready.pop(terms, None) or Invocation(terms)
 
     def replace_soon(self, used: Invocation) -> None:
-        if self.is_crowded:  # Runs are coming back to back, so there is no wait to overlap.
+        if self._used:  # Runs are coming back to back, so there is no wait to overlap.
             used.close()
         else:
             self._used.append(used)

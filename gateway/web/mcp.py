@@ -12,6 +12,7 @@ from gateway.mcp.endpoint import Answer, Endpoint, failure
 from gateway.mcp.protocol import INVALID_REQUEST, Headers, Message, RpcError, refusal
 from gateway.model import jsontext
 from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.turnstile import Turnstile
 
 WATCH_AFTER_SECONDS = 0.05
 """Watching for a disconnect takes a task, which a quick call is spared."""
@@ -127,6 +128,7 @@ class McpApp:
         self.max_body_bytes = settings.limits.body_bytes
         self.held: set[_Outlet] = set()
         self.stopping = False
+        self._turnstile = Turnstile()
         self._endpoint = Endpoint(gate, upstreams, settings.forward_headers)
 
     def end_streams(self) -> None:
@@ -138,6 +140,7 @@ class McpApp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
+        await self._turnstile.enter()
         headers = _headers(scope)
         try:
             namespace = _namespace(scope)
