@@ -21,8 +21,9 @@ class Job:
         self._awaited: Future[Any] | None = None
 
     def report(self, line: str) -> None:
-        self.line = line
-        self._changed()
+        if not self.stop.is_set():  # Cancelled work may get a last word in.
+            self.line = line
+            self._changed()
 
     def count(self, done: int, total: int) -> None:
         """Shown at the next look, however often it is called."""

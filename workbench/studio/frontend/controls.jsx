@@ -123,10 +123,13 @@ export function Text({ label, hint, wide, ...props }) {
   return <Field {...{ label, hint, wide }}>{(id) => <Input id={id} {...props} />}</Field>;
 }
 
+export const Item = ({ chosen, ...props }) => <button class="item" aria-pressed={chosen} {...props} />;
+
+/** `options` gives the text for each value. */
 export function Segments({ label, value, options, onChange }) {
   return (
     <div class="segments" role="group" aria-label={label}>
-      {options.map(([each, text]) => (
+      {Object.entries(options).map(([each, text]) => (
         <button aria-pressed={each === value} onClick={() => onChange(each)}>
           {text}
         </button>

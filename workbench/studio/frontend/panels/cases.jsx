@@ -146,7 +146,7 @@ export function CasesPanel({ open }) {
           <Segments
             label="Show"
             value={show}
-            options={Object.keys(SHOW).map((each) => [each, each])}
+            options={Object.fromEntries(Object.keys(SHOW).map((each) => [each, each]))}
             onChange={setShow}
           />
           {cell && (
@@ -197,10 +197,7 @@ export function CasesPanel({ open }) {
           <Segments
             label="Results to show"
             value={side}
-            options={[
-              ["scores", "Suite"],
-              ["trace", "This case"],
-            ]}
+            options={{ scores: "Suite", trace: "This case" }}
             onChange={setSide}
           />
         }

@@ -41,16 +41,18 @@ export function ComparePanel() {
       <Pane
         title="Vary"
         slim
-        tools={<Segments label="What to vary" value={vary} options={kinds} onChange={setVary} />}
+        tools={
+          <Segments
+            label="What to vary"
+            value={vary}
+            options={Object.fromEntries(kinds)}
+            onChange={setVary}
+          />
+        }
         flush
       >
         {vary === "prompts" ? (
-          <Editor
-            doc={sheet.document}
-            label="Variant prompt"
-            place="A variant: wanaku.yaml is not changed"
-            status="Kept"
-          />
+          <Editor doc={sheet.document} label="Variant prompt" place="Not in wanaku.yaml" status="Kept" />
         ) : (
           <div class="list tall" role="group" aria-label="Variants">
             {others.map((name) => (

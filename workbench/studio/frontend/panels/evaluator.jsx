@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { Button, Choice, Message, NoEvaluator, Pane, Text, useCommand } from "../controls.jsx";
+import { Button, Choice, Item, Message, NoEvaluator, Pane, Text, useCommand } from "../controls.jsx";
 import { useSheet } from "../store.js";
 import { Consequences } from "./trace.jsx";
 
@@ -35,10 +35,9 @@ export function EvaluatorPanel() {
       <Pane title="Evaluators" tools={tools} flush>
         <div class="list" role="group" aria-label="Evaluators, in the order in which they are tried">
           {listed.map((each) => (
-            <button
+            <Item
               key={each.name}
-              class="item"
-              aria-pressed={each.name === name}
+              chosen={each.name === name}
               onClick={() => command.run("evaluator.choose", { name: each.name })}
             >
               <span class="clip grow">{each.name}</span>
@@ -48,7 +47,7 @@ export function EvaluatorPanel() {
                   {each.method} in {each.namespace ?? "every namespace"}
                 </span>
               )}
-            </button>
+            </Item>
           ))}
         </div>
         <div class="scroll">

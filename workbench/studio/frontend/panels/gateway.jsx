@@ -1,5 +1,16 @@
 import { useState } from "preact/hooks";
-import { Badge, Button, Empty, Message, Pane, Progress, Result, count, useCommand } from "../controls.jsx";
+import {
+  Badge,
+  Button,
+  Empty,
+  Item,
+  Message,
+  Pane,
+  Progress,
+  Result,
+  count,
+  useCommand,
+} from "../controls.jsx";
 import { useJob, useSheet } from "../store.js";
 
 /** In the top bar, whichever panel is open. */
@@ -168,17 +179,13 @@ function Traffic({ sheet }) {
       <ul class="list" aria-label="Live calls">
         {calls.map(({ number, time, tool, arguments: args, outcome }) => (
           <li key={number} class="row">
-            <button
-              class="item"
-              aria-pressed={number === sheet.shown}
-              onClick={() => command.run("gateway.pick", { number })}
-            >
+            <Item chosen={number === sheet.shown} onClick={() => command.run("gateway.pick", { number })}>
               <span class="wb-muted">{time}</span>
               <span class="clip grow">
                 {tool} <span class="wb-muted">{args}</span>
               </span>
               <Badge outcome={outcome} />
-            </button>
+            </Item>
             <Button
               kind="quiet"
               off={number in sheet.saved}

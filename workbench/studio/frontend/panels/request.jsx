@@ -96,10 +96,7 @@ function Arguments({ sheet, run }) {
         <Segments
           label="Edit the arguments as"
           value={view}
-          options={[
-            ["form", "Form"],
-            ["json", "JSON"],
-          ]}
+          options={{ form: "Form", json: "JSON" }}
           onChange={setView}
         />
       </div>

@@ -1,4 +1,15 @@
-import { Badge, Button, Empty, Message, Pane, Progress, Result, Verdict, useCommand } from "../controls.jsx";
+import {
+  Badge,
+  Button,
+  Empty,
+  Item,
+  Message,
+  Pane,
+  Progress,
+  Result,
+  Verdict,
+  useCommand,
+} from "../controls.jsx";
 import { useJob, useSheet } from "../store.js";
 
 export const TracePanel = () => <Consequences />;
@@ -33,10 +44,9 @@ export function Consequences({ part = "trace", marked, children }) {
     >
       <div class="list" role="group" aria-label="Visible cases">
         {cases.map((each) => (
-          <button
+          <Item
             key={each.name}
-            class="item"
-            aria-pressed={each.name === chosen}
+            chosen={each.name === chosen}
             onClick={() => command.run("trace.choose", { name: each.name })}
           >
             <span class={each.current ? "" : "stale"}>
@@ -47,7 +57,7 @@ export function Consequences({ part = "trace", marked, children }) {
             <span class={each.current ? "" : "stale"}>
               {each.outcome && <Badge outcome={each.outcome} />}
             </span>
-          </button>
+          </Item>
         ))}
       </div>
       <div class="scroll">
