@@ -19,7 +19,7 @@ def lab(arguments: tuple[str, ...]) -> None:
 
     The tutorials are copied into DIR (default: evaluator-lab). Copies that are already there are kept.
     """
-    from jupyterlab.labapp import LabApp  # type: ignore[import-untyped]
+    from jupyterlab.labapp import LabApp
 
     options = list(arguments)
     folder = Path(options.pop(0) if options and not options[0].startswith("-") else "evaluator-lab")
@@ -31,7 +31,7 @@ def lab(arguments: tuple[str, ...]) -> None:
     write_atomic(settings / "overrides.json", json.dumps(_NO_NEWS))
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.append("--allow-root")  # As in a container.
-    LabApp.launch_instance(
+    LabApp.launch_instance(  # type: ignore[no-untyped-call]
         [
             f"--ServerApp.root_dir={folder.resolve()}",
             f"--LabApp.default_url=/lab/tree/{first.name}",

@@ -5,7 +5,7 @@ from typing import Any
 from gateway.config import Config, Settings
 from gateway.config.section import parse
 from gateway.config.servers import ForwardDefinition
-from gateway.mcp import Upstreams, UpstreamError
+from gateway.mcp import UpstreamError, Upstreams
 from gateway.model.errors import Error
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.service.declared import declared_forwards, http_forward
