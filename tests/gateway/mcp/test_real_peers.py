@@ -2,14 +2,12 @@
 
 import hashlib
 import io
-import os
 import re
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 
-import httpx
 import pytest
 import tomlkit
 import yaml
@@ -40,17 +38,14 @@ def packages():
 
 
 @pytest.fixture(scope="module")
-def reference_server():
+def reference_server(tmp_path_factory):
     """The SDK's conformance server, which only its source distribution holds."""
     script = cache_dir("references") / f"{SDK_SOURCE}-everything-server.py"
     if not script.exists():
-        index = httpx.get(
-            os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/") + "/mcp/",
-            follow_redirects=True,
-            timeout=120,
-        )
-        link = re.search(rf'href="([^"]*{re.escape(SDK_SOURCE)}\.tar\.gz)', index.raise_for_status().text)[1]
-        archive = httpx.get(index.url.join(link), follow_redirects=True, timeout=120).content
+        folder = tmp_path_factory.mktemp("sdk")
+        download = ["download", "--quiet", "--no-deps", "--no-binary", "mcp", "--dest", folder]
+        subprocess.run([sys.executable, "-m", "pip", *download, SDK_SOURCE.replace("-", "==")], check=True)
+        archive = (folder / f"{SDK_SOURCE}.tar.gz").read_bytes()
         assert hashlib.sha256(archive).hexdigest() == SDK_SOURCE_SHA256
         with tarfile.open(fileobj=io.BytesIO(archive)) as source:
             member = f"{SDK_SOURCE}/examples/servers/everything-server/mcp_everything_server/server.py"
