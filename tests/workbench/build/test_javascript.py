@@ -335,3 +335,45 @@ def test_the_type_definitions_declare_the_wit_and_accept_our_typescript(tmp_path
     command = [toolchains.program("node"), tsc, "--noEmit", "--strict", "--module", "preserve", *files]
     checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (checked.returncode, checked.stdout) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ('if (ctx.arguments.target === "prod") block("no");', "Object.fromEntries(ctx.arguments)"),
+        ('const args = ctx.arguments; if (args["dry-run"]) block("no");', "has no 'dry-run'"),
+        ('const { arguments: { sql } } = ctx; if (sql) block("no");', "has no 'sql'"),
+        ('if (ctx.llmResult?.level === "red") block("no");', "JSON.parse(ctx.llmResult)"),
+        ('const { level } = ctx.llmResult; if (level) block("no");', "has no 'level'"),
+        ('if (ctx.tool_name === "drop") block("no");', "Did you mean 'toolName'?"),
+        ('const { args } = ctx; if (args) block("no");', "Did you mean 'arguments'?"),
+    ],
+)
+async def test_a_read_of_ctx_that_is_always_undefined_is_refused(tmp_path, code, advice):
+    problem = await refusal(tmp_path, body(code))
+    assert problem.line == 3 and advice in problem.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'export function evaluate(ctx) { return { action: "block" }; }',
+        'export const evaluate = (ctx) => ctx.toolName !== "drop";',
+    ],
+)
+async def test_a_returned_verdict_is_refused(tmp_path, text):
+    assert "returns is ignored" in (await refusal(tmp_path, text)).message
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "block(ctx.arguments.length + ctx.arguments[0] + ctx.llmResult.trim()); return false;",
+        'ctx.arguments = Object.fromEntries(ctx.arguments); block("" + ctx.arguments.target);',
+        'let args = ctx.arguments; args = Object.fromEntries(args); block("" + args.target);',
+        'block("" + (ctx.tool_name ?? ctx.toolName));',
+        '[{ llmResult: {} }].forEach((ctx) => block("" + ctx.llmResult.level));',
+    ],
+)
+async def test_sound_uses_of_ctx_build(tmp_path, code):
+    assert (await run(await previewed(tmp_path, body(code)))).refusal

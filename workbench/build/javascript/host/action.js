@@ -1,5 +1,6 @@
 // An author's files as one script for guest/runtime.js, or what is wrong with them.
 import { isAbsolute, join } from "node:path";
+import { contextProblems } from "./context.js";
 import { checkGlobals } from "./globals.js";
 import { fromRolldown } from "./messages.js";
 import { Places } from "./places.js";
@@ -63,7 +64,7 @@ export async function bundleAction(request) {
   const program = new Program(chunk.code, (offset) => places.at(offset));
   const globals = checkGlobals(program, { ...request, ours: HOST });
   const verifications = classifyVerifications(program, `${HOST}.validation.verifyLlmResult`);
-  const problems = [...globals.problems, ...verifications.problems];
+  const problems = [...globals.problems, ...verifications.problems, ...contextProblems(program, HOST)];
   if (problems.length) return { problems };
 
   let code = chunk.code;
