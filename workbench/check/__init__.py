@@ -41,9 +41,10 @@ async def run_check(project: "Project", cases: "Iterable[Case] | None" = None) -
     try:
         subject = await Subject.read(project, cases)
     except InvalidInput as error:
-        return CheckResult(list(from_problems(error.problems)))
+        return CheckResult(from_problems(error.problems), project.root)
     return CheckResult(
-        [*from_problems(subject.problems), *(each for check in _CHECKS for each in check(subject))]
+        [*from_problems(subject.problems), *(each for check in _CHECKS for each in check(subject))],
+        project.root,
     )
 
 

@@ -64,7 +64,8 @@ def _evaluators(subject: Subject) -> Iterator[Finding]:
         if instances.get(name, 0) > _MOST_INSTANCES or (source and source.language == "python"):
             differences.append(
                 (
-                    f"The action of `{name}` is over Wanaku's limit of {_MOST_INSTANCES} core instances.",
+                    f"The action of `{name}` cannot load on Wanaku, "
+                    f"whose limit is {_MOST_INSTANCES} core instances.",
                     "For Wanaku, write it in JavaScript, TypeScript or Rust.",
                 )
             )

@@ -1,8 +1,9 @@
 """What a check found."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, get_args
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
 
 from gateway.model.errors import Problem
 from workbench.display import Shown, shorten
@@ -27,6 +28,15 @@ class Finding:
     def place(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line) if part)
 
+    def within(self, root: Path) -> Self:
+        """For readers on another machine: its file is named from the project's folder, or by name alone."""
+        if not self.file:
+            return self
+        path = Path(self.file).absolute()
+        return replace(
+            self, file=path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
+        )
+
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.place, f"{self.message} {self.fix}")))
 
@@ -34,9 +44,11 @@ class Finding:
 class CheckResult(Shown):
     template = "check"
 
-    def __init__(self, findings: Iterable[Finding]) -> None:
+    def __init__(self, findings: Iterable[Finding], root: Path) -> None:
         order = get_args(Severity)
         self.findings = sorted(dict.fromkeys(findings), key=lambda finding: order.index(finding.severity))
+        self.portable = [finding.within(root) for finding in self.findings]
+        """The same for a page, which is passed on."""
 
     @property
     def summary(self) -> dict[str, int]:

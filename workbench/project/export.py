@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
+from gateway.config.connections import OpaConnection
 from gateway.config.file import CONFIG_NAME
 from gateway.config.settings import SETTINGS_NAME, Target
 from gateway.files import write_atomic
@@ -56,7 +57,7 @@ async def export(project: "Project", folder: str | os.PathLike[str], target: Tar
     files[CONFIG_NAME] = project.file.changed(repoint).document.text.encode()
     if target == "workbench" and (settings := project.root / SETTINGS_NAME).exists():
         files[SETTINGS_NAME] = settings.read_bytes()
-    notes = tuple(str(finding) for finding in await portability(project))
+    notes = tuple(str(finding.within(project.root)) for finding in await portability(project))
     files[NOTES] = "\n".join(_notes_page(bench, target, notes)).encode(errors="backslashreplace")
     return Export(*_write(Path(folder), files), notes)
 
@@ -97,6 +98,8 @@ def _notes_page(bench: Bench, target: Target, notes: tuple[str, ...]) -> Iterato
     for connection in bench.config.connections:
         if variable := connection.variable:
             yield f"- Set `{variable}` for the connection `{connection.name}`."
+        if isinstance(connection, OpaConnection) and connection.ca_cert:
+            yield f"- Copy `{connection.ca_cert}` here for the connection `{connection.name}`."
     if bench.settings.servers or bench.settings.mcp_servers:
         yield f"- The servers that {SETTINGS_NAME} names are not copied here. Install them where this runs."
     yield "\n## What would differ on Wanaku\n"

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 import workbench as wb
-from tests.support.guests import call, guest, repeat
+from tests.support.guests import call, guest, guest_text, repeat
 from workbench import bridge
 from workbench.check import portability
 from workbench.cli import main
@@ -210,3 +210,27 @@ def test_exit_statuses(project, tmp_path):
     append(project, "evaluatros: []\n")
     assert found(project, "invalid")[0][2] == "evaluatros: []"
     assert status(project.root) == 1
+
+
+def test_check_and_export_say_that_a_component_has_too_many_instances(project, tmp_path):
+    crowded = (
+        guest_text().rstrip().removesuffix(")")
+        + "(core module $idle)"
+        + 33 * "(core instance (instantiate $idle))"
+    )
+    (project.root / "crowded.wasm").write_text(crowded + ")")
+    project.evaluators["safety-gate"].action = "crowded.wasm"
+    assert any("cannot load on Wanaku" in message for _, message, _ in found(project, "portability"))
+    project.export(tmp_path / "out", target="wanaku")
+    assert "cannot load on Wanaku" in (tmp_path / "out/PORTABILITY.md").read_text()
+
+
+def test_a_report_names_no_folder_of_this_machine(project, tmp_path):
+    page = project.test().report(tmp_path / "report.html", check=project.check()).read_text()
+    assert "wanaku.yaml:" in page and str(tmp_path) not in page
+
+
+def test_an_export_names_no_folder_of_this_machine_and_each_file_that_it_lacks(project, tmp_path):
+    project.connect("opa", engine="opa", url="https://127.0.0.1:8181", ca_cert="certs/ca.pem")
+    notes = (project.export(tmp_path / "out").folder / "PORTABILITY.md").read_text()
+    assert "wanaku.yaml:" in notes and "certs/ca.pem" in notes and str(tmp_path) not in notes
