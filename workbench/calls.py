@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.conversation import Conversation
-from gateway.model.errors import Error
-from gateway.model.request import DEFAULT_NAMESPACE, Request
+from gateway.model.errors import Error, suggest
+from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS, Request
 from gateway.model.world import FixedWorld
 
 CONVERSATION_ID = "wk-sample"
@@ -62,12 +63,21 @@ def call(
     params: dict[str, Any] = {"uri": tool}
     if method != "resources/read":
         params = {"name": tool, "arguments": dict(arguments or {})}
-    return Call(Request(method, _as_json(params, "arguments"), namespace), _chat(history))
+    return Call(_request(method, _as_json(params, "arguments"), namespace), _chat(history))
 
 
 def list_tools(namespace: str = DEFAULT_NAMESPACE, *, history: History = ()) -> Call:
     """A `tools/list`, for curators."""
-    return Call(Request("tools/list", {}, namespace), _chat(history))
+    return Call(_request("tools/list", {}, namespace), _chat(history))
+
+
+def _request(method: str, params: dict[str, Any], namespace: str) -> Request:
+    """A misspelt method would match no trigger, and so pass."""
+    if method not in TRIGGER_METHODS:
+        raise Error(f"No gate sees the method '{method}'.{suggest(str(method), TRIGGER_METHODS)}")
+    if not (isinstance(namespace, str) and NAMESPACE.fullmatch(namespace)):
+        raise Error(f"No client can reach the namespace '{namespace}': {NAMESPACE_RULE}")
+    return Request(method, params, namespace)
 
 
 def _chat(history: History) -> tuple[dict[str, Any], ...]:

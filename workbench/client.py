@@ -28,6 +28,9 @@ class Client:
     """Each method returns the `data` of the answer, or raises ApiError."""
 
     def __init__(self, url: str = DEFAULT_URL, token: str | None = None) -> None:
+        if url.removeprefix(":").isdecimal():
+            # A port alone, as `serve` takes it. As a host, the number would be an IPv4 address.
+            url = f"127.0.0.1:{url.removeprefix(':')}"
         try:
             address = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL:

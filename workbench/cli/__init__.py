@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gateway.model.errors import Error
+from gateway.model.errors import Error, suggest
 
 # Each command is the function of its name in a module that is imported only when needed.
 _MODULES = {
@@ -37,6 +37,13 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not ctx.resilient_parsing:
+            ctx.fail(f"No such command '{args[0]}'.{suggest(args[0], _MODULES)}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

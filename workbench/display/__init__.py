@@ -20,6 +20,8 @@ _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 class Shown:
+    __slots__ = ()
+
     template: ClassVar[str]
 
     def _repr_html_(self) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -64,6 +65,9 @@ _CONNECTION_SECTIONS = {
 
 
 class Project(Shown):
+    # So that assigning to a misspelt name, such as `project.rule`, is an error and not a lost edit.
+    __slots__ = ("actions", "cases", "evaluators", "file", "root")
+
     template = "project"
 
     def __init__(self, path: str | os.PathLike[str] = ".") -> None:
@@ -71,7 +75,7 @@ class Project(Shown):
         place = Path(path).expanduser().resolve()
         config = place if place.is_file() else place / CONFIG_NAME
         if not config.is_file():
-            raise Error(f"There is no {CONFIG_NAME} in {place}. Start a project with `workbench new {path}`.")
+            raise Error(f"There is no {CONFIG_NAME} in {place}. {_way_to_a_project(place, path)}")
         self.root = config.parent
         self.file = ConfigFile(config)
         self.actions = Actions(self.root)
@@ -84,6 +88,8 @@ class Project(Shown):
     ) -> Self:
         """With `exist_ok`, a project that is already there is opened as it is."""
         root = Path(path).expanduser()
+        if root.is_file():
+            raise Error(f"{root} is a file. A project needs a folder.")
         if not (root / CONFIG_NAME).exists():
             scaffold.lay_out(root, starter)
         elif not exist_ok:
@@ -110,7 +116,9 @@ class Project(Shown):
     @catalog.setter
     def catalog(self, tools: Iterable[Mapping[str, Any]] | str | os.PathLike[str]) -> None:
         if isinstance(tools, str | os.PathLike):
-            tools = listed_tools(read_text(Path(tools)), os.fspath(tools))
+            if not (path := Path(tools).expanduser()).is_file():
+                raise Error(f"There is no file at {tools}. For a server, assign `project.discover(url)`.")
+            tools = listed_tools(read_text(path), os.fspath(tools))
         text = simplejson.dumps({"tools": list(tools)}, indent=2, ensure_ascii=False) + "\n"
         read_catalog(text, "catalog")
         write_atomic(self.root / CATALOG_NAME, text.encode(errors="backslashreplace"))
@@ -386,6 +394,14 @@ class Project(Shown):
         from workbench.project.export import export
 
         return bridge.wait(export(self, folder, target))
+
+
+def _way_to_a_project(place: Path, given: str | os.PathLike[str]) -> str:
+    nearby = [*sorted(place.glob(f"*/{CONFIG_NAME}")), *(folder / CONFIG_NAME for folder in place.parents)]
+    start = f"`workbench new {shlex.quote(os.fspath(given))}`"
+    if found := next((config for config in nearby if config.is_file()), None):
+        return f"Did you mean the project in {found.parent}? Otherwise start one with {start}."
+    return f"Start a project with {start}."
 
 
 def _sample(call: Call | Case) -> Call:

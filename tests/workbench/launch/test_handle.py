@@ -6,6 +6,7 @@ import pytest
 from mcp import Client, MCPError
 
 import workbench as wb
+from gateway.model.request import Request
 from tests.support.launches import READ, RESTART, eventually, model_server, post, rpc
 from workbench.launch import running
 from workbench.launch.options import KEPT_CALLS
@@ -45,7 +46,7 @@ def test_send_gives_the_trace_and_what_the_client_got(gw):
     assert "scripted reply was not used" in repr(read)
     assert unknown.error == "tool not found: read-nothing" and unknown.error in repr(unknown)
     with pytest.raises(wb.Error, match="without judging"):
-        gw.send(wb.call("x", method="no/such"))
+        gw.send(wb.Call(Request("no/such", {})))
 
 
 def decided_alike(gw, cases):
