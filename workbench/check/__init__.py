@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gateway.model.errors import InvalidInput
-from workbench.check import curators, differences, evidence, rules, setup
+from workbench.check import curators, differences, evidence, rules, setup, slips
 from workbench.check.findings import CheckResult, Finding, from_problems
 from workbench.check.subject import Subject
 
@@ -27,6 +27,7 @@ _CHECKS = (
     rules.unreachable_evaluators,
     rules.refused_by_no_match,
     rules.evaded_denials,
+    slips.misspelt_denials,
     curators.missing_schemas,
     curators.other_ways_in,
     curators.escaping_copies,

@@ -234,3 +234,30 @@ def test_an_export_names_no_folder_of_this_machine_and_each_file_that_it_lacks(p
     project.connect("opa", engine="opa", url="https://127.0.0.1:8181", ca_cert="certs/ca.pem")
     notes = (project.export(tmp_path / "out").folder / "PORTABILITY.md").read_text()
     assert "wanaku.yaml:" in notes and "certs/ca.pem" in notes and str(tmp_path) not in notes
+
+
+def named(value):
+    return {"target_name": {"matcher": "exact", "value": value}}
+
+
+@pytest.mark.parametrize(
+    ("selectors", "pointer", "meant"),
+    [
+        (named("restart_database"), None, "restart-database"),
+        (named("restart-*"), None, "matcher: glob"),
+        ({"namespace": "Default"}, None, "default"),
+        (RESTARTS, "/target", "/arguments/target"),
+        (RESTARTS, "/params/arguments/target", "/arguments/target"),
+        (RESTARTS, "/arguments/taget", "target"),
+        (named("restart-database"), "/arguments/target", None),
+        (named("format-disk") | {"namespace": "finance"}, "/arguments/force", None),
+    ],
+)
+def test_a_misspelt_deny_rule(project, selectors, pointer, meant):
+    deny(
+        project,
+        selectors,
+        *([{"operator": "equals", "pointer": pointer, "value": "prod"}] if pointer else []),
+    )
+    fixes = [finding.fix for finding in project.check().findings if finding.code == "misspelt-rule"]
+    assert fixes == ([f"Did you mean `{meant}`?"] if meant else [])
