@@ -5,6 +5,7 @@ In the notebook's process:
   handle      the Gateway that it returns
   traffic     live calls, as results
   process     starting and stopping the child, and finding the last one
+  hold        keeping the Studio's edits from a gateway until they are deployed
   hub         addresses behind JupyterHub or Binder
 In the gateway's process:
   options     all that it is told

@@ -14,6 +14,7 @@ from gateway.service import Reloaded, Service
 from workbench import bridge
 from workbench.build.hashing import file_hash
 from workbench.build.record import Record
+from workbench.launch.hold import hold_mark, refuse_edits_since
 from workbench.project.actions import Action, Actions
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,12 @@ class Edits:
         self._root = config.absolute().parent
         self._seen: dict[Path, object] = {}
         self._turn = asyncio.Lock()
+        self._deployed_mark = hold_mark(self._root)
+
+    @property
+    def held(self) -> bool:
+        """The Studio has edited the files since they were last applied on request."""
+        return hold_mark(self._root) != self._deployed_mark
 
     async def build(self) -> None:
         """Rebuild the stale actions that evaluators name. Raises Error."""
@@ -42,18 +49,23 @@ class Edits:
                 # On another loop, so that no part of a build holds up a call.
                 await asyncio.wrap_future(bridge.submit(action.abuild(log.info)))
 
-    async def apply(self, service: Service, *, force: bool = False) -> Reloaded:
+    async def apply(self, service: Service, *, force: bool = False, asked: bool = True) -> Reloaded:
         """If an action does not build, nothing is applied: its old component is not what the files say."""
         async with self._turn:
+            mark = hold_mark(self._root) if asked else self._deployed_mark
             try:
                 await self.build()
                 settings = load_settings(self._root)
+                refuse_edits_since(mark, self._root)
             except (Error, OSError) as error:
                 problems = service.redactor.text(str(error))
                 log.error("The edit was not applied.\n%s", problems)
                 service.last_reload = Reloaded(problems=tuple(problems.splitlines()))
                 return service.last_reload
-            return await service.reload(settings, force=force)
+            reloaded = await service.reload(settings, force=force)
+            if not reloaded.problems:
+                self._deployed_mark = mark
+            return reloaded
 
     async def follow(self, service: Service) -> None:
         """Apply each edit once the files have come to rest, until cancelled."""
@@ -61,9 +73,9 @@ class Edits:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             now = {path: _stamp(path) for path in self._seen}
-            if now == before != self._seen:
+            if now == before != self._seen and not self.held:
                 try:
-                    await self.apply(service)
+                    await self.apply(service, asked=False)
                 except Exception:
                     log.exception("The edit was not applied.")
             before = now

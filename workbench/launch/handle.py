@@ -20,6 +20,7 @@ from workbench.calls import Call
 from workbench.client import Client
 from workbench.display import Shown, printable
 from workbench.launch import traffic
+from workbench.launch.hold import hold_mark, refuse_edits_since
 from workbench.launch.hub import LOGIN, Hub
 from workbench.launch.options import KEPT_CALLS, Options
 from workbench.launch.process import Child
@@ -61,7 +62,7 @@ class Gateway(Shown):
         self, project: Project, options: Options, child: Child, ports: dict[str, int], hub: Hub | None
     ) -> None:
         self.project = project
-        self.reloads = options.reload
+        self._follows_files = options.reload
         self.pid = child.pid
         self.hub = hub
         self._child = child
@@ -167,6 +168,11 @@ class Gateway(Shown):
 
     # Revisions
 
+    @property
+    def reloads(self) -> bool:
+        """Whether an edit saved now is applied. After an edit in the Studio, none is until `deploy`."""
+        return self._follows_files and self.alive and not self.api.request("GET", "launch/held")
+
     def drift(self) -> list[str]:
         """How what runs differs from the files, in sentences. Empty if it does not."""
         return list(self.api.request("GET", "launch/drift"))
@@ -176,7 +182,9 @@ class Gateway(Shown):
 
         If they are broken, this raises Error and the gateway goes on as it was.
         """
+        mark = hold_mark(self.project.root)
         bridge.wait(self.project.prepare(progress=progress))
+        refuse_edits_since(mark, self.project.root)
         if problems := self.api.reload(force=True)["problems"]:
             raise Error("\n".join(problems))
         return self.revision

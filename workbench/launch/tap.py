@@ -92,6 +92,7 @@ class Tap:
         return [
             Route("/api/v1/launch/traffic", self._traffic),
             Route("/api/v1/launch/drift", self._drift),
+            Route("/api/v1/launch/held", self._held),
             Route("/api/v1/launch/samples", self._announce, methods=["POST"]),
             Route("/api/v1/launch/samples/{id}", self._collect, methods=["POST"]),
         ]
@@ -117,6 +118,9 @@ class Tap:
 
     async def _drift(self, request: HttpRequest) -> Response:
         return answer(self._service.redactor.data(self._edits.differences(self._service)))
+
+    async def _held(self, request: HttpRequest) -> Response:
+        return answer(self._edits.held)
 
     async def _announce(self, request: HttpRequest) -> Response:
         """The one call that carries the returned `x-request-id` is judged with this history."""

@@ -6,14 +6,17 @@ on since, nothing is written and the person chooses.
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from itertools import dropwhile
+from pathlib import Path
 from time import time_ns
 from typing import Any, Literal
 
 from gateway.config import yamltext
 from gateway.model.errors import Error, InvalidInput, Problem
 from workbench import yamledit
+from workbench.launch.hold import holding_reloads
 from workbench.studio.drafts import Drafts, fingerprint
 
 
@@ -25,6 +28,8 @@ class Document:
     read: Callable[[], str]
     write: Callable[[str], object]
     """Raises Error, having written nothing, if the text is not valid."""
+    deployed: bool = True
+    """False for text that no gateway reads."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,8 @@ def marks(problems: Iterable[Problem], severity: str = "error") -> list[dict[str
 class Documents:
     """A key is a kind followed by what its opener takes, as a JSON list."""
 
-    def __init__(self, drafts: Drafts) -> None:
+    def __init__(self, drafts: Drafts, root: Path) -> None:
+        self._root = root
         self.openers: dict[str, Callable[..., Document]] = {}
         self._drafts = drafts
         self._shown: dict[str, tuple[dict[str, Any], float]] = {}
@@ -136,7 +142,8 @@ class Documents:
             document = self._open(key)
             if fingerprint(document.read()) == base:
                 draft = Draft(text, base, "invalid")
-                document.write(text)
+                with holding_reloads(self._root) if document.deployed else nullcontext():
+                    document.write(text)
                 saved = document.read()
                 self._keep(key, None if saved == text else Draft(text, fingerprint(saved), "saved"))
                 return

@@ -38,7 +38,7 @@ class Workspace:
         self.project = Project(project.file.path)  # Its own, as a cell may be using the other's caches.
         self.redactor = Redactor()
         self.drafts = Drafts(project.root)
-        self.documents = Documents(self.drafts)
+        self.documents = Documents(self.drafts, project.root)
         self.jobs = Jobs(self.wake, self.explain)
         self.verdicts = Verdicts(self.project, self.jobs)
         self.evaluator_name: str | None = None

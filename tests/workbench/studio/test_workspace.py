@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 import workbench as wb
 from gateway.engines.schema import ResultSchema
 from workbench.build import template
+from workbench.launch.edits import POLL_SECONDS
+from workbench.launch.hold import hold_mark
 from workbench.studio.form import fields
 from workbench.studio.panels.schema import infer_schema
 from workbench.studio.workspace import Workspace
@@ -297,3 +299,85 @@ def test_a_form_sees_through_optional_values_and_references():
     optional = {"anyOf": [{"$ref": "#/$defs/Level"}, {"type": "null"}]}
     [field] = fields({"properties": {"level": optional}, "$defs": {"Level": {"enum": ["1", "2"]}}}, {})
     assert (field["kind"], field["options"]) == ("string", ["1", "2"])
+
+
+def test_a_case_that_goes_to_another_evaluator_says_so(project, browse):
+    browser = browse(project)
+    browser.outcomes()
+    assert browser["trace"]["elsewhere"] == ""
+    browser.do("evaluator.add")
+    browser.outcomes()
+    assert "safety-gate judges this case" in browser["trace"]["elsewhere"]
+    assert "tools/call in the namespace gate-1" in browser["trace"]["elsewhere"]
+    browser.do("evaluator.update", name="gate-1", key="namespace", value="default")
+    browser.outcomes()
+    assert browser["trace"]["elsewhere"] == ""
+
+
+def test_edits_reach_a_reloading_gateway_only_by_deploy(project, browse):
+    browser = browse(project)
+    gate = project.evaluators["safety-gate"]
+
+    def live_prompt():
+        return gateway.api.evaluators()[0]["engine"]["prompt"]
+
+    def type_and_see_it_held(text):
+        before = live_prompt()
+        browser.type("prompt", text)
+        browser.until(lambda: (browser["gateway"]["status"] or {}).get("drift"))
+        time.sleep(10 * POLL_SECONDS)
+        assert (gate.prompt, live_prompt(), gateway.reloads) == (text, before, False)
+
+    browser.type("prompt", "Typed before the launch")
+    with project.serve() as gateway:
+        assert (live_prompt(), gateway.reloads) == ("Typed before the launch", True)
+        type_and_see_it_held("Half typ")
+
+        good = project.file.path.read_text()
+        project.file.path.write_text("evaluators: [")
+        assert gateway.api.reload()["problems"]
+        assert not gateway.reloads
+        project.file.path.write_text(good)
+
+        browser.do("gateway.deploy")
+        assert not browser.finish("gateway")["error"]
+        assert (live_prompt(), gateway.reloads) == ("Half typ", True)
+        gate.prompt = "From a cell"
+        browser.until(lambda: live_prompt() == browser["prompt"]["document"]["text"] == "From a cell")
+        type_and_see_it_held("Typed aga")
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments"),
+    [
+        ("evaluator.add", {}),
+        ("evaluator.update", {"name": "safety-gate", "key": "namespace", "value": "ops"}),
+        ("evaluator.rename", {"name": "safety-gate", "to": "other"}),
+        ("evaluator.set_engine", {"name": "safety-gate", "engine": "passthrough"}),
+        ("evaluator.delete", {"name": "safety-gate"}),
+        ("policy.set_posture", {"namespace": "", "keys": {"no_match": "allow"}}),
+        ("policy.deny", {"tool": "read-logs"}),
+        ("schema.remove", {}),
+        ("compare.swap", {}),
+    ],
+)
+def test_a_command_that_edits_the_gate_holds_reloads(project, browse, command, arguments):
+    browse(project).do(command, **arguments)
+    assert hold_mark(project.root)
+
+
+def test_work_that_no_gateway_reads_holds_nothing(project, browse):
+    browser = browse(project)
+    assert browser.type("compare", "A second prompt")["saved"]
+    browser.do("cases.label", name="read-logs", expect="block")
+    assert hold_mark(project.root) is None
+
+
+def test_typing_during_a_deploy_stops_it(project, browse, monkeypatch):
+    browser = browse(project)
+    with project.serve() as gateway:
+        before = gateway.revision
+        monkeypatch.setattr(browser.workspace.verdicts, "build", lambda job: browser.type("prompt", "Half"))
+        browser.do("gateway.deploy")
+        assert "edited in the Studio meanwhile" in browser.finish("gateway")["error"]
+        assert (gateway.revision, gateway.reloads) == (before, False)

@@ -15,7 +15,7 @@ from workbench.project.actions import Action
 from workbench.project.evaluators import EvaluatorView
 from workbench.studio.documents import Document, marks
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, edit_command
 
 _STARTS = Path(__file__).parent.parent / "starts"
 """JavaScript that decides as a bundled action does, for those that the template does not."""
@@ -126,7 +126,7 @@ class ActionPanel(Panel):
     def set_language(self, language: str) -> None:
         self._wanted = self.evaluator.name, self.evaluator.action.name, language
 
-    @command
+    @edit_command
     def build(self) -> None:
         evaluator = self.evaluator
         name, language = self._on_show(evaluator)

@@ -1,10 +1,12 @@
 """What every panel is made of."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from gateway.model.errors import Error
 from workbench.display import Shown, printable, render, shorten
+from workbench.launch.hold import holding_reloads
 from workbench.project.evaluators import EvaluatorView
 
 if TYPE_CHECKING:
@@ -18,6 +20,17 @@ def command(method: F) -> F:
     """The browser may call it. It runs on the desk, so it must be quick or start a job."""
     method.is_command = True  # type: ignore[attr-defined]
     return method
+
+
+def edit_command(method: F) -> F:
+    """A command that changes what a gateway would run."""
+
+    @wraps(method)
+    def holding(panel: "Panel", *given: Any, **arguments: Any) -> Any:
+        with holding_reloads(panel.project.root):
+            return method(panel, *given, **arguments)
+
+    return cast(F, command(holding))
 
 
 def one_line(text: str, limit: int) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from gateway.model.errors import Error
 from workbench.studio.documents import Document
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, edit_command
 from workbench.studio.verdicts import Files
 from workbench.suite import Comparison
 
@@ -26,7 +26,9 @@ class ComparePanel(Panel):
             kept: str | None = drafts.get(key)
             return evaluator.prompt or "" if kept is None else kept
 
-        return Document(f"{name}-variant.txt", "text", read, lambda text: drafts.put(key, text))
+        return Document(
+            f"{name}-variant.txt", "text", read, lambda text: drafts.put(key, text), deployed=False
+        )
 
     def view(self) -> dict[str, Any] | None:
         if not (evaluator := self.workspace.evaluator):
@@ -65,7 +67,7 @@ class ComparePanel(Panel):
 
         self.jobs.start("compare", work)
 
-    @command
+    @edit_command
     def swap(self) -> None:
         """Put the variant to use, and keep the prompt that it replaces as the variant."""
         evaluator = self.evaluator

@@ -9,7 +9,7 @@ from gateway.model.errors import Error
 from gateway.model.request import TRIGGER_METHODS
 from workbench import yamledit
 from workbench.stand_in import is_stand_in
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, edit_command
 
 _NEW_ENGINES: dict[str, dict[str, Any]] = {
     "llm": {
@@ -84,11 +84,11 @@ class EvaluatorPanel(Panel):
     def choose(self, name: str) -> None:
         self.workspace.evaluator_name = self.project.evaluators[name].name
 
-    @command
+    @edit_command
     def update(self, name: str, key: str, value: str) -> None:
         self.project.evaluators[name].update(**{key: value.strip() or None})
 
-    @command
+    @edit_command
     def rename(self, name: str, to: str) -> None:
         self.project.evaluators[name].name = to = to.strip()
         self.documents.rename(name, to)
@@ -97,7 +97,7 @@ class EvaluatorPanel(Panel):
                 self.workspace.drafts.put(f"engine {engine} {to}", kept)
         self.workspace.evaluator_name = to
 
-    @command
+    @edit_command
     def set_engine(self, name: str, engine: str, connection: str | None = None) -> None:
         """The engine that goes, prompt and all, is kept for when it is chosen again."""
         evaluator, drafts = self.project.evaluators[name], self.workspace.drafts
@@ -109,7 +109,7 @@ class EvaluatorPanel(Panel):
             wanted["connection"] = connection or (last if last in names else names[0])
         evaluator.engine = wanted
 
-    @command
+    @edit_command
     def connect(self, name: str, engine: str, fields: dict[str, str]) -> None:
         """Add a connection, and give it to the evaluator."""
         given = {key: value.strip() for key, value in fields.items() if value.strip()}
@@ -122,7 +122,7 @@ class EvaluatorPanel(Panel):
             given["token" if engine == "opa" else "api_key"] = f"env:{variable}"
         self.set_engine(name, engine, self.project.connect(connection, engine=engine, **given))
 
-    @command
+    @edit_command
     def add(self) -> None:
         """It starts in a namespace of its own, so that it takes no call from another evaluator."""
         evaluators = self.project.evaluators
@@ -132,11 +132,11 @@ class EvaluatorPanel(Panel):
             self.set_engine(name, "llm")
         self.workspace.evaluator_name = name
 
-    @command
+    @edit_command
     def move(self, name: str, by: int) -> None:
         self.project.evaluators.move(name, max(self.project.evaluators.position(name) + by, 0))
 
-    @command
+    @edit_command
     def delete(self, name: str) -> str:
         """Returns where the file is kept as it was."""
         place = self.workspace.drafts.set_aside(

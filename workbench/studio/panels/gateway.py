@@ -9,6 +9,7 @@ from gateway.model import jsontext
 from gateway.model.errors import Error
 from workbench.display import printable
 from workbench.launch import running
+from workbench.launch.hold import hold_mark, refuse_edits_since
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, one_line
 
@@ -98,7 +99,6 @@ class GatewayPanel(Panel):
                 {key: server.get(key) for key in ("name", "tools", "available", "statusMessage")}
                 for server in overview.servers
             ],
-            "reloads": gateway.reloads,
             "url": gateway.mcp_url(public=True),
             "config": repr(gateway.client_config()),
             "revisions": gateway.revisions(),
@@ -113,9 +113,11 @@ class GatewayPanel(Panel):
     @command
     def start(self) -> None:
         """Edits are saved as they are typed, so they reach this gateway only when they are deployed."""
+        mark = hold_mark(self.project.root)
 
         def work(job: Job) -> None:
             self.verdicts.build(job)
+            refuse_edits_since(mark, self.project.root)
             job.report("Starting the gateway and its servers")
             self.project.serve(reload=False)
 
@@ -128,10 +130,11 @@ class GatewayPanel(Panel):
 
     @command
     def deploy(self) -> None:
-        gateway = self._running
+        gateway, mark = self._running, hold_mark(self.project.root)
 
         def work(job: Job) -> str:
             self.verdicts.build(job)
+            refuse_edits_since(mark, self.project.root)
             revision = gateway.deploy(job.report)
             self._ask_status(gateway)
             return f"Revision {revision} runs the files."

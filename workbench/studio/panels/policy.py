@@ -6,7 +6,7 @@ from typing import Any
 from gateway.config.posture import Posture
 from gateway.model.errors import Error
 from workbench.studio.documents import Document, yaml_document
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, edit_command
 
 
 class PolicyPanel(Panel):
@@ -38,11 +38,11 @@ class PolicyPanel(Panel):
             "document": self.documents.view("rules"),
         }
 
-    @command
+    @edit_command
     def set_posture(self, namespace: str, keys: dict[str, str]) -> None:
         self.project.set_posture(namespace or None, **{key: value or None for key, value in keys.items()})
 
-    @command
+    @edit_command
     def deny(self, tool: str) -> None:
         """Add a rule that refuses one tool outright."""
         selectors = {"operation": "tools/call", "target_name": {"matcher": "exact", "value": tool}}

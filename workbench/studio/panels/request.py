@@ -27,7 +27,7 @@ class RequestPanel(Panel):
     def open(self) -> None:
         self._live: list[dict[str, Any]] | None = None
         self.documents.openers["arguments"] = lambda: Document(
-            "arguments.json", "json", lambda: self._form()["arguments"], self._write_arguments
+            "arguments.json", "json", lambda: self._form()["arguments"], self._write_arguments, deployed=False
         )
 
     def _form(self) -> dict[str, str]:

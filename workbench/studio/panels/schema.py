@@ -8,7 +8,7 @@ from gateway.model.errors import Error
 from workbench import yamledit
 from workbench.display import shorten
 from workbench.studio.documents import Document, yaml_document
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, edit_command
 
 
 def infer_schema(examples: list[Any]) -> dict[str, Any]:
@@ -88,7 +88,7 @@ class SchemaPanel(Panel):
         except ValueError as error:
             raise Error(f"The example is not JSON: {error}") from None
 
-    @command
+    @edit_command
     def remove(self) -> None:
         evaluator = self.evaluator
         self.workspace.drafts.set_aside(

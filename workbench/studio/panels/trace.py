@@ -25,12 +25,28 @@ class TracePanel(Panel):
             "chosen": verdicts.chosen,
             "current": verdicts.is_current(verdicts.chosen),
             "needs_build": bool(verdicts.files and verdicts.files.needs_build),
+            "elsewhere": self._elsewhere(judged.result.evaluator if judged else None),
             "why": judged.result.why if judged and judged.result.verdict == "failed" else "",
             "trace": self.html("trace", result),
             "exchange": self.html(
                 "exchange", result, "studio_exchange", editing=self.workspace.evaluator_name
             ),
         }
+
+    def _elsewhere(self, judged_by: str | None) -> str:
+        """Why edits change nothing here, when the chosen case goes to another evaluator."""
+        edited = self.workspace.evaluator
+        if (
+            not edited
+            or judged_by in (None, edited.name)
+            or not self.verdicts.is_current(self.verdicts.chosen)
+        ):
+            return ""
+        place = f"the namespace {edited.namespace}" if edited.namespace else "every namespace"
+        return (
+            f"{judged_by} judges this case, so edits to {edited.name} do not change it. A call goes to the "
+            f"first evaluator whose trigger fits, and that of {edited.name} is {edited.method} in {place}."
+        )
 
     def _row(self, name: str | None) -> dict[str, Any]:
         case, judged = self.verdicts.case(name), self.verdicts.results.get(name)

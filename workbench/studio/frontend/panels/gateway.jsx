@@ -16,14 +16,12 @@ import { useJob, useSheet } from "../store.js";
 /** In the top bar, whichever panel is open. */
 export function GatewaySign() {
   const sheet = useSheet("gateway");
-  const { drift = [], reloads } = sheet?.status ?? {};
+  const { drift = [] } = sheet?.status ?? {};
   const [tone, text] = !sheet?.running
     ? ["", "Gateway stopped"]
     : drift.length
       ? ["wb-warn", "Gateway differs from the files"]
-      : reloads
-        ? ["wb-warn", "Gateway is live: it takes each edit as you type"]
-        : ["wb-good", "Gateway running"];
+      : ["wb-good", "Gateway running"];
   return (
     <span class={`sign ${tone}`} role="status">
       {text}

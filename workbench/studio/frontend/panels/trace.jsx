@@ -63,6 +63,7 @@ export function Consequences({ part = "trace", marked, children }) {
       <div class="scroll">
         <Message error={command.error} />
         <Progress name="run" doing="Running" />
+        {sheet?.elsewhere && <Message>{sheet.elsewhere}</Message>}
         {children ?? <Chosen part={part} marked={marked} />}
       </div>
     </Pane>
