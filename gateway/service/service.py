@@ -34,6 +34,7 @@ from gateway.service.tracks import Files
 from gateway.service.world import LiveWorld
 from gateway.snapshot import Snapshot
 from gateway.state import State, Unavailable
+from gateway.state.storage import default_state
 from gateway.wasm import Runner
 
 log = logging.getLogger(__name__)
@@ -102,7 +103,9 @@ class Service:
 
         async with AsyncExitStack() as stack:
             state = await State.open(
-                state_url, interactions=settings.limits.interactions, audit_events=_audit(config).max_records
+                state_url or default_state(config_path),
+                interactions=settings.limits.interactions,
+                audit_events=_audit(config).max_records,
             )
             stack.push_async_callback(state.close)
             if outbound is None:

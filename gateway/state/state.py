@@ -56,7 +56,7 @@ class State:
         self._tasks: list[asyncio.Task[None]] = []
 
     @classmethod
-    async def open(cls, url: str | None, *, interactions: int = 1000, audit_events: int = 10_000) -> "State":
+    async def open(cls, url: str, *, interactions: int = 1000, audit_events: int = 10_000) -> "State":
         """Raises Error if the storage is in use, out of reach or damaged."""
         state = cls(open_storage(url), interactions, audit_events)
         try:

@@ -61,12 +61,11 @@ class Storage(Protocol):
     async def close(self) -> None: ...
 
 
-def open_storage(url: str | None) -> Storage:
-    """From a Valkey URL, a folder, or "none" for memory. With None, WANAKU_PERSIST_* decide."""
+def open_storage(url: str) -> Storage:
+    """From a Valkey URL, a folder, or "none" for memory."""
     from gateway.state.folder import FolderStorage
     from gateway.state.memory import MemoryStorage
 
-    url = url or _from_environment()
     if url == "none":
         return MemoryStorage()
     if "://" not in url:
@@ -77,10 +76,15 @@ def open_storage(url: str | None) -> Storage:
     return ValkeyStorage(url)
 
 
-def _from_environment() -> str:
+def default_state(config: Path) -> str:
+    """Beside the config, not in Wanaku's one folder for all: a project must not inherit another's rules."""
     backend = os.environ.get("WANAKU_PERSIST_BACKEND", "").strip().lower()
     if backend == "none":
         return backend
     if backend not in ("", "file"):
         raise Error(f"WANAKU_PERSIST_BACKEND is '{backend}'. Use 'file' or 'none', or --state for Valkey.")
-    return str(Path(os.environ.get("WANAKU_PERSIST_PATH") or "~/.wanaku/server").expanduser().absolute())
+    return str(
+        Path(os.environ.get("WANAKU_PERSIST_PATH") or config.parent / ".workbench/server")
+        .expanduser()
+        .absolute()
+    )

@@ -56,7 +56,7 @@ def _listener(name: str, port: int, about: str, **more: Any) -> Callable[[F], F]
     metavar="URL",
     envvar="WORKBENCH_STATE",
     show_envvar=True,
-    help="A folder, redis://HOST for replicas, or 'none'.  [default: WANAKU_PERSIST_PATH]",
+    help="A folder, redis://HOST for replicas, or 'none'.  [default: .workbench/server]",
 )
 @click.option(
     "--workers", type=click.IntRange(1, 256), default=1, help="Processes. Needs --state redis://..."

@@ -7,6 +7,7 @@ from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from gateway.state import State, Unavailable
 from gateway.state.revisions import Content
+from gateway.state.storage import default_state
 
 FILES = ["evaluator-revisions.json", "action-policy-revisions.json", "registry.json", "audit-events.json"]
 
@@ -48,17 +49,19 @@ async def test_two_gateways_cannot_share_a_folder(tmp_path):
     await (await State.open(str(tmp_path))).close()
 
 
-async def test_the_variables_choose_the_folder_or_none(tmp_path, monkeypatch):
+async def test_each_project_has_its_own_folder_unless_the_variables_choose(tmp_path, monkeypatch):
+    config = tmp_path / "wanaku.yaml"
+    assert default_state(config) == str(tmp_path / ".workbench/server")
     monkeypatch.setenv("WANAKU_PERSIST_PATH", str(tmp_path / "chosen"))
     for backend, exists in (("none", False), ("", True)):
         monkeypatch.setenv("WANAKU_PERSIST_BACKEND", backend)
-        state = await State.open(None)
+        state = await State.open(default_state(config))
         await state.evaluators.update(lambda old: old.activating(Content([]), "api"))
         await state.close()
         assert (tmp_path / "chosen" / FILES[0]).exists() == exists
     monkeypatch.setenv("WANAKU_PERSIST_BACKEND", "redb")
     with pytest.raises(Error, match="WANAKU_PERSIST_BACKEND is 'redb'"):
-        await State.open(None)
+        default_state(config)
 
 
 async def test_a_change_that_cannot_be_written_is_not_made(tmp_path):
