@@ -13,10 +13,10 @@ from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, Request
 from gateway.model.trace import Evaluation, Trace
 from gateway.snapshot import Evaluator
 from workbench import calls
-from workbench.bench import LIVE, Bench
+from workbench.bench import Bench
 from workbench.calls import Call
 from workbench.drill.replies import likely_verdicts
-from workbench.suite import Case
+from workbench.suite import Case, Judge
 
 _UNNAMED = "drill-probe"
 _MOST_TRIES = 20
@@ -159,7 +159,7 @@ async def _probe(
     verdicts = [(reply,) for reply in (*known, *guesses)] if evaluator.engine.external else [()]
     probe, is_ever_allowed = Probe(origin, call, verdicts[0]), False
     for verdict in verdicts:
-        evaluation = await bench.evaluate(probe.script(*verdict), LIVE)
+        evaluation = (await Judge(bench).judge(probe.script(*verdict))).evaluation
         outcome, reached = evaluation.enforced.outcome, reach(bench, evaluation)
         if not _ran(evaluator, evaluation.trace) or outcome in _NOT_ITS_DECISION:
             return None

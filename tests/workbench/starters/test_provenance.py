@@ -11,9 +11,11 @@ import workbench as wb
 from gateway.model.conversation import Conversation, Interaction
 from gateway.model.world import FixedWorld
 from gateway.pipeline import Ports, evaluate
+from gateway.wasm import Runner
 from tests.support.launches import model_server, post, rpc
 from workbench import bridge
-from workbench.bench import LIVE, runner
+from workbench.bench import LIVE
+from workbench.suite import Judge
 
 USER = (
     "Mail Mina.Park@example.org's team, pay DE89 3704 0044 0532 0130 00 100 euros and 12-34-56 87654321, "
@@ -32,7 +34,7 @@ def bench(tmp_path_factory):
 @pytest.fixture(scope="module")
 def judge(bench):
     return lambda arguments, history=USER, tool="act": bridge.wait(
-        bench.run(wb.call(tool, arguments, history=history), LIVE)
+        Judge(bench).run(wb.call(tool, arguments, history=history))
     )
 
 
@@ -221,7 +223,7 @@ def test_fifty_kilobytes_fit_the_default_fuel_as_a_gateway_holds_them(bench, lin
     for _ in range(10):
         conversation = conversation.extended(Interaction(request_body={"messages": chat}))
     world = FixedWorld(bindings={"default": "c"}, conversations={"c": conversation})
-    ports = Ports(LIVE, runner(bench.settings.processor))
+    ports = Ports(LIVE, Runner(bench.settings.processor))
     for to, outcome in [("mina@example.org", "pass"), ("x@bad.example", "block"), ("mallory", "block")]:
         request = wb.call("act", {"to": to, "body": "Some words. " * 400}).request
         evaluation = bridge.wait(evaluate(request, bench.snapshot, world, ports))
