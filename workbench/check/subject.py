@@ -89,7 +89,9 @@ class Subject:
                     if note.kind == "portability":
                         observed.notes.setdefault(note, []).append(case)
                 if (run := trace.action) and trace.evaluator and (name := trace.evaluator.name):
-                    if (share := run.fuel / run.limits.fuel) > observed.most_fuel.get(name, (0, case))[0]:
+                    # A case that scripts the `no-fuel` fault is starved on purpose.
+                    share = run.fuel / max(run.limits.fuel, self.settings.limits.fuel)
+                    if share > observed.most_fuel.get(name, (0, case))[0]:
                         observed.most_fuel[name] = share, case
                     if any(call.function == "conversation.get-history" for call in run.host_calls):
                         observed.read_history.add(name)

@@ -50,10 +50,11 @@ def case_files(folder: Path) -> list[Path]:
     ]
     found = [path for path in visible if path.suffix.lower() in FORMATS]
     stems = {path.with_suffix("") for path in found}
-    # A spreadsheet that was never exported is taken along, so that reading it says so.
-    return found + [
-        p for p in visible if p.suffix.lower() in _SPREADSHEETS and p.with_suffix("") not in stems
-    ]
+    # A spreadsheet that was never exported, and Notepad's `cases.yaml.txt`, are taken along,
+    # so that reading them says so.
+    unexported = [p for p in visible if p.suffix.lower() in _SPREADSHEETS and p.with_suffix("") not in stems]
+    misnamed = [p for p in visible if p.suffix.lower() == ".txt" and Path(p.stem).suffix.lower() in FORMATS]
+    return found + unexported + misnamed
 
 
 def read_file(path: Path) -> Read:

@@ -76,3 +76,10 @@ def test_drafts_cover_only_tools_without_a_case(project):
     assert set(drafts.names) == {tool.name for tool in project.catalog} - {"read-logs"}
     project.cases.add(drafts, file="drafts.yaml")
     assert not project.cases.draft()
+
+
+def test_a_case_file_that_notepad_named_txt_is_not_skipped(tmp_path):
+    project = wb.Project.create(tmp_path / "guard")
+    (project.cases.folder / "more.yaml.txt").write_text("- {tool: restart-database, expect: block}")
+    with pytest.raises(wb.Error, match=r"more\.yaml\.txt is not a case file"):
+        project.test()
