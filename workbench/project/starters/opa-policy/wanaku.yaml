@@ -18,7 +18,7 @@ evaluators:
       connection: opa
       decision_path: gate/decision
     processor:
-      # Bundled: passes `allow: true`, and blocks anything else with the policy's reason.
+      # The bundled opa-allow action passes `allow: true`, and blocks anything else with the policy's reason.
       path: actions/dist/opa_allow_action.wasm
 
 action_policy:

@@ -32,7 +32,7 @@ evaluators:
           reason: {type: string}
         required: [level, reason]
     processor:
-      # Bundled: passes green, warns on yellow, blocks red, and refuses anything else.
+      # The bundled safety-review action passes green, warns on yellow, blocks red, and refuses anything else.
       path: actions/dist/safety_review_action.wasm
 
 action_policy:

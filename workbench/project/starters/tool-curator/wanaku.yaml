@@ -27,7 +27,7 @@ evaluators:
         type: array
         items: {type: string}
     processor:
-      # Bundled: lists the chosen tools and no others.
+      # The bundled assembly-filter action lists the chosen tools and no others.
       path: actions/dist/assembly_filter_action.wasm
 
   # A listed tool can still be misused, and `no_match: deny` refuses a call that nothing judges.
