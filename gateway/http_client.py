@@ -11,7 +11,6 @@ import socket
 import ssl
 import time
 from functools import cache, partial
-from http.client import HTTPConnection, HTTPException
 from typing import cast
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
@@ -163,9 +162,15 @@ class _Proxy:
         self.login = _login("proxy-authorization", parts)
 
     def tunnel(self, host: str, port: int, seconds: float) -> socket.socket:
+        from http.client import HTTPConnection, HTTPException
+
         connection = HTTPConnection(*self.address, timeout=seconds)
         connection.set_tunnel(host, port, self.login)
-        connection.connect()
+        try:
+            connection.connect()
+        except HTTPException:
+            connection.close()
+            raise Unreachable("its proxy does not speak HTTP") from None
         return cast(socket.socket, connection.sock)
 
 
@@ -268,7 +273,7 @@ class HttpClient:
                     )
         except ssl.SSLCertVerificationError as error:
             raise Unreachable("its TLS certificate could not be verified") from error
-        except (OSError, HTTPException) as error:
+        except OSError as error:
             raise Unreachable(f"could not connect ({type(error).__name__})") from error
         if connection.transport.is_closing():
             raise Unreachable("it closed the connection at once")

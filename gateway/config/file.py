@@ -29,6 +29,8 @@ T = TypeVar("T")
 C = TypeVar("C", bound=Connection)
 
 CONFIG_NAME = "wanaku.yaml"
+SCHEMA = Path(__file__).with_name("wanaku.schema.json")
+"""The JSON Schema of WanakuFile, for editors."""
 
 _CONNECTION_SECTIONS = (LlmConnection.section, SystemOneConnection.section, OpaConnection.section)
 _IGNORED_SECTIONS = ("simulation", "plugins", "tool_handlers", "connector_profiles", "connector_instances")

@@ -35,7 +35,6 @@ class Section(BaseModel):
         strict=True,
         defer_build=True,
         hide_input_in_errors=True,
-        use_attribute_docstrings=True,
     )
     retired_keys: ClassVar[dict[str, str]] = {}
     """Keys of earlier Wanaku builds, each with what to write instead."""

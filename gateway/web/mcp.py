@@ -66,9 +66,8 @@ class _Outlet:
         self.streams = False
         self._timer.cancel()
         if not self._writer:
-            if self._watcher:
-                self._watcher.cancel()
             await _respond(self._send, answer)
+            self._watcher = None  # ASGI now tells it of a disconnect, which is cheaper than cancelling it.
         elif not self._gone:
             if answer.body:
                 self._queue.put_nowait(sse.event(answer.body))

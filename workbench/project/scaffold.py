@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from gateway.config.file import CONFIG_NAME
-from gateway.config.schema import SCHEMA
+from gateway.config.file import CONFIG_NAME, SCHEMA
 from gateway.files import write_atomic
 from gateway.model.errors import Error, suggest
 from workbench import resources

@@ -1,16 +1,19 @@
 import json
+import subprocess
+import sys
 
 import jsonschema
 import pytest
 
-from gateway.config.schema import SCHEMA, json_schema
+from gateway.config.file import SCHEMA
 from gateway.config.yamltext import read_yaml
 from workbench import Project
 from workbench.project.scaffold import starters
 
 
 def test_the_published_schema_is_current():
-    assert SCHEMA.read_text() == json_schema(), "Run: python -m gateway.config.schema"
+    made = subprocess.check_output([sys.executable, "-m", "tests.support.editor_schema"], text=True)
+    assert SCHEMA.read_text() == made, "CONTRIBUTING.md says how to renew it"
 
 
 @pytest.mark.parametrize("starter", starters())
