@@ -72,7 +72,7 @@ class Case:
         if self.reason_code and not self.expect:
             raise WrongField("reason_code", "say what the outcome should be too, in 'expect'.")
         self.note = fields.text(note, "note")
-        self.name = fields.text(name, "name") or f"{self.subject[:60]}-{self.digest[:6]}"
+        self.name = fields.text(name, "name") or f"{self.subject[:60]}-{self.digest[:12]}"
         self.file: Path | None = None
         self.line: int | None = None
 

@@ -207,3 +207,8 @@ def test_lookups_and_displays():
     with pytest.raises(KeyError, match="no case named 'c'"):
         cases["c"]
     assert wb.Case("c", wb.list_tools(), {"include": "a, b"}).expect == ToolList(("a", "b"))
+
+
+def test_thirty_thousand_unnamed_cases_get_distinct_names():
+    cases = wb.load_cases([{"tool": "read", "arguments": {"line": number}} for number in range(30_000)])
+    assert len(set(cases.names)) == 30_000
