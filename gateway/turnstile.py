@@ -9,7 +9,7 @@ processor's caches.
 import asyncio
 from collections import deque
 
-GROUP = 16
+GROUP = 32
 
 
 class Turnstile:

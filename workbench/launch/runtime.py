@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_OBJECTS_PER_COLLECTION = 200_000
+_OBJECTS_PER_COLLECTION = 20_000
 """Calls make almost no cycles, and at Python's default of 700 those in flight are scanned again and again."""
 
 
