@@ -193,7 +193,7 @@ def _frame(frame: "pandas.DataFrame") -> casefiles.Read:
 
 def _is_repeat(case: Case, namesake: Case) -> bool:
     """Traffic repeats itself. The same call under the name made from it is one case."""
-    return case.name.endswith(f"-{case.digest[:6]}") and case == namesake
+    return case.name.endswith(f"-{case.digest[:12]}") and case == namesake
 
 
 def _name_taken(case: Case, namesake: Case) -> Problem:
