@@ -16,6 +16,7 @@ from workbench.build import BuildError, preview_component
         ("import pandas", "There is no module 'pandas'"),
         ("from . import rules", "no leading dot"),
         ("async def evaluate(ctx): pass", "cannot be async"),
+        ("def evaluate(c): 'force' in c.arguments and response.block('no')", "Look in dict(c.arguments)"),
     ],
 )
 async def test_a_mistake_is_placed_and_explained(tmp_path, line, message):
@@ -25,6 +26,29 @@ async def test_a_mistake_is_placed_and_explained(tmp_path, line, message):
     [problem] = caught.value.problems
     assert message in problem.message
     assert (problem.file, problem.line) == ("action.py", 2)
+
+
+@pytest.mark.parametrize("verdict", ["'block'", "False", "{'allow': False}", "ctx.tool_name != 'drop'"])
+async def test_a_returned_verdict_is_refused(tmp_path, verdict):
+    text = f"from wanaku import log\ndef evaluate(ctx):\n    if ctx.tool_name:\n        return {verdict}\n"
+    with pytest.raises(BuildError, match="every request would pass") as caught:
+        await preview_component(write(tmp_path, {"action.py": text}))
+    assert caught.value.problems[0].line == 4
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"action.py": "import wanaku\ndef evaluate(ctx): return wanaku.response.block('no')"},
+        {"action.py": "def evaluate(ctx):\n    def inner(): return 1\n    return None"},
+        {
+            "action.py": "import rules\ndef evaluate(ctx): return rules.block('no')",
+            "rules.py": "from wanaku.response import block",
+        },
+    ],
+)
+async def test_other_returns_are_no_verdicts(tmp_path, files):
+    assert await preview_component(write(tmp_path, files))
 
 
 async def test_a_missing_evaluate_is_explained(tmp_path):

@@ -1,4 +1,4 @@
-"""An action's Python modules, found by following its imports, and what is wrong with them."""
+"""An action's Python modules, found by following its imports."""
 
 import ast
 import sys
@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
-from gateway.model.errors import Problem, suggest
-from workbench.build import host_api
+from gateway.model.errors import Problem
 from workbench.build.diagnostics import BuildError, read_source
+from workbench.build.python import mistakes
+from workbench.build.python.mistakes import HOST, problem_at
 from workbench.build.source import ActionSource
 
-HOST = "wanaku"
 # Under a name of ours, as the file's own may be `json.py` or `my-gate.py`.
 ENTRY_MODULE = "__action__"
-_CLOCK_READS = frozenset({"time.time", "datetime.now", "datetime.utcnow", "datetime.today", "date.today"})
 
 
 @dataclass
@@ -33,6 +32,7 @@ def gather(source: ActionSource, text: str | None = None) -> Modules:
     modules = Modules()
     problems: list[Problem] = []
     pending = [(ENTRY_MODULE, source.entry)]
+    entry, responds = None, False
     while pending:
         name, file = pending.pop()
         if name in modules.authored:
@@ -59,11 +59,15 @@ def gather(source: ActionSource, text: str | None = None) -> Modules:
             elif top in sys.stdlib_module_names:
                 modules.standard |= {imported, *_submodules(imported, members)}
             elif node not in optional:
-                problems.append(_at(shown, node, _not_found(top)))
-        problems += (_at(shown, node, message) for node, message in _host_mistakes(tree))
+                problems.append(problem_at(shown, node, _not_found(top)))
+        problems += mistakes.unknown_host_names(tree, shown)
         if name == ENTRY_MODULE:
-            problems += _entry_mistakes(tree, shown)
-            modules.warnings += _clock_reads(tree, shown)
+            problems += mistakes.in_entry(tree, shown)
+            modules.warnings += mistakes.clock_reads(tree, shown)
+            entry = tree
+        responds = responds or mistakes.names_response(tree)
+    if entry and not responds:
+        problems += mistakes.returned_verdicts(entry, modules.authored[ENTRY_MODULE][0])
     if problems:
         raise BuildError(source, problems, text)
     return modules
@@ -114,52 +118,3 @@ def _not_found(package: str) -> str:
         f"There is no module '{package}' in the standard library or beside the action.{nearest} "
         "A pure-Python package can be put there: pip install --target FOLDER NAME."
     )
-
-
-def _host_mistakes(tree: ast.Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
-    records = sorted({each.record for each in host_api.fields("python")})
-    api = {f"{HOST}.{name}": names for name, names in host_api.names_by_interface("python").items()}
-    api[f"{HOST}.validation"].append("InvalidResult")
-    api[f"{HOST}.types"] = records
-    api[HOST] = [*(module.partition(".")[2] for module in api), *records, "InvalidResult"]
-
-    bound: dict[str, str] = {}
-    mentions: list[tuple[ast.stmt | ast.expr, str, str]] = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            mentions.append((node, *node.module.rpartition(".")[::2]))
-            mentions += [(node, node.module, alias.name) for alias in node.names if alias.name != "*"]
-            bound |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
-        elif isinstance(node, ast.Import):
-            mentions += [(node, *alias.name.rpartition(".")[::2]) for alias in node.names]
-            bound |= {alias.asname or alias.name: alias.name for alias in node.names}
-    # `response` and `log` are common names for a variable too.
-    rebound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-    rebound |= {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute) and isinstance(node.value, (ast.Name, ast.Attribute)):
-            first, dot, rest = ast.unparse(node.value).partition(".")
-            if first in bound and first not in rebound:
-                mentions.append((node, bound[first] + dot + rest, node.attr))
-    for mention, module, name in mentions:
-        if module in api and name not in api[module] and not name.startswith("__"):
-            yield mention, f"{module} has no '{name}'.{suggest(name, api[module])}"
-
-
-def _entry_mistakes(tree: ast.Module, file: str) -> Iterator[Problem]:
-    for node in tree.body:
-        if isinstance(node, ast.AsyncFunctionDef) and node.name == "evaluate":
-            yield _at(file, node, "evaluate() cannot be async: no host function needs waiting for.")
-    names = (getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "asname", "id"))
-    if not {"evaluate", "*"}.intersection(names):
-        yield Problem("The action must `def evaluate(ctx): ...`.", file)
-
-
-def _clock_reads(tree: ast.Module, file: str) -> Iterator[Problem]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute) and ".".join(ast.unparse(node).split(".")[-2:]) in _CLOCK_READS:
-            yield _at(file, node, "An action has no clock: this is always the time of the build.")
-
-
-def _at(file: str, node: ast.stmt | ast.expr, message: str) -> Problem:
-    return Problem(message, file, node.lineno, node.col_offset + 1)

@@ -1,0 +1,104 @@
+"""What is wrong with a Python action, as far as its syntax tree shows."""
+
+import ast
+from collections.abc import Iterator
+
+from gateway.model.errors import Problem, suggest
+from workbench.build import host_api
+
+HOST = "wanaku"
+_CLOCK_READS = frozenset({"time.time", "datetime.now", "datetime.utcnow", "datetime.today", "date.today"})
+
+
+def unknown_host_names(tree: ast.Module, file: str) -> Iterator[Problem]:
+    records = sorted({each.record for each in host_api.fields("python")})
+    api = {f"{HOST}.{name}": names for name, names in host_api.names_by_interface("python").items()}
+    api[f"{HOST}.validation"].append("InvalidResult")
+    api[f"{HOST}.types"] = records
+    api[HOST] = [*(module.partition(".")[2] for module in api), *records, "InvalidResult"]
+
+    bound: dict[str, str] = {}
+    mentions: list[tuple[ast.stmt | ast.expr, str, str]] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            mentions.append((node, *node.module.rpartition(".")[::2]))
+            mentions += [(node, node.module, alias.name) for alias in node.names if alias.name != "*"]
+            bound |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Import):
+            mentions += [(node, *alias.name.rpartition(".")[::2]) for alias in node.names]
+            bound |= {alias.asname or alias.name: alias.name for alias in node.names}
+    # `response` and `log` are common names for a variable too.
+    rebound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    rebound |= {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and isinstance(node.value, (ast.Name, ast.Attribute)):
+            first, dot, rest = ast.unparse(node.value).partition(".")
+            if first in bound and first not in rebound:
+                mentions.append((node, bound[first] + dot + rest, node.attr))
+    for mention, module, name in mentions:
+        if module in api and name not in api[module] and not name.startswith("__"):
+            yield problem_at(file, mention, f"{module} has no '{name}'.{suggest(name, api[module])}")
+
+
+def in_entry(tree: ast.Module, file: str) -> Iterator[Problem]:
+    for node in tree.body:
+        if isinstance(node, ast.AsyncFunctionDef) and node.name == "evaluate":
+            yield problem_at(file, node, "evaluate() cannot be async: no host function needs waiting for.")
+    names = (getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "asname", "id"))
+    if not {"evaluate", "*"}.intersection(names):
+        yield Problem("The action must `def evaluate(ctx): ...`.", file)
+    yield from _keys_sought_among_pairs(tree, file)
+
+
+def _evaluate(tree: ast.Module) -> ast.FunctionDef | None:
+    named = (node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == "evaluate")
+    return next(named, None)
+
+
+def _keys_sought_among_pairs(tree: ast.Module, file: str) -> Iterator[Problem]:
+    """Indexing the pairs by a key raises, which fails closed. `in` only ever says no."""
+    if not (evaluate := _evaluate(tree)) or not evaluate.args.args:
+        return
+    pairs = f"{evaluate.args.args[0].arg}.arguments"
+    nodes = list(ast.walk(evaluate))
+    stored = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
+    if pairs in map(ast.unparse, stored):
+        return
+    for node in nodes:
+        match node:
+            case ast.Compare(ast.Constant(str()), [ast.In() | ast.NotIn()], [held]):
+                if ast.unparse(held) == pairs:
+                    message = f"{pairs} is a list of pairs, so it holds no key. Look in dict({pairs})."
+                    yield problem_at(file, node, message)
+
+
+def names_response(tree: ast.Module) -> bool:
+    """Whether the module might reach `wanaku.response`."""
+    names = (getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "module", "attr"))
+    return any(isinstance(name, str) and name.rpartition(".")[2] in ("response", "*") for name in names)
+
+
+def returned_verdicts(tree: ast.Module, file: str) -> Iterator[Problem]:
+    """For an action that never names `response`, and so can refuse nothing."""
+    pending: list[ast.AST] = [*evaluate.body] if (evaluate := _evaluate(tree)) else []
+    while pending:
+        node = pending.pop(0)
+        if isinstance(node, ast.Return) and node.value and ast.unparse(node.value) != "None":
+            message = (
+                "What evaluate() returns is ignored, so every request would pass. "
+                f"To refuse one, import response from {HOST} and call response.block(reason)."
+            )
+            yield problem_at(file, node, message)
+            return
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            pending += ast.iter_child_nodes(node)
+
+
+def clock_reads(tree: ast.Module, file: str) -> Iterator[Problem]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and ".".join(ast.unparse(node).split(".")[-2:]) in _CLOCK_READS:
+            yield problem_at(file, node, "An action has no clock: this is always the time of the build.")
+
+
+def problem_at(file: str, node: ast.stmt | ast.expr, message: str) -> Problem:
+    return Problem(message, file, node.lineno, node.col_offset + 1)
