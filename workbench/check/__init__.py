@@ -23,6 +23,7 @@ _CHECKS = (
     setup.postures,
     setup.credentials,
     setup.ignored_sections,
+    setup.unknown_actions,
     setup.builds,
     rules.unreachable_evaluators,
     rules.refused_by_no_match,

@@ -5,10 +5,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 from gateway.config.evaluators import LlmEngine
 from gateway.config.posture import Posture
+from gateway.config.settings import SETTINGS_NAME
 from gateway.config.yamltext import Location
+from gateway.model.errors import suggest
 from gateway.network import is_loopback
 from workbench.check.findings import Finding, some
-from workbench.check.subject import Subject
+from workbench.check.subject import Placed, Subject
+from workbench.project.actions import Actions
 from workbench.stand_in import is_stand_in
 
 _OPEN_POSTURES = {
@@ -66,6 +69,35 @@ def hidden_evaluators(subject: Subject) -> Iterator[Finding]:
                     else "Merge the two, or give each a namespace.",
                 )
                 break
+        else:
+            yield from _shadowed_wherever_served(subject, subject.evaluators[position])
+
+
+def _shadowed_wherever_served(subject: Subject, placed: Placed) -> Iterator[Finding]:
+    definition = placed.definition
+    firsts = [subject.evaluator_for(definition.trigger.method, name) for name in subject.namespaces]
+    if not any(first is placed for first in firsts):
+        earlier = some(dict.fromkeys(first.definition.name for first in firsts if first))
+        yield subject.in_config(
+            (*placed.at, "trigger"),
+            "warning",
+            "hidden-evaluator",
+            f"`{definition.name}` runs in no namespace that the project names: only the first match does, "
+            f"and there that is {earlier}.",
+            "Merge them, unless it is meant for namespaces that are added later.",
+        )
+
+
+def unknown_actions(subject: Subject) -> Iterator[Finding]:
+    own = [name for name, action in Actions(subject.root).items() if action.folder]
+    for name in subject.settings.actions.keys() - own:
+        yield Finding(
+            "warning",
+            "unknown-action",
+            f"`[actions.{name}]` has no effect, as there is no folder actions/{name}.",
+            suggest(name, own).strip() or "Remove it.",
+            str(subject.root / SETTINGS_NAME),
+        )
 
 
 def postures(subject: Subject) -> Iterator[Finding]:

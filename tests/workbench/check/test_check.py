@@ -53,6 +53,25 @@ def test_a_hidden_evaluator(project):
     assert found(project, "hidden-evaluator") == []
 
 
+def test_an_evaluator_that_is_hidden_in_every_known_namespace(project):
+    def add(data):
+        narrow = {"name": "first", "trigger": {"method": "tools/call", "namespace": "default"}}
+        data["evaluators"].insert(0, data["evaluators"][0] | narrow)
+
+    project.file.edit(add)
+    [(severity, message, _)] = found(project, "hidden-evaluator")
+    assert severity == "warning" and "`first`" in message
+    project.set_posture("finance", mode="enforce")
+    assert found(project, "hidden-evaluator") == []
+
+
+def test_settings_for_an_action_that_the_project_lacks(project):
+    project.actions.put("gate", js="export function evaluate() {}")
+    (project.root / "workbench.toml").write_text("[actions.gate]\n[actions.gat]\n")
+    [finding] = [each for each in project.check().findings if each.code == "unknown-action"]
+    assert "actions/gat." in finding.message and finding.fix == "Did you mean 'gate'?"
+
+
 def test_what_no_match_will_refuse_and_the_rule_that_mends_it(project):
     project.rules = []
     evaluator, cases, tools = found(project, "no-match")
