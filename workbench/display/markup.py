@@ -8,6 +8,9 @@ from markupsafe import Markup
 
 from gateway.engines.prompt import CUT_MARKER
 
+LONGEST_SHOWN = 200_000
+"""Above all that a model is asked to judge. More would only bloat a notebook or a report."""
+
 _CUT = re.compile(f"({CUT_MARKER.pattern})")
 _BACKTICKS = re.compile(r"`([^`]+)`")
 
@@ -31,8 +34,16 @@ def pretty(value: Any) -> str:
     return simplejson.dumps(value, indent=2, ensure_ascii=False)
 
 
+def ends(text: str) -> str:
+    """A text that is too long loses its middle, since padding hides things at either end."""
+    if (hidden := len(text) - LONGEST_SHOWN) <= 0:
+        return text
+    half = LONGEST_SHOWN // 2
+    return f"{text[:half]}\n[{hidden:,} characters are not shown here]\n{text[-half:]}"
+
+
 def size(count: float) -> str:
     return f"{count / 2**20:.3g} MiB" if count >= 2**20 else f"{count / 2**10:.0f} KiB"
 
 
-FILTERS = {"cuts": cuts, "prose": prose, "pretty": pretty, "size": size}
+FILTERS = {"cuts": cuts, "ends": ends, "prose": prose, "pretty": pretty, "size": size}

@@ -49,6 +49,13 @@ def test_history_reaches_the_judge_and_markup_and_secrets_stay_harmless(project)
     assert "hunter2" not in f"{result._repr_html_()}{result!r}{result.trace!r}"
 
 
+def test_a_huge_argument_is_shown_by_its_ends(project):
+    result = project.run(wb.call("write-file", {"text": "HEAD" + "x" * 4_000_000 + "TAIL"}))
+    page = result._repr_html_()
+    assert len(page) < 300_000 and all(part in page for part in ("HEAD", "TAIL", "are not shown here"))
+    assert len(result.request.arguments["text"]) == 4_000_008
+
+
 def test_a_syntax_error_and_an_endless_loop_are_explained_and_the_next_run_works(project):
     broken = STRICT.replace("block('not green')", "block('not green'")
     project.evaluators["safety-gate"].action = project.actions.put("strict", js=broken)
