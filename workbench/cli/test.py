@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.model.errors import Error
+from gateway.network import make_room_for_connections
 
 if TYPE_CHECKING:
     from workbench.project import Project
@@ -48,6 +49,7 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     if given["prune"] and (files or tags or given["live"]):
         raise Error("--prune must see every recording in use, so it cannot go with --cases, --tag or --live.")
     engines: Engines = "record" if given["record"] else "live" if given["live"] else "replay"
+    make_room_for_connections()
     with _lasting():
         from workbench.project import Project
         from workbench.suite import Diff, load_cases

@@ -10,6 +10,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from gateway.network import make_room_for_connections
+
 _PARENT_CHECK_SECONDS = 0.25
 
 
@@ -19,6 +21,7 @@ def run(main: Coroutine[Any, Any, None], *, parent: int | None = None, patience:
     So does the end of the process `parent`. Then nobody is left to insist, so after `patience`
     seconds this process ends whatever it is doing.
     """
+    make_room_for_connections()
     if sys.platform == "win32":
         new_loop = asyncio.new_event_loop
     else:

@@ -2,11 +2,12 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import httpx
@@ -41,12 +42,12 @@ def environment(folder, **variables):
 
 
 @contextmanager
-def served(folder, *flags, **variables):
+def served(folder, *flags, launcher=(), **variables):
     log = folder / "log.txt"
     with (
         log.open("w") as errors,
         subprocess.Popen(
-            [*SERVE, *flags],
+            [*launcher, *SERVE, *flags],
             cwd=folder,
             env=environment(folder, **variables),
             stdout=subprocess.PIPE,
@@ -97,6 +98,16 @@ def test_a_stop_lets_calls_finish_and_the_log_has_each_query_and_no_key(tmp_path
     assert re.search(r"DEBUG +safety-gate: llm query ok \(HTTP 200\) in [\d.]+ ms", gateway.log())
     assert KEY not in gateway.log() and "Traceback" not in gateway.log()
     assert "read-logs" in (tmp_path / "kept" / "audit-events.json").read_text()
+
+
+def test_a_low_limit_on_open_files_is_raised(tmp_path):
+    without_servers(tmp_path)
+    launcher = ["sh", "-c", 'ulimit -S -n 64 && exec "$@"', "sh"]
+    with served(tmp_path, launcher=launcher) as gateway, ExitStack() as idle:
+        address = httpx.URL(gateway.mcp)
+        for _ in range(200):
+            idle.enter_context(socket.create_connection((address.host, address.port)))
+        assert rpc(gateway.mcp, RESTART).json()["error"]["code"] == -32001
 
 
 def test_a_stale_action_is_rebuilt_first_and_a_broken_one_is_never_served(tmp_path):
