@@ -9,7 +9,7 @@ processor's caches.
 import asyncio
 from collections import deque
 
-GROUP = 32
+GROUP = 16
 
 
 class Turnstile:
