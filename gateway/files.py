@@ -1,10 +1,15 @@
-"""Atomic writes and the user's cache folder."""
+"""Atomic writes, locks and the user's cache folder."""
 
+import hashlib
 import os
 import secrets
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 
 def cache_dir(name: str) -> Path:
@@ -14,6 +19,18 @@ def cache_dir(name: str) -> Path:
     )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def file_lock(path: Path) -> "BaseFileLock":
+    """Between processes. The system frees it if its holder dies."""
+    from filelock import FileLock  # Slow to import, and a run that only reads takes no lock.
+
+    return FileLock(path)
+
+
+def editing(path: Path) -> "BaseFileLock":
+    """Keeps two kernels from undoing each other's edits, and leaves nothing in the user's folder."""
+    return file_lock(cache_dir("locks") / hashlib.sha256(bytes(path)).hexdigest())
 
 
 def write_atomic(path: Path, content: str | bytes) -> None:

@@ -41,20 +41,20 @@ class AuditSettings(Section):
     capture_payloads: bool = False
     payload_max_bytes: int = Field(default=16_384, ge=1)
     include_default_redaction_rules: bool = True
-    sensitive_json_pointers: list[str] = Field(default_factory=list)
-    sensitive_fields: list[str] = Field(default_factory=list)
-    credential_markers: list[str] = Field(default_factory=list)
-    token_prefixes: list[str] = Field(default_factory=list)
+    sensitive_json_pointers: list[str] = Field(default=[])
+    sensitive_fields: list[str] = Field(default=[])
+    credential_markers: list[str] = Field(default=[])
+    token_prefixes: list[str] = Field(default=[])
 
 
 class WanakuFile(Section):
     """The configuration of an MCP gateway and its evaluators."""
 
-    forwards: list[ForwardDefinition] = Field(default_factory=list)
-    namespaces: list[NamespaceDefinition] = Field(default_factory=list)
-    llm_connections: list[LlmConnection] = Field(default_factory=list)
-    typesafe_system_one_connections: list[SystemOneConnection] = Field(default_factory=list)
-    opa_connections: list[OpaConnection] = Field(default_factory=list)
+    forwards: list[ForwardDefinition] = Field(default=[])
+    namespaces: list[NamespaceDefinition] = Field(default=[])
+    llm_connections: list[LlmConnection] = Field(default=[])
+    typesafe_system_one_connections: list[SystemOneConnection] = Field(default=[])
+    opa_connections: list[OpaConnection] = Field(default=[])
     evaluators: list[EvaluatorDefinition] | None = None
     """Only the first whose trigger matches a request runs."""
     evaluator_startup_failure: Literal["abort", "deny"] = "abort"

@@ -34,7 +34,7 @@ class Selectors(Section):
     target_type: Literal["tool", "resource", "prompt", "agent"] | None = None
     target_name: NameMatcher | None = None
     uri: UriMatcher | None = None
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default={})
 
 
 class Predicate(Section):
@@ -44,7 +44,7 @@ class Predicate(Section):
     pointer: str
     """A JSON pointer into the request's params, such as /arguments/force."""
     value: Any = None
-    values: list[Any] = Field(default_factory=list)
+    values: list[Any] = Field(default=[])
 
     @property
     def operand_key(self) -> str:
@@ -60,15 +60,15 @@ class Rule(Section):
     description: str | None = None
     effect: Literal["allow", "deny"]
     selectors: Selectors
-    predicates: list[Predicate] = Field(default_factory=list)
+    predicates: list[Predicate] = Field(default=[])
     reason_code: str | None = None
     """Sent to the caller on a deny, as is `message`."""
     message: str | None = None
-    metadata: dict[str, Any] = Field(default_factory=dict)
+    metadata: dict[str, Any] = Field(default={})
 
 
 class ActionPolicy(Section):
-    rules: list[Rule] = Field(default_factory=list)
+    rules: list[Rule] = Field(default=[])
     """Order does not matter: any deny wins, then any allow."""
 
 

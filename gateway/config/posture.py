@@ -23,7 +23,7 @@ class Posture(Section):
 
 class Governance(Section):
     default: Posture = Field(default_factory=Posture)
-    namespaces: dict[str, Posture] = Field(default_factory=dict)
+    namespaces: dict[str, Posture] = Field(default={})
     """Each overrides `default` key by key."""
 
     @cached_property

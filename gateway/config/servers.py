@@ -40,7 +40,7 @@ class ForwardDefinition(Section):
     name: Name
     address: HttpUrl = Field(repr=False)
     namespace: NamespaceName = DEFAULT_NAMESPACE
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default={})
     credential_bindings: Annotated[Any, unsupported("Credential brokerage")] = Field(
         None, validation_alias=AliasChoices("credential_bindings", "credentialBindings"), exclude=True
     )
@@ -49,12 +49,12 @@ class ForwardDefinition(Section):
 class HttpServer(ForwardDefinition):
     """A forward from an `mcpServers` file, which may hold fixed headers such as a token."""
 
-    headers: dict[str, str] = Field(default_factory=dict, repr=False, exclude=True)
+    headers: dict[str, str] = Field(default={}, repr=False, exclude=True)
 
 
 class NamespaceDefinition(Section):
     name: NamespaceName
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default={})
     auth_required: Annotated[bool, unsupported("OAuth on a namespace")] = Field(
         False, validation_alias=AliasChoices("auth_required", "authRequired"), exclude=True
     )
@@ -66,9 +66,9 @@ class StdioServer(Section):
 
     command: Name
     """`{python}` stands for the interpreter that runs the gateway."""
-    args: list[str] = Field(default_factory=list, repr=False)
-    env: dict[str, str] = Field(default_factory=dict, repr=False)
+    args: list[str] = Field(default=[], repr=False)
+    env: dict[str, str] = Field(default={}, repr=False)
     """A value may be env:VARIABLE."""
     cwd: str | None = None
     namespace: NamespaceName = DEFAULT_NAMESPACE
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default={})

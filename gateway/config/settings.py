@@ -67,11 +67,11 @@ class Settings(Section):
     target: Target = "workbench"
     """`wanaku` builds prompts as stock Wanaku does, so that a score holds there."""
     limits: Limits = Field(default_factory=Limits)
-    actions: dict[str, ActionSettings] = Field(default_factory=dict)
-    servers: dict[str, StdioServer] = Field(default_factory=dict)
+    actions: dict[str, ActionSettings] = Field(default={})
+    servers: dict[str, StdioServer] = Field(default={})
     mcp_servers: str | None = None
     """A JSON file with an `mcpServers` object, whose servers are attached too."""
-    forward_headers: list[str] = Field(default_factory=list)
+    forward_headers: list[str] = Field(default=[])
     """The client headers that upstreams get."""
 
     @cached_property

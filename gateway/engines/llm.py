@@ -33,10 +33,7 @@ class Llm(Engine):
         if self._style.argument_limit is None:
             require_whole(query.arguments, self._limits.argument_bytes)
         self._note_differences(query, conversation)
-        operation = self._definition.operation
-        message = prompt.user_message(
-            query.request, conversation, query.world.catalog, operation, self._style
-        )
+        message = prompt.user_message(query, conversation, self._definition.operation, self._style)
 
         reply, error = await self._ask(message, outbound, trace)
         if self._schema and error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.config.settings import Target
-from gateway.engines.base import offered_tools
+from gateway.engines.base import Query, offered_tools
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.conversation import Conversation, Message
@@ -35,10 +35,8 @@ class PromptStyle:
     shows_namespace: bool
 
 
-def user_message(
-    request: Request, conversation: Conversation, catalog: Catalog, operation: str, style: PromptStyle
-) -> str:
-    clean, lines = style.clean, []
+def user_message(query: Query, conversation: Conversation, operation: str, style: PromptStyle) -> str:
+    request, catalog, clean, lines = query.request, query.world.catalog, style.clean, []
     if turns := style.turns(conversation):
         lines += ["## Conversation Context", ""]
     for turn in turns:
@@ -50,7 +48,7 @@ def user_message(
         lines.append(f"Namespace: {_escape(request.namespace)}")
     if request.target is not None:
         lines.append(f"Tool: {_escape(request.target)}")
-    if arguments := request.text_arguments():
+    if arguments := query.arguments:
         lines.append("Arguments:")
     limit = style.argument_limit
     lines += [f"  {clean(key, limit)}: {clean(value, limit)}" for key, value in arguments.items()]

@@ -36,6 +36,7 @@ _encode = simplejson.JSONEncoder(
 ).encode
 _encode_quickly = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = simplejson.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+_encode_sorted_quickly = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
 def loads(source: str | bytes) -> Any:
@@ -77,4 +78,7 @@ def encode(value: Any) -> bytes:
 
 def canonical(value: Any) -> bytes:
     """The same bytes whatever the order of keys, for hashing."""
-    return _encode_sorted(value).encode()
+    try:
+        return _encode_sorted_quickly(value)
+    except UnicodeEncodeError:
+        return _encode_sorted(value).encode()

@@ -10,10 +10,9 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from filelock import FileLock
 from wasmtime import WasmtimeError, component
 
-from gateway.files import cache_dir, write_atomic
+from gateway.files import cache_dir, file_lock, write_atomic
 from gateway.wasm.engine import CODE_SETTINGS, engine
 
 MAX_CACHE_BYTES = 2 << 30
@@ -47,7 +46,7 @@ def _read(path: Path) -> component.Component | None:
 
 def _compile_once(binary: bytes, path: Path) -> component.Component:
     # A fixed set of locks, since a lock file cannot be removed safely.
-    with FileLock(path.with_name(f"{path.name[:2]}.lock")):
+    with file_lock(path.with_name(f"{path.name[:2]}.lock")):
         if found := _read(path):
             return found
         fresh = component.Component(engine(), binary)

@@ -26,13 +26,21 @@ SLOW_SECONDS = 0.05
 TURNS = 4
 """More than one, so that a run on its way to being slow keeps no other waiting."""
 _THREAD_SLICE_SECONDS = 0.01
+_WAIT_SECONDS = 0.01
+
+
+class _Full(Exception):
+    def __init__(self, run: ActionRun) -> None:
+        self.run = run
 
 
 class Runner:
     """Used from one event loop at a time."""
 
-    def __init__(self, limits: ProcessorLimits) -> None:
+    def __init__(self, limits: ProcessorLimits, *, sheds_load: bool = True) -> None:
+        """Without `sheds_load`, a run waits for a permit. That suits a suite, whose load is its own."""
         self.limits = limits
+        self._sheds_load = sheds_load
         self._permits: dict[threading.Thread, threading.Event] = {}
         """The thread of each slow run, and the event that stops it."""
         self._spares = Spares()
@@ -48,14 +56,21 @@ class Runner:
     async def run(self, component: Component, given: ActionInput) -> ActionRun:
         """A guest's fault is the run's `failure`, never an exception."""
         is_crowded = await self._turnstile.enter()
-        run = await self._run(component, given)
+        while True:
+            try:
+                run = await self._run(component, given)
+                break
+            except _Full as full:
+                if self._sheds_load:
+                    return self._overloaded(full.run)
+            await asyncio.sleep(_WAIT_SECONDS)
         if is_crowded:
             await asyncio.sleep(0)  # The rest of the group runs while the guest's code is still cached.
         return run
 
     async def _run(self, component: Component, given: ActionInput) -> ActionRun:
         if self._is_full():
-            return self._overloaded(ActionRun(self.limits, component.sha256, component.source is not None))
+            raise _Full(ActionRun(self.limits, component.sha256, component.source is not None))
         attempt = Attempt(component, given, self.limits, self._spares.take)
         start = thread_time()
         while not attempt.advance(SLICE_SECONDS):
@@ -93,7 +108,7 @@ class Runner:
         if is_over:
             return attempt.close()
         if self._is_full():
-            return self._overloaded(attempt.close())
+            raise _Full(attempt.close())
         return await self._finish_on_thread(attempt)
 
     async def _share_loop(self, attempt: Attempt) -> bool:

@@ -5,18 +5,18 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from gateway.files import file_lock
 
 
 @asynccontextmanager
 async def locked(target: Path, on_wait: Callable[[], None] | None = None) -> AsyncIterator[None]:
-    """Hold a lock that lies beside `target`. The system frees it if the process dies."""
-    lock = FileLock(target.with_name(f"{target.name}.lock"), blocking=False)
+    """Hold a lock that lies beside `target`."""
+    lock = file_lock(target.with_name(f"{target.name}.lock"))
     while True:
         try:
-            lock.acquire()
+            lock.acquire(blocking=False)
             break
-        except Timeout:
+        except TimeoutError:
             # Waiting here instead of in a thread lets a cancelled task leave at once.
             if on_wait:
                 on_wait()

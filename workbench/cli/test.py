@@ -10,6 +10,7 @@ import click
 
 from gateway.model.errors import Error
 from gateway.network import make_room_for_connections
+from workbench import garbage
 
 if TYPE_CHECKING:
     from workbench.project import Project
@@ -96,8 +97,7 @@ def _lasting() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()
-        gc.enable()
+        garbage.collect_from_now()
 
 
 def _write(results: "SuiteResult", parts: dict[str, Any], given: dict[str, Any]) -> None:

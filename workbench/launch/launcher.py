@@ -10,9 +10,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
 from gateway.config import Settings
+from gateway.files import file_lock
 from gateway.model.errors import Error, InvalidInput, suggest
 from gateway.programs import Program
 from gateway.web.server import logs
@@ -84,7 +83,7 @@ def serve(
         config = bridge.wait(project.prepare(progress=progress)).config
         if config.connection_problems and config.evaluator_startup_failure == "abort":
             raise InvalidInput(config.connection_problems)
-        with FileLock(folder / "launch.lock"):
+        with file_lock(folder / "launch.lock"):
             if last := _launched.pop(project.root, None):
                 last.stop()
             child.replace_last_launch()

@@ -1,7 +1,6 @@
 """From options to a listening gateway. The command line, its workers and a notebook's child all come here."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -21,6 +20,7 @@ from gateway.service import Service
 from gateway.web.envelope import answer
 from gateway.web.server import logs, process
 from gateway.web.server.apps import Sockets, listening
+from workbench import garbage
 from workbench.launch.attach import attached
 from workbench.launch.edits import Edits
 from workbench.launch.options import Options
@@ -30,9 +30,6 @@ if TYPE_CHECKING:
     from gateway.web.server.workers import Worker
 
 log = logging.getLogger(__name__)
-
-_OBJECTS_PER_COLLECTION = 20_000
-"""Calls make almost no cycles, and at Python's default of 700 those in flight are scanned again and again."""
 
 
 class Additions(NamedTuple):
@@ -94,10 +91,7 @@ async def running(
                 worker=worker,
             )
         )
-        # What start-up made is never garbage, and scanning it again would pause calls.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        gc.enable()
+        garbage.collect_from_now()
         yield service, edits
 
 

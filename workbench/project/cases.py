@@ -1,16 +1,12 @@
 """The project's `cases/` folder: read anew when it changes, and edited in place."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from filelock import FileLock
-
 from gateway.config.yamltext import read_text, read_yaml
-from gateway.files import cache_dir, write_atomic
+from gateway.files import editing, write_atomic
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error
@@ -71,7 +67,7 @@ class CaseFolder(Cases):
             raise Error(f"file= names a file inside {self.folder}.")
         given = {key: value for key, value in (("name", name), ("expect", expect), ("tags", tags)) if value}
         cases = [case.replace(**given) for case in load_cases(source)]
-        with self._locked():
+        with editing(self.folder):
             calls, names = {case.digest: case for case in self}, set(self.names)
             saved, new = [], []
             for case in cases:
@@ -92,7 +88,7 @@ class CaseFolder(Cases):
 
     def put(self, case: Case) -> Case:
         """Replace its namesake where that is, or else add it."""
-        with self._locked():
+        with editing(self.folder):
             if case.name in self:
                 return self._change(case.name, dict.fromkeys(self[case.name].to_data()) | case.to_data())
             self._edit(self.folder / "cases.yaml", lambda items: items.append(case.to_data()))
@@ -105,11 +101,11 @@ class CaseFolder(Cases):
 
     def update(self, name: str, /, **keys: Any) -> Case:
         """Set keys of the case format. None removes one."""
-        with self._locked():
+        with editing(self.folder):
             return self._change(name, keys)
 
     def remove(self, name: str) -> None:
-        with self._locked():
+        with editing(self.folder):
             path, position = self._place(name)
             self._edit(path, lambda items: items.pop(position))
 
@@ -144,12 +140,6 @@ class CaseFolder(Cases):
         path = self[name].file
         assert path
         return path, [getattr(case, "name", None) for case in casefiles.read_file(path)].index(name)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Keeps two kernels from undoing each other's edits."""
-        with FileLock(cache_dir("locks") / hashlib.sha256(bytes(self.folder)).hexdigest()):
-            yield
 
     def _edit(self, path: Path, edit: Edit) -> None:
         kind, file = casefiles.format_of(path), casefiles.shown(path)

@@ -1,20 +1,17 @@
 """A project's `wanaku.yaml`: read anew when it changes, and edited only into something valid."""
 
-import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from gateway.config import Config, read_config
 from gateway.config.evaluators import LlmEngine
 from gateway.config.section import locate
 from gateway.config.yamltext import read_text
 from gateway.engines.schema import ResultSchema
-from gateway.files import cache_dir, write_atomic
+from gateway.files import editing, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
 from workbench import yamledit
@@ -64,8 +61,7 @@ class ConfigFile:
             raise InvalidInput(replace(problem, file=None, line=None) for problem in error.problems) from None
 
     def edit(self, change: Change) -> None:
-        """The lock keeps two kernels from undoing each other's edits."""
-        with FileLock(cache_dir("locks") / hashlib.sha256(bytes(self.path)).hexdigest()):
+        with editing(self.path):
             text = self.changed(change).document.text
             if text != self.read().document.text:
                 write_atomic(self.path, text)

@@ -7,12 +7,12 @@ from weakref import WeakValueDictionary
 
 from gateway.config.connections import OpaConnection
 from gateway.engines.outbound import HttpCall, HttpReply, Outbound
-from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
+from gateway.model.action import ProcessorLimits
 from gateway.model.errors import Error, suggest
 from gateway.model.reasons import Failure, Reason
 from gateway.model.trace import Evaluation, Trace
 from gateway.pipeline import Ports, evaluate
-from gateway.wasm import Component, Runner
+from gateway.wasm import Runner
 from workbench import faults
 from workbench.bench import LIVE, Bench
 from workbench.calls import Call
@@ -92,7 +92,7 @@ class Judge:
             call.replies, bench.snapshot, bench.settings.processor, outbound or take
         )
         if limits not in self._runners:
-            self._runners[limits] = _QueueingRunner(limits)
+            self._runners[limits] = Runner(limits, sheds_load=False)
         try:
             ports = Ports(outbound, self._runners[limits])
             evaluation = await evaluate(call.request, snapshot, call.world(bench.catalog), ports)
@@ -104,18 +104,6 @@ class Judge:
             for lock in take.locks.values():
                 lock.release()
         return Judged(evaluation, take.ms)
-
-
-class _QueueingRunner(Runner):
-    """A gateway sheds load when slow actions hold every permit. Here that load is ours, so runs wait."""
-
-    def __init__(self, limits: ProcessorLimits) -> None:
-        super().__init__(limits)
-        self._places = asyncio.Semaphore(limits.concurrency)
-
-    async def run(self, component: Component, given: ActionInput) -> ActionRun:
-        async with self._places:
-            return await super().run(component, given)
 
 
 @dataclass

@@ -71,8 +71,10 @@ class Recording:
                 text = _restored(text, sample["echoes"], self._asked(is_model))
             if is_model:
                 choice = {"message": {"content": text}, "finish_reason": sample.get("finish_reason")}
-                text = jsontext.dumps({"choices": [choice], "usage": sample.get("usage")})
-            return HttpReply(200, text.encode(errors="backslashreplace"), "recorded"), float(sample["ms"])
+                body = jsontext.encode({"choices": [choice], "usage": sample.get("usage")})
+            else:
+                body = text.encode(errors="backslashreplace")
+            return HttpReply(200, body, "recorded"), float(sample["ms"])
         except (LookupError, TypeError, ValueError, AttributeError):
             raise self._damaged() from None
 

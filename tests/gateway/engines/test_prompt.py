@@ -1,10 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.engines.base import Query
 from gateway.engines.prompt import CUT_MARKER, WANAKU, WORKBENCH, user_message
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.conversation import Conversation, Interaction
 from gateway.model.request import Request
+from gateway.model.trace import Trace
+from gateway.model.world import FixedWorld
 from tests.support.judging import catalog, tool_call
 
 TOOLS = catalog(default=["shared"], team=["own"], other=["private"])
@@ -13,7 +16,8 @@ ANY_TEXT = st.text(st.characters() | st.sampled_from("\n\r\x0b\x85\u2028#\ud800"
 
 
 def message(request, conversation=None, style=WORKBENCH, operation="classify", tools=TOOLS):
-    return user_message(request, conversation or Conversation(), tools, operation, style)
+    query = Query(request, request.text_arguments(), FixedWorld(tools), Trace())
+    return user_message(query, conversation or Conversation(), operation, style)
 
 
 def said(*texts):

@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 import workbench as wb
+from gateway.model import jsontext
 from tests.support.judging import completion
 from tests.support.opa import opa_server
 from tests.support.suites import PAIR, answering, case, level
@@ -83,6 +84,17 @@ def test_the_order_of_arguments_does_not_matter_and_their_values_do(project, mod
         project.run(wb.call("t", {"b": [2, 1], "a": {"y": "é", "x": 1}}), engines="replay").outcome
         == "undetermined"
     )
+
+
+def test_the_bytes_behind_stored_names_never_change():
+    """Recordings and unnamed cases are named by a hash of these, so no upgrade may alter them."""
+    value = jsontext.loads(
+        '{"é":[0.0,1e16,1.5e-7,0.10000000000000000001,18446744073709551616],"a":"\\n\\u2028"}'
+    )
+    assert jsontext.canonical(value).decode() == (
+        '{"a":"\\n\u2028","é":[0.0,1e16,1.5e-7,0.10000000000000000001,18446744073709551616]}'
+    )
+    assert jsontext.canonical({"b": "\ud800", "a": 1}) == b'{"a":1,"b":"\\ud800"}'
 
 
 def test_equal_requests_in_flight_get_one_answer(project, model):
