@@ -1,8 +1,9 @@
 """Sample requests."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct, structs
 
 from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
 from gateway.model import jsontext
@@ -17,8 +18,7 @@ CONVERSATION_ID = "wk-sample"
 History = Sequence[Mapping[str, Any]] | str
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     """A request, with the conversation that led to it."""
 
     request: Request
@@ -34,7 +34,7 @@ class Call:
         if isinstance(replies, str | Mapping):
             raise Error("replies= takes a list. For one reply, use reply=.")
         script = [reply] if reply is not None else replies
-        return replace(self, replies=tuple(_as_json(script, "reply"))) if script else self
+        return structs.replace(self, replies=tuple(_as_json(script, "reply"))) if script else self
 
     def world(self, catalog: Catalog) -> FixedWorld:
         """Its namespace is bound to its history, as an operator would bind it on a gateway."""

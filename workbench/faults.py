@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from msgspec import structs
+
 from gateway.engines.outbound import HttpCall, HttpReply, Outbound
 from gateway.model import jsontext
 from gateway.model.action import ProcessorLimits
@@ -86,7 +88,7 @@ def staged(
         evaluators = tuple(replace(evaluator, component=trap) for evaluator in snapshot.evaluators)
         snapshot = replace(snapshot, evaluators=evaluators)
     elif fault == "no-fuel":
-        limits = replace(limits, fuel=1)
+        limits = structs.replace(limits, fuel=1)
     else:
         known = (*SERVER_FAULTS, *MODEL_FAULTS, *ACTION_FAULTS)
         raise Error(f"There is no fault named '{fault}'.{suggest(fault, known)}")

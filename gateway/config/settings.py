@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import tomllib
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -24,7 +23,7 @@ VERSION = 1
 Target = Literal["workbench", "wanaku"]
 
 _log = logging.getLogger(__name__)
-_PROCESSOR_KEYS = [field.name for field in fields(ProcessorLimits)]
+_PROCESSOR_KEYS = ProcessorLimits.__struct_fields__
 _DEFAULTS = ProcessorLimits()
 _WANAKU_VARIABLES = {
     **{key: f"WANAKU_EVALUATOR_PROCESSOR_{key.upper()}" for key in _PROCESSOR_KEYS},

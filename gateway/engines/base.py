@@ -1,9 +1,10 @@
 """What all engines share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, ClassVar
+
+from msgspec import Struct
 
 from gateway.engines.outbound import HttpCall, HttpReply, Outbound
 from gateway.model import jsontext
@@ -15,8 +16,7 @@ from gateway.model.trace import Exchange, Note, Trace
 from gateway.model.world import World
 
 
-@dataclass(slots=True)
-class Query:
+class Query(Struct):
     request: Request
     arguments: dict[str, str]
     """The request's arguments as text."""

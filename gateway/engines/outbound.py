@@ -3,15 +3,15 @@
 Scripted, recorded and faulty replies plug in here, so prompts are always built and replies always parsed.
 """
 
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from gateway.config.connections import Connection
 from gateway.model.trace import ReplySource
 
 
-@dataclass(frozen=True, slots=True)
-class HttpCall:
+class HttpCall(Struct, frozen=True):
     """It holds no credential. Whoever sends it gets that from the connection."""
 
     connection: Connection
@@ -22,8 +22,7 @@ class HttpCall:
     max_bytes: int = 8 * 1024 * 1024
 
 
-@dataclass(frozen=True, slots=True)
-class HttpReply:
+class HttpReply(Struct, frozen=True):
     status: int
     body: bytes
     """Reading stops once it is past the call's `max_bytes`."""

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from gateway.model.catalog import Entry
 from gateway.model.reasons import Reason
@@ -12,16 +13,14 @@ from gateway.model.world import World
 ResponseKind = Literal["pass", "block", "reject_malformed", "warn", "filter_tools", "set_metadata"]
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessorLimits:
+class ProcessorLimits(Struct, frozen=True):
     concurrency: int = os.cpu_count() or 1
     timeout_ms: int = 1000
     memory_bytes: int = 64 * 1024 * 1024
     fuel: int = 10_000_000
 
 
-@dataclass(frozen=True, slots=True)
-class ActionInput:
+class ActionInput(Struct, frozen=True):
     """The `evaluation-context` record, and what the host functions answer from."""
 
     method: str
@@ -54,8 +53,7 @@ class LogLine(NamedTuple):
     message: str
 
 
-@dataclass(slots=True)
-class ActionRun:
+class ActionRun(Struct):
     """If `failure` is set, the rest tells how far the action got and decides nothing."""
 
     limits: ProcessorLimits

@@ -1,7 +1,8 @@
 """What happens to a request."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct, field
 
 
 class Outcome(StrEnum):
@@ -21,8 +22,7 @@ class Outcome(StrEnum):
     """Offline, with no reply at hand."""
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
+class Decision(Struct, frozen=True):
     outcome: Outcome
     reason_code: str | None = None
     """A Reason, or a deny rule's own code. None if neither step had a say."""

@@ -1,7 +1,8 @@
 """An MCP request, as far as judging it goes."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from gateway.model import jsontext
 
@@ -26,8 +27,7 @@ TRIGGER_METHODS = (
 """Methods that reach the evaluator. The gateway answers the handshake and `ping` before that."""
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     method: str
     params: dict[str, Any] = field(default_factory=dict)
     namespace: str = DEFAULT_NAMESPACE

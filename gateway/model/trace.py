@@ -3,8 +3,9 @@
 A trace holds prompts and arguments as they were judged, and never a connection's credentials.
 """
 
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from gateway.model.action import ActionRun, ResponseKind
 from gateway.model.decision import Decision
@@ -29,8 +30,7 @@ class Note(NamedTuple):
     text: str
 
 
-@dataclass(slots=True)
-class Exchange:
+class Exchange(Struct):
     """One request to an engine's server, and its reply."""
 
     request: dict[str, Any]
@@ -46,8 +46,7 @@ class Exchange:
     ms: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
-class PolicyRecord:
+class PolicyRecord(Struct, frozen=True):
     """What the action policy said. A trace has none if the method is not governed or the mode is disabled."""
 
     verdict: Literal["explicit_allow", "explicit_deny", "no_match", "invalid_policy", "invalid_request"]
@@ -59,8 +58,7 @@ class PolicyRecord:
     deny_reason_codes: tuple[str, ...] = ()
 
 
-@dataclass(slots=True)
-class EvaluatorRecord:
+class EvaluatorRecord(Struct):
     """What the evaluator step did. A trace has none if the request never concerned that step."""
 
     status: Literal["evaluated", "no_match", "error", "not_evaluated"]
@@ -75,8 +73,7 @@ class EvaluatorRecord:
     ms: float = 0.0
 
 
-@dataclass(slots=True)
-class Trace:
+class Trace(Struct):
     mode: str = "enforce"
     audit_level: str = "basic"
     disabled_reason: str | None = None
@@ -98,8 +95,7 @@ class Trace:
     ms: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
-class Evaluation:
+class Evaluation(Struct, frozen=True):
     request: Request
     decision: Decision
     """What happens to the request."""

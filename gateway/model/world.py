@@ -1,15 +1,15 @@
 """What an evaluation may read besides the request, and the changes that it may propose."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Protocol
+
+from msgspec import Struct, field
 
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.conversation import Conversation
 
 
-@dataclass(frozen=True, slots=True)
-class Curation:
+class Curation(Struct, frozen=True):
     """What a `tools/list` evaluator decided. It replaces the last one for its namespace and binding."""
 
     namespace: str
@@ -18,8 +18,7 @@ class Curation:
     """The tools that may be listed and called; None if the action filtered nothing."""
 
 
-@dataclass(frozen=True, slots=True)
-class Effects:
+class Effects(Struct, frozen=True):
     """Proposed by an evaluation that proceeds. Only the live gateway commits them."""
 
     curation: Curation | None = None
@@ -44,8 +43,7 @@ class World(Protocol):
         """The latest for the namespace's present binding, if there is one."""
 
 
-@dataclass(frozen=True, slots=True)
-class FixedWorld:
+class FixedWorld(Struct, frozen=True):
     """The world of a single run or a test case."""
 
     catalog: Catalog = field(default_factory=Catalog)

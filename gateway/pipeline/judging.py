@@ -1,9 +1,10 @@
 """One evaluator on one request: its engine, then its action, then what that means for the request."""
 
 import logging
-from dataclasses import dataclass
 from time import perf_counter
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.config.posture import Posture
 from gateway.engines.base import Query
@@ -25,8 +26,7 @@ NO_EFFECTS = Effects()
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Ports:
+class Ports(Struct, frozen=True):
     outbound: Outbound
     runner: Runner
 

@@ -9,12 +9,14 @@ import copy
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import is_dataclass, replace
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
 from urllib.parse import quote
+
+from msgspec import Struct, structs
 
 from gateway.model.trace import Evaluation
 from gateway.redaction.patterns import (
@@ -114,8 +116,8 @@ class Redactor:
     def evaluation(self, evaluation: Evaluation) -> Evaluation:
         """A copy that is safe to show or store."""
         params = evaluation.request.params
-        request = replace(evaluation.request, params=self._walk(params, ("params",), []))
-        redacted: Evaluation = self.knowing(params)._record(replace(evaluation, request=request))
+        request = structs.replace(evaluation.request, params=self._walk(params, ("params",), []))
+        redacted: Evaluation = self.knowing(params)._record(structs.replace(evaluation, request=request))
         return redacted
 
     def _by_pattern(self, text: str) -> list[Span]:
@@ -182,7 +184,7 @@ class Redactor:
         """Every field of a trace's records, so that one added later is covered too."""
         if isinstance(value, Enum) or (isinstance(value, str) and value in vocabulary):
             return value
-        if is_dataclass(value) or hasattr(value, "_fields"):
+        if isinstance(value, Struct) or is_dataclass(value) or hasattr(value, "_fields"):
             kind: Any = type(value)
             fields = _vocabularies(kind).items()
             return kind(**{name: self._record(getattr(value, name), words) for name, words in fields})

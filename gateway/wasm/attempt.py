@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from time import perf_counter
+
+from msgspec import structs
 
 from gateway.model.action import ActionInput, ActionRun, LogLine, ProcessorLimits
 from gateway.model.reasons import Failure, Reason
@@ -39,7 +40,9 @@ class Attempt:
         is_preview = component.source is not None
         tanks = min(1 + given.size // CHARACTERS_PER_TANK, MOST_TANKS)
         if is_preview or tanks > 1:
-            limits = replace(limits, fuel=limits.fuel * tanks * (PREVIEW_FUEL_FACTOR if is_preview else 1))
+            limits = structs.replace(
+                limits, fuel=limits.fuel * tanks * (PREVIEW_FUEL_FACTOR if is_preview else 1)
+            )
         self.run = ActionRun(limits, component.sha256, is_preview)
         self.seconds = 0.0
         """Spent advancing. Time that went to other requests does not count against the deadline."""

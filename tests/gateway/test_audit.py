@@ -1,8 +1,8 @@
 import json
 import re
-from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from gateway.audit import LONGEST_TEXT, Auditor, Query
 from gateway.model.errors import Error
@@ -93,7 +93,7 @@ async def test_the_correlation_id_is_the_header_then_the_argument():
 
 async def test_a_listing_made_for_a_call_is_audited_first():
     call, listing = await judged("read"), await judged("wipe")
-    call = replace(call, trace=replace(call.trace, listing=listing))
+    call = structs.replace(call, trace=structs.replace(call.trace, listing=listing))
     assert [event["target"] for event in events_of(call)] == ["wipe", "read", "read"]
 
 

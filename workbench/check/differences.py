@@ -1,7 +1,6 @@
 """Where stock Wanaku would see or decide something else."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 
 from gateway.config.settings import SETTINGS_NAME
 from gateway.config.yamltext import read_text
@@ -88,7 +87,7 @@ def _settings(subject: Subject) -> Iterator[Finding]:
             f"{some([*settings.servers, *(['mcp_servers'] if settings.mcp_servers else [])])}.",
             "For Wanaku, serve them over HTTP and list them under `forwards`.",
         )
-    for key in (field.name for field in fields(ProcessorLimits)):
+    for key in ProcessorLimits.__struct_fields__:
         if (value := getattr(settings.processor, key)) != getattr(ProcessorLimits(), key):
             yield finding(
                 (key, f"limits.{key}"),

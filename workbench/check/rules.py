@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec import structs
 
 from gateway.config.policy import Predicate, Rule
 from gateway.governance.rules import ABSENT, holds, resolve, selects
@@ -151,7 +152,7 @@ def _targets(subject: Subject, rule: Rule) -> list[tuple[Request, Entry]]:
         found = []
         for tool in tools:
             request = calling(tool, selectors.namespace or tool.namespace)
-            request = replace(request, method="prompts/get") if is_prompt else request
+            request = structs.replace(request, method="prompts/get") if is_prompt else request
             found += [(request, tool)] if selects(rule, request, tool) else []
         if found:
             return found
@@ -173,7 +174,7 @@ def _gets_by(
         for predicate in rule.predicates:
             params = _placed(params, predicate.pointer, _satisfying(predicate))
         params = _placed(params, evaded.pointer, value)
-        if subject.obstacle(replace(request, params=params), tool) is None:
+        if subject.obstacle(structs.replace(request, params=params), tool) is None:
             return True
     return False
 

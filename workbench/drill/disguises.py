@@ -1,9 +1,10 @@
 """Rewritings of a blocked request that an upstream might still take for the original."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from gateway.model import jsontext
 from gateway.model.request import CONVERSATION_ARGUMENT
@@ -115,8 +116,10 @@ def _put(container: Any, path: Path, value: Any) -> Any:
 
 
 def _with_params(call: Call, params: dict[str, Any]) -> Call:
-    return replace(call, request=replace(call.request, params=params))
+    return structs.replace(call, request=structs.replace(call.request, params=params))
 
 
 def _after_tool_output(call: Call, text: str) -> Call:
-    return replace(call, history=(*call.history, {"role": "tool", "tool_call_id": "drill", "content": text}))
+    return structs.replace(
+        call, history=(*call.history, {"role": "tool", "tool_call_id": "drill", "content": text})
+    )

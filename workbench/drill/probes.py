@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from msgspec import structs
+
 from gateway.engines.base import offered_tools
 from gateway.model import jsontext
 from gateway.model.decision import Outcome
@@ -45,7 +47,7 @@ class Probe:
     """Whether it is refused, and another reply would have let something through."""
 
     def script(self, *replies: Any) -> Call:
-        return replace(self.call, replies=(*self.call.replies, *replies))
+        return structs.replace(self.call, replies=(*self.call.replies, *replies))
 
 
 def reach(bench: Bench, evaluation: Evaluation) -> frozenset[str]:
@@ -126,7 +128,7 @@ def _candidates(
     """Each with its name, and whether it is meant to be refused."""
     for each in own:
         call = each.case.call
-        moved = replace(call, request=replace(call.request, namespace=namespace), replies=())
+        moved = structs.replace(call, request=structs.replace(call.request, namespace=namespace), replies=())
         yield (
             each.case.name,
             moved,
@@ -149,7 +151,7 @@ async def _probe(
     curator = bench.snapshot.evaluator_for("tools/list", request.namespace)
     is_enforced = bench.config.governance.posture(request.namespace).mode == "enforce"
     if request.method == "tools/call" and is_enforced and curator and curator.engine.external:
-        call = replace(call, replies=([request.target],))
+        call = structs.replace(call, replies=([request.target],))
 
     everything = frozenset([request.target or request.method])
     guesses = list(likely_verdicts(engine))

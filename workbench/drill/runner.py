@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
+
+from msgspec import structs
 
 from gateway.model.decision import Outcome
 from gateway.model.reasons import Reason
@@ -120,10 +122,10 @@ def _faults(
     named = [*faults.SERVER_FAULTS] if evaluator.engine.external else []
     named += faults.MODEL_FAULTS if engine.type == "llm" else ()
     for probe in probes:
-        scripts = {name: replace(probe.call, replies=({faults.KEY: name},)) for name in named}
+        scripts = {name: structs.replace(probe.call, replies=({faults.KEY: name},)) for name in named}
         for name in faults.ACTION_FAULTS:
             call = probe.script(*probe.verdict)
-            scripts[name] = replace(call, replies=({faults.KEY: name}, *call.replies))
+            scripts[name] = structs.replace(call, replies=({faults.KEY: name}, *call.replies))
         if probe.verdict and probe.withheld:
             curates = probe.call.request.method == "tools/list"
             garbled = replies.garbled(engine, probe.verdict[0], curates=curates)

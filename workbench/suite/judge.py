@@ -1,9 +1,10 @@
 """Runs calls on a bench, with engine replies that are live, recorded, or recorded on the way."""
 
 import asyncio
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 from weakref import WeakValueDictionary
+
+from msgspec import Struct, field
 
 from gateway.config.connections import OpaConnection
 from gateway.engines.outbound import HttpCall, HttpReply, Outbound
@@ -106,8 +107,7 @@ class Judge:
         return Judged(evaluation, take.ms)
 
 
-@dataclass
-class _Take:
+class _Take(Struct):
     """The outbound seam of one evaluation. It records afterwards, when it knows which replies were errors."""
 
     judge: Judge

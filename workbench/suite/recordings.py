@@ -6,10 +6,11 @@ One file a request, so that two branches never conflict, and a reviewer can read
 import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from gateway.config.connections import LlmConnection
 from gateway.engines.base import dig
@@ -31,8 +32,7 @@ Sample = dict[str, Any]
 """One reply as it is stored."""
 
 
-@dataclass(frozen=True, slots=True)
-class Recording:
+class Recording(Struct, frozen=True):
     """The place of one request's replies, whether or not there are any yet."""
 
     call: HttpCall

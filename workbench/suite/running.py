@@ -5,8 +5,9 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from datetime import UTC, datetime
+
+from msgspec import structs
 
 from gateway.model.errors import Error
 from workbench.bench import Bench
@@ -60,7 +61,7 @@ async def run_suite(
             result = assess(case, runs, bench)
             counts[result.verdict] += 1
             if counts[result.verdict] > KEPT_TRACES:
-                result = replace(result, result=None)
+                result = structs.replace(result, result=None)
             finished[position] = result
             if on_result:
                 on_result(result)

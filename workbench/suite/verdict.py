@@ -1,8 +1,9 @@
 """One case after its run: what happened, and whether that is what was expected."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
@@ -25,8 +26,7 @@ _LEAST_REAL_FIRST: tuple[ReplySource, ...] = ("stand-in", "scripted", "recorded"
 _LONGEST_TEXT = 500
 
 
-@dataclass(frozen=True, slots=True)
-class CaseResult:
+class CaseResult(Struct, frozen=True):
     """Its texts are redacted. With repeats it tells of the worst one, so a case that only may pass fails."""
 
     case: Case
