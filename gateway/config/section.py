@@ -33,7 +33,6 @@ class Section(BaseModel):
         extra="forbid",
         frozen=True,
         strict=True,
-        defer_build=True,
         hide_input_in_errors=True,
     )
     retired_keys: ClassVar[dict[str, str]] = {}

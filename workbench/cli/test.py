@@ -1,6 +1,7 @@
 """`workbench test`."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,6 +52,8 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
         raise Error("--prune must see every recording in use, so it cannot go with --cases, --tag or --live.")
     engines: Engines = "record" if given["record"] else "live" if given["live"] else "replay"
     make_room_for_connections()
+    # To find its plugins pydantic reads every installed package, and none of them has business with keys.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     with _lasting():
         from workbench.project import Project
         from workbench.suite import Diff, load_cases

@@ -121,8 +121,9 @@ def assess(case: Case, runs: Sequence[Judged], bench: Bench) -> CaseResult:
         if outcome is not Outcome.UNDETERMINED
     }
 
-    exchanges = [exchange for trace in traces(evaluation) for exchange in trace.exchanges]
-    actions = [trace.action for trace in traces(evaluation) if trace.action]
+    traced = traces(evaluation)
+    exchanges = [exchange for trace in traced for exchange in trace.exchanges]
+    actions = [trace.action for trace in traced if trace.action]
     sources = {exchange.source for exchange in exchanges} | (
         {"scripted"} if case.replies and exchanges else set()
     )
