@@ -29,7 +29,9 @@ async def test_calls_leave_nothing_behind_but_the_bounded_audit_trail(site):
     tracemalloc.start()
     try:
         warm = await held_after(range(1100))
-        assert await held_after(range(1100, 1700)) < warm + 50_000
+        later, last = await held_after(range(1100, 1700)), await held_after(range(1700, 2300))
+        # All threads are counted. A leak shows in both spans, and a batch on its way out in only one.
+        assert min(later - warm, last - later) < 50_000
     finally:
         tracemalloc.stop()
 
