@@ -101,7 +101,11 @@ class LocalModel:
                 time.sleep(0.1)
         self._reader.join()
         last_words = "".join(f"  {line}" for line in list(self._lines)[-8:]).rstrip()
-        raise Error(f"llama.cpp could not serve {self.name}. Its last words were:\n{last_words}")
+        # On a busy machine llama.cpp may exit before its log is written.
+        raise Error(
+            f"llama.cpp could not serve {self.name}. Check that the model is whole and fits in memory, "
+            "and any args=." + (f" Its last words were:\n{last_words}" if last_words else "")
+        )
 
 
 def local_model(

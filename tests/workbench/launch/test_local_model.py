@@ -45,13 +45,18 @@ def test_it_listens_on_loopback_and_ends_with_a_killed_kernel(real_model):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "There is no file"), (b"<html>", "not a GGUF file"), (b"GGUF\3\0\0\0", "(?s)last words.*model")],
+    [(None, "There is no file"), (b"<html>", "not a GGUF file"), (b"GGUF\3\0\0\0", "model is whole")],
 )
 def test_a_bad_file_is_explained(tmp_path, content, message):
     if content:
         (tmp_path / "m.gguf").write_bytes(content)
     with pytest.raises(wb.Error, match=message):
         local_model(tmp_path / "m.gguf")
+
+
+def test_a_failed_start_quotes_the_server(real_model):
+    with pytest.raises(wb.Error, match=r"(?s)last words.*--no-such-flag"):
+        local_model(real_model, args=["--no-such-flag"])
 
 
 def test_a_taken_port_is_explained(real_model):
