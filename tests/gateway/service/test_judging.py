@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import tracemalloc
 
 from gateway.mcp import Envelope
@@ -15,7 +17,14 @@ async def judge(service, number, text=""):
     )
 
 
-async def test_calls_leave_nothing_behind_but_the_bounded_audit_trail(site):
+def test_calls_leave_nothing_behind_but_the_bounded_audit_trail(state_url):
+    """In a process of its own, since tracemalloc also counts what other tests have left running."""
+    only = ["-o", "python_functions=measure_", "-p", "no:cacheprovider", __file__]
+    ran = subprocess.run([sys.executable, "-m", "pytest", *only], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout
+
+
+async def measure_what_calls_leave_behind(site):
     site.write(evaluators=[evaluator(site.action("lenient"))], audit={"max_records": 100})
     service = (await site.start()).service
 
@@ -29,9 +38,7 @@ async def test_calls_leave_nothing_behind_but_the_bounded_audit_trail(site):
     tracemalloc.start()
     try:
         warm = await held_after(range(1100))
-        later, last = await held_after(range(1100, 1700)), await held_after(range(1700, 2300))
-        # All threads are counted. A leak shows in both spans, and a batch on its way out in only one.
-        assert min(later - warm, last - later) < 50_000
+        assert await held_after(range(1100, 1700)) < warm + 50_000
     finally:
         tracemalloc.stop()
 
