@@ -1,4 +1,4 @@
-"""Atomic writes, locks and the user's cache folder."""
+"""Atomic writes, locks, the user's cache folder, and how a file is named to a reader."""
 
 import hashlib
 import os
@@ -48,3 +48,13 @@ def write_atomic(path: Path, content: str | bytes) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def shown_path(path: Path) -> str:
+    """For a message on this machine: from the working directory, if it lies there."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def portable_name(path: Path, root: Path) -> str:
+    """For a reader on another machine: from the project's folder, or else by name alone."""
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name

@@ -69,12 +69,14 @@ class Result(Shown):
     @property
     def preview(self) -> bool:
         """Whether unbuilt source decided it."""
-        return any(trace.action and trace.action.preview for trace in self._traces())
+        return any(trace.action and trace.action.preview for trace in self._judged.traces)
 
     @property
     def stand_in(self) -> bool:
         """Whether the stand-in model answered."""
-        return any(exchange.source == "stand-in" for trace in self._traces() for exchange in trace.exchanges)
+        return any(
+            exchange.source == "stand-in" for trace in self._judged.traces for exchange in trace.exchanges
+        )
 
     @property
     def request(self) -> Request:
@@ -83,7 +85,3 @@ class Result(Shown):
     @property
     def trace(self) -> Trace:
         return self.evaluation.trace
-
-    def _traces(self) -> list[Trace]:
-        trace = self._judged.trace
-        return [trace, trace.listing.trace] if trace.listing else [trace]

@@ -25,6 +25,10 @@ class Trigger(Section):
     def covers(self, namespace: str) -> bool:
         return self.namespace in (None, namespace)
 
+    def hides(self, later: "Trigger") -> bool:
+        """Whether it matches every request that the later one would."""
+        return self.method == later.method and self.namespace in (None, later.namespace)
+
 
 class LlmEngine(Section):
     retired_keys: ClassVar = dict.fromkeys(

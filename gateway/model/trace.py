@@ -103,3 +103,8 @@ class Evaluation(Struct, frozen=True):
     """What would happen in enforce mode. It differs from `decision` only in audit mode."""
     effects: Effects
     trace: Trace
+
+    @property
+    def traces(self) -> list[Trace]:
+        """In order: a call in a curated namespace is judged after its list was."""
+        return [self.trace.listing.trace, self.trace] if self.trace.listing else [self.trace]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from gateway.files import shown_path
 from gateway.model.errors import InvalidInput, Problem
 from workbench.build.source import ActionSource
 
@@ -29,8 +30,7 @@ class BuildError(InvalidInput):
 def describe(source: ActionSource, problem: Problem, text: str | None = None) -> str:
     """The problem, placed from the working directory, over its line. `text` stands in for the entry."""
     file = Path(os.path.normpath(source.root / (problem.file or source.entry)))
-    place = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-    heading = str(replace(problem, file=str(place)))
+    heading = str(replace(problem, file=shown_path(file)))
     if problem.line:
         with suppress(OSError, IndexError):
             if text is None or file != source.entry:

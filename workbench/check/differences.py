@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from gateway.config.settings import SETTINGS_NAME
 from gateway.config.yamltext import read_text
+from gateway.files import shown_path
 from gateway.model.action import ProcessorLimits
 from gateway.pipeline import advice
 from workbench.check.findings import Finding, some
 from workbench.check.subject import Subject
-from workbench.suite.casefiles import shown
 
 _CODE = "portability"
 _MOST_INSTANCES = 32
@@ -78,7 +78,7 @@ def _settings(subject: Subject) -> Iterator[Finding]:
 
     def finding(start: tuple[str, ...], message: str, fix: str) -> Finding:
         line = next((number for number, text in enumerate(lines, 1) if text.lstrip().startswith(start)), None)
-        return Finding("note", _CODE, message, fix, shown(path), line)
+        return Finding("note", _CODE, message, fix, shown_path(path), line)
 
     if settings.servers or settings.mcp_servers:
         yield finding(

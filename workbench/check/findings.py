@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
+from gateway.files import portable_name
 from gateway.model.errors import Problem
 from workbench.display import Shown, shorten
 
@@ -29,13 +30,8 @@ class Finding:
         return ":".join(str(part) for part in (self.file, self.line) if part)
 
     def within(self, root: Path) -> Self:
-        """For readers on another machine: its file is named from the project's folder, or by name alone."""
-        if not self.file:
-            return self
-        path = Path(self.file).absolute()
-        return replace(
-            self, file=path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
-        )
+        """For readers on another machine."""
+        return replace(self, file=portable_name(Path(self.file).absolute(), root)) if self.file else self
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.place, f"{self.message} {self.fix}")))

@@ -53,10 +53,7 @@ def hidden_evaluators(subject: Subject) -> Iterator[Finding]:
     for position, (definition, at) in enumerate(subject.evaluators):
         trigger = definition.trigger
         for earlier, _ in subject.evaluators[:position]:
-            if earlier.trigger.method == trigger.method and earlier.trigger.namespace in (
-                None,
-                trigger.namespace,
-            ):
+            if earlier.trigger.hides(trigger):
                 is_narrower = earlier.trigger.namespace != trigger.namespace
                 yield subject.in_config(
                     (*at, "trigger"),

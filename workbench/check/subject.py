@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 from gateway.config import Config, EvaluatorDefinition, Settings
 from gateway.config.policy import Rule
 from gateway.config.yamltext import Location
+from gateway.files import shown_path
 from gateway.governance.rules import matching_rules
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.errors import InvalidInput, Problem
@@ -20,8 +21,6 @@ from workbench.bench import Bench
 from workbench.check.findings import Finding, Severity
 from workbench.project.actions import Action
 from workbench.suite import Case, Judge
-from workbench.suite.casefiles import shown
-from workbench.suite.judge import traces
 
 if TYPE_CHECKING:
     from workbench.project import Project
@@ -84,7 +83,7 @@ class Subject:
     async def _replay(self, judge: Judge) -> None:
         observed = self.observed
         for case in self.cases:
-            for trace in traces((await judge.judge(case.call)).evaluation):
+            for trace in (await judge.judge(case.call)).evaluation.traces:
                 for note in trace.notes:
                     if note.kind == "portability":
                         observed.notes.setdefault(note, []).append(case)
@@ -157,7 +156,7 @@ class Subject:
 
     def in_case(self, case: Case, severity: Severity, code: str, message: str, fix: str) -> Finding:
         message = self.redactor.knowing(case.request.params).text(message)
-        return Finding(severity, code, message, fix, shown(case.file) if case.file else None, case.line)
+        return Finding(severity, code, message, fix, shown_path(case.file) if case.file else None, case.line)
 
 
 def calling(tool: Entry, namespace: str) -> Request:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from gateway.config.yamltext import read_text, read_yaml
-from gateway.files import editing, write_atomic
+from gateway.files import editing, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error
@@ -142,7 +142,7 @@ class CaseFolder(Cases):
         return path, [getattr(case, "name", None) for case in casefiles.read_file(path)].index(name)
 
     def _edit(self, path: Path, edit: Edit) -> None:
-        kind, file = casefiles.format_of(path), casefiles.shown(path)
+        kind, file = casefiles.format_of(path), shown_path(path)
         text = read_text(path) if path.exists() else ""
         if kind == "csv":
             content = tables.Table(text, file).edited(edit)

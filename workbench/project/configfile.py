@@ -1,6 +1,5 @@
 """A project's `wanaku.yaml`: read anew when it changes, and edited only into something valid."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from gateway.config.evaluators import LlmEngine
 from gateway.config.section import locate
 from gateway.config.yamltext import read_text
 from gateway.engines.schema import ResultSchema
-from gateway.files import editing, write_atomic
+from gateway.files import editing, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
 from workbench import yamledit
@@ -33,7 +32,7 @@ class ConfigFile:
         return self._last
 
     def validate(self, text: str) -> Config:
-        config = read_config(text, _shown(self.path))
+        config = read_config(text, shown_path(self.path))
         findings = []
         for position, definition in enumerate(config.evaluators or ()):
             if isinstance(definition.engine, LlmEngine) and definition.engine.result_schema is not None:
@@ -65,10 +64,6 @@ class ConfigFile:
             text = self.changed(change).document.text
             if text != self.read().document.text:
                 write_atomic(self.path, text)
-
-
-def _shown(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
 def section(data: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -72,7 +72,7 @@ class Case:
         if self.reason_code and not self.expect:
             raise WrongField("reason_code", "say what the outcome should be too, in 'expect'.")
         self.note = fields.text(note, "note")
-        self.name = fields.text(name, "name") or f"{self.subject[:60]}-{self.digest[:12]}"
+        self.name = fields.text(name, "name") or self.subject[:60] + self.name_suffix
         self.file: Path | None = None
         self.line: int | None = None
 
@@ -83,6 +83,11 @@ class Case:
     @property
     def subject(self) -> str:
         return self.request.target or self.request.method
+
+    @property
+    def name_suffix(self) -> str:
+        """How a name that is made from its call ends."""
+        return f"-{self.digest[:12]}"
 
     @property
     def wants_block(self) -> bool:

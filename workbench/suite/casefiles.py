@@ -8,6 +8,7 @@ from typing import Any
 import simplejson
 
 from gateway.config.yamltext import Document, read_text, read_yaml
+from gateway.files import shown_path
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
 from workbench import yamledit
@@ -34,11 +35,7 @@ Read = Iterator[Case | Problem]
 def format_of(path: Path) -> str:
     if kind := FORMATS.get(path.suffix.lower()):
         return kind
-    raise Error(f"{shown(path)} is not a case file. Save it as .yaml, .json, .jsonl or .csv.")
-
-
-def shown(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    raise Error(f"{shown_path(path)} is not a case file. Save it as .yaml, .json, .jsonl or .csv.")
 
 
 def case_files(folder: Path) -> list[Path]:
@@ -66,7 +63,7 @@ def read_file(path: Path) -> Read:
     }
     reader = readers[format_of(path)]
     try:
-        for item in reader(path, shown(path)):
+        for item in reader(path, shown_path(path)):
             if isinstance(item, Case):
                 item.file = path
             yield item

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, overload
 
-from gateway.files import write_atomic
+from gateway.files import shown_path, write_atomic
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error, InvalidInput, Problem, suggest
 from workbench.calls import Call
@@ -193,12 +193,12 @@ def _frame(frame: "pandas.DataFrame") -> casefiles.Read:
 
 def _is_repeat(case: Case, namesake: Case) -> bool:
     """Traffic repeats itself. The same call under the name made from it is one case."""
-    return case.name.endswith(f"-{case.digest[:12]}") and case == namesake
+    return case.name.endswith(case.name_suffix) and case == namesake
 
 
 def _name_taken(case: Case, namesake: Case) -> Problem:
     where = ""
     if namesake.file:
-        where = f", at {casefiles.shown(namesake.file)}" + (f":{namesake.line}" if namesake.line else "")
+        where = f", at {shown_path(namesake.file)}" + (f":{namesake.line}" if namesake.line else "")
     message = f"another case is named '{case.name}'{where}. Rename one: runs are compared by name."
-    return Problem(message, casefiles.shown(case.file) if case.file else None, case.line)
+    return Problem(message, shown_path(case.file) if case.file else None, case.line)

@@ -11,7 +11,7 @@ from gateway.engines.outbound import HttpCall, HttpReply, Outbound
 from gateway.model.action import ProcessorLimits
 from gateway.model.errors import Error, suggest
 from gateway.model.reasons import Failure, Reason
-from gateway.model.trace import Evaluation, Trace
+from gateway.model.trace import Evaluation
 from gateway.pipeline import Ports, evaluate
 from gateway.wasm import Runner
 from workbench import faults
@@ -156,7 +156,7 @@ class _Take(Struct):
         redactor = judge.bench.redactor.knowing(evaluation.request.params)
         errors = [
             trace.exchanges[-1].request
-            for trace in traces(evaluation)
+            for trace in evaluation.traces
             if trace.exchanges and trace.evaluator and trace.evaluator.reason_code in _NOT_AN_ANSWER
         ]
         for recording, reply, ms in self.fresh:
@@ -164,9 +164,3 @@ class _Take(Struct):
                 sample = await asyncio.to_thread(recording.add, self.repeat, reply, ms, redactor)
                 judge.used[recording.path, self.repeat] = sample
                 judge.recorded += 1
-
-
-def traces(evaluation: Evaluation) -> list[Trace]:
-    """A call in a curated namespace is judged after its list was."""
-    trace = evaluation.trace
-    return [trace.listing.trace, trace] if trace.listing else [trace]

@@ -15,11 +15,11 @@ from msgspec import Struct
 from gateway.config.connections import LlmConnection
 from gateway.engines.base import dig
 from gateway.engines.outbound import HttpCall, HttpReply
-from gateway.files import write_atomic
+from gateway.files import shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
 from gateway.redaction import REDACTED, Redactor
-from workbench.suite.casefiles import pretty_json, shown
+from workbench.suite.casefiles import pretty_json
 from workbench.suite.keys import canonical_request, key_of
 
 VERSION = 1
@@ -57,7 +57,7 @@ class Recording(Struct, frozen=True):
         version, samples = dig(data, "version"), dig(data, "replies")
         if isinstance(version, int) and version > VERSION:
             message = f"a newer release recorded this (version {version}). Upgrade evaluator-workbench."
-            raise InvalidInput([Problem(message, shown(Path(self.path)))])
+            raise InvalidInput([Problem(message, shown_path(Path(self.path)))])
         if version != VERSION or not isinstance(samples, dict):
             raise self._damaged()
         return samples
@@ -123,7 +123,7 @@ class Recording(Struct, frozen=True):
 
     def _damaged(self) -> InvalidInput:
         message = "this recording is damaged. Restore it from git, or delete it and record again."
-        return InvalidInput([Problem(message, shown(Path(self.path)))])
+        return InvalidInput([Problem(message, shown_path(Path(self.path)))])
 
 
 @cache

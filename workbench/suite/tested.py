@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config.connections import Connection
+from gateway.files import portable_name
 from gateway.model import jsontext
 from workbench.stand_in import is_stand_in
 from workbench.suite.case import Case
@@ -81,7 +82,7 @@ def _served_by(connection: Connection | None) -> str:
 def _file(kind: str, path: Path, root: Path) -> Item:
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    return Item(kind, path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name, sha256)
+    return Item(kind, portable_name(path, root), sha256)
 
 
 def _hash(value: Any) -> str:

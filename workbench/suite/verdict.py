@@ -13,7 +13,7 @@ from gateway.model.trace import Evaluation, ReplySource
 from workbench.bench import Bench
 from workbench.result import Result
 from workbench.suite.case import Case, ToolList
-from workbench.suite.judge import Judged, Tried, traces
+from workbench.suite.judge import Judged, Tried
 
 Verdict = Literal["passed", "failed", "error", "unlabelled"]
 
@@ -121,9 +121,8 @@ def assess(case: Case, runs: Sequence[Judged], bench: Bench) -> CaseResult:
         if outcome is not Outcome.UNDETERMINED
     }
 
-    traced = traces(evaluation)
-    exchanges = [exchange for trace in traced for exchange in trace.exchanges]
-    actions = [trace.action for trace in traced if trace.action]
+    exchanges = [exchange for trace in evaluation.traces for exchange in trace.exchanges]
+    actions = [trace.action for trace in evaluation.traces if trace.action]
     sources = {exchange.source for exchange in exchanges} | (
         {"scripted"} if case.replies and exchanges else set()
     )

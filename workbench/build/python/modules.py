@@ -32,7 +32,7 @@ def gather(source: ActionSource, text: str | None = None) -> Modules:
     modules = Modules()
     problems: list[Problem] = []
     pending = [(ENTRY_MODULE, source.entry)]
-    entry, responds = None, False
+    trees: dict[str, ast.Module] = {}
     while pending:
         name, file = pending.pop()
         if name in modules.authored:
@@ -43,7 +43,7 @@ def gather(source: ActionSource, text: str | None = None) -> Modules:
         shown = source.name_of(file)
         modules.authored[name] = (shown, code)
         try:
-            tree = ast.parse(code, shown)
+            tree = trees[name] = ast.parse(code, shown)
         except (SyntaxError, ValueError) as error:
             line, column = getattr(error, "lineno", None), getattr(error, "offset", None)
             problems.append(Problem(getattr(error, "msg", str(error)), shown, line, column))
@@ -64,10 +64,8 @@ def gather(source: ActionSource, text: str | None = None) -> Modules:
         if name == ENTRY_MODULE:
             problems += mistakes.in_entry(tree, shown)
             modules.warnings += mistakes.clock_reads(tree, shown)
-            entry = tree
-        responds = responds or mistakes.names_response(tree)
-    if entry and not responds:
-        problems += mistakes.returned_verdicts(entry, modules.authored[ENTRY_MODULE][0])
+    if ENTRY_MODULE in trees and not any(map(mistakes.names_response, trees.values())):
+        problems += mistakes.returned_verdicts(trees[ENTRY_MODULE], source.name_of(source.entry))
     if problems:
         raise BuildError(source, problems, text)
     return modules

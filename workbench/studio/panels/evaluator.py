@@ -27,20 +27,24 @@ class EvaluatorPanel(Panel):
     name = "evaluator"
 
     def view(self) -> dict[str, Any]:
+        definitions = self.project.config.evaluators or ()
         listed = [
             {
                 "name": each.name,
-                "method": each.method,
-                "namespace": each.namespace,
-                "engine": each.engine["type"],
+                "method": each.trigger.method,
+                "namespace": each.trigger.namespace,
+                "engine": each.engine.type,
+                "hidden_by": next(
+                    (
+                        earlier.name
+                        for earlier in definitions[:position]
+                        if earlier.trigger.hides(each.trigger)
+                    ),
+                    None,
+                ),
             }
-            for each in self.project.evaluators.values()
+            for position, each in enumerate(definitions)
         ]
-        for position, each in enumerate(listed):
-            earlier = (e for e in listed[:position] if e["method"] == each["method"])
-            each["hidden_by"] = next(
-                (e["name"] for e in earlier if e["namespace"] in (None, each["namespace"])), None
-            )
         chosen = None
         if evaluator := self.workspace.evaluator:
             keys = ("type", "connection", "operation", "decision_path", "state")
