@@ -48,6 +48,7 @@ class Limits(Section):
     forward_timeout_ms: PositiveInt = 300_000
     """How long an upstream may stay silent on a call. Progress starts the count again."""
     sessions: PositiveInt = 10_000
+    """Of clients, and likewise of listening streams, calls that wait for input and a forward's sessions."""
     session_idle_seconds: PositiveInt = 3600
     stdio_processes: PositiveInt = 32
     """For each stdio server."""
@@ -55,6 +56,15 @@ class Limits(Section):
     """Chat completions kept as history, over all conversations."""
     healthcheck_seconds: NonNegativeInt = 30
     """Between probes of an unavailable forward. 0 turns them off."""
+
+    @property
+    def connect_seconds(self) -> float:
+        return self.connect_timeout_ms / 1000
+
+    @property
+    def response_bytes(self) -> int:
+        """The largest message that an upstream may send."""
+        return 4 * self.body_bytes
 
 
 class ActionSettings(Section):

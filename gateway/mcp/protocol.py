@@ -38,6 +38,8 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 
 QUESTIONS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
 """What a server may ask of a client, and the capability that each needs."""
+ANSWER_SECONDS = 600
+"""How long a client, or the person at it, may take over a server's question."""
 
 LISTS: dict[str, tuple[Kind, str, str]] = {
     "tools/list": ("tool", "tools", "name"),

@@ -53,7 +53,7 @@ class Reloaded:
 
 
 class Service:
-    """Implements `gateway.mcp.Gate`."""
+    """Implements `gateway.mcp.Backend`."""
 
     def __init__(self, path: Path, base: Path, files: Files, state: State, ports: Ports) -> None:
         self.state = state

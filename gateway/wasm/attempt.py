@@ -6,7 +6,7 @@ from time import perf_counter
 
 from msgspec import structs
 
-from gateway.model.action import ActionInput, ActionRun, LogLine, ProcessorLimits
+from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.reasons import Failure, Reason
 from gateway.wasm.capi import Invocation, Terms, Trap
 from gateway.wasm.component import Component
@@ -16,8 +16,8 @@ from gateway.wasm.host import Host, lower_context
 PREVIEW_FUEL_FACTOR = 10
 """A preview parses and evaluates its source on every run, which a build does once, in advance."""
 
-CHARACTERS_PER_TANK = 64 * 1024
-MOST_TANKS = 8
+CHARACTERS_PER_FUEL_BUDGET = 64 * 1024
+MAX_FUEL_BUDGETS = 8
 """A JavaScript guest pays fuel for each character that it is handed, read or not, so one fixed budget
 would refuse every call once a conversation grew. The cap keeps a padded call from making a run slow."""
 
@@ -38,10 +38,10 @@ class Attempt:
     ) -> None:
         self._component, self._given, self._limits = component, given, limits
         is_preview = component.source is not None
-        tanks = min(1 + given.size // CHARACTERS_PER_TANK, MOST_TANKS)
-        if is_preview or tanks > 1:
+        fuel_factor = min(1 + given.size // CHARACTERS_PER_FUEL_BUDGET, MAX_FUEL_BUDGETS)
+        if is_preview or fuel_factor > 1:
             limits = structs.replace(
-                limits, fuel=limits.fuel * tanks * (PREVIEW_FUEL_FACTOR if is_preview else 1)
+                limits, fuel=limits.fuel * fuel_factor * (PREVIEW_FUEL_FACTOR if is_preview else 1)
             )
         self.run = ActionRun(limits, component.sha256, is_preview)
         self.seconds = 0.0
@@ -75,12 +75,6 @@ class Attempt:
         self._host.flush()
         if invocation.error is not None or not self._is_over:
             self._fail()
-        if run.preview:
-            explain = self._component.explain
-            run.detail = run.detail and explain(run.detail)
-            run.logs = [
-                LogLine(level, explain(text) if level == "error" else text) for level, text in run.logs
-            ]
         return run
 
     def _fail(self) -> None:
@@ -126,11 +120,11 @@ class Attempt:
             run.failure = Reason.PROCESSOR_OVERLOADED
             return f"Too many actions are running at once. Lower {_SETTING}CONCURRENCY."
         if not self._invocation.instantiated:
-            return self._host.last_words or f"The action could not start: {cause}."
-        words = self._host.last_words or self._host.stderr
-        if words:
-            is_memory = re.search(r"out of memory|memory allocation of|MemoryError", words)
-            return f"{words}\nThe action reached {memory}. {raise_memory}" if is_memory else words
+            return self._host.last_error or f"The action could not start: {cause}."
+        output = self._host.last_error or self._host.stderr
+        if output:
+            is_memory = re.search(r"out of memory|memory allocation of|MemoryError", output)
+            return f"{output}\nThe action reached {memory}. {raise_memory}" if is_memory else output
         if (run.memory_bytes or 0) > limits.memory_bytes // 2:
             return f"The action trapped ({cause}) near {memory}. {raise_memory}"
         if "unreachable" in cause:

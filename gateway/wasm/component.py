@@ -1,7 +1,6 @@
 """Loading an action: from bytes to a compiled, checked and linked component."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -11,8 +10,9 @@ from wasmtime.component import Component as Compiled
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.errors import Error
 from gateway.model.world import FixedWorld
-from gateway.wasm import capi, fit, host, native, wasi
+from gateway.wasm import capi, host, native, wasi
 from gateway.wasm.engine import engine, keep_ticking
+from gateway.wasm.interface_check import EXPORT, Surface, is_wasi, mismatches, surface_of
 
 MAX_COMPONENT_BYTES = 256 << 20
 
@@ -33,16 +33,15 @@ class Component:
     """The interfaces from which it needs something."""
     program: capi.Program = field(repr=False, compare=False)
     source: str | None = field(default=None, repr=False)
-    explain: Callable[[str], str] = field(default=str, repr=False, compare=False)
 
     @property
     def core_instances(self) -> int | None:
         """None if it cannot start. Wanaku runs no component that has more than 32."""
         return self.program.core_instances
 
-    def with_source(self, source: str, explain: Callable[[str], str] = str) -> "Component":
-        """A preview of `source`. `explain` puts a failure or a logged error in the author's own lines."""
-        return replace(self, source=source, explain=explain)
+    def with_source(self, source: str) -> "Component":
+        """A preview of `source`."""
+        return replace(self, source=source)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,17 +63,15 @@ def load_component(wasm: bytes, *, previews: bool = False) -> Component:
     """
     compiled = _compile(wasm)
     surface = _surface(compiled)
-    if problems := list(fit.misfits(surface, previews=previews)):
+    if problems := list(mismatches(surface, previews=previews)):
         raise ComponentError(
             f"This component does not fit the evaluator-action world in evaluator.wit. {' '.join(problems)}"
         )
     imports = {
-        interface: wasi.provide(interface, items)
-        if fit.is_wasi(interface)
-        else host.provide(interface, items)
+        interface: wasi.provide(interface, items) if is_wasi(interface) else host.provide(interface, items)
         for interface, items in surface.interfaces.items()
     }
-    program = capi.Program(engine(), compiled, imports, fit.EXPORT)
+    program = capi.Program(engine(), compiled, imports, EXPORT)
     limits = ProcessorLimits()
     nothing = ActionInput("", "", None, {}, "", None, FixedWorld(), lambda _: None)
     keep_ticking()
@@ -86,9 +83,9 @@ def inspect_component(wasm: bytes) -> ComponentInfo:
     """Describe any bytes at all; what is wrong with them is in `problems`."""
     try:
         surface = _surface(_compile(wasm))
-        problems = tuple(fit.misfits(surface, previews=False))
+        problems = tuple(mismatches(surface, previews=False))
     except ComponentError as error:
-        surface, problems = fit.Surface({}, {}, {}), (str(error),)
+        surface, problems = Surface({}, {}, {}), (str(error),)
     imports = {interface: tuple(items) for interface, items in surface.interfaces.items()}
     imports |= dict.fromkeys(surface.loose, ())
     return ComponentInfo(
@@ -112,9 +109,9 @@ def _compile(wasm: bytes) -> Compiled:
         ) from None
 
 
-def _surface(compiled: Compiled) -> fit.Surface:
+def _surface(compiled: Compiled) -> Surface:
     try:
-        return fit.surface_of(compiled)
+        return surface_of(compiled)
     except TypeError as error:
         raise ComponentError(f"This component uses a type that no action needs ({error}).") from None
 

@@ -8,7 +8,7 @@ from gateway.model.action import ActionInput, ActionRun, HostCall, LogLine
 from gateway.model.catalog import Entry
 from gateway.wasm import capi
 from gateway.wasm.capi import HostFunction, Trap, Value
-from gateway.wasm.fit import PACKAGE, PREVIEW
+from gateway.wasm.interface_check import PACKAGE, PREVIEW
 from gateway.wasm.registry import Registry
 
 MAX_TEXT_BYTES = 8192
@@ -49,11 +49,11 @@ def lower_context(given: ActionInput) -> Value:
 class Host:
     """What one run talks to."""
 
-    __slots__ = ("_given", "_registry", "_source", "_unfinished", "last_words", "random", "run", "stderr")
+    __slots__ = ("_given", "_registry", "_source", "_unfinished", "last_error", "random", "run", "stderr")
 
     def __init__(self, given: ActionInput, run: ActionRun, source: str | None) -> None:
         self.run = run
-        self.last_words: str | None = None
+        self.last_error: str | None = None
         """The error that the guest logged, as long as that is its latest call."""
         self.stderr = ""
         """The lines that it wrote there since its last call."""
@@ -108,7 +108,7 @@ class Host:
         self._record("response.warn", (message,))
         self.run.last_response = "warn"
         if len(self.run.warnings) < MAX_WARNINGS:
-            self.run.warnings.append(_marked(message))
+            self.run.warnings.append(_bounded(message))
 
     def filter_tools(self, names: list[str]) -> None:
         shown = [_shortened(name) for name in names[:_SHOWN_NAMES]]
@@ -153,11 +153,11 @@ class Host:
     def log_error(self, message: str) -> None:
         self._record("log.error", (message,))
         self.log("error", message)
-        self.last_words = _marked(message)
+        self.last_error = _bounded(message)
 
     def log(self, level: Level, message: str) -> None:
         if len(self.run.logs) < MAX_LOG_LINES:
-            self.run.logs.append(LogLine(level, _marked(message)))
+            self.run.logs.append(LogLine(level, _bounded(message)))
         else:
             self.run.omitted += 1
 
@@ -169,7 +169,7 @@ class Host:
             text = line.decode(errors="replace")
             self.log(level, text)
             if level == "error" and len(self.stderr) < MAX_TEXT_BYTES // 2:
-                self.stderr = _marked(f"{self.stderr}\n{text}".lstrip())
+                self.stderr = _bounded(f"{self.stderr}\n{text}".lstrip())
 
     def flush(self) -> None:
         for level in self._unfinished:
@@ -183,14 +183,14 @@ class Host:
     def _refuse(self, kind: Literal["block", "reject_malformed"], reason: str) -> None:
         self.run.last_response = kind
         if self.run.refusal is None:
-            self.run.refusal = kind, _marked(reason)
+            self.run.refusal = kind, _bounded(reason)
 
     def _listing(self, function: str, arguments: tuple[str, ...], entries: list[Entry]) -> Value:
         self._record(function, arguments, _count(len(entries), "tool"))
         return capi.sequence(list(map(self.registry.lower, entries)))
 
     def _record(self, function: str, arguments: tuple[Any, ...], result: str | None = None) -> None:
-        self.last_words, self.stderr = None, ""
+        self.last_error, self.stderr = None, ""
         calls = self.run.host_calls
         # The decision usually comes last, so it has room of its own.
         if len(calls) < MAX_HOST_CALLS or (len(calls) < 2 * MAX_HOST_CALLS and function[:8] == "response"):
@@ -204,17 +204,17 @@ class Host:
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= _SHOWN_LENGTH else _ended(text[:_SHOWN_LENGTH])
+    return text if len(text) <= _SHOWN_LENGTH else _with_ellipsis(text[:_SHOWN_LENGTH])
 
 
-def _marked(text: str) -> str:
+def _bounded(text: str) -> str:
     """Text arrives cut a little past its limit, so one that is over the limit was longer still."""
     if len(text) * 4 <= MAX_TEXT_BYTES or len(data := text.encode()) <= MAX_TEXT_BYTES:
         return text
-    return _ended(data[:MAX_TEXT_BYTES].decode(errors="ignore"))
+    return _with_ellipsis(data[:MAX_TEXT_BYTES].decode(errors="ignore"))
 
 
-def _ended(head: str) -> str:
+def _with_ellipsis(head: str) -> str:
     """Drop the word that the cut went through: redaction would not know half of a secret."""
     return f"{head[:-_LONGEST_SECRET]}{head[-_LONGEST_SECRET:].rstrip(_WORD_CHARACTERS)}…"
 

@@ -13,12 +13,12 @@ import threading
 from concurrent.futures import Future
 from time import thread_time
 
+from gateway.burst_limiter import BurstLimiter
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.reasons import Reason
-from gateway.turnstile import Turnstile
 from gateway.wasm.attempt import Attempt
 from gateway.wasm.component import Component
-from gateway.wasm.spares import Spares
+from gateway.wasm.instance_pool import InstancePool
 
 QUICK_SECONDS = 0.002
 SLICE_SECONDS = 0.0005
@@ -43,8 +43,8 @@ class Runner:
         self._sheds_load = sheds_load
         self._permits: dict[threading.Thread, threading.Event] = {}
         """The thread of each slow run, and the event that stops it."""
-        self._spares = Spares()
-        self._turnstile = Turnstile()
+        self._pool = InstancePool()
+        self._burst_limiter = BurstLimiter()
         self._longer = 0
         """Runs that have a turn or are waiting for one."""
         self._turns = asyncio.Semaphore(TURNS)
@@ -55,7 +55,7 @@ class Runner:
 
     async def run(self, component: Component, given: ActionInput) -> ActionRun:
         """A guest's fault is the run's `failure`, never an exception."""
-        is_crowded = await self._turnstile.enter()
+        in_burst = await self._burst_limiter.enter()
         while True:
             try:
                 run = await self._run(component, given)
@@ -64,23 +64,23 @@ class Runner:
                 if self._sheds_load:
                     return self._overloaded(full.run)
             await asyncio.sleep(_WAIT_SECONDS)
-        if is_crowded:
+        if in_burst:
             await asyncio.sleep(0)  # The rest of the group runs while the guest's code is still cached.
         return run
 
     async def _run(self, component: Component, given: ActionInput) -> ActionRun:
         if self._is_full():
             raise _Full(ActionRun(self.limits, component.sha256, component.source is not None))
-        attempt = Attempt(component, given, self.limits, self._spares.take)
+        attempt = Attempt(component, given, self.limits, self._pool.take)
         start = thread_time()
         while not attempt.advance(SLICE_SECONDS):
             if thread_time() - start >= QUICK_SECONDS:
-                return await self._go_on(attempt)
-        return attempt.close(self._spares.replace_soon)
+                return await self._continue(attempt)
+        return attempt.close(self._pool.replace_soon)
 
     def close(self) -> None:
         """Stop the slow runs, which fail, and wait until they have."""
-        self._spares.clear()
+        self._pool.clear()
         running = dict(self._permits)
         for stop in running.values():
             stop.set()
@@ -90,7 +90,7 @@ class Runner:
     def _is_full(self) -> bool:
         return len(self._permits) >= self.limits.concurrency
 
-    async def _go_on(self, attempt: Attempt) -> ActionRun:
+    async def _continue(self, attempt: Attempt) -> ActionRun:
         must_wait = self._longer >= TURNS
         if must_wait:
             # No instance is held while waiting. A run changes nothing, so it can start again.

@@ -10,8 +10,8 @@ from random import Random
 
 from gateway.wasm import capi
 from gateway.wasm.capi import Handle, HostFunction, Trap, Value
-from gateway.wasm.fit import RESOURCE
 from gateway.wasm.host import Host
+from gateway.wasm.interface_check import RESOURCE
 
 WALL_CLOCK_SECONDS = 1_735_689_600  # 2025-01-01T00:00:00Z
 MAX_RANDOM_BYTES = 65_536

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
 
+from gateway.burst_limiter import BurstLimiter
 from gateway.config import Settings
-from gateway.mcp import Gate, Upstreams, sse
-from gateway.mcp.endpoint import Answer, Endpoint, failure
+from gateway.mcp import Backend, Upstreams, sse
 from gateway.mcp.protocol import INVALID_REQUEST, Headers, Message, RpcError, refusal
+from gateway.mcp.server.endpoint import Answer, Endpoint, failure
 from gateway.model import jsontext
 from gateway.model.request import DEFAULT_NAMESPACE
-from gateway.turnstile import Turnstile
 
 WATCH_AFTER_SECONDS = 0.05
 """Watching for a disconnect takes a task, which a quick call is spared."""
@@ -26,29 +26,29 @@ _STREAM = [
 ]
 
 
-class _Outlet:
-    """See gateway.mcp.outlet."""
+class _AsgiResponseStream:
+    """A `ResponseStream` on an ASGI connection."""
 
     on_disconnect: Callable[[], object] | None = None
     _watcher: asyncio.Task[None] | None = None
     _writer: asyncio.Task[None] | None = None
     _released: asyncio.Event | None = None
     _backlog_bytes = 0
-    _gone = False
+    _disconnected = False
 
-    def __init__(self, app: "McpApp", receive: Receive, send: Send, streams: bool) -> None:
-        self.streams = streams
+    def __init__(self, app: "McpApp", receive: Receive, send: Send, can_stream: bool) -> None:
+        self.can_stream = can_stream
         self._app = app
         self._receive = receive
         self._send = send
         self._timer = asyncio.get_running_loop().call_later(WATCH_AFTER_SECONDS, self._start_watching)
 
     def push(self, message: Message) -> None:
-        if self.streams:
+        if self.can_stream:
             self._write(sse.event(jsontext.encode(message)))
 
     async def hold(self) -> None:
-        if self._gone or self._app.stopping:
+        if self._disconnected or self._app.stopping:
             return
         self._released = asyncio.Event()
         self._write(sse.KEEP_ALIVE)
@@ -63,12 +63,12 @@ class _Outlet:
             self._released.set()
 
     async def finish(self, answer: Answer) -> None:
-        self.streams = False
+        self.can_stream = False
         self._timer.cancel()
         if not self._writer:
             await _respond(self._send, answer)
             self._watcher = None  # ASGI now tells it of a disconnect, which is cheaper than cancelling it.
-        elif not self._gone:
+        elif not self._disconnected:
             if answer.body:
                 self._queue.put_nowait(sse.event(answer.body))
             self._queue.put_nowait(None)
@@ -104,7 +104,7 @@ class _Outlet:
 
     def _keep_alive(self) -> None:
         """A proxy would cut off a silent response, and that would cancel the call."""
-        if self.streams:
+        if self.can_stream:
             self._write(sse.KEEP_ALIVE)
             self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._keep_alive)
 
@@ -114,7 +114,7 @@ class _Outlet:
         self._disconnect()
 
     def _disconnect(self) -> None:
-        self._gone, self.streams = True, False
+        self._disconnected, self.can_stream = True, False
         self.release()
         if self._writer:
             self._writer.cancel()
@@ -123,23 +123,23 @@ class _Outlet:
 
 
 class McpApp:
-    def __init__(self, gate: Gate, upstreams: Upstreams, settings: Settings) -> None:
+    def __init__(self, backend: Backend, upstreams: Upstreams, settings: Settings) -> None:
         self.max_body_bytes = settings.limits.body_bytes
-        self.held: set[_Outlet] = set()
+        self.held: set[_AsgiResponseStream] = set()
         self.stopping = False
-        self._turnstile = Turnstile()
-        self._endpoint = Endpoint(gate, upstreams, settings.forward_headers)
+        self._burst_limiter = BurstLimiter()
+        self._endpoint = Endpoint(backend, upstreams, settings.forward_headers)
 
     def end_streams(self) -> None:
         """Call as a graceful stop begins: these streams never end by themselves. Calls in flight go on."""
         self.stopping = True
-        for outlet in self.held:
-            outlet.release()
+        for stream in self.held:
+            stream.release()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        await self._turnstile.enter()
+        await self._burst_limiter.enter()
         headers = _headers(scope)
         try:
             namespace = _namespace(scope)
@@ -149,22 +149,22 @@ class McpApp:
             return
         if body is None:
             return
-        outlet = _Outlet(self, receive, send, "text/event-stream" in headers.get("accept", ""))
+        stream = _AsgiResponseStream(self, receive, send, "text/event-stream" in headers.get("accept", ""))
         try:
             try:
                 if scope["method"] == "POST":
-                    answer = await self._endpoint.post(namespace, headers, body, outlet)
+                    answer = await self._endpoint.post(namespace, headers, body, stream)
                 elif scope["method"] == "GET":
-                    answer = await self._endpoint.get(namespace, headers, outlet)
+                    answer = await self._endpoint.get(namespace, headers, stream)
                 elif scope["method"] == "DELETE":
                     answer = self._endpoint.delete(namespace, headers)
                 else:
                     raise refusal(INVALID_REQUEST, "invalid_request", "MCP requests are posted", status=405)
             except RpcError as error:
                 answer = failure(error)
-            await outlet.finish(answer)
+            await stream.finish(answer)
         finally:
-            outlet.close()
+            stream.close()
 
     async def _read(self, receive: Receive) -> bytes | None:
         """None if the client left first."""
@@ -180,8 +180,8 @@ class McpApp:
         return None
 
 
-def mcp_app(gate: Gate, upstreams: Upstreams, settings: Settings) -> McpApp:
-    return McpApp(gate, upstreams, settings)
+def mcp_app(backend: Backend, upstreams: Upstreams, settings: Settings) -> McpApp:
+    return McpApp(backend, upstreams, settings)
 
 
 def _headers(scope: Scope) -> Headers:

@@ -121,10 +121,8 @@ def _named(servers: str | Iterable[Command] | Mapping[str, Command]) -> list[str
 
 def _programs(settings: Settings) -> list[Program]:
     """The stdio servers that can start ahead of the gateway."""
-    from gateway.mcp.limits import Limits
-
     return [
-        Program(server.command, server.args, server.env, server.cwd, Limits.of(settings).response_bytes)
+        Program(server.command, server.args, server.env, server.cwd, settings.limits.response_bytes)
         for server in settings.servers.values()
         if not any(value.startswith("env:") for value in server.env.values())
     ]

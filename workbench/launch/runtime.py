@@ -14,7 +14,7 @@ from starlette.routing import BaseRoute, Route
 
 from gateway.config import load_settings
 from gateway.engines.http import HttpOutbound
-from gateway.mcp import Gate
+from gateway.mcp import Backend
 from gateway.model.errors import Error
 from gateway.service import Service
 from gateway.web.envelope import answer
@@ -36,7 +36,7 @@ class Additions(NamedTuple):
     """What a notebook adds to a gateway."""
 
     routes: Iterable[BaseRoute] = ()
-    gate: Gate | None = None
+    gate: Backend | None = None
     proxy_prefix: str | None = None
 
 

@@ -43,7 +43,7 @@ class _Seen:
 
 
 class Tap:
-    """A Gate: the service, with an eye on what it judges."""
+    """A Backend: the service, with an eye on what it judges."""
 
     def __init__(self, service: Service, edits: Edits) -> None:
         self.forward, self.forwards, self.covers = service.forward, service.forwards, service.covers

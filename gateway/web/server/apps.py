@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.mcp import Gate
+from gateway.mcp import Backend
 from gateway.model.errors import Error
 from gateway.network import is_loopback
 from gateway.service import Service
@@ -60,7 +60,7 @@ async def listening(
     inference_upstream: str | None = None,
     grace_seconds: int = 20,
     routes: Iterable[BaseRoute] = (),
-    gate: Gate | None = None,
+    gate: Backend | None = None,
     proxy_prefix: str | None = None,
     worker: "Worker | None" = None,
 ) -> AsyncIterator[None]:

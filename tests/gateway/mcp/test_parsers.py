@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from mcp.shared import inbound as sdk
 
 from gateway.mcp import headers
-from gateway.mcp.directory import Directory, fits
 from gateway.mcp.protocol import RpcError
+from gateway.mcp.server.directory import Directory, fits
 from gateway.mcp.sse import EventParser
 from gateway.model.catalog import Catalog, Entry
 

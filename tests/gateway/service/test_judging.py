@@ -12,9 +12,7 @@ pytestmark = only_files
 
 async def judge(service, number, text=""):
     params = {"name": f"tool-{number}", "arguments": {"x-request-id": f"wk-{number}", "text": text}}
-    return await service.judge(
-        Request("tools/call", params), Envelope(number, {"id": number, "params": params})
-    )
+    return await service.judge(Request("tools/call", params), Envelope({"id": number, "params": params}))
 
 
 def test_calls_leave_nothing_behind_but_the_bounded_audit_trail(state_url):

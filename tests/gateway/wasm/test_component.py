@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wasmtime import wat2wasm
 
-from gateway.wasm import ComponentError, fit, inspect_component, load_component, native
+from gateway.wasm import ComponentError, inspect_component, interface_check, load_component, native
 from tests.support.guests import call, guest, guest_text
 from workbench.resources import WIT
 
@@ -85,7 +85,11 @@ def test_a_damaged_component_loads_or_is_refused(position, junk):
 def test_the_host_has_exactly_the_functions_of_the_wit_file():
     interfaces = re.findall(r"^interface (\S+) \{(.*?)^\}", (WIT / "evaluator.wit").read_text(), re.S | re.M)
     declared = {
-        (fit.PACKAGE + name, f) for name, body in interfaces for f in re.findall(r"(\S+): func", body)
+        (interface_check.PACKAGE + name, f)
+        for name, body in interfaces
+        for f in re.findall(r"(\S+): func", body)
     }
-    provided = {(name, function) for name, functions in fit.INTERFACES.items() for function in functions}
-    assert declared == provided - {(fit.PREVIEW, "source")}
+    provided = {
+        (name, function) for name, functions in interface_check.INTERFACES.items() for function in functions
+    }
+    assert declared == provided - {(interface_check.PREVIEW, "source")}

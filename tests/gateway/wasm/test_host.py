@@ -148,12 +148,12 @@ async def test_shortening_never_leaves_part_of_a_secret(run, limit):
     assert shortened.strip() == "…"
 
 
-async def test_a_preview_gets_its_source_more_fuel_and_its_errors_explained():
+async def test_a_preview_gets_its_source_and_more_fuel():
     wasm = guest(call("preview.source"), call("log.error", SOURCE), TRAP)
-    preview = load_component(wasm, previews=True).with_source("bundle:9", lambda text: f"{text} is line 2")
+    preview = load_component(wasm, previews=True).with_source("bundle:9")
     ran = await Runner(ProcessorLimits(fuel=1000)).run(preview, action_input())
-    assert (ran.preview, ran.limits.fuel, ran.detail) == (True, 10_000, "bundle:9 is line 2")
-    assert ran.logs == [LogLine("error", "bundle:9 is line 2")]
+    assert (ran.preview, ran.limits.fuel, ran.detail) == (True, 10_000, "bundle:9")
+    assert ran.logs == [LogLine("error", "bundle:9")]
     assert [each.function for each in ran.host_calls] == ["log.error"]
 
 

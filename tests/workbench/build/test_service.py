@@ -140,7 +140,7 @@ async def test_cancelling_ends_the_compiler_and_frees_the_lock(tmp_path):
 
 
 async def test_an_endless_loop_while_loading_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr("workbench.build.snapshots.TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("workbench.build.directory.TIMEOUT_SECONDS", 0.5)
     with pytest.raises(BuildError, match="endless loop outside evaluate"):
         await build(write(tmp_path / "gate", {"action.js": f"{novel()}\nfor (;;);"}), tmp_path / "gate.wasm")
 

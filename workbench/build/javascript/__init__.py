@@ -8,9 +8,9 @@ from pathlib import Path
 
 from workbench.build import toolchains
 from workbench.build.compiler import Compiled, Previewable, recipe_of
+from workbench.build.directory import BuildDirectory
 from workbench.build.javascript.bundler import HOME, bundle_action, bundle_guest
 from workbench.build.progress import Progress
-from workbench.build.snapshots import Workshop
 from workbench.build.source import ActionSource
 
 _ENGINE_FLAGS = {
@@ -34,8 +34,8 @@ async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
     bundle = await bundle_action(source, progress)
     action = {"script": bundle.script, "polyfills": bundle.polyfills, "engine": source.engine}
     guest = await bundle_guest(action, progress)
-    with Workshop(source) as workshop:
-        wasm = await _componentize(workshop, guest, source.engine, progress)
+    with BuildDirectory(source) as directory:
+        wasm = await _componentize(directory, guest, source.engine, progress)
     return Compiled(wasm, bundle.inputs, bundle.warnings)
 
 
@@ -45,8 +45,8 @@ async def prepare_preview(source: ActionSource, text: str | None, progress: Prog
 
 
 async def compile_previewer(needs: tuple[str, ...], progress: Progress) -> bytes:
-    with Workshop(None) as workshop:
-        return await _componentize(workshop, await bundle_guest(None, progress), "quickjs", progress)
+    with BuildDirectory(None) as directory:
+        return await _componentize(directory, await bundle_guest(None, progress), "quickjs", progress)
 
 
 async def jco(progress: Progress) -> tuple[Path, Path]:
@@ -57,9 +57,9 @@ async def jco(progress: Progress) -> tuple[Path, Path]:
     ), packages / "node_modules/@bytecodealliance/jco/dist/jco.js"
 
 
-async def _componentize(workshop: Workshop, guest: str, engine: str, progress: Progress) -> bytes:
-    (workshop.folder / "guest.js").write_text(guest, encoding="utf-8")
+async def _componentize(directory: BuildDirectory, guest: str, engine: str, progress: Progress) -> bytes:
+    (directory.folder / "guest.js").write_text(guest, encoding="utf-8")
     command = await jco(progress)
     progress(f"Making the component with jco ({engine})")
-    world = ("--wit", workshop.wit, "--world-name", workshop.world)
-    return await workshop.make("jco", *command, "componentize", "guest.js", *world, *_ENGINE_FLAGS[engine])
+    world = ("--wit", directory.wit, "--world-name", directory.world)
+    return await directory.make("jco", *command, "componentize", "guest.js", *world, *_ENGINE_FLAGS[engine])

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from gateway.model.errors import Problem
 from workbench.build.compiler import Compiled, Previewable, build_time, recipe_of
+from workbench.build.directory import BuildDirectory
 from workbench.build.progress import Progress
 from workbench.build.python.modules import ENTRY_MODULE, Modules, gather
-from workbench.build.snapshots import Workshop
 from workbench.build.source import ActionSource
 
 GUEST = Path(__file__).with_name("guest")
@@ -42,8 +42,8 @@ async def tool_version(source: ActionSource, progress: Progress) -> str:
 
 async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
     modules = gather(source)
-    with Workshop(source) as workshop:
-        wasm = await _componentize(workshop, _script(modules), modules.standard, progress)
+    with BuildDirectory(source) as directory:
+        wasm = await _componentize(directory, _script(modules), modules.standard, progress)
     return Compiled(wasm, _inputs(source, modules), (*modules.warnings, _TOO_BIG_FOR_WANAKU))
 
 
@@ -54,8 +54,8 @@ async def prepare_preview(source: ActionSource, text: str | None, progress: Prog
 
 
 async def compile_previewer(needs: tuple[str, ...], progress: Progress) -> bytes:
-    with Workshop(None) as workshop:
-        return await _componentize(workshop, None, needs, progress)
+    with BuildDirectory(None) as directory:
+        return await _componentize(directory, None, needs, progress)
 
 
 @cache
@@ -73,19 +73,19 @@ def _inputs(source: ActionSource, modules: Modules) -> tuple[Path, ...]:
 
 
 async def _componentize(
-    workshop: Workshop, script: str | None, standard: Iterable[str], progress: Progress
+    directory: BuildDirectory, script: str | None, standard: Iterable[str], progress: Progress
 ) -> bytes:
-    app = workshop.folder / "app"
+    app = directory.folder / "app"
     shutil.copytree(GUEST, app, ignore=shutil.ignore_patterns("__pycache__"))
     settings = f"SCRIPT = {script!a}\nSTANDARD_MODULES = {sorted({*_COMMON.split(), *standard})!a}\n"
     (app / "_action_settings.py").write_text(settings, encoding="ascii")
     # componentize-py would otherwise offer the guest every package that we have installed.
-    (workshop.folder / "venv" / "lib" / "site-packages").mkdir(parents=True)
+    (directory.folder / "venv" / "lib" / "site-packages").mkdir(parents=True)
     progress("Making the component with componentize-py")
-    return await workshop.make(
+    return await directory.make(
         "componentize-py",
         *(sys.executable, "-c", "import componentize_py; componentize_py.script()"),
-        *("--quiet", "--wit-path", workshop.wit, "--world", workshop.world),
+        *("--quiet", "--wit-path", directory.wit, "--world", directory.world),
         *("componentize", "--stub-wasi", "--python-path", "app", "_action_app"),
         env={"VIRTUAL_ENV": "venv"},
     )

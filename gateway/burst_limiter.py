@@ -1,4 +1,4 @@
-"""Lets a crowd of requests through a costly step a few at a time.
+"""Lets a burst of requests through a costly step a few at a time.
 
 Left alone, an event loop takes every ready request through one step before any goes on to the next, so in
 a burst each waits for all the others, and each opens a connection of its own. In small groups the first
@@ -9,10 +9,10 @@ processor's caches.
 import asyncio
 from collections import deque
 
-GROUP = 16
+GROUP_SIZE = 16
 
 
-class Turnstile:
+class BurstLimiter:
     """Used from one event loop at a time. Nobody is turned away, and the order is kept."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class Turnstile:
         if not self._waiting:
             self._busy_loop = None
             return
-        for _ in range(min(GROUP, len(self._waiting))):
+        for _ in range(min(GROUP_SIZE, len(self._waiting))):
             if not (turn := self._waiting.popleft()).cancelled():
                 turn.set_result(None)
         loop.call_soon(self._admit, loop)

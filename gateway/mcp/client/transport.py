@@ -27,4 +27,4 @@ class Transport(Protocol):
 
 
 def ignore(message: Message) -> None:
-    """The receiver of a transport that no link has adopted."""
+    """The receiver of a transport that no session has adopted."""

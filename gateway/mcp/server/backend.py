@@ -1,4 +1,4 @@
-"""What the wire needs from whoever owns the state."""
+"""What the MCP server needs from the service, which owns the state."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
@@ -10,16 +10,15 @@ from gateway.model.trace import Evaluation
 
 
 class Envelope(NamedTuple):
-    """What came with a request, for the audit trail."""
+    """What came with a request, for the audit log."""
 
-    id: str | int
     message: dict[str, Any]
     """The whole JSON-RPC request."""
     request_id: str | None = None
     """The `x-request-id` HTTP header."""
 
 
-class Gate(Protocol):
+class Backend(Protocol):
     @property
     def catalog(self) -> Catalog:
         """The same object for as long as nothing changes: listings are cached on its identity."""

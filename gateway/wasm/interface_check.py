@@ -77,7 +77,7 @@ def is_wasi(interface: str) -> bool:
     return interface.startswith("wasi:") and "@0.2." in interface
 
 
-def misfits(surface: Surface, *, previews: bool) -> Iterator[str]:
+def mismatches(surface: Surface, *, previews: bool) -> Iterator[str]:
     if EXPORT not in surface.exports:
         found = ", ".join(surface.exports) or "nothing"
         yield f"It exports {found}, but an action exports the function '{EXPORT}', outside any interface."
@@ -89,7 +89,7 @@ def misfits(surface: Surface, *, previews: bool) -> Iterator[str]:
         if interface == PREVIEW and not previews:
             yield "It is made for previews, and holds no action of its own. Build the action instead."
         elif interface in INTERFACES:
-            yield from _function_misfits(interface, items)
+            yield from _function_mismatches(interface, items)
         elif interface.partition("@")[0] in INTERFACES:
             yield f"It imports '{interface}', but that package has no version. Remove it from the WIT file."
         elif interface.startswith("wasi:") and not is_wasi(interface):
@@ -99,7 +99,7 @@ def misfits(surface: Surface, *, previews: bool) -> Iterator[str]:
             yield f"It imports '{interface}', which the gateway does not provide.{suggest(interface, known)}"
 
 
-def _function_misfits(interface: str, items: Mapping[str, str]) -> Iterator[str]:
+def _function_mismatches(interface: str, items: Mapping[str, str]) -> Iterator[str]:
     known = INTERFACES[interface]
     for name, signature in items.items():
         if name not in known:

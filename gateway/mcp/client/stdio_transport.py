@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway import programs
+from gateway.mcp.client.transport import Receiver, ignore
 from gateway.mcp.forward import Forward, SessionLost, Unreachable, UpstreamError
 from gateway.mcp.protocol import Headers, Message, is_id
-from gateway.mcp.transport import Receiver, ignore
 from gateway.model import jsontext
 from gateway.redaction import Redactor
 
@@ -29,7 +29,7 @@ class StdioTransport:
         self._stdin = process.stdin
         self._max_bytes = max_bytes
         self._pending: dict[int, asyncio.Future[Message]] = {}
-        self._last_words: deque[str] = deque(maxlen=20)
+        self._stderr_tail: deque[str] = deque(maxlen=20)
         self._errors = asyncio.create_task(self._read_errors(process.stderr))
         self._reader = asyncio.create_task(self._read(process.stdout))
 
@@ -90,7 +90,7 @@ class StdioTransport:
         if unexpected:
             await self._stop()
             await asyncio.wait([self._errors], timeout=_GRACE_SECONDS)
-            status, output = self._process.returncode, "\n".join(self._last_words)
+            status, output = self._process.returncode, "\n".join(self._stderr_tail)
             log.warning("Forward %s ended with status %s.\n%s", self._forward.name, status, output)
 
     def _dispatch(self, line: bytes) -> None:
@@ -122,8 +122,8 @@ class StdioTransport:
         while not stderr.at_eof():
             with suppress(ValueError):
                 if line := (await stderr.readline()).decode(errors="replace").rstrip():
-                    self._last_words.append(redactor.text(line)[:2000])
-                    log.debug("Forward %s: %s", self._forward.name, self._last_words[-1])
+                    self._stderr_tail.append(redactor.text(line)[:2000])
+                    log.debug("Forward %s: %s", self._forward.name, self._stderr_tail[-1])
 
     async def _stop(self) -> None:
         for step in (self._stdin.close, self._process.terminate, self._process.kill):

@@ -9,9 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from gateway.mcp.client.session import Downstream, PendingRequest, UpstreamOptions, UpstreamSession
+from gateway.mcp.client.transport import Receiver, Transport
 from gateway.mcp.forward import Refused, UpstreamError
-from gateway.mcp.link import Call, Caller, Line, Link
 from gateway.mcp.protocol import (
+    ANSWER_SECONDS,
     CANCELLED,
     IDENTITY,
     INTERNAL_ERROR,
@@ -32,7 +34,6 @@ from gateway.mcp.protocol import (
     notification,
     result_of,
 )
-from gateway.mcp.transport import Receiver, Transport
 
 MAX_OPEN_QUESTIONS = 1000
 _MODERN_ONLY = (META_VERSION, META_CAPABILITIES, META_CLIENT, META_LOG_LEVEL)
@@ -40,17 +41,17 @@ _STREAM_WAIT_SECONDS = 0.25
 """Some servers hold back a stream's headers until its first event."""
 
 
-class LegacyLink(Link):
+class LegacySession(UpstreamSession):
     modern = False
 
     def __init__(
         self,
-        line: Line,
+        options: UpstreamOptions,
         declared: Message | None = None,
-        owner: Caller | None = None,
+        owner: Downstream | None = None,
         version: str = LATEST_LEGACY,
     ) -> None:
-        super().__init__(line)
+        super().__init__(options)
         self.version = version
         self.declared = declared or {}
         """The client capabilities that the server is told of."""
@@ -58,7 +59,7 @@ class LegacyLink(Link):
         self._log_level: str | None = None
         self._subscribers: dict[str, list[Receiver]] = {}
         self._questions: dict[tuple[Transport, str | int], asyncio.Task[Any]] = {}
-        self._standing: asyncio.Task[None] | None = None
+        self._notification_stream: asyncio.Task[None] | None = None
 
     @property
     def busy(self) -> bool:
@@ -75,7 +76,7 @@ class LegacyLink(Link):
                     del self._subscribers[uri]
                     self._spawn(self._unsubscribe(uri))
 
-        seconds = self.line.limits.connect_seconds
+        seconds = self.options.limits.connect_seconds
         await self.connect()
         try:
             for uri in uris:
@@ -90,9 +91,9 @@ class LegacyLink(Link):
     async def set_log_level(self, level: str) -> None:
         """Only on a client's own session. A shared one keeps the server's level, and each client filters."""
         if self._owner and level != self._log_level:
-            await self._tell_log_level(await self.connect(), level)
+            await self._send_log_level(await self.connect(), level)
 
-    def tell(self, message: Message) -> None:
+    def send_soon(self, message: Message) -> None:
         if self._transport:
             self._spawn(self._send(self._transport, message, self._versioned(self.headers)))
 
@@ -102,35 +103,35 @@ class LegacyLink(Link):
 
     async def _unsubscribe(self, uri: str) -> None:
         if uri not in self._subscribers and self._transport:
-            await self._set_up(self._transport, "resources/unsubscribe", {"uri": uri})
+            await self._request_quietly(self._transport, "resources/unsubscribe", {"uri": uri})
 
-    async def _tell_log_level(self, transport: Transport, level: str) -> None:
+    async def _send_log_level(self, transport: Transport, level: str) -> None:
         self._log_level = level
         if "logging" in self.capabilities:
-            await self._set_up(transport, "logging/setLevel", {"level": level})
+            await self._request_quietly(transport, "logging/setLevel", {"level": level})
 
-    async def _set_up(self, transport: Transport, method: str, params: Message) -> None:
+    async def _request_quietly(self, transport: Transport, method: str, params: Message) -> None:
         with suppress(UpstreamError):
-            await self._exchange(
-                transport, method, params, None, self.headers, self.line.limits.connect_seconds
+            await self._round_trip(
+                transport, method, params, None, self.headers, self.options.limits.connect_seconds
             )
 
     async def _handshake(self, transport: Transport, seconds: float) -> None:
-        hello = {"protocolVersion": self.version, "capabilities": self.declared, "clientInfo": IDENTITY}
-        response = await self._exchange(transport, "initialize", hello, None, self.headers, seconds)
+        params = {"protocolVersion": self.version, "capabilities": self.declared, "clientInfo": IDENTITY}
+        response = await self._round_trip(transport, "initialize", params, None, self.headers, seconds)
         offer = member(response, "result")
         if offer.get("protocolVersion") not in LEGACY_VERSIONS:
             raise Refused("it accepts no version of MCP that the gateway speaks")
         self.offer, self.version = offer, offer["protocolVersion"]
         await self._send(transport, notification("notifications/initialized"), self._versioned(self.headers))
-        await self._stand_by(transport)
+        await self._open_notification_stream(transport)
         # A server that restarted has forgotten these.
         if self._log_level:
-            await self._tell_log_level(transport, self._log_level)
+            await self._send_log_level(transport, self._log_level)
         for uri in list(self._subscribers):
-            await self._set_up(transport, "resources/subscribe", {"uri": uri})
+            await self._request_quietly(transport, "resources/subscribe", {"uri": uri})
 
-    async def _stand_by(self, transport: Transport) -> None:
+    async def _open_notification_stream(self, transport: Transport) -> None:
         opened = asyncio.Event()
 
         async def stream() -> None:
@@ -140,14 +141,13 @@ class LegacyLink(Link):
             finally:
                 opened.set()
             if not transport.alive:
-                await asyncio.sleep(
-                    1
-                )  # A server that dies as it starts must not be restarted in a tight loop.
+                # A server that dies as it starts must not be restarted in a tight loop.
+                await asyncio.sleep(1)
                 await self.connect()  # On success, its handshake replaces this task.
 
-        if self._standing:
-            self._standing.cancel()
-        self._standing = self._spawn(self._keep_open(stream))
+        if self._notification_stream:
+            self._notification_stream.cancel()
+        self._notification_stream = self._spawn(self._keep_open(stream))
         with suppress(TimeoutError):
             async with asyncio.timeout(_STREAM_WAIT_SECONDS):
                 await opened.wait()
@@ -155,7 +155,7 @@ class LegacyLink(Link):
     def _versioned(self, headers: Headers) -> Headers:
         return headers | {"mcp-protocol-version": self.version}
 
-    def _dress(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
+    def _for_era(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
         if method == "initialize":
             return params, headers
         if "_meta" in params:
@@ -165,19 +165,21 @@ class LegacyLink(Link):
                 del params["_meta"]
         return params, self._versioned(headers)
 
-    def _cancel(self, call: Call, id: int) -> None:
-        self._send_cancellation(call, id)
+    def _cancel(self, pending: PendingRequest, id: int) -> None:
+        self._send_cancellation(pending, id)
 
-    def _receive(self, transport: Transport, message: Message, call: Call | None) -> None:
-        caller = (call.caller if call else None) or self._owner
+    def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
+        downstream = (pending.downstream if pending else None) or self._owner
         method, params = message["method"], member(message, "params")
         if is_id(message.get("id")):
             key = (transport, message["id"])
             if key not in self._questions and len(self._questions) < MAX_OPEN_QUESTIONS:
-                headers = call.headers if call else self._versioned(self.headers)
-                task = self._questions[key] = self._spawn(self._answer(transport, message, caller, headers))
+                headers = pending.headers if pending else self._versioned(self.headers)
+                task = self._questions[key] = self._spawn(
+                    self._answer(transport, message, downstream, headers)
+                )
                 task.add_done_callback(lambda _: self._questions.pop(key))
-                for waiting in [call] if call else self._calls.values() if self._owner else []:
+                for waiting in [pending] if pending else self._pending.values() if self._owner else []:
                     waiting.wait_for(task)
         elif method == CANCELLED:
             if is_id(id := params.get("requestId")) and (question := self._questions.get((transport, id))):
@@ -185,8 +187,8 @@ class LegacyLink(Link):
         elif method == RESOURCE_UPDATED:
             for receiver in self._subscribers_of(str(params.get("uri"))):
                 receiver(message)
-        elif caller:
-            caller.notify(message)
+        elif downstream:
+            downstream.notify(message)
 
     def _subscribers_of(self, uri: str) -> set[Receiver]:
         """An update may name a resource below the one that was subscribed to."""
@@ -198,16 +200,16 @@ class LegacyLink(Link):
         }
 
     async def _answer(
-        self, transport: Transport, question: Message, caller: Caller | None, headers: Headers
+        self, transport: Transport, question: Message, downstream: Downstream | None, headers: Headers
     ) -> None:
         method = question["method"]
         response: Message = {"jsonrpc": "2.0", "id": question["id"]}
         try:
             if method == "ping":
                 response["result"] = {}
-            elif caller and QUESTIONS.get(method) in self.declared:
-                async with asyncio.timeout(self.line.limits.answer_seconds):
-                    response["result"] = await caller.ask(method, member(question, "params"))
+            elif downstream and QUESTIONS.get(method) in self.declared:
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    response["result"] = await downstream.ask(method, member(question, "params"))
             else:
                 raise RpcError(METHOD_NOT_FOUND, "no client can be asked this through the gateway")
         except RpcError as error:

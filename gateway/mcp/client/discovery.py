@@ -2,9 +2,9 @@
 
 import logging
 
+from gateway.mcp.client.legacy import LegacySession
+from gateway.mcp.client.session import UpstreamSession
 from gateway.mcp.forward import Discovery, Forward, UpstreamError
-from gateway.mcp.legacy_link import LegacyLink
-from gateway.mcp.link import Link
 from gateway.mcp.protocol import LISTS, META_SERVER, METHOD_NOT_FOUND, MODERN, Message, member
 from gateway.model.catalog import Entry
 
@@ -14,12 +14,12 @@ MAX_PAGES = 10_000
 MAX_ENTRIES = 100_000
 
 
-async def discover(forward: Forward, link: Link) -> Discovery:
+async def list_everything(forward: Forward, session: UpstreamSession) -> Discovery:
     entries = []
     for method, (kind, _, identifier) in LISTS.items():
-        if f"{kind}s" not in link.capabilities and kind != "tool":
+        if f"{kind}s" not in session.capabilities and kind != "tool":
             continue
-        for item in await _list(link, method):
+        for item in await _list(session, method):
             if isinstance(item, dict) and all(_is_text(item.get(key)) for key in ("name", identifier)):
                 entries.append(
                     Entry(kind, item, forward.namespace, forward.name, forward.location, forward.labels)
@@ -28,19 +28,19 @@ async def discover(forward: Forward, link: Link) -> Discovery:
                 log.warning(
                     "Forward %s: skipped an item of %s that has no name or URI.", forward.name, method
                 )
-    return Discovery(tuple(entries), _describe(link))
+    return Discovery(tuple(entries), _describe(session))
 
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str) and value != ""
 
 
-async def _list(link: Link, method: str) -> list[object]:
+async def _list(session: UpstreamSession, method: str) -> list[object]:
     items: list[object] = []
     cursors: set[str] = set()
     params: Message = {}
     while True:
-        response = await link.request(method, params, None, {}, link.line.limits.connect_seconds)
+        response = await session.request(method, params, None, {}, session.options.limits.connect_seconds)
         code = member(response, "error").get("code")
         if code == METHOD_NOT_FOUND and not cursors:
             return []
@@ -60,13 +60,13 @@ async def _list(link: Link, method: str) -> list[object]:
         params = {"cursor": cursor}
 
 
-def _describe(link: Link) -> Message:
-    server = member(link.offer, "serverInfo") or member(member(link.offer, "_meta"), META_SERVER)
+def _describe(session: UpstreamSession) -> Message:
+    server = member(session.offer, "serverInfo") or member(member(session.offer, "_meta"), META_SERVER)
     return {
         "serverName": server.get("name"),
         "version": server.get("version"),
-        "protocolVersion": link.version if isinstance(link, LegacyLink) else MODERN,
-        "capabilities": sorted(link.capabilities),
-        "extensions": sorted(member(link.capabilities, "extensions")),
-        "instructions": link.offer.get("instructions"),
+        "protocolVersion": session.version if isinstance(session, LegacySession) else MODERN,
+        "capabilities": sorted(session.capabilities),
+        "extensions": sorted(member(session.capabilities, "extensions")),
+        "instructions": session.offer.get("instructions"),
     }

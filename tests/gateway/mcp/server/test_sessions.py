@@ -1,7 +1,5 @@
 import asyncio
-from dataclasses import replace
 
-from gateway.mcp.limits import Limits
 from tests.support.mcp_gateway import STREAMING, events, modern, rpc, tool_call
 
 
@@ -62,10 +60,8 @@ async def test_at_the_limit_idle_sessions_give_way_and_busy_ones_do_not(start):
         )
 
 
-async def test_an_idle_session_frees_its_upstream_session_and_can_come_back(start, upstream, monkeypatch):
-    of = Limits.of
-    monkeypatch.setattr(Limits, "of", lambda settings: replace(of(settings), idle_seconds=0.2))
-    gateway = await start()
+async def test_an_idle_session_frees_its_upstream_session_and_can_come_back(start, upstream):
+    gateway = await start(limits={"session_idle_seconds": 1})
     session = await gateway.session()
     await gateway.ask(tool_call("echo"), session)
     await until(lambda: upstream.ended)

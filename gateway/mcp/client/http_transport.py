@@ -6,15 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway.http_client import HttpClient, Response
+from gateway.mcp.client.transport import Receiver, ignore
 from gateway.mcp.forward import Refused, SessionLost, UpstreamError
 from gateway.mcp.protocol import Headers, Message
 from gateway.mcp.sse import EventParser
-from gateway.mcp.transport import Receiver, ignore
 from gateway.model import jsontext
 
 _POST = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 _ABOUT_SESSION = re.compile(rb"session|not initiali[sz]ed", re.IGNORECASE)
-_FAREWELL_SECONDS = 2.0
+_CLOSE_SECONDS = 2.0
 
 
 class HttpTransport:
@@ -24,7 +24,7 @@ class HttpTransport:
         self._client = client
         self._max_bytes = max_bytes
         self._session: Headers = {}
-        self._standing = EventParser()
+        self._notifications = EventParser()
         self._has_listened = False
 
     async def request(self, message: Message, headers: Headers, related: Receiver) -> Message:
@@ -55,7 +55,7 @@ class HttpTransport:
             raise UpstreamError(f"it answered HTTP {response.status}")
 
     async def listen(self, headers: Headers, opened: Callable[[], None]) -> None:
-        response = await self._get(headers, self._standing)
+        response = await self._get(headers, self._notifications)
         try:
             if not _is_stream(response):
                 # Before a first success, a 404 only means that the server has no such route.
@@ -64,7 +64,7 @@ class HttpTransport:
                 raise Refused("it offers no stream of notifications")
             self._has_listened = True
             opened()
-            await self._relay(response, self._standing, None, self.receiver)
+            await self._relay(response, self._notifications, None, self.receiver)
         finally:
             response.close()
 
@@ -72,7 +72,7 @@ class HttpTransport:
         was_alive, self.alive = self.alive, False
         if was_alive and self._session:
             with suppress(UpstreamError, TimeoutError):
-                async with asyncio.timeout(_FAREWELL_SECONDS):
+                async with asyncio.timeout(_CLOSE_SECONDS):
                     (await self._client.send("DELETE", headers | self._session)).close()
 
     async def _follow(self, response: Response, id: int, headers: Headers, related: Receiver) -> Message:
@@ -86,7 +86,7 @@ class HttpTransport:
                 raise
             if answer is not None:
                 if not response.complete:  # Its end is on the way, and then the connection can be reused.
-                    asyncio.get_running_loop().call_later(_FAREWELL_SECONDS, response.close)
+                    asyncio.get_running_loop().call_later(_CLOSE_SECONDS, response.close)
                 return answer
             if not (self._session and events.last_id):
                 raise UpstreamError("its stream ended before the result")

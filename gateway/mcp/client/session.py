@@ -1,19 +1,20 @@
-"""A conversation with an upstream in one era, which outlives any one session or process.
+"""A session with an upstream in one era. It reconnects, so it outlives any one transport or process.
 
-A link numbers requests and progress tokens itself, so the ids of two clients never meet.
+A session numbers requests and progress tokens itself, so the ids of two clients never meet.
 """
 
 import asyncio
 import itertools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeVar
 
+from gateway.config.settings import Limits
+from gateway.mcp.client.transport import Receiver, Transport
 from gateway.mcp.forward import Refused, SessionLost, UpstreamError, UpstreamTimeout
-from gateway.mcp.limits import Limits
 from gateway.mcp.protocol import (
     CANCELLED,
     LIST_CHANGES,
@@ -24,7 +25,6 @@ from gateway.mcp.protocol import (
     member,
     notification,
 )
-from gateway.mcp.transport import Receiver, Transport
 from gateway.model.catalog import Kind
 
 T = TypeVar("T")
@@ -33,10 +33,10 @@ RETRY_SECONDS = (0.1, 30.0)
 """The first and the longest pause before a broken stream of notifications is opened again."""
 
 _ids = itertools.count(1)
-"""One series for all: while the era is being found, two links take turns on one process."""
+"""One series for all: while the era is being found, two sessions take turns on one process."""
 
 
-class Caller(Protocol):
+class Downstream(Protocol):
     """The client on whose behalf a request is made."""
 
     def notify(self, message: Message) -> None: ...
@@ -45,63 +45,76 @@ class Caller(Protocol):
         """Put a server's question to the client. Returns its result, or raises RpcError."""
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
-    """What all the links to one forward have in common."""
+class SessionOwner(Downstream, Hashable, Protocol):
+    """A client's session with the gateway, which may get an upstream session of its own."""
 
-    dial: Callable[[], Awaitable[Transport]]
+    version: str
+    capabilities: Message
+
+
+@dataclass(frozen=True, slots=True)
+class UpstreamOptions:
+    """What all the sessions with one forward have in common."""
+
+    open_transport: Callable[[], Awaitable[Transport]]
     is_stdio: bool
     limits: Limits
-    changed: Callable[["Link", Kind | None], None]
+    changed: Callable[["UpstreamSession", Kind | None], None]
     """The server said that a list changed, or (None) may have changed any while it was away."""
 
 
-class Call:
+class PendingRequest:
     """A request in flight. It times out when the server has been silent about it for too long."""
 
-    def __init__(self, link: "Link", transport: Transport, caller: Caller | None, headers: Headers) -> None:
-        self.link = link
+    def __init__(
+        self,
+        session: "UpstreamSession",
+        transport: Transport,
+        downstream: Downstream | None,
+        headers: Headers,
+    ) -> None:
+        self.session = session
         self.transport = transport
-        self.caller = caller
+        self.downstream = downstream
         self.headers = headers
-        self.heard = time.monotonic()
+        self.last_heard = time.monotonic()
         self.open_questions = 0
         """While the server waits for the client, its silence does not count."""
         self.timed_out = False
         self.timer: asyncio.TimerHandle | None = None
 
     def receive(self, message: Message) -> None:
-        self.link.route(self.transport, message, self)
+        self.session.route(self.transport, message, self)
 
     def wait_for(self, question: asyncio.Task[Any]) -> None:
         def answered(_: object) -> None:
             self.open_questions -= 1
-            self.heard = time.monotonic()
+            self.last_heard = time.monotonic()
 
         self.open_questions += 1
         question.add_done_callback(answered)
 
     def limit_silence(self, seconds: float, task: asyncio.Task[Any]) -> None:
         if self.open_questions:
-            self.heard = time.monotonic()
-        if (remaining := self.heard + seconds - time.monotonic()) > 0:
+            self.last_heard = time.monotonic()
+        if (remaining := self.last_heard + seconds - time.monotonic()) > 0:
             self.timer = task.get_loop().call_later(remaining, self.limit_silence, seconds, task)
         else:
             self.timed_out = True
             task.cancel()
 
 
-class Link(ABC):
+class UpstreamSession(ABC):
     modern: ClassVar[bool]
 
-    def __init__(self, line: Line) -> None:
-        self.line = line
+    def __init__(self, options: UpstreamOptions) -> None:
+        self.options = options
         self.offer: Message = {}
         """The server's answer to the handshake."""
         self.headers: Headers = {}
-        """For what the link sends by itself."""
+        """For what the session sends by itself."""
         self.last_used = time.monotonic()
-        self._calls: dict[int, Call] = {}
+        self._pending: dict[int, PendingRequest] = {}
         self._transport: Transport | None = None
         self._opening: asyncio.Task[Transport] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -109,7 +122,7 @@ class Link(ABC):
 
     @property
     def busy(self) -> bool:
-        return bool(self._calls) or (self._opening is not None and not self._opening.done())
+        return bool(self._pending) or (self._opening is not None and not self._opening.done())
 
     @property
     def capabilities(self) -> Message:
@@ -124,26 +137,31 @@ class Link(ABC):
         """Sets `offer`. Raises Refused if the server is not of this era."""
 
     @abstractmethod
-    def _dress(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
+    def _for_era(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
         """The params and headers of a request as this era wants them."""
 
     @abstractmethod
-    def _cancel(self, call: Call, id: int) -> None: ...
+    def _cancel(self, pending: PendingRequest, id: int) -> None: ...
 
     @abstractmethod
-    def _receive(self, transport: Transport, message: Message, call: Call | None) -> None: ...
+    def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None: ...
 
     async def request(
-        self, method: str, params: Message, caller: Caller | None, headers: Headers, seconds: float | None
+        self,
+        method: str,
+        params: Message,
+        downstream: Downstream | None,
+        headers: Headers,
+        seconds: float | None,
     ) -> Message:
         """The server's response. A request is sent twice only if the first certainly did not run."""
         transport = self._transport
         if transport is None or not transport.alive:
             transport = await self.connect()
         try:
-            return await self._exchange(transport, method, params, caller, headers, seconds)
+            return await self._round_trip(transport, method, params, downstream, headers, seconds)
         except SessionLost:
-            return await self._exchange(await self.connect(), method, params, caller, headers, seconds)
+            return await self._round_trip(await self.connect(), method, params, downstream, headers, seconds)
 
     async def connect(self) -> Transport:
         if self._closed:
@@ -160,7 +178,7 @@ class Link(ABC):
         previous, self._transport = self._transport, transport
         if previous:
             self._spawn(previous.close(self.headers))
-            self.line.changed(self, None)
+            self.options.changed(self, None)
 
     async def close(self) -> None:
         self._closed = True
@@ -170,71 +188,73 @@ class Link(ABC):
         if self._transport:
             await self._transport.close(self.headers)
 
-    def route(self, transport: Transport, message: Message, call: Call | None) -> None:
-        """Find whom a server's message concerns. `call` is given if it came on that call's own stream."""
+    def route(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
+        """Find whom a server's message concerns. `pending` is the request on whose stream it came."""
         method, params = message["method"], member(message, "params")
         if not isinstance(method, str):
             return
-        if call is None:
-            mark = params.get("progressToken") if method == PROGRESS else None
-            mark = member(params, "_meta").get(META_SUBSCRIPTION, mark)
-            call = self._calls.get(mark) if type(mark) is int else None
-        if call:
-            call.heard = time.monotonic()
+        if pending is None:
+            request_id = params.get("progressToken") if method == PROGRESS else None
+            request_id = member(params, "_meta").get(META_SUBSCRIPTION, request_id)
+            pending = self._pending.get(request_id) if type(request_id) is int else None
+        if pending:
+            pending.last_heard = time.monotonic()
         if method in LIST_CHANGES:
-            self.line.changed(self, LIST_CHANGES[method])
-        elif call or method != PROGRESS:
-            self._receive(transport, message, call)
+            self.options.changed(self, LIST_CHANGES[method])
+        elif pending or method != PROGRESS:
+            self._receive(transport, message, pending)
 
     async def _open(self) -> Transport:
-        transport = await self.line.dial()
+        transport = await self.options.open_transport()
         try:
-            await self.adopt(transport, self.line.limits.connect_seconds)
+            await self.adopt(transport, self.options.limits.connect_seconds)
         except BaseException:
             await transport.close(self.headers)
             raise
         return transport
 
-    async def _exchange(
+    async def _round_trip(
         self,
         transport: Transport,
         method: str,
         params: Message,
-        caller: Caller | None,
+        downstream: Downstream | None,
         headers: Headers,
         seconds: float | None,
     ) -> Message:
         id = next(_ids)
-        params, headers = self._dress(method, params, headers)
+        params, headers = self._for_era(method, params, headers)
         if "progressToken" in params.get("_meta", ()):
             params["_meta"]["progressToken"] = id
-        call = self._calls[id] = Call(self, transport, caller, headers)
-        self.last_used = call.heard
+        pending = self._pending[id] = PendingRequest(self, transport, downstream, headers)
+        self.last_used = pending.last_heard
         task = asyncio.current_task()
         assert task
         if seconds:
-            call.limit_silence(seconds, task)
+            pending.limit_silence(seconds, task)
         try:
             message = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
-            return await transport.request(message, headers, call.receive)
+            return await transport.request(message, headers, pending.receive)
         except asyncio.CancelledError:
             if method not in ("initialize", "server/discover"):
-                self._cancel(call, id)
-            if call.timed_out and not task.uncancel():
+                self._cancel(pending, id)
+            if pending.timed_out and not task.uncancel():
                 raise UpstreamTimeout(f"it was silent for {seconds:g} seconds") from None
             raise
         finally:
-            del self._calls[id]
-            if call.timer:
-                call.timer.cancel()
+            del self._pending[id]
+            if pending.timer:
+                pending.timer.cancel()
 
-    def _send_cancellation(self, call: Call, id: int) -> None:
-        self._spawn(self._send(call.transport, notification(CANCELLED, {"requestId": id}), call.headers))
+    def _send_cancellation(self, pending: PendingRequest, id: int) -> None:
+        self._spawn(
+            self._send(pending.transport, notification(CANCELLED, {"requestId": id}), pending.headers)
+        )
 
     async def _send(self, transport: Transport, message: Message, headers: Headers) -> None:
         """For messages that nobody waits on, so a failure has no one to go to."""
         with suppress(UpstreamError, TimeoutError):
-            async with asyncio.timeout(self.line.limits.connect_seconds):
+            async with asyncio.timeout(self.options.limits.connect_seconds):
                 await transport.send(message, headers)
 
     async def _keep_open(self, stream: Callable[[], Awaitable[object]]) -> None:
@@ -258,14 +278,14 @@ class Link(ABC):
         return task
 
 
-def retrieve(task: asyncio.Task[Any]) -> object:
-    """Every caller may have left, and asyncio would log the failure as overlooked."""
+def mark_retrieved(task: asyncio.Task[Any]) -> object:
+    """Nobody may be waiting any more, and asyncio would log the failure as overlooked."""
     return task.cancelled() or task.exception()
 
 
 async def shared_result(task: asyncio.Task[T]) -> T:
-    """Wait for a task that others wait for too, so that one caller's cancellation does not end it."""
-    task.add_done_callback(retrieve)
+    """Wait for a task that others wait for too, so that cancelling one of them does not end it."""
+    task.add_done_callback(mark_retrieved)
     await asyncio.wait([task])
     if task.cancelled():
         raise UpstreamError("its connection was closed")

@@ -5,11 +5,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from gateway.mcp import inbound
-from gateway.mcp.exchange import Exchange
+from gateway.mcp.client.upstreams import Upstreams
 from gateway.mcp.forward import UpstreamError
-from gateway.mcp.gate import Gate
-from gateway.mcp.outlet import Outlet
 from gateway.mcp.protocol import (
     CANCELLED,
     IDENTITY,
@@ -30,13 +27,15 @@ from gateway.mcp.protocol import (
     notification,
     refusal,
 )
-from gateway.mcp.relay import Relay
-from gateway.mcp.sessions import Session, Sessions
-from gateway.mcp.subscriptions import Subscriptions
-from gateway.mcp.upstreams import Upstreams
+from gateway.mcp.server.backend import Backend
+from gateway.mcp.server.inbound import check_era, check_shape, invalid, invalid_params, parse
+from gateway.mcp.server.relay import Relay
+from gateway.mcp.server.response_stream import ResponseStream
+from gateway.mcp.server.sessions import ClientRequest, Session, Sessions
+from gateway.mcp.server.subscriptions import Subscriptions
 from gateway.model import jsontext
 
-Handler = Callable[[Exchange], Awaitable[Message | bytes]]
+Handler = Callable[[ClientRequest], Awaitable[Message | bytes]]
 """Returns the result, which may be encoded already."""
 
 _UNCACHED: Message = {
@@ -65,13 +64,13 @@ def failure(error: RpcError, id: object = None) -> Answer:
 
 
 class Endpoint:
-    def __init__(self, gate: Gate, upstreams: Upstreams, allowed_headers: list[str]) -> None:
-        self._gate = gate
+    def __init__(self, backend: Backend, upstreams: Upstreams, allowed_headers: list[str]) -> None:
+        self._backend = backend
         self._upstreams = upstreams
-        self._relay = relay = Relay(gate, upstreams, allowed_headers)
+        self._relay = relay = Relay(backend, upstreams, allowed_headers)
         self._sessions = Sessions(upstreams.limits, self._release)
         subscriptions = Subscriptions(relay, self._sessions, upstreams.limits.sessions)
-        gate.watch(subscriptions.list_changed)
+        backend.watch(subscriptions.list_changed)
         upstreams.watch(subscriptions.list_changed)
         common: dict[str, Handler] = {
             **dict.fromkeys(LISTS, self._list),
@@ -91,67 +90,67 @@ class Endpoint:
             "resources/unsubscribe": subscriptions.unsubscribe,
         }
 
-    async def post(self, namespace: str, headers: Headers, body: bytes, outlet: Outlet) -> Answer:
+    async def post(self, namespace: str, headers: Headers, body: bytes, stream: ResponseStream) -> Answer:
         message: Message = {}
         modern = False
         try:
-            message = inbound.parse(body)
-            inbound.check_shape(message)
+            message = parse(body)
+            check_shape(message)
             if "method" not in message or "id" not in message:
                 self._accept(message, self._session(namespace, headers))
                 return Answer(202)
-            modern = inbound.check_era(message, headers)
+            modern = check_era(message, headers)
             opens = message["method"] == "initialize"
             session = None if modern or opens else self._session(namespace, headers)
             if not (handler := (self._modern if modern else self._legacy).get(message["method"])):
                 raise refusal(METHOD_NOT_FOUND, "method_not_found", "method not supported")
-            exchange = Exchange(message, namespace, headers, modern, session, outlet)
-            result = await self._run(handler, exchange)
+            request = ClientRequest(message, namespace, headers, modern, session, stream)
+            result = await self._run(handler, request)
         except RpcError as error:
             if modern:
                 error.status = _MODERN_STATUS.get(error.error["code"], error.status)
             return failure(error, message.get("id"))
         if isinstance(result, bytes):
-            body = b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (jsontext.encode(exchange.id), result)
+            body = b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (jsontext.encode(request.id), result)
         else:
-            body = jsontext.encode({"jsonrpc": "2.0", "id": exchange.id, "result": result})
-        return Answer(200, body, exchange.session.id if opens and exchange.session else None)
+            body = jsontext.encode({"jsonrpc": "2.0", "id": request.id, "result": result})
+        return Answer(200, body, request.session.id if opens and request.session else None)
 
-    async def get(self, namespace: str, headers: Headers, outlet: Outlet) -> Answer:
+    async def get(self, namespace: str, headers: Headers, stream: ResponseStream) -> Answer:
         """A session's stream of messages that belong to no request. A new one replaces the last."""
         session = self._required_session(namespace, headers)
-        if not outlet.streams:
-            raise inbound.invalid("GET needs the header Accept: text/event-stream")
-        if session.standing:
-            session.standing.release()
-        session.standing = outlet
+        if not stream.can_stream:
+            raise invalid("GET needs the header Accept: text/event-stream")
+        if session.notification_stream:
+            session.notification_stream.release()
+        session.notification_stream = stream
         try:
-            await outlet.hold()
+            await stream.hold()
         finally:
-            if session.standing is outlet:
-                session.standing = None
+            if session.notification_stream is stream:
+                session.notification_stream = None
         return Answer(200)
 
     def delete(self, namespace: str, headers: Headers) -> Answer:
         self._sessions.end(self._required_session(namespace, headers))
         return Answer(200)
 
-    async def _run(self, handler: Handler, exchange: Exchange) -> Message | bytes:
-        session = exchange.session
+    async def _run(self, handler: Handler, request: ClientRequest) -> Message | bytes:
+        session = request.session
         if session:
-            session.exchanges.append(exchange)
+            session.requests.append(request)
         else:  # With a session, a lost connection is not a cancellation.
-            exchange.outlet.on_disconnect = exchange.cancel
+            request.stream.on_disconnect = request.cancel
         try:
-            return await handler(exchange)
+            return await handler(request)
         except asyncio.CancelledError:
-            if exchange.cancelled and exchange.task and not exchange.task.uncancel():
+            if request.cancelled and request.task and not request.task.uncancel():
                 raise refusal(INTERNAL_ERROR, "cancelled", "the request was cancelled") from None
             raise
         finally:
-            exchange.task = exchange.outlet.on_disconnect = None
+            request.task = request.stream.on_disconnect = None
             if session:
-                session.exchanges.remove(exchange)
+                session.requests.remove(request)
 
     def _session(self, namespace: str, headers: Headers) -> Session | None:
         id = headers.get("mcp-session-id")
@@ -168,32 +167,32 @@ class Endpoint:
         """A notification or a response. Without a session it cannot be known whose request it is about."""
         if "method" not in message:
             if not (session and session.answer(message)):
-                raise inbound.invalid("this gateway process is waiting for no response with that id")
+                raise invalid("this gateway process is waiting for no response with that id")
         elif session and message["method"] == CANCELLED:
             session.cancel(member(message, "params").get("requestId"))
         elif session and message["method"] == _ROOTS_CHANGED:
-            for peer in self._upstreams:
-                if (link := peer.own_link(session)) and "roots" in link.declared:
-                    link.tell(notification(_ROOTS_CHANGED))
+            for upstream in self._upstreams:
+                if (own := upstream.session_of(session)) and "roots" in own.declared:
+                    own.send_soon(notification(_ROOTS_CHANGED))
 
     def _release(self, session: Session) -> None:
-        for peer in self._upstreams:
-            peer.release(session)
+        for upstream in self._upstreams:
+            upstream.release(session)
 
-    def _offer(self, exchange: Exchange) -> Message:
+    def _offer(self, request: ClientRequest) -> Message:
         """Lists are the gateway's own. The rest is offered only if it can reach this client."""
         capabilities: Message = {kind: {"listChanged": True} for kind in ("tools", "prompts", "resources")}
         instructions = []
-        for forward in self._gate.forwards(exchange.namespace):
+        for forward in self._backend.forwards(request.namespace):
             with suppress(UpstreamError):
-                peer = self._upstreams.peer(forward)
-                offer = peer.main.offer if peer.main else {}
+                upstream = self._upstreams.upstream(forward)
+                offer = upstream.main.offer if upstream.main else {}
                 offered = member(offer, "capabilities")
                 if member(offered, "resources").get("subscribe"):
                     capabilities["resources"]["subscribe"] = True
                 if "completions" in offered:
                     capabilities["completions"] = {}
-                if "logging" in offered and peer.carries_logs(exchange.session):
+                if "logging" in offered and upstream.carries_logs(request.session):
                     capabilities["logging"] = {}
                 if isinstance(text := offer.get("instructions"), str) and text:
                     instructions.append(text)
@@ -201,38 +200,38 @@ class Endpoint:
             {"instructions": "\n\n".join(instructions)} if instructions else {}
         )
 
-    async def _discover(self, exchange: Exchange) -> Message:
-        return {"supportedVersions": [MODERN]} | self._offer(exchange) | _UNCACHED
+    async def _discover(self, request: ClientRequest) -> Message:
+        return {"supportedVersions": [MODERN]} | self._offer(request) | _UNCACHED
 
-    async def _initialize(self, exchange: Exchange) -> Message:
-        version = exchange.params.get("protocolVersion")
+    async def _initialize(self, request: ClientRequest) -> Message:
+        version = request.params.get("protocolVersion")
         version = str(version) if version in LEGACY_VERSIONS else LATEST_LEGACY
-        exchange.session = self._sessions.begin(
-            exchange.namespace, version, member(exchange.params, "capabilities")
+        request.session = self._sessions.begin(
+            request.namespace, version, member(request.params, "capabilities")
         )
-        return {"protocolVersion": version, "serverInfo": IDENTITY} | self._offer(exchange)
+        return {"protocolVersion": version, "serverInfo": IDENTITY} | self._offer(request)
 
-    async def _ping(self, exchange: Exchange) -> Message:
+    async def _ping(self, request: ClientRequest) -> Message:
         return {}
 
-    async def _set_log_level(self, exchange: Exchange) -> Message:
-        if exchange.params.get("level") not in LOG_LEVELS:
-            raise inbound.invalid_params(f'"level" must be one of {", ".join(LOG_LEVELS)}')
-        await self._relay.judge(exchange, exchange.params)
-        if exchange.session:
-            exchange.session.log_level = exchange.params["level"]
+    async def _set_log_level(self, request: ClientRequest) -> Message:
+        if request.params.get("level") not in LOG_LEVELS:
+            raise invalid_params(f'"level" must be one of {", ".join(LOG_LEVELS)}')
+        await self._relay.judge(request, request.params)
+        if request.session:
+            request.session.log_level = request.params["level"]
         return {}
 
-    async def _list(self, exchange: Exchange) -> bytes:
-        if exchange.params.get("cursor"):
-            raise inbound.invalid_params("unknown cursor: the gateway gives each list whole")
-        decision = await self._relay.judge(exchange, exchange.params)
+    async def _list(self, request: ClientRequest) -> bytes:
+        if request.params.get("cursor"):
+            raise invalid_params("unknown cursor: the gateway gives each list whole")
+        decision = await self._relay.judge(request, request.params)
         items = self._relay.directory.listing(
-            exchange.method,
-            exchange.namespace,
-            modern=exchange.modern,
-            covered=self._gate.covers(exchange.namespace),
+            request.method,
+            request.namespace,
+            modern=request.modern,
+            covered=self._backend.covers(request.namespace),
             only=decision.tools,
         )
-        name = LISTS[exchange.method][1].encode()
-        return b'{"%b":%b%b}' % (name, items, _UNCACHED_MEMBERS if exchange.modern else b"")
+        name = LISTS[request.method][1].encode()
+        return b'{"%b":%b%b}' % (name, items, _UNCACHED_MEMBERS if request.modern else b"")

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.inbound import invalid, invalid_params
 from gateway.mcp.protocol import (
     ACKNOWLEDGED,
     INTERNAL_ERROR,
@@ -18,8 +16,9 @@ from gateway.mcp.protocol import (
     notification,
     refusal,
 )
-from gateway.mcp.relay import Relay
-from gateway.mcp.sessions import Session, Sessions
+from gateway.mcp.server.inbound import invalid, invalid_params
+from gateway.mcp.server.relay import Relay
+from gateway.mcp.server.sessions import ClientRequest, Session, Sessions
 from gateway.model.catalog import Entry, Kind
 
 MAX_URIS = 1000
@@ -31,9 +30,9 @@ _ANNOUNCEMENTS = {kind: method for method, kind in LIST_CHANGES.items()}
 class _Listener:
     """One `subscriptions/listen` stream. Nothing may precede its acknowledgement."""
 
-    def __init__(self, exchange: Exchange, wanted: Message) -> None:
-        self.exchange = exchange
-        self.honoured: Message = {
+    def __init__(self, request: ClientRequest, wanted: Message) -> None:
+        self.request = request
+        self.accepted: Message = {
             name: True
             for name in (f"{kind}sListChanged" for kind in _ANNOUNCEMENTS)
             if wanted.get(name) is True
@@ -45,12 +44,12 @@ class _Listener:
             self._early.append(message)
             return
         params = member(message, "params")
-        meta = member(params, "_meta") | {META_SUBSCRIPTION: self.exchange.id}
-        self.exchange.outlet.push(message | {"params": params | {"_meta": meta}})
+        meta = member(params, "_meta") | {META_SUBSCRIPTION: self.request.id}
+        self.request.stream.push(message | {"params": params | {"_meta": meta}})
 
     def acknowledge(self) -> None:
         early, self._early = self._early or [], None
-        for message in (notification(ACKNOWLEDGED, {"notifications": self.honoured}), *early):
+        for message in (notification(ACKNOWLEDGED, {"notifications": self.accepted}), *early):
             self.send(message)
 
 
@@ -66,42 +65,42 @@ class Subscriptions:
         for session in self._sessions.of(namespace):
             session.announce(message)
         for listener in self._listeners:
-            if listener.exchange.namespace == namespace and f"{kind}sListChanged" in listener.honoured:
+            if listener.request.namespace == namespace and f"{kind}sListChanged" in listener.accepted:
                 listener.send(message)
 
-    async def listen(self, exchange: Exchange) -> Message:
-        wanted = exchange.params.get("notifications")
+    async def listen(self, request: ClientRequest) -> Message:
+        wanted = request.params.get("notifications")
         uris = wanted.get("resourceSubscriptions") or [] if isinstance(wanted, dict) else None
         if not (
             isinstance(uris, list) and all(isinstance(uri, str) for uri in uris) and len(uris) <= MAX_URIS
         ):
             raise invalid_params(f'"notifications" must be a filter with at most {MAX_URIS} resource URIs')
-        if not exchange.outlet.streams:
+        if not request.stream.can_stream:
             raise invalid("subscriptions/listen needs the header Accept: text/event-stream")
-        await self._relay.judge(exchange, exchange.params)
+        await self._relay.judge(request, request.params)
         if len(self._listeners) >= self._max_streams:
             raise refusal(INTERNAL_ERROR, "too_many_sessions", f"all {self._max_streams} streams are in use")
-        listener = _Listener(exchange, member(exchange.params, "notifications"))
+        listener = _Listener(request, member(request.params, "notifications"))
         with ExitStack() as held:
             self._listeners.add(listener)
             held.callback(self._listeners.remove, listener)
-            for entries in self._by_forward(exchange.namespace, uris):
+            for entries in self._by_forward(request.namespace, uris):
                 with suppress(RpcError):  # The acknowledgement tells the client which ones hold.
-                    if release := await self._relay.subscribe(exchange, entries, listener.send):
+                    if release := await self._relay.subscribe(request, entries, listener.send):
                         held.callback(release)
-                        listener.honoured.setdefault("resourceSubscriptions", []).extend(entries)
+                        listener.accepted.setdefault("resourceSubscriptions", []).extend(entries)
             listener.acknowledge()
-            await exchange.outlet.hold()
-        return {"resultType": "complete", "_meta": {META_SUBSCRIPTION: exchange.id}}
+            await request.stream.hold()
+        return {"resultType": "complete", "_meta": {META_SUBSCRIPTION: request.id}}
 
-    async def subscribe(self, exchange: Exchange) -> Message:
-        session, uri = await self._judged(exchange)
+    async def subscribe(self, request: ClientRequest) -> Message:
+        session, uri = await self._judged(request)
         if uri in session.subscriptions:
             return {}
         if len(session.subscriptions) >= MAX_URIS:
             raise invalid_params(f"a session can subscribe to at most {MAX_URIS} resources")
-        entry = self._relay.directory.find("resource", exchange.namespace, uri)
-        if not (release := await self._relay.subscribe(exchange, {uri: entry}, _announcer(session))):
+        entry = self._relay.directory.find("resource", request.namespace, uri)
+        if not (release := await self._relay.subscribe(request, {uri: entry}, _announcer(session))):
             raise refusal(
                 METHOD_NOT_FOUND, "method_not_found", "this resource's server offers no subscriptions"
             )
@@ -109,19 +108,19 @@ class Subscriptions:
             release()
         return {}
 
-    async def unsubscribe(self, exchange: Exchange) -> Message:
-        session, uri = await self._judged(exchange)
+    async def unsubscribe(self, request: ClientRequest) -> Message:
+        session, uri = await self._judged(request)
         if release := session.subscriptions.pop(uri, None):
             release()
         return {}
 
-    async def _judged(self, exchange: Exchange) -> tuple[Session, str]:
-        if not exchange.session:
-            raise invalid(f"{exchange.method} needs a session; send initialize first")
-        if not isinstance(uri := exchange.params.get("uri"), str):
+    async def _judged(self, request: ClientRequest) -> tuple[Session, str]:
+        if not request.session:
+            raise invalid(f"{request.method} needs a session; send initialize first")
+        if not isinstance(uri := request.params.get("uri"), str):
             raise invalid_params('"uri" must be a string')
-        await self._relay.judge(exchange, exchange.params)
-        return exchange.session, uri
+        await self._relay.judge(request, request.params)
+        return request.session, uri
 
     def _by_forward(self, namespace: str, uris: list[str]) -> list[dict[str, Entry]]:
         groups: dict[str | None, dict[str, Entry]] = defaultdict(dict)

@@ -1,7 +1,7 @@
-"""Sessions with clients of the handshake era.
+"""The requests of clients, and the sessions that hold them in the handshake era.
 
-A session's id spells out what its handshake agreed. So a restarted gateway, or another replica, can take
-the session up; that grants nothing which a new handshake would not.
+A session's id spells out what its handshake agreed. So a restarted gateway, or another replica, can
+restore the session; that grants nothing which a new handshake would not.
 """
 
 import asyncio
@@ -11,10 +11,9 @@ import secrets
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
-from gateway.mcp.limits import Limits
-from gateway.mcp.outlet import Outlet
+from gateway.config.settings import Limits
 from gateway.mcp.protocol import (
     CANCELLED,
     INTERNAL_ERROR,
@@ -22,7 +21,12 @@ from gateway.mcp.protocol import (
     LEGACY_VERSIONS,
     LOG_LEVELS,
     LOGGED,
+    META_CAPABILITIES,
+    META_LOG_LEVEL,
+    METHOD_NOT_FOUND,
+    PROGRESS,
     QUESTIONS,
+    Headers,
     Message,
     RpcError,
     is_id,
@@ -31,16 +35,14 @@ from gateway.mcp.protocol import (
     refusal,
     result_of,
 )
+from gateway.mcp.server.response_stream import ResponseStream
 from gateway.model import jsontext
-
-if TYPE_CHECKING:
-    from gateway.mcp.exchange import Exchange
 
 _SESSION_ID = re.compile(r"[0-9a-f]{32}\.([0-9-]{10})\.([A-Za-z0-9_=-]{1,400})")
 _FEATURES = {"sampling": ("context", "tools"), "elicitation": ("form", "url"), "roots": ("listChanged",)}
 
 
-def relayable(declared: Message) -> Message:
+def _relayable(declared: Message) -> Message:
     """The client capabilities whose requests the gateway can carry."""
     return {
         name: {
@@ -53,7 +55,7 @@ def relayable(declared: Message) -> Message:
     }
 
 
-def is_logged(message: Message, level: str | None) -> bool:
+def _is_logged(message: Message, level: str | None) -> bool:
     """Whether a log message is at least as severe as the client asked for."""
     return (
         level is not None and member(message, "params").get("level") in LOG_LEVELS[LOG_LEVELS.index(level) :]
@@ -67,36 +69,36 @@ class Session:
         self.version = version
         self.capabilities = capabilities
         self.log_level: str | None = None
-        self.standing: Outlet | None = None
+        self.notification_stream: ResponseStream | None = None
         """The stream that the client opened with GET."""
-        self.exchanges: list[Exchange] = []
+        self.requests: list[ClientRequest] = []
         self.subscriptions: dict[str, Callable[[], object]] = {}
         self.last_used = time.monotonic()
         self._questions: dict[str, asyncio.Future[Message]] = {}
 
     @property
     def busy(self) -> bool:
-        return bool(self.standing or self.exchanges)
+        return bool(self.notification_stream or self.requests)
 
     def announce(self, message: Message) -> None:
-        if self.standing:
-            self.standing.push(message)
+        if self.notification_stream:
+            self.notification_stream.push(message)
 
     def notify(self, message: Message) -> None:
-        wanted = message["method"] != LOGGED or is_logged(message, self.log_level or "debug")
-        if wanted and (outlet := self._outlet()):
-            outlet.push(message)
+        wanted = message["method"] != LOGGED or _is_logged(message, self.log_level or "debug")
+        if wanted and (stream := self._open_stream()):
+            stream.push(message)
 
-    async def ask(self, method: str, params: Message, via: Outlet | None = None) -> Message:
-        if not (outlet := via if via and via.streams else self._outlet()):
+    async def ask(self, method: str, params: Message, via: ResponseStream | None = None) -> Message:
+        if not (stream := via if via and via.can_stream else self._open_stream()):
             raise RpcError(INTERNAL_ERROR, "the client has no stream open to be asked on")
         id = f"gateway-{secrets.token_hex(8)}"
         answer = self._questions[id] = asyncio.get_running_loop().create_future()
-        outlet.push({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+        stream.push({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
         try:
             return result_of(await answer)
         except asyncio.CancelledError:
-            outlet.push(notification(CANCELLED, {"requestId": id}))
+            stream.push(notification(CANCELLED, {"requestId": id}))
             raise
         finally:
             del self._questions[id]
@@ -109,21 +111,78 @@ class Session:
         return answer is not None
 
     def cancel(self, request_id: object) -> None:
-        for exchange in self.exchanges:
-            if exchange.id == request_id:
-                exchange.cancel()
+        for request in self.requests:
+            if request.id == request_id:
+                request.cancel()
 
     def end(self) -> None:
-        for exchange in self.exchanges:
-            exchange.cancel()
+        for request in self.requests:
+            request.cancel()
         while self.subscriptions:
             self.subscriptions.popitem()[1]()
-        if self.standing:
-            self.standing.release()
+        if self.notification_stream:
+            self.notification_stream.release()
 
-    def _outlet(self) -> Outlet | None:
-        outlets = [*(exchange.outlet for exchange in reversed(self.exchanges)), self.standing]
-        return next((outlet for outlet in outlets if outlet and outlet.streams), None)
+    def _open_stream(self) -> ResponseStream | None:
+        streams = [*(request.stream for request in reversed(self.requests)), self.notification_stream]
+        return next((stream for stream in streams if stream and stream.can_stream), None)
+
+
+class ClientRequest:
+    """One request of a client, from its arrival to its answer."""
+
+    def __init__(
+        self,
+        message: Message,
+        namespace: str,
+        headers: Headers,
+        modern: bool,
+        session: Session | None,
+        stream: ResponseStream,
+    ) -> None:
+        self.message = message
+        self.id: str | int = message["id"]
+        self.method: str = message["method"]
+        self.params: Message = message.get("params") or {}
+        self.meta: Message = self.params.get("_meta") or {}
+        self.namespace = namespace
+        self.headers = headers
+        self.modern = modern
+        self.session = session
+        self.stream = stream
+        self.cancelled = False
+        self.task: asyncio.Task[Any] | None = None
+        """Set while it may be interrupted. Judging never is, so every request is audited."""
+
+    @property
+    def capabilities(self) -> Message:
+        if self.modern:
+            declared = self.meta[META_CAPABILITIES]
+            return _relayable(declared) if declared else {}
+        return self.session.capabilities if self.session else {}
+
+    @property
+    def log_level(self) -> str | None:
+        if self.modern:
+            return self.meta.get(META_LOG_LEVEL)
+        return (self.session.log_level or "debug") if self.session else None
+
+    def cancel(self) -> None:
+        if self.task and not self.cancelled:
+            self.task.cancel()
+        self.cancelled = True
+
+    def notify(self, message: Message) -> None:
+        if message["method"] == PROGRESS:
+            if (token := self.meta.get("progressToken")) is not None:
+                self.stream.push(message | {"params": member(message, "params") | {"progressToken": token}})
+        elif message["method"] != LOGGED or _is_logged(message, self.log_level):
+            self.stream.push(message)
+
+    async def ask(self, method: str, params: Message) -> Message:
+        if not self.session:
+            raise RpcError(METHOD_NOT_FOUND, "a client without a session cannot be asked")
+        return await self.session.ask(method, params, self.stream)
 
 
 class Sessions:
@@ -139,14 +198,14 @@ class Sessions:
         return [session for session in self._live.values() if session.namespace == namespace]
 
     def begin(self, namespace: str, version: str, declared: Message) -> Session:
-        capabilities = relayable(declared)
+        capabilities = _relayable(declared)
         terms = base64.urlsafe_b64encode(jsontext.encode(capabilities)).decode()
         return self._admit(
             Session(f"{secrets.token_hex(16)}.{version}.{terms}", namespace, version, capabilities)
         )
 
     def find(self, id: str, namespace: str) -> Session:
-        session = self._live.get(id) or self._take_up(id, namespace)
+        session = self._live.get(id) or self._restore(id, namespace)
         if not session or session.namespace != namespace:
             raise refusal(
                 INVALID_REQUEST, "session_not_found", "session not found; initialize again", status=404
@@ -165,7 +224,7 @@ class Sessions:
         session.end()
         self._on_end(session)
 
-    def _take_up(self, id: str, namespace: str) -> Session | None:
+    def _restore(self, id: str, namespace: str) -> Session | None:
         if id in self._ended or not (match := _SESSION_ID.fullmatch(id)) or match[1] not in LEGACY_VERSIONS:
             return None
         try:
@@ -173,7 +232,7 @@ class Sessions:
         except ValueError:
             return None
         return (
-            self._admit(Session(id, namespace, match[1], relayable(declared)))
+            self._admit(Session(id, namespace, match[1], _relayable(declared)))
             if isinstance(declared, dict)
             else None
         )
@@ -184,23 +243,23 @@ class Sessions:
                 raise refusal(
                     INTERNAL_ERROR, "too_many_sessions", f"all {limit} sessions are in use", status=503
                 )
-            self._put_away(idle)
+            self._evict(idle)
         self._live[session.id] = session
         if not self._sweeper:
             self._sweep()
         return session
 
-    def _put_away(self, session: Session) -> None:
-        """Free what an idle session holds. If its client comes back, it is taken up again."""
+    def _evict(self, session: Session) -> None:
+        """Free what an idle session holds. If its client comes back, it is restored."""
         del self._live[session.id]
         session.end()
         self._on_end(session)
 
     def _sweep(self) -> None:
-        seconds = self._limits.idle_seconds
+        seconds = self._limits.session_idle_seconds
         stale = time.monotonic() - seconds
         for session in [held for held in self._live.values() if held.last_used < stale and not held.busy]:
-            self._put_away(session)
+            self._evict(session)
         self._sweeper = (
             asyncio.get_running_loop().call_later(seconds / 4, self._sweep) if self._live else None
         )

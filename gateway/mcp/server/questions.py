@@ -8,64 +8,63 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 
-from gateway.mcp.exchange import Exchange
-from gateway.mcp.inbound import invalid_params
-from gateway.mcp.limits import Limits
-from gateway.mcp.link import Caller, retrieve, shared_result
-from gateway.mcp.protocol import INTERNAL_ERROR, QUESTIONS, Message, RpcError, member, refusal
+from gateway.mcp.client.session import Downstream, mark_retrieved, shared_result
+from gateway.mcp.protocol import ANSWER_SECONDS, INTERNAL_ERROR, QUESTIONS, Message, RpcError, member, refusal
+from gateway.mcp.server.inbound import invalid_params
+from gateway.mcp.server.sessions import ClientRequest
 
 MAX_ROUNDS = 100
 _IDLE_ROUND_SECONDS = 0.25
 
 
-async def next_round(exchange: Exchange, pending: Message) -> Message:
+async def next_round(request: ClientRequest, pending: Message) -> Message:
     """Put a modern server's questions to a legacy client. Returns the params to call again with."""
     answers = {}
     questions = member(pending, "inputRequests")
     for key in questions:
         method, params = str(member(questions, key).get("method")), member(member(questions, key), "params")
-        if QUESTIONS.get(method) not in exchange.capabilities:
+        if QUESTIONS.get(method) not in request.capabilities:
             message = f"the server needs {method[:80]}, which this client did not offer in a session"
             raise refusal(INTERNAL_ERROR, "missing_client_capability", message)
         if params.get("mode") == "url":
             params = {"elicitationId": secrets.token_hex(8)} | params
-        answers[key] = await exchange.ask(method, params)
+        answers[key] = await request.ask(method, params)
     if not questions:
         await asyncio.sleep(_IDLE_ROUND_SECONDS)
     state = {"requestState": pending["requestState"]} if pending.get("requestState") is not None else {}
     return (
-        _subject(exchange.params)
-        | {"_meta": exchange.meta}
+        _call_params(request.params)
+        | {"_meta": request.meta}
         | state
         | ({"inputResponses": answers} if answers else {})
     )
 
 
-def _subject(params: Message) -> Message:
+def _call_params(params: Message) -> Message:
     return {key: params[key] for key in ("name", "uri", "arguments") if params.get(key) is not None}
 
 
 class _ParkedCall:
     """A call to a legacy server that stays open between the rounds of a modern client."""
 
-    def __init__(self, exchange: Exchange, call: Callable[[Caller], Awaitable[Message]]) -> None:
-        self.request = (exchange.namespace, exchange.method, _subject(exchange.params))
-        self.exchange: Exchange | None = exchange
+    def __init__(self, request: ClientRequest, call: Callable[[Downstream], Awaitable[Message]]) -> None:
+        self.identity = (request.namespace, request.method, _call_params(request.params))
+        self.request: ClientRequest | None = request
         self.questions: dict[str, tuple[Message, asyncio.Future[Message]]] = {}
-        self.news = asyncio.Event()
+        self.changed = asyncio.Event()
         self.task = asyncio.ensure_future(call(self))
-        self.task.add_done_callback(lambda _: self.news.set())
-        self.task.add_done_callback(retrieve)
+        self.task.add_done_callback(lambda _: self.changed.set())
+        self.task.add_done_callback(mark_retrieved)
 
     def notify(self, message: Message) -> None:
-        if self.exchange:
-            self.exchange.notify(message)
+        if self.request:
+            self.request.notify(message)
 
     async def ask(self, method: str, params: Message) -> Message:
         key = secrets.token_hex(4)
         answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
         self.questions[key] = ({"method": method, "params": params}, answer)
-        self.news.set()
+        self.changed.set()
         try:
             return await answer
         finally:
@@ -85,46 +84,48 @@ class _ParkedCall:
 
 
 class ParkedCalls:
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self, max_calls: int) -> None:
+        self._max_calls = max_calls
         self._parked: dict[str, tuple[_ParkedCall, asyncio.TimerHandle]] = {}
 
-    async def start(self, exchange: Exchange, call: Callable[[Caller], Awaitable[Message]]) -> Message:
-        return await self._advance(_ParkedCall(exchange, call))
+    async def start(
+        self, request: ClientRequest, call: Callable[[Downstream], Awaitable[Message]]
+    ) -> Message:
+        return await self._advance(_ParkedCall(request, call))
 
-    async def resume(self, exchange: Exchange) -> Message:
+    async def resume(self, request: ClientRequest) -> Message:
         """An unknown state is an error, because starting afresh could run the call twice."""
-        state = exchange.params["requestState"]
+        state = request.params["requestState"]
         parked, timer = self._parked.get(state, (None, None)) if isinstance(state, str) else (None, None)
         if not (
             parked
             and timer
-            and parked.request == (exchange.namespace, exchange.method, _subject(exchange.params))
+            and parked.identity == (request.namespace, request.method, _call_params(request.params))
         ):
             raise invalid_params("requestState is unknown, expired, or belongs to another request")
         del self._parked[state]
         timer.cancel()
-        parked.exchange = exchange
-        parked.take(member(exchange.params, "inputResponses"))
+        parked.request = request
+        parked.take(member(request.params, "inputResponses"))
         return await self._advance(parked)
 
     async def _advance(self, parked: _ParkedCall) -> Message:
         try:
             while not (parked.task.done() or parked.questions):
-                parked.news.clear()
-                await parked.news.wait()
+                parked.changed.clear()
+                await parked.changed.wait()
             if parked.task.done():
                 return await shared_result(parked.task)
-            if len(self._parked) >= self._limits.sessions:
+            if len(self._parked) >= self._max_calls:
                 raise refusal(INTERNAL_ERROR, "too_many_sessions", "too many calls are waiting for input")
         except BaseException:
             parked.abandon()
             raise
         state = secrets.token_urlsafe(24)
         timer = asyncio.get_running_loop().call_later(
-            self._limits.answer_seconds, lambda: self._parked.pop(state)[0].abandon()
+            ANSWER_SECONDS, lambda: self._parked.pop(state)[0].abandon()
         )
         self._parked[state] = (parked, timer)
-        parked.exchange = None
+        parked.request = None
         requests = {key: question for key, (question, _) in parked.questions.items()}
         return {"result": {"resultType": "input_required", "inputRequests": requests, "requestState": state}}

@@ -7,7 +7,8 @@ import psutil
 import pytest
 
 from gateway.config import Settings
-from gateway.mcp import Forward, UpstreamError, Upstreams, peer, stdio_transport
+from gateway.mcp import Forward, UpstreamError, Upstreams
+from gateway.mcp.client import stdio_transport, upstream
 
 SERVER = """
 import json, os, signal, sys, time
@@ -32,7 +33,7 @@ if quirk == "will not stop":
 
 @pytest.fixture
 async def upstreams(monkeypatch):
-    monkeypatch.setattr(peer, "PROBE_SECONDS", 0.3)
+    monkeypatch.setattr(upstream, "PROBE_SECONDS", 0.3)
     monkeypatch.setattr(stdio_transport, "_GRACE_SECONDS", 0.5)
     upstreams = Upstreams(Settings(), lambda name: None)
     yield upstreams
@@ -78,7 +79,7 @@ async def test_a_missing_command_is_named_as_the_cause(upstreams):
         await upstreams.discover(Forward("local", command="no-such-program-here"))
 
 
-async def test_the_log_has_the_last_words_of_a_crash_without_its_secrets(upstreams, caplog):
+async def test_the_log_has_the_last_output_of_a_crash_without_its_secrets(upstreams, caplog):
     crash = "import os, sys; sys.exit('cannot log in with ' + os.environ['KEY'])"
     with pytest.raises(UpstreamError, match="log") as raised:
         await upstreams.discover(python(crash, env={"KEY": "planted-value-17"}))

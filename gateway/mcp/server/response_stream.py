@@ -1,4 +1,4 @@
-"""The way back to a client."""
+"""The response to a client, which can carry messages ahead of the answer."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -6,15 +6,15 @@ from typing import Protocol
 from gateway.mcp.protocol import Message
 
 
-class Outlet(Protocol):
+class ResponseStream(Protocol):
     """The response to one HTTP request. It becomes an event stream when a message is first pushed."""
 
-    streams: bool
+    can_stream: bool
     """Whether the client accepts an event stream, and is still there."""
     on_disconnect: Callable[[], object] | None
 
     def push(self, message: Message) -> None:
-        """Never waits. Does nothing unless `streams`."""
+        """Never waits. Does nothing unless `can_stream`."""
 
     async def hold(self) -> None:
         """Keep the stream open until the client leaves, `release` is called or the gateway stops."""

@@ -10,11 +10,11 @@ from time import perf_counter
 
 from gateway.wasm.capi import Invocation, Terms
 
-MAX_SPARES = 4
+MAX_READY = 4
 _PREPARE_SECONDS = 0.002
 
 
-class Spares:
+class InstancePool:
     """Used from one event loop at a time."""
 
     def __init__(self) -> None:
@@ -43,15 +43,15 @@ class Spares:
         used.close()
         if used.terms in self._ready:
             return
-        if len(self._ready) == MAX_SPARES:
+        if len(self._ready) == MAX_READY:
             # Making none in its place keeps many actions that take turns from each being made twice.
             self._ready.pop(next(iter(self._ready))).close()
             return
-        spare = Invocation(used.terms)
-        if spare.prepare(perf_counter() + _PREPARE_SECONDS):
-            self._ready[used.terms] = spare
+        instance = Invocation(used.terms)
+        if instance.prepare(perf_counter() + _PREPARE_SECONDS):
+            self._ready[used.terms] = instance
         else:
-            spare.close()
+            instance.close()
 
 
 def _free(ready: dict[Terms, Invocation], used: list[Invocation]) -> None:

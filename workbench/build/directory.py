@@ -25,7 +25,7 @@ _LOAD_FAILURE = re.compile(r"load-failure:([\w%.!~*'()/-]+);")
 _PLACED = re.compile(r"(.*) at ([^\n]+?):(\d+)((?:\n  from .*)*)\Z", re.DOTALL)
 
 
-class Workshop:
+class BuildDirectory:
     """A scratch folder with the world for an action or, if `source` is None, for previews."""
 
     wit = "wit"

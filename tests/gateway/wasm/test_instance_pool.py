@@ -2,7 +2,7 @@ import asyncio
 import gc
 
 from gateway.model.action import LogLine, ProcessorLimits
-from gateway.wasm import Runner, capi, load_component, spares
+from gateway.wasm import Runner, capi, instance_pool, load_component
 from tests.support.guests import LLM_RESULT, action_input, call, guest
 
 ONCE_ONLY = "(if (i32.load (i32.const 32)) (then unreachable)) (i32.store (i32.const 32) (i32.const 1))"
@@ -41,7 +41,7 @@ async def test_spares_are_few_and_go_with_their_runner():
     components = [load_component(guest(call("log.info", f"spare {number}"))) for number in range(10)]
     for component in components * 2:
         await run_apart(runner, component)
-    assert 0 < alive(*components) <= spares.MAX_SPARES
+    assert 0 < alive(*components) <= instance_pool.MAX_READY
     del runner
     gc.collect()
     assert alive(*components) == 0

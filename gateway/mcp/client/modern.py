@@ -1,11 +1,12 @@
-"""An upstream of the 2026-07-28 era. Requests are stateless, so all clients share one link."""
+"""An upstream of the 2026-07-28 era. Requests are stateless, so all clients share one session."""
 
 import asyncio
 from collections.abc import Callable
 
+from gateway.mcp.client.session import PendingRequest, UpstreamOptions, UpstreamSession
+from gateway.mcp.client.transport import Receiver, Transport
 from gateway.mcp.forward import Refused, UpstreamError
 from gateway.mcp.headers import routing
-from gateway.mcp.link import Call, Line, Link
 from gateway.mcp.protocol import (
     ACKNOWLEDGED,
     IDENTITY,
@@ -19,13 +20,12 @@ from gateway.mcp.protocol import (
     Message,
     member,
 )
-from gateway.mcp.transport import Receiver, Transport
 
-_ENVELOPE: Message = {META_VERSION: MODERN, META_CAPABILITIES: {}, META_CLIENT: IDENTITY}
+_DEFAULT_META: Message = {META_VERSION: MODERN, META_CAPABILITIES: {}, META_CLIENT: IDENTITY}
 
 
 class _Listener:
-    """The caller of a `subscriptions/listen` request."""
+    """Receives the messages of a `subscriptions/listen` request."""
 
     def __init__(self, acknowledged: Callable[[], object], receiver: Receiver | None = None) -> None:
         self._acknowledged = acknowledged
@@ -38,15 +38,15 @@ class _Listener:
             self._receiver(message)
 
     async def ask(self, method: str, params: Message) -> Message:
-        raise AssertionError("a modern link relays no questions")
+        raise AssertionError("a modern session relays no questions")
 
 
-class ModernLink(Link):
+class ModernSession(UpstreamSession):
     modern = True
 
-    def __init__(self, line: Line) -> None:
-        super().__init__(line)
-        self._following: asyncio.Task[None] | None = None
+    def __init__(self, options: UpstreamOptions) -> None:
+        super().__init__(options)
+        self._list_stream: asyncio.Task[None] | None = None
 
     async def subscribe(self, uris: list[str], receiver: Receiver, headers: Headers) -> Callable[[], object]:
         accepted = asyncio.Event()
@@ -62,17 +62,17 @@ class ModernLink(Link):
         wanted = {
             f"{kind}ListChanged": True for kind in kinds if member(self.capabilities, kind).get("listChanged")
         }
-        if not wanted or (self._following and not self._following.done()):
+        if not wanted or (self._list_stream and not self._list_stream.done()):
             return
         accepted = asyncio.Event()
 
         def acknowledged() -> None:
             if accepted.is_set():
-                self.line.changed(self, None)
+                self.options.changed(self, None)
             accepted.set()
 
-        self._following = self._listen(wanted, _Listener(acknowledged), self.headers)
-        await self._accepted(self._following, accepted, seconds=1)
+        self._list_stream = self._listen(wanted, _Listener(acknowledged), self.headers)
+        await self._accepted(self._list_stream, accepted, seconds=1)
 
     def _listen(self, wanted: Message, listener: _Listener, headers: Headers) -> asyncio.Task[None]:
         async def stream() -> None:
@@ -89,7 +89,7 @@ class ModernLink(Link):
     ) -> bool:
         waiting = asyncio.create_task(accepted.wait())
         try:
-            seconds = seconds or self.line.limits.connect_seconds
+            seconds = seconds or self.options.limits.connect_seconds
             await asyncio.wait([stream, waiting], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
             stream.cancel()
@@ -100,23 +100,23 @@ class ModernLink(Link):
 
     async def probe(self) -> None:
         """Ask again what it offers: without a session, nothing else shows that it was replaced."""
-        await self._handshake(await self.connect(), self.line.limits.connect_seconds)
+        await self._handshake(await self.connect(), self.options.limits.connect_seconds)
 
     async def _handshake(self, transport: Transport, seconds: float) -> None:
-        response = await self._exchange(transport, "server/discover", {}, None, self.headers, seconds)
+        response = await self._round_trip(transport, "server/discover", {}, None, self.headers, seconds)
         offer = member(response, "result")
         if not (isinstance(versions := offer.get("supportedVersions"), list) and MODERN in versions):
             raise Refused(f"it does not serve MCP {MODERN}")
         self.offer = offer
 
-    def _dress(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
-        params = params | {"_meta": _ENVELOPE | params.get("_meta", {})}
+    def _for_era(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
+        params = params | {"_meta": _DEFAULT_META | params.get("_meta", {})}
         return params, {**headers, "mcp-protocol-version": MODERN, **routing(method, params)}
 
-    def _cancel(self, call: Call, id: int) -> None:
-        if self.line.is_stdio:  # Over HTTP, closing the response is the cancellation.
-            self._send_cancellation(call, id)
+    def _cancel(self, pending: PendingRequest, id: int) -> None:
+        if self.options.is_stdio:  # Over HTTP, closing the response is the cancellation.
+            self._send_cancellation(pending, id)
 
-    def _receive(self, transport: Transport, message: Message, call: Call | None) -> None:
-        if call and call.caller and "id" not in message:
-            call.caller.notify(message)
+    def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
+        if pending and pending.downstream and "id" not in message:
+            pending.downstream.notify(message)

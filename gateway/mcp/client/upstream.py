@@ -1,0 +1,199 @@
+"""One forward's sessions, and which of them serves which client.
+
+The main session discovers, and serves every client that needs nothing more. A client with a session gets
+an upstream session of its own wherever sharing one could mix up two clients' messages.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any
+
+from gateway.config.settings import Limits
+from gateway.http_client import HttpClient
+from gateway.mcp.client.discovery import list_everything
+from gateway.mcp.client.http_transport import HttpTransport
+from gateway.mcp.client.legacy import LegacySession
+from gateway.mcp.client.modern import ModernSession
+from gateway.mcp.client.session import SessionOwner, UpstreamOptions, UpstreamSession, shared_result
+from gateway.mcp.client.stdio_transport import StdioTransport
+from gateway.mcp.client.transport import Transport
+from gateway.mcp.forward import Discovery, Forward, Refused, Unreachable, UpstreamError
+from gateway.mcp.protocol import Headers, Message
+from gateway.model import jsontext
+from gateway.model.catalog import Kind
+
+PROBE_SECONDS = 5.0
+"""Some older servers never answer a method that they do not know."""
+_PER_REQUEST_HEADERS = ("baggage", "traceparent", "tracestate", "x-correlation-id", "x-request-id")
+
+
+class Upstream:
+    def __init__(self, forward: Forward, limits: Limits, changed: Callable[[str], None]) -> None:
+        self.forward = forward
+        self.main: UpstreamSession | None = None
+        self.announced: set[Kind] = set()
+        """The lists that the server has called changed since they were last discovered."""
+        self._changed = changed
+        self._limits = limits
+        self._max_bytes = limits.response_bytes
+        self._http = (
+            None
+            if forward.command
+            else HttpClient(forward.address, forward.headers, limits.connect_seconds, self._max_bytes)
+        )
+        self._options = UpstreamOptions(self._open_transport, self._http is None, limits, self._list_changed)
+        self._sessions: dict[Hashable, LegacySession] = {}
+        self._has_sessions = True
+        self._closed = False
+        self._negotiation: asyncio.Task[UpstreamSession] | None = None
+        self._closing: set[asyncio.Task[Any]] = set()
+
+    async def discover(self) -> Discovery:
+        self._has_sessions = True
+        if session := self.main:
+            try:
+                if isinstance(session, ModernSession):
+                    await session.probe()
+                return await self._list(session)
+            except Refused:  # A server of the other era may have taken its place.
+                self._retire(session)
+                self.main = None
+        return await self._list(await self._main_session())
+
+    async def _list(self, session: UpstreamSession) -> Discovery:
+        if isinstance(session, ModernSession):
+            await session.follow_lists()
+        return await list_everything(self.forward, session)
+
+    def carries_logs(self, owner: SessionOwner | None) -> bool:
+        """On stdio nothing ties a log message to a request, so only a process of one's own can send any."""
+        return not self._options.is_stdio or (owner is not None and bool(self.declarable(owner.capabilities)))
+
+    async def session_for(
+        self, owner: SessionOwner | None, capabilities: Message, headers: Headers
+    ) -> UpstreamSession:
+        main = self.main or await self._main_session()
+        if owner and self._has_sessions and self.carries_logs(owner):
+            session = self._sessions.get(owner) or self._add(
+                owner, LegacySession(self._options, self.declarable(capabilities), owner, owner.version)
+            )
+            session.headers = headers
+            try:
+                await session.connect()
+                return session
+            except Refused:
+                if not main.modern:
+                    raise
+                self._has_sessions = False
+                self.release(owner)
+        if main.modern or self._options.is_stdio:
+            return main
+        # A server may remember a session's roots or credentials, so those are never shared.
+        declared = {name: value for name, value in capabilities.items() if name != "roots"}
+        identity = {name: value for name, value in headers.items() if name not in _PER_REQUEST_HEADERS}
+        if not (declared or identity):
+            return main
+        key = jsontext.canonical([declared, identity])
+        session = self._sessions.get(key) or self._add(key, LegacySession(self._options, declared))
+        session.headers = identity
+        return session
+
+    def session_of(self, owner: SessionOwner) -> LegacySession | None:
+        return self._sessions.get(owner)
+
+    def release(self, key: Hashable) -> None:
+        if session := self._sessions.pop(key, None):
+            self._retire(session)
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._negotiation:
+            self._negotiation.cancel()
+            await asyncio.wait([self._negotiation])
+        for key in list(self._sessions):
+            self.release(key)
+        if self.main:
+            self._retire(self.main)
+        await asyncio.gather(*self._closing)
+        if self._http:
+            self._http.close()
+
+    def declarable(self, capabilities: Message) -> Message:
+        """A local server takes a client's roots in place of the folders that its command line allows."""
+        if self._options.is_stdio and "roots" in capabilities:
+            return {name: value for name, value in capabilities.items() if name != "roots"}
+        return capabilities
+
+    def _add(self, key: Hashable, session: LegacySession) -> LegacySession:
+        limit = self._limits.stdio_processes if self._options.is_stdio else self._limits.sessions
+        if isinstance(key, bytes):  # No client ends a shared session, so they expire as new ones come.
+            stale = time.monotonic() - self._limits.session_idle_seconds
+            for other, held in list(self._sessions.items()):
+                if isinstance(other, bytes) and held.last_used < stale and not held.busy:
+                    self.release(other)
+        if len(self._sessions) >= limit:
+            idle = [other for other, held in self._sessions.items() if not held.busy]
+            if not idle:
+                raise UpstreamError(f"all {limit} of its sessions are in use")
+            self.release(min(idle, key=lambda other: self._sessions[other].last_used))
+        self._sessions[key] = session
+        return session
+
+    def _retire(self, session: UpstreamSession) -> None:
+        task = asyncio.create_task(session.close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+    def _list_changed(self, session: UpstreamSession, kind: Kind | None) -> None:
+        if kind and session is self.main:
+            self.announced.add(kind)
+        if kind or session is self.main:
+            self._changed(self.forward.name)
+
+    async def _open_transport(self) -> Transport:
+        if self._closed:
+            raise UpstreamError("its connection was closed")
+        if self._http:
+            return HttpTransport(self._http, self._max_bytes)
+        return await StdioTransport.start(self.forward, self._max_bytes)
+
+    async def _main_session(self) -> UpstreamSession:
+        if self._negotiation is None or self._negotiation.done():
+            self._negotiation = asyncio.create_task(self._negotiate())
+        return await shared_result(self._negotiation)
+
+    async def _negotiate(self) -> UpstreamSession:
+        timeout = self._limits.connect_seconds
+        transport = await self._open_transport()
+
+        async def attempt(session: UpstreamSession, seconds: float) -> UpstreamSession:
+            nonlocal transport
+            if not transport.alive:  # Some servers exit on anything but `initialize`.
+                await transport.close({})
+                transport = await self._open_transport()
+            try:
+                await session.adopt(transport, seconds)
+            except BaseException:
+                await session.close()
+                raise
+            self.main = session
+            return session
+
+        try:
+            try:
+                return await attempt(ModernSession(self._options), min(PROBE_SECONDS, timeout))
+            except Unreachable:
+                raise
+            except UpstreamError:
+                pass
+            with suppress(Refused):
+                return await attempt(LegacySession(self._options), timeout)
+            with suppress(UpstreamError):  # A modern server that starts slowly has missed the probe.
+                return await attempt(ModernSession(self._options), timeout)
+            await transport.close({})  # A process may keep to the era of the first request that it saw.
+            return await attempt(LegacySession(self._options), timeout)
+        except BaseException:
+            await transport.close({})
+            raise

@@ -1,0 +1,231 @@
+"""Judging a request, and passing on one that may proceed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+
+from gateway.mcp.client.legacy import LegacySession
+from gateway.mcp.client.session import Downstream
+from gateway.mcp.client.upstream import Upstream
+from gateway.mcp.client.upstreams import Upstreams
+from gateway.mcp.forward import Unreachable, UpstreamError
+from gateway.mcp.headers import NAMED_BY, check_mirrored, forwardable, mirrored
+from gateway.mcp.protocol import (
+    ANSWER_SECONDS,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    META_CAPABILITIES,
+    META_LOG_LEVEL,
+    META_VERSION,
+    MODERN,
+    Headers,
+    Message,
+    RpcError,
+    member,
+    refusal,
+    result_of,
+)
+from gateway.mcp.server.backend import Backend, Envelope
+from gateway.mcp.server.directory import Directory, declares_conversation
+from gateway.mcp.server.inbound import invalid_params
+from gateway.mcp.server.questions import MAX_ROUNDS, ParkedCalls, next_round
+from gateway.mcp.server.sessions import ClientRequest
+from gateway.model.catalog import Entry
+from gateway.model.decision import Decision
+from gateway.model.reasons import MALFORMED
+from gateway.model.request import CONVERSATION_ARGUMENT, TARGET_TYPES, Request
+
+MODERN_MALFORMED = -31002
+"""MCP 2026-07-28 retires -32002, which earlier versions used for a missing resource."""
+HEADERS_LABEL = "wanaku.forward_headers"
+
+_ACTIVITIES = {
+    "tools/call": "tool call",
+    "resources/read": "resource read",
+    "prompts/get": "prompt get",
+    "completion/complete": "completion",
+}
+_ROUND = ("inputResponses", "requestState")
+_MEMBERS = {
+    "tools/call": ("name", "arguments", *_ROUND),
+    "prompts/get": ("name", "arguments", *_ROUND),
+    "resources/read": ("uri", *_ROUND),
+    "completion/complete": ("ref", "argument", "context"),
+}
+"""Nothing else goes on, as no judge has looked at it."""
+
+
+class Relay:
+    def __init__(self, backend: Backend, upstreams: Upstreams, allowed_headers: list[str]) -> None:
+        self._backend = backend
+        self._upstreams = upstreams
+        self._allowed_headers = ",".join(allowed_headers)
+        self._seconds = upstreams.limits.forward_timeout_ms / 1000
+        self._parked = ParkedCalls(upstreams.limits.sessions)
+        self._directory = Directory(backend.catalog)
+
+    @property
+    def directory(self) -> Directory:
+        if (catalog := self._backend.catalog) is not self._directory.catalog:
+            self._directory = Directory(catalog)
+        return self._directory
+
+    async def judge(self, request: ClientRequest, params: Message) -> Decision:
+        """Returns only if the request may proceed."""
+        message = request.message if params is request.params else request.message | {"params": params}
+        envelope = Envelope(message, request.headers.get("x-request-id"))
+        request.task = None
+        decision = (
+            await self._backend.judge(Request(request.method, params, request.namespace), envelope)
+        ).decision
+        if (code := decision.code) is not None:
+            code = MODERN_MALFORMED if code == MALFORMED and request.modern else code
+            raise refusal(code, str(decision.reason_code), decision.message or "")
+        if request.cancelled:
+            raise refusal(INTERNAL_ERROR, "cancelled", "the request was cancelled")
+        request.task = asyncio.current_task()
+        return decision
+
+    async def forward(self, request: ClientRequest) -> Message:
+        params = request.params
+        if request.modern and request.method == "tools/call" and isinstance(name := params.get("name"), str):
+            check_mirrored(
+                request.headers,
+                self.directory.mirrors(request.namespace, name),
+                member(params, "arguments"),
+            )
+        for _ in range(MAX_ROUNDS):
+            await self.judge(request, params)
+            entry = self._target(request, params)
+            try:
+                response = await self._send(request, params, entry)
+            except UpstreamError as error:
+                raise self._failure(error, entry, _ACTIVITIES[request.method]) from None
+            result = _result(response, request)
+            if request.modern or result.get("resultType") != "input_required":
+                return _for_era(result, request)
+            try:
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    params = await next_round(request, result)
+            except TimeoutError:
+                raise refusal(
+                    INTERNAL_ERROR, "client_timeout", "the server's question went unanswered"
+                ) from None
+        raise refusal(INTERNAL_ERROR, "too_many_rounds", f"the server asked for input {MAX_ROUNDS} times")
+
+    async def subscribe(
+        self, request: ClientRequest, entries: dict[str, Entry], receiver: Callable[[Message], None]
+    ) -> Callable[[], object] | None:
+        """For URIs that share a forward. None if it offers no subscriptions."""
+        entry = next(iter(entries.values()))
+        try:
+            upstream, headers = self._upstream(entry), self._headers(request, entry)
+            session = await upstream.session_for(request.session, request.capabilities, headers)
+            await session.connect()
+            if not member(session.capabilities, "resources").get("subscribe"):
+                return None
+            return await session.subscribe(list(entries), receiver, headers)
+        except UpstreamError as error:
+            raise self._failure(error, entry, "subscription") from None
+
+    def _target(self, request: ClientRequest, params: Message) -> Entry:
+        if request.method in NAMED_BY:
+            kind, holder, key = TARGET_TYPES[request.method], params, NAMED_BY[request.method]
+        else:
+            holder = member(params, "ref")
+            kind, key = ("prompt", "name") if holder.get("type") == "ref/prompt" else ("resource", "uri")
+        if not isinstance(holder.get(key), str):
+            raise invalid_params(f'"{key}" must be a string')
+        if not isinstance(params.get("arguments"), dict | None):
+            raise invalid_params('"arguments" must be an object')
+        return self.directory.find(kind, request.namespace, holder[key])
+
+    def _upstream(self, entry: Entry) -> Upstream:
+        if not (forward := self._backend.forward(entry.forward or "")):
+            raise _Unavailable(f"forward {entry.forward} is unavailable")
+        return self._upstreams.upstream(forward)
+
+    def _headers(self, request: ClientRequest, entry: Entry) -> Headers:
+        names = _allow_list(self._allowed_headers, entry.labels.get(HEADERS_LABEL, ""))
+        return {name: request.headers[name] for name in names if name in request.headers} if names else {}
+
+    async def _send(self, request: ClientRequest, judged: Message, entry: Entry) -> Message:
+        upstream, headers, capabilities = (
+            self._upstream(entry),
+            self._headers(request, entry),
+            request.capabilities,
+        )
+        session = await upstream.session_for(request.session, capabilities, headers)
+        params = {key: judged[key] for key in _MEMBERS[request.method] if judged.get(key) is not None}
+        if CONVERSATION_ARGUMENT in params.get("arguments", ()) and not declares_conversation(
+            entry.definition
+        ):
+            params["arguments"] = {k: v for k, v in params["arguments"].items() if k != CONVERSATION_ARGUMENT}
+        if isinstance(session, LegacySession):
+            return await self._send_legacy(request, session, params, headers)
+        params["_meta"] = meta = {
+            **request.meta,
+            META_VERSION: MODERN,
+            META_CAPABILITIES: upstream.declarable(capabilities),
+        }
+        if level := request.log_level:
+            meta[META_LOG_LEVEL] = level
+        if entry.kind == "tool" and (mirrors := self.directory.mirrors(entry.namespace, entry.name)):
+            headers |= mirrored(mirrors, params.get("arguments", {}))
+        return await session.request(request.method, params, request, headers, self._seconds)
+
+    async def _send_legacy(
+        self, request: ClientRequest, session: LegacySession, params: Message, headers: Headers
+    ) -> Message:
+        if "requestState" in params:
+            return await self._parked.resume(request)
+        params.pop("inputResponses", None)
+        if request.meta:
+            params["_meta"] = request.meta
+        if request.session and request.session.log_level:
+            await session.set_log_level(request.session.log_level)
+
+        def call(downstream: Downstream) -> Awaitable[Message]:
+            return session.request(request.method, params, downstream, headers, self._seconds)
+
+        if request.modern and session.declared and request.method in NAMED_BY:
+            return await self._parked.start(request, call)
+        return await call(request)
+
+    def _failure(self, error: UpstreamError, entry: Entry, activity: str) -> RpcError:
+        if isinstance(error, Unreachable) and entry.forward:
+            self._backend.report_unreachable(entry.forward)
+        return refusal(INTERNAL_ERROR, error.reason_code, f"forwarded {activity} failed: {error}")
+
+
+class _Unavailable(UpstreamError):
+    """Known to be down already, so it was not contacted."""
+
+    reason_code = Unreachable.reason_code
+
+
+@lru_cache(maxsize=256)
+def _allow_list(*lists: str) -> tuple[str, ...]:
+    return forwardable(",".join(lists).split(","))
+
+
+def _result(response: Message, request: ClientRequest) -> Message:
+    try:
+        return result_of(response)
+    except RpcError as error:
+        if request.modern and error.error["code"] == MALFORMED:
+            error.error["code"] = INVALID_PARAMS if request.method == "resources/read" else MODERN_MALFORMED
+        raise
+
+
+def _for_era(result: Message, request: ClientRequest) -> Message:
+    """Add or remove only what the client's era demands."""
+    if request.modern:
+        if result.setdefault("resultType", "complete") == "complete" and request.method == "resources/read":
+            return {"ttlMs": 0, "cacheScope": "private"} | result
+    elif result.pop("resultType", None):
+        result.pop("ttlMs", None)
+        result.pop("cacheScope", None)
+        if not isinstance(result.get("structuredContent", {}), dict):
+            del result["structuredContent"]
+    return result
