@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import platformdirs
 
+from gateway import environment
+
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 
 def cache_dir(name: str) -> Path:
     """A folder in the user's cache, which WORKBENCH_CACHE relocates."""
-    folder = Path(
-        os.environ.get("WORKBENCH_CACHE") or platformdirs.user_cache_dir("evaluator-workbench"), name
-    )
+    folder = Path(environment.cache_folder() or platformdirs.user_cache_dir("evaluator-workbench"), name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 

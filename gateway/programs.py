@@ -10,6 +10,8 @@ from asyncio.subprocess import PIPE, Process
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gateway import environment
+
 INHERITED = (
     *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"),
     *("APPDATA", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT"),
@@ -48,7 +50,7 @@ def _comparable(program: Program) -> Program:
 
 
 async def _spawn(program: Program) -> Process:
-    env = {name: os.environ[name] for name in INHERITED if name in os.environ} | dict(program.env)
+    env = environment.inherited(INHERITED) | dict(program.env)
     # A bare name is looked up here because on Windows `npx` is really npx.cmd.
     is_bare = os.sep not in program.command
     return await asyncio.create_subprocess_exec(

@@ -1,6 +1,5 @@
 """Where engines are reached, and their credentials. Only the file sets these; no API shows them."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr
 
+from gateway import environment
 from gateway.config.section import Section
 from gateway.model.errors import Error
 
@@ -52,7 +52,7 @@ class Connection(Section):
     @property
     def variable(self) -> str | None:
         """The name in an `env:` reference."""
-        return self._written.removeprefix("env:") if self._written.startswith("env:") else None
+        return environment.referenced_name(self._written)
 
     def credential(self) -> str:
         """The bearer token, or "". A variable is read only now, so a replay needs no key."""
@@ -60,7 +60,7 @@ class Connection(Section):
         if (variable := self.variable) is not None:
             if not variable:
                 raise Error("'env:' must be followed by the name of a variable.")
-            if not (secret := os.environ.get(variable, "").strip()):
+            if not (secret := (environment.referenced_value(variable) or "").strip()):
                 raise Error(f"the variable {variable} is unset or empty. Set it, or remove the connection.")
         if not (secret.isascii() and secret.isprintable()):
             raise Error("the credential holds a line break or another character that a header cannot.")

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
+from gateway import environment
 from gateway.config.connections import (
     Connection,
     Connections,
@@ -22,7 +23,7 @@ from gateway.config.policy import ActionPolicy, Rule, rule_problems
 from gateway.config.posture import Governance, governance_problems
 from gateway.config.section import Finding, Section, locate, parse, repeats
 from gateway.config.servers import ForwardDefinition, NamespaceDefinition, unsupported
-from gateway.config.yamltext import Document, Location, read_text, read_yaml
+from gateway.config.yamltext import Document, Location, plain_value, read_text, read_yaml
 from gateway.model.errors import Error, InvalidInput, Problem
 
 T = TypeVar("T")
@@ -45,6 +46,15 @@ class AuditSettings(Section):
     sensitive_fields: list[str] = Field(default=[])
     credential_markers: list[str] = Field(default=[])
     token_prefixes: list[str] = Field(default=[])
+
+    def overridden(self) -> "AuditSettings":
+        """With the WANAKU_AUDIT_* variables applied, as a running gateway uses them."""
+        audit = self
+        for key, variable, text in environment.audit_overrides():
+            switch = {"1": True, "yes": True, "0": False, "no": False} if key == "capture_payloads" else {}
+            value = switch.get(text.lower(), plain_value(text))
+            audit = parse(AuditSettings, {**audit.dump(), key: value}, Document(None, variable))
+        return audit
 
 
 class WanakuFile(Section):

@@ -1,7 +1,6 @@
 """`workbench.toml`: what Wanaku has no key for. Environment variables override it."""
 
 import logging
-import os
 import sys
 import tomllib
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from gateway import environment
 from gateway.config.section import Section, parse
 from gateway.config.servers import HttpServer, StdioServer
 from gateway.config.yamltext import Document, read_text
@@ -25,11 +25,6 @@ Target = Literal["workbench", "wanaku"]
 _log = logging.getLogger(__name__)
 _PROCESSOR_KEYS = ProcessorLimits.__struct_fields__
 _DEFAULTS = ProcessorLimits()
-_WANAKU_VARIABLES = {
-    **{key: f"WANAKU_EVALUATOR_PROCESSOR_{key.upper()}" for key in _PROCESSOR_KEYS},
-    "interactions": "WANAKU_INTERACTION_CAPACITY",
-    "healthcheck_seconds": "WANAKU_FORWARD_HEALTHCHECK_INTERVAL",
-}
 
 
 class Limits(Section):
@@ -99,7 +94,8 @@ def load_settings(folder: Path) -> Settings:
         message = f"this is format {version}, and this release reads format {VERSION}. Upgrade the workbench."
         raise InvalidInput([Problem(message, str(path), path="version")])
     settings = parse(Settings, data, Document(data, str(path)))
-    headers = os.environ.get("WANAKU_FORWARD_HEADERS", ",".join(settings.forward_headers))
+    if (headers := environment.forward_headers()) is None:
+        headers = ",".join(settings.forward_headers)
     return settings.model_copy(
         update={
             "forward_headers": headers.replace(",", " ").split(),
@@ -113,11 +109,11 @@ def load_settings(folder: Path) -> Settings:
 
 def _overridden(limits: Limits) -> Limits:
     for key in Limits.model_fields:
-        variable = _WANAKU_VARIABLES.get(key, f"WORKBENCH_{key.upper()}")
-        if variable in os.environ:
+        if (text := environment.limit_override(key)) is not None:
             try:
-                limits = Limits(**{**limits.dump(), key: int(os.environ[variable])})
+                limits = Limits(**{**limits.dump(), key: int(text)})
             except ValueError:
+                variable = environment.limit_variable(key)
                 _log.warning("%s is not a whole number above zero. Using %s.", variable, getattr(limits, key))
     return limits
 

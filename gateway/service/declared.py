@@ -1,11 +1,11 @@
 """The forwards that a gateway's own files and flags declare. Only these can start a command."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from gateway import environment
 from gateway.config.servers import ForwardDefinition, StdioServer
 from gateway.config.settings import read_mcp_servers
 from gateway.mcp import Forward
@@ -35,10 +35,10 @@ def http_forward(definition: ForwardDefinition) -> Forward:
 def _stdio(name: str, server: StdioServer) -> Forward:
     env = dict(server.env)
     for key, value in env.items():
-        if (variable := value.removeprefix("env:")) != value:
-            if variable not in os.environ:
+        if (variable := environment.referenced_name(value)) is not None:
+            if (found := environment.referenced_value(variable)) is None:
                 raise Error(f"The server '{name}' takes {key} from {variable}, which is not set. Export it.")
-            env[key] = os.environ[variable]
+            env[key] = found
     return Forward(
         name,
         server.namespace,

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -11,11 +10,9 @@ from typing import Any
 
 from gateway.audit import Auditor
 from gateway.config import Config, Settings, load_config, read_config
-from gateway.config.file import AuditSettings
-from gateway.config.section import parse
-from gateway.config.yamltext import Document, plain_value
 from gateway.engines.http import HttpOutbound
 from gateway.engines.outbound import Outbound
+from gateway.environment import default_state
 from gateway.mcp import Envelope, Forward
 from gateway.metrics import Gauges, Metrics
 from gateway.model.catalog import Catalog, Kind
@@ -34,7 +31,6 @@ from gateway.service.tracks import Files
 from gateway.service.world import LiveWorld
 from gateway.snapshot import Snapshot
 from gateway.state import State, Unavailable
-from gateway.state.storage import default_state
 from gateway.wasm import Runner
 
 log = logging.getLogger(__name__)
@@ -105,7 +101,7 @@ class Service:
             state = await State.open(
                 state_url or default_state(config_path),
                 interactions=settings.limits.interactions,
-                audit_events=_audit(config).max_records,
+                audit_events=config.audit.overridden().max_records,
             )
             stack.push_async_callback(state.close)
             if outbound is None:
@@ -308,7 +304,7 @@ class Service:
         self._secrets_of = self.registrar.known
         of_forwards = (secret for forward in self._secrets_of.values() for secret in credentials(forward))
         self.redactor = Redactor.for_config(self.config, *self._hidden, *of_forwards)
-        audit = _audit(self.config)
+        audit = self.config.audit.overridden()
         self.auditor = Auditor(self.redactor, audit.capture_payloads, audit.payload_max_bytes)
 
     def _rules_changed(self) -> None:
@@ -324,24 +320,13 @@ class Service:
         self.world.refresh(self.registrar.known, self.snapshot)
 
 
-def _audit(config: Config) -> AuditSettings:
-    """With the WANAKU_AUDIT_* variables applied."""
-    audit = config.audit
-    for key in ("max_records", "capture_payloads", "payload_max_bytes"):
-        if text := os.environ.get(variable := f"WANAKU_AUDIT_{key.upper()}", "").strip():
-            switch = {"1": True, "yes": True, "0": False, "no": False} if key == "capture_payloads" else {}
-            value = switch.get(text.lower(), plain_value(text))
-            audit = parse(AuditSettings, {**audit.dump(), key: value}, Document(None, variable))
-    return audit
-
-
 def _needing_restart(started: Files, now: Files) -> tuple[str, ...]:
     def fixed(files: Files) -> dict[str, Any]:
         limits = files.settings.limits.model_dump(exclude=_READ_AT_EACH_RELOAD)
         return {
             **{f"limits.{key}": value for key, value in limits.items()},
             "forward_headers": files.settings.forward_headers,
-            "audit.max_records": _audit(files.config).max_records,
+            "audit.max_records": files.config.audit.overridden().max_records,
         }
 
     before = fixed(started)

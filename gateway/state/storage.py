@@ -1,11 +1,8 @@
 """The interface that every back end implements, and how a `--state` value picks one."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
-
-from gateway.model.errors import Error
 
 EVALUATORS = "evaluator-revisions"
 POLICIES = "action-policy-revisions"
@@ -74,17 +71,3 @@ def open_storage(url: str) -> Storage:
     from gateway.state.valkey import ValkeyStorage
 
     return ValkeyStorage(url)
-
-
-def default_state(config: Path) -> str:
-    """Beside the config, not in Wanaku's one folder for all: a project must not inherit another's rules."""
-    backend = os.environ.get("WANAKU_PERSIST_BACKEND", "").strip().lower()
-    if backend == "none":
-        return backend
-    if backend not in ("", "file"):
-        raise Error(f"WANAKU_PERSIST_BACKEND is '{backend}'. Use 'file' or 'none', or --state for Valkey.")
-    return str(
-        Path(os.environ.get("WANAKU_PERSIST_PATH") or config.parent / ".workbench/server")
-        .expanduser()
-        .absolute()
-    )

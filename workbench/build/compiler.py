@@ -1,7 +1,5 @@
 """What the build service asks of each language."""
 
-import os
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
@@ -60,11 +58,6 @@ class Interpreter(Compiler, Protocol):
 def compiler_for(source: ActionSource) -> Compiler:
     package = "javascript" if source.language in ("js", "ts") else source.language
     return cast(Compiler, import_module(f"workbench.build.{package}"))
-
-
-def build_time() -> int:
-    """Where a guest's clock stands, as it does in a component made by Wanaku's recipe."""
-    return int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
 
 
 def recipe_of(files: Iterable[Path], *settings: object) -> str:

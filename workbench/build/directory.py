@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
+from gateway import environment
 from gateway.model.errors import Problem
 from workbench.build import processes
 from workbench.build.compiler import WIT_FILE, WORLD
@@ -52,7 +53,7 @@ class BuildDirectory:
     async def make(self, tool: str, *command: str | Path, env: dict[str, str] | None = None) -> bytes:
         """Run a command that takes `-o FILE` last, and return that file."""
         # The snapshot could keep any variable that the tool passes on, and ours may hold secrets.
-        kept = {name: os.environ[name] for name in _TOOL_VARIABLES if name in os.environ}
+        kept = environment.inherited(_TOOL_VARIABLES)
         kept |= dict.fromkeys(("TMPDIR", "TEMP"), str(self._scratch))
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):

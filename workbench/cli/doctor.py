@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
+from gateway import environment
 from gateway.files import cache_dir
 from workbench import bridge
 from workbench.build import service, toolchains
 from workbench.build.javascript import bundler
 from workbench.build.progress import to_stderr
 from workbench.build.source import LANGUAGES, ActionSource, entry_name
-from workbench.build.toolchains import TOOLS, installs, npm, programs
+from workbench.build.toolchains import TOOLS, npm, programs
 from workbench.resources import ACTIONS
 
 _FOR_USERS = ("node", "cargo", "opa", "valkey-server", "llama-server")
@@ -36,8 +37,8 @@ def doctor(install: tuple[str, ...]) -> None:
         f"Evaluator Workbench {version('evaluator-workbench')}, Python {platform.python_version()}, {system}"
     )
     click.echo(f"Cache: {cache_dir('')} (WORKBENCH_CACHE moves it; it is safe to delete)")
-    if not installs.downloads_allowed():
-        click.echo(f"Downloads are forbidden by {installs.NO_DOWNLOADS}.")
+    if not environment.downloads_allowed():
+        click.echo(f"Downloads are forbidden by {environment.NO_DOWNLOADS}.")
     click.echo()
     _row("wasmtime", "running actions", version("wasmtime"))
     _row("componentize-py", "Python actions", version("componentize-py"))
@@ -66,7 +67,7 @@ def _program(name: str) -> None:
 
 
 def _next_step(name: str, by_hand: str) -> str:
-    if installs.downloads_allowed():
+    if environment.downloads_allowed():
         return f"It is installed on first need, or now with: workbench doctor --install {name}"
     return f"{by_hand} if you need it."
 

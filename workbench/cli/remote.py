@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gateway import environment
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
 
@@ -26,13 +27,13 @@ _expected_revision = click.option(
 def _remote(command: Callable[..., _Shown]) -> Callable[..., None]:
     @click.option(
         "--host",
-        envvar="WORKBENCH_HOST",
+        envvar=environment.HOST,
         default="http://localhost:8080",
         show_default=True,
         show_envvar=True,
         help="The management API.",
     )
-    @click.option("--token", envvar="WORKBENCH_TOKEN", show_envvar=True, help="Its bearer token.")
+    @click.option("--token", envvar=environment.TOKEN, show_envvar=True, help="Its bearer token.")
     @click.option("--no-auth", is_flag=True, help="Send no token.")
     @click.option("--json", "as_json", is_flag=True, help="Print what the API returned.")
     @functools.wraps(command)

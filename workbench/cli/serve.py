@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from gateway import environment
 from gateway.model.errors import Error
 from gateway.web.server import logs
 from workbench.launch.options import Options
@@ -31,7 +32,7 @@ def _listener(name: str, port: int, about: str, **more: Any) -> Callable[[F], F]
     type=click.Path(exists=True, path_type=Path),
     help="The configuration, with workbench.toml beside it.  [default: wanaku.yaml]",
 )
-@_listener("management", 8080, "The management API.", envvar="WANAKU_MGMT_LISTEN", show_envvar=True)
+@_listener("management", 8080, "The management API.", envvar=environment.MANAGEMENT_ADDRESS, show_envvar=True)
 @_listener("mcp", 8081, "MCP, at /NAMESPACE/mcp.")
 @_listener("inference", 8083, "The inference proxy.")
 @click.option(
@@ -54,7 +55,7 @@ def _listener(name: str, port: int, about: str, **more: Any) -> Callable[[F], F]
 @click.option(
     "--state",
     metavar="URL",
-    envvar="WORKBENCH_STATE",
+    envvar=environment.STATE,
     show_envvar=True,
     help="A folder, redis://HOST for replicas, or 'none'.  [default: .workbench/server]",
 )
@@ -63,7 +64,7 @@ def _listener(name: str, port: int, about: str, **more: Any) -> Callable[[F], F]
 )
 @click.option(
     "--token",
-    envvar="WORKBENCH_TOKEN",
+    envvar=environment.TOKEN,
     show_envvar=True,
     help="The management API's bearer token. Prefer the variable: other users can see a flag.",
 )
@@ -71,9 +72,9 @@ def _listener(name: str, port: int, about: str, **more: Any) -> Callable[[F], F]
 @click.option("--reload", is_flag=True, help="Rebuild and reload when the files change.")
 @click.option(
     "--log-level",
-    type=click.Choice(logs.LEVELS, case_sensitive=False),
-    default=logs.default_level,
-    envvar="WORKBENCH_LOG_LEVEL",
+    type=click.Choice(environment.LOG_LEVELS, case_sensitive=False),
+    default=environment.log_level,
+    envvar=environment.LOG_LEVEL,
     show_envvar=True,
     help="With debug, each call and each engine query is logged.  [default: info]",
 )

@@ -53,7 +53,7 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     engines: Engines = "record" if given["record"] else "live" if given["live"] else "replay"
     make_room_for_connections()
     # To find its plugins pydantic reads every installed package, and none of them has business with keys.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # noqa: TID251 - a write, not a read
     with _lasting():
         from workbench.project import Project
         from workbench.suite import Diff, load_cases

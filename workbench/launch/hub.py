@@ -1,10 +1,10 @@
 """How a client elsewhere reaches a kernel's loopback port: through jupyter-server-proxy."""
 
-import os
 import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from gateway import environment
 from gateway.model.errors import Error
 
 UNKNOWN_ORIGIN = "https://YOUR-JUPYTER-HOST"
@@ -20,8 +20,8 @@ class Hub:
     @classmethod
     def find(cls, jupyter_url: str | None) -> "Hub | None":
         """JupyterHub and Binder tell a kernel its prefix, and only some hubs their public address."""
-        given = jupyter_url or os.environ.get("JUPYTERHUB_PUBLIC_URL")
-        prefix = None if jupyter_url else os.environ.get("JUPYTERHUB_SERVICE_PREFIX")
+        given = jupyter_url or environment.jupyterhub_url()
+        prefix = None if jupyter_url else environment.jupyterhub_prefix()
         if not given:
             return cls(UNKNOWN_ORIGIN, _slashed(prefix)) if prefix else None
         parts = urlsplit(given)

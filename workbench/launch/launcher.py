@@ -10,11 +10,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gateway import environment
 from gateway.config import Settings
 from gateway.files import file_lock
 from gateway.model.errors import Error, InvalidInput, suggest
 from gateway.programs import Program
-from gateway.web.server import logs
 from workbench import bridge
 from workbench.build.progress import Progress
 from workbench.launch.hub import Hub
@@ -52,9 +52,9 @@ def serve(
     raises Error and the last launch goes on.
     """
     project = Project(project_root)
-    level = (log_level or os.environ.get("WORKBENCH_LOG_LEVEL") or logs.default_level()).lower()
-    if level not in logs.LEVELS:
-        raise Error(f"'{level}' is not a log level.{suggest(level, logs.LEVELS)}")
+    level = (log_level or environment.log_level()).lower()
+    if level not in environment.LOG_LEVELS:
+        raise Error(f"'{level}' is not a log level.{suggest(level, environment.LOG_LEVELS)}")
     folder = project.root / ".workbench"
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
@@ -124,7 +124,7 @@ def _programs(settings: Settings) -> list[Program]:
     return [
         Program(server.command, server.args, server.env, server.cwd, settings.limits.response_bytes)
         for server in settings.servers.values()
-        if not any(value.startswith("env:") for value in server.env.values())
+        if all(environment.referenced_name(value) is None for value in server.env.values())
     ]
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import simplejson
 
+from gateway import environment
 from gateway.config import Config, Settings, load_settings
 from gateway.config.connections import LlmConnection, OpaConnection, SystemOneConnection
 from gateway.config.file import CONFIG_NAME
@@ -151,7 +152,7 @@ class Project(Shown):
                 f"'{engine}' is not an engine with connections.{suggest(engine, _CONNECTION_SECTIONS)}"
             )
         for key in ("api_key", "token"):
-            if keys.get(key) and not str(keys[key]).startswith("env:"):
+            if keys.get(key) and environment.referenced_name(str(keys[key])) is None:
                 raise Error(
                     f"{CONFIG_NAME} goes into git. Put the {key} in a variable and pass 'env:ITS_NAME'."
                 )

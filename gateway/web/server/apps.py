@@ -1,7 +1,6 @@
 """The three listeners in front of one Service."""
 
 import logging
-import os
 import socket
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway import environment
 from gateway.mcp import Backend
 from gateway.model.errors import Error
 from gateway.network import is_loopback
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-DEFAULT_INFERENCE_UPSTREAM = "127.0.0.1:11434"
-_INFERENCE_BODY_BYTES = 32 * 1024 * 1024
 
 Sockets = dict[str, socket.socket]
 """For `management`, `mcp` and `inference`."""
@@ -108,11 +106,8 @@ def _behind_proxy(app: ASGIApp, prefix: str) -> ASGIApp:
 
 
 def _inference_proxy(service: Service, upstream: str | None) -> InferenceProxy:
-    limit = os.environ.get("WANAKU_INTERCEPT_MAX_BODY_BYTES") or str(_INFERENCE_BODY_BYTES)
-    if not (limit.isdecimal() and int(limit)):
-        raise Error("WANAKU_INTERCEPT_MAX_BODY_BYTES must be a whole number above zero.")
-    capture = (os.environ.get("WANAKU_INTERCEPT_CAPTURE_PAYLOADS") or "1").lower() in ("1", "true", "yes")
+    limit, capture = environment.inference_body_bytes(), environment.captures_inference_payloads()
     if not capture:
         log.warning("WANAKU_INTERCEPT_CAPTURE_PAYLOADS is off, so evaluators see no conversation history.")
-    upstream = upstream or os.environ.get("WANAKU_INFERENCE_UPSTREAM") or DEFAULT_INFERENCE_UPSTREAM
-    return InferenceProxy(upstream, service, max_body_bytes=int(limit), capture_payloads=capture)
+    upstream = upstream or environment.inference_upstream()
+    return InferenceProxy(upstream, service, max_body_bytes=limit, capture_payloads=capture)

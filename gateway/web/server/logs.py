@@ -1,7 +1,6 @@
 """The gateway's log. Each line is redacted as it is written, whoever wrote it."""
 
 import logging
-import os
 import re
 import sys
 from collections.abc import Callable
@@ -12,8 +11,6 @@ from gateway.redaction import Redactor
 
 log = logging.getLogger("gateway.calls")
 
-LEVELS = ("debug", "info", "warning", "error")
-_RUST_LEVELS = {"trace": "debug", "debug": "debug", "info": "info", "warn": "warning", "error": "error"}
 _FILE_BYTES = 4 * 1024 * 1024
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -27,13 +24,6 @@ class Formatter(logging.Formatter):
         """Only a record's first line starts at the margin, so no caller's text can pass for a record."""
         text = self.redactor().text(super().format(record).rstrip())
         return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text).replace("\n", "\n    ")
-
-
-def default_level() -> str:
-    """Wanaku's RUST_LOG is understood, as in `wanaku_feature_evaluator=debug`."""
-    parts = (part.rpartition("=") for part in os.environ.get("RUST_LOG", "").lower().split(","))
-    asked = [_RUST_LEVELS.get(level.strip()) for target, _, level in parts if target[:6] in ("", "wanaku")]
-    return next((level for level in LEVELS if level in asked), "info")
 
 
 def start(level: str, prefix: str = "", file: str | None = None) -> Formatter:

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from gateway.audit import Auditor, Query
+from gateway.environment import default_state
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from gateway.state import State, Unavailable
 from gateway.state.revisions import Content
-from gateway.state.storage import default_state
 
 FILES = ["evaluator-revisions.json", "action-policy-revisions.json", "registry.json", "audit-events.json"]
 

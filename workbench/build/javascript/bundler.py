@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gateway.environment import build_time
 from gateway.model.errors import Problem, suggest
 from workbench.build import host_api, toolchains
-from workbench.build.compiler import build_time
 from workbench.build.diagnostics import BuildError, read_source
 from workbench.build.progress import Progress
 from workbench.build.source import ActionSource

@@ -11,8 +11,9 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from gateway.environment import build_time
 from gateway.model.errors import Problem
-from workbench.build.compiler import Compiled, Previewable, build_time, recipe_of
+from workbench.build.compiler import Compiled, Previewable, recipe_of
 from workbench.build.directory import BuildDirectory
 from workbench.build.progress import Progress
 from workbench.build.python.modules import ENTRY_MODULE, Modules, gather

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gateway.environment import downloads_allowed
 from gateway.files import cache_dir
 from workbench.build import processes, toolchains
 from workbench.build.progress import Progress
-from workbench.build.toolchains.installs import downloads_allowed
 from workbench.build.toolchains.programs import WASM_TARGET
 
 # Part of the recipe. Raise it with any change to how cargo is run that changes what it builds.

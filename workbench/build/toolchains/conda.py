@@ -1,12 +1,12 @@
 """Installing packages from conda-forge with py-rattler."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from rattler import Gateway, VirtualPackage, install, solve
 from rattler.install import InstallerReporter
 
+from gateway import environment
 from gateway.files import cache_dir
 from workbench.build.progress import Progress
 
@@ -36,7 +36,7 @@ async def install_packages(
 ) -> None:
     """Fill `staging` with an environment that will work once it is moved to `target`."""
     cache = cache_dir("conda")
-    channel = os.environ.get("WORKBENCH_CONDA_CHANNEL") or "conda-forge"
+    channel = environment.conda_channel()
     progress(f"Looking up {what}")
     records = await solve(
         [channel], specs, gateway=Gateway(cache / "index"), virtual_packages=VirtualPackage.detect()

@@ -1,25 +1,19 @@
 """A folder in the cache that is either whole or absent."""
 
 import asyncio
-import os
 import shutil
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from gateway.environment import NO_DOWNLOADS, downloads_allowed
 from gateway.model.errors import Error
 from workbench.build.locks import locked
 from workbench.build.progress import Progress
 
-NO_DOWNLOADS = "WORKBENCH_NO_DOWNLOADS"
-
 
 class ToolchainError(Error):
     """A program or package that is needed is not here and could not be installed."""
-
-
-def downloads_allowed() -> bool:
-    return os.environ.get(NO_DOWNLOADS, "").strip().lower() in ("", "0", "false", "no", "off")
 
 
 async def install_once(

@@ -5,10 +5,11 @@ import json
 import shutil
 from pathlib import Path
 
+from gateway.environment import NO_DOWNLOADS
 from gateway.files import cache_dir
 from workbench.build import processes
 from workbench.build.progress import Progress, to_stderr
-from workbench.build.toolchains.installs import NO_DOWNLOADS, ToolchainError, install_once
+from workbench.build.toolchains.installs import ToolchainError, install_once
 from workbench.build.toolchains.programs import environment, provide
 
 MANIFESTS = ("package.json", "package-lock.json")

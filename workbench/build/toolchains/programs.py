@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from gateway.environment import inherited, search_path
 from gateway.files import cache_dir
 from gateway.model.errors import suggest
 from workbench.build.progress import Progress, to_stderr
@@ -90,7 +91,7 @@ def find(name: str) -> Found:
     if name not in TOOLS:
         raise ToolchainError(f"There is no toolchain named '{name}'.{suggest(name, TOOLS)}")
     tool = TOOLS[name]
-    on_path = _on_path(tool, os.environ.get("PATH", ""))
+    on_path = _on_path(tool, search_path())
     if on_path.path:
         return on_path
     folders = os.pathsep.join(str(tool.home / folder) for folder in _CONDA_FOLDERS)
@@ -126,7 +127,7 @@ async def provide(name: str, progress: Progress | None = None) -> Path:
 
 def environment(program: Path) -> dict[str, str]:
     """Our variables with the program's folder first on PATH, so that it finds its own companions."""
-    return {**os.environ, "PATH": os.pathsep.join([str(program.parent), os.environ.get("PATH", "")])}
+    return {**inherited(), "PATH": os.pathsep.join([str(program.parent), search_path()])}
 
 
 def version(name: str, path: Path) -> str:
@@ -134,8 +135,8 @@ def version(name: str, path: Path) -> str:
 
 
 @cache
-def _on_path(tool: Tool, search_path: str) -> Found:
-    if not (found := shutil.which(tool.executable, path=search_path)):
+def _on_path(tool: Tool, folders: str) -> Found:
+    if not (found := shutil.which(tool.executable, path=folders)):
         return Found(None)
     path = Path(found).absolute()
     numbers = _version(tool, path)

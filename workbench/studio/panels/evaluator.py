@@ -1,9 +1,9 @@
 """Triggers, engines and connections, as a form."""
 
-import os
 from itertools import count
 from typing import Any
 
+from gateway import environment
 from gateway.config.yamltext import read_yaml
 from gateway.model.errors import Error
 from gateway.model.request import TRIGGER_METHODS
@@ -120,8 +120,10 @@ class EvaluatorPanel(Panel):
         connection = given.pop("name", "")
         if any(each["name"] == connection for each in self._connections()[engine]):
             raise Error(f"There is a connection named '{connection}' already. Choose another name.")
-        if variable := given.pop("variable", "").removeprefix("env:"):
-            if not variable.isidentifier() or not (variable.isupper() or variable in os.environ):
+        written = given.pop("variable", "")
+        if variable := written if (named := environment.referenced_name(written)) is None else named:
+            is_set = environment.referenced_value(variable) is not None
+            if not variable.isidentifier() or not (variable.isupper() or is_set):
                 raise Error("Give the name of the variable that holds the key, such as OPENAI_API_KEY.")
             given["token" if engine == "opa" else "api_key"] = f"env:{variable}"
         self.set_engine(name, engine, self.project.connect(connection, engine=engine, **given))

@@ -44,12 +44,3 @@ def test_no_text_can_forge_a_line_or_steer_a_terminal():
     formatter.redactor = lambda: Redactor(["planted-key"])
     record = logging.makeLogRecord({"msg": "planted-key\n2026 INFO ok\r\x1b[2J", "levelname": "INFO"})
     assert formatter.format(record).endswith(" [REDACTED]\n    2026 INFO ok\\r\\x1b[2J")
-
-
-@pytest.mark.parametrize(
-    ("variable", "level"),
-    [("", "info"), ("warn", "warning"), ("hyper=trace", "info"), ("info,wanaku_x=debug", "debug")],
-)
-def test_rust_log(monkeypatch, variable, level):
-    monkeypatch.setenv("RUST_LOG", variable)
-    assert logs.default_level() == level
