@@ -1,4 +1,4 @@
-"""The manual's examples run, its configurations load, and its links lead somewhere."""
+"""The manual's examples run, also as they were released. Its configurations load, and its links hold."""
 
 import re
 import subprocess
@@ -13,6 +13,7 @@ from gateway.config.file import WanakuFile
 from gateway.config.settings import Limits
 from gateway.config.yamltext import read_yaml
 from gateway.model.reasons import Reason
+from tests.support.released import RELEASE
 from workbench.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -29,9 +30,18 @@ def pages_with(language):
     )
 
 
-@pages_with("python")
-def test_python_examples_run(page, tmp_path):
-    script = "\n".join(blocks(page, "python"))
+def python_examples():
+    """Each page's blocks as one script: today's, and the released ones that today's no longer are."""
+    released = sorted((RELEASE / "manual").iterdir())
+    scripts = {}
+    for page in (*PAGES, *released):
+        if script := "\n".join(blocks(page, "python")):
+            scripts.setdefault(script, f"{RELEASE.name}/{page.name}" if page in released else page.name)
+    return [pytest.param(script, id=name) for script, name in scripts.items()]
+
+
+@pytest.mark.parametrize("script", python_examples())
+def test_python_examples_run(script, tmp_path):
     ran = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
 
