@@ -1,9 +1,8 @@
-"""A real JupyterLab with one notebook, open in Chromium."""
+"""A real JupyterLab with one notebook, open in a Chrome-like browser."""
 
 import json
 import os
 import secrets
-import shutil
 import subprocess
 import sys
 import time
@@ -12,6 +11,8 @@ from urllib.parse import urlsplit
 
 import nbformat
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support.programs import need_browser
 
 PATIENCE_MS = 180_000
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
@@ -78,10 +79,7 @@ class Lab:
 @contextmanager
 def jupyterlab(folder, width=1280, height=900):
     """Its settings, workspaces and runtime files are its own, under `folder`."""
-    browser_path = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    assert browser_path, "These tests need Chromium on PATH."
+    browser_path = need_browser()
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell() for _ in range(2)])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(notebook, folder / "workbench.ipynb")

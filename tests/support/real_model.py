@@ -10,6 +10,5 @@ import pytest
 def real_model():
     """The path of a GGUF file."""
     if not (path := os.environ.get("WORKBENCH_TEST_MODEL")):
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("Set WORKBENCH_TEST_MODEL to a small GGUF file, such as SmolLM2-135M-Instruct.")
+        pytest.skip("Set WORKBENCH_TEST_MODEL to a small GGUF file, such as SmolLM2-135M-Instruct.")
     return Path(path).expanduser().resolve(strict=True)

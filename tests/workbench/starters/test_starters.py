@@ -11,6 +11,7 @@ import yaml
 
 import workbench as wb
 from tests.support.opa import opa_server
+from tests.support.programs import need
 from workbench.build import toolchains
 from workbench.project.scaffold import starters
 
@@ -106,6 +107,7 @@ def test_the_notebook_runs(tmp_path):
     [("", False), ("evaluator-workbench", False), ("git+https://git.example/workbench@abc", True)],
 )
 def test_the_workflow_never_installs_a_bare_name(tmp_path, source, installs):
+    need("bash")
     wb.Project.create(tmp_path)
     workflow = yaml.safe_load(Path(tmp_path, ".github/workflows/guardrails.yml").read_text())
     scripts = [step["run"] for step in workflow["jobs"]["test"]["steps"] if "run" in step]

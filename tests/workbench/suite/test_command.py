@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from playwright.sync_api import sync_playwright
 
 import workbench as wb
 from tests.support.judging import drip
+from tests.support.programs import need_browser
 from tests.support.suites import PAIR, answering, case, level, workbench
 
 HOSTILE = "=SUM(<script>document.title='run'</script><img src=http://127.0.0.1:1/x>\x1b[2J"
@@ -82,7 +82,7 @@ def test_markup_and_formulas_stay_text_and_secrets_stay_out(project, model, tmp_
         assert not [cell for row in csv.reader(file) for cell in row if cell.startswith("=")]
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=need_browser()).new_page()
         page.goto(outputs["html"].as_uri())
         assert page.locator("script, img, link, iframe").count() == 0
         assert "=SUM(<script>" in page.locator("#cases").inner_text()

@@ -15,6 +15,7 @@ import httpx
 import pytest
 import yaml
 
+from tests.support.programs import need
 from tests.support.services import ASSEMBLY, SAFETY, Caller, only_files
 
 pytestmark = only_files
@@ -59,6 +60,7 @@ class Served(Caller):
         return served
 
     async def shell(self, script):
+        need("bash", *(name for name in ("curl", "jq") if name in script))
         script = script.replace("http://localhost:8080", self.urls[0]).replace(
             "http://localhost:8081", self.urls[1]
         )
