@@ -22,7 +22,7 @@ from aiohttp import web
 import gateway
 import workbench as wb
 from benchmarks.harness import interleave, machine, table, timed
-from gateway.web.server.listeners import Address, listen
+from gateway.server.listeners import Address, listen
 from workbench import bridge
 
 READ = wb.call("read-logs", {"service": "checkout"})

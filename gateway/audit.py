@@ -180,13 +180,13 @@ def _event(category: str, request_id: str | None, fields: Event, revision: int |
 
 def _add_policy(event: Event, policy: PolicyRecord, mode: str) -> Event:
     attributes: Event = {"enforcement_mode": mode}
-    if policy.verdict == "invalid_policy":
+    if policy.result == "invalid_policy":
         decision = "error"
-    elif policy.verdict == "invalid_request":
+    elif policy.result == "invalid_request":
         decision = "reject_malformed"
     else:
-        decision = "block" if policy.rejected or policy.verdict == "explicit_deny" else "allow"
-        attributes["policy_decision"] = policy.verdict
+        decision = "block" if policy.rejected or policy.result == "explicit_deny" else "allow"
+        attributes["policy_decision"] = policy.result
     attributes["enforcement_action"] = "reject" if policy.rejected else "continue"
     if policy.matched_rules:
         attributes["matched_rule_ids"] = list(policy.matched_rules)
@@ -194,7 +194,7 @@ def _add_policy(event: Event, policy: PolicyRecord, mode: str) -> Event:
         attributes["deny_reason_codes"] = list(policy.deny_reason_codes)
     event["decision"] = decision
     event["reason_code"] = str(policy.reason_code)
-    event["explanation"] = _POLICY_EXPLANATIONS[policy.verdict]
+    event["explanation"] = _POLICY_EXPLANATIONS[policy.result]
     event["filter"] = "wanaku_action_policy"
     event["attributes"] = attributes
     return event

@@ -86,7 +86,7 @@ class Metrics:
             record = None  # The call was refused for want of a list, whose own evaluation is counted.
         if policy := trace.policy:
             counts["filter_requests", _POLICY, "reject" if policy.rejected else "continue"] += 1
-            if policy.verdict == "invalid_policy":
+            if policy.result == "invalid_policy":
                 counts["filter_errors", _POLICY] += 1
             # The policy is all that runs besides the evaluators.
             others = (trace.listing.trace.ms if trace.listing else 0.0) + (record.ms if record else 0.0)

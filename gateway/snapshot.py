@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gateway.config import ActionPolicy, EvaluatorDefinition, Settings
 from gateway.config.connections import Connections
 from gateway.config.evaluators import evaluator_problems
-from gateway.config.posture import Governance
+from gateway.config.posture import Governance, Posture
 from gateway.config.section import Finding, locate
 from gateway.config.yamltext import Document, Location
 from gateway.engines import create_engine
@@ -25,6 +25,10 @@ class Evaluator:
     @property
     def name(self) -> str:
         return self.definition.name
+
+    def is_skipped(self, posture: Posture) -> bool:
+        """Basic audit asks no external engine."""
+        return self.engine.external and posture.mode == "audit" and posture.audit_level == "basic"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,11 @@ class Snapshot:
             if trigger.method == method and trigger.covers(namespace):
                 return evaluator
         return None
+
+    def curator(self, namespace: str) -> Evaluator | None:
+        """The evaluator whose list limits what can be called in the namespace."""
+        curator = self.evaluator_for("tools/list", namespace)
+        return curator if curator and self.governance.posture(namespace).mode == "enforce" else None
 
     def covers(self, namespace: str) -> bool:
         return any(evaluator.definition.trigger.covers(namespace) for evaluator in self.evaluators)

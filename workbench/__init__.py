@@ -11,29 +11,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gateway.model.errors import Error, InvalidInput
+    from workbench.api import Project
     from workbench.calls import Call, call, list_tools
-    from workbench.launch import Gateway
+    from workbench.cases import Case, Cases, load_cases
+    from workbench.launch.handle import Gateway
     from workbench.launch.local_model import local_model
     from workbench.magics import load_ipython_extension
-    from workbench.project import Project
     from workbench.result import Result
     from workbench.studio import Studio
-    from workbench.suite import Case, Cases, load_cases
 
 # Imported on first use, so that a script pays only for what it calls.
 _HOMES = {
     "Call": "workbench.calls",
-    "Case": "workbench.suite",
-    "Cases": "workbench.suite",
+    "Case": "workbench.cases",
+    "Cases": "workbench.cases",
     "Error": "gateway.model.errors",
-    "Gateway": "workbench.launch",
+    "Gateway": "workbench.launch.handle",
     "InvalidInput": "gateway.model.errors",
-    "Project": "workbench.project",
+    "Project": "workbench.api",
     "Result": "workbench.result",
     "Studio": "workbench.studio",
     "call": "workbench.calls",
     "list_tools": "workbench.calls",
-    "load_cases": "workbench.suite",
+    "load_cases": "workbench.cases",
     "load_ipython_extension": "workbench.magics",
     "local_model": "workbench.launch.local_model",
 }

@@ -7,13 +7,8 @@ from msgspec import Struct, structs
 
 from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
 from gateway.model import jsontext
-from gateway.model.catalog import Catalog
-from gateway.model.conversation import Conversation
 from gateway.model.errors import Error, suggest
 from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS, Request
-from gateway.model.world import FixedWorld
-
-CONVERSATION_ID = "wk-sample"
 
 History = Sequence[Mapping[str, Any]] | str
 
@@ -35,13 +30,6 @@ class Call(Struct, frozen=True):
             raise Error("replies= takes a list. For one reply, use reply=.")
         script = [reply] if reply is not None else replies
         return structs.replace(self, replies=tuple(_as_json(script, "reply"))) if script else self
-
-    def world(self, catalog: Catalog) -> FixedWorld:
-        """Its namespace is bound to its history, as an operator would bind it on a gateway."""
-        if not self.history:
-            return FixedWorld(catalog)
-        conversation = Conversation.from_chat(self.history, CONVERSATION_ID)
-        return FixedWorld(catalog, {self.request.namespace: CONVERSATION_ID}, {CONVERSATION_ID: conversation})
 
 
 def call(

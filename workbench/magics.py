@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.model.errors import Error
+from workbench.api import Project
 from workbench.build import LANGUAGES, language_named
-from workbench.project import Project
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

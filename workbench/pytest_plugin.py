@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from gateway.model.errors import Error
+
 if TYPE_CHECKING:
-    from workbench.suite import Case, CaseResult, SuiteResult
+    from workbench.cases import Case
+    from workbench.suite import CaseResult, SuiteResult
 
 _NOTES = pytest.StashKey[dict[str, None]]()
 
@@ -42,7 +45,7 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
 
 class ProjectFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from workbench import Error, Project
+        from workbench.api import Project
 
         self._results: dict[str, CaseResult] = {}
         try:
@@ -86,8 +89,6 @@ class CaseItem(pytest.Item):
         self.extra_keyword_matches.update(case.tags)
 
     def runtest(self) -> None:
-        from workbench import Error
-
         assert isinstance(self.parent, ProjectFile)
         try:
             judged = self.parent.result(self.case)

@@ -97,6 +97,14 @@ class OpaConnection(Connection):
     """A PEM file to trust besides the public roots."""
 
 
+CONNECTION_TYPES: dict[str, type[Connection]] = {
+    "llm": LlmConnection,
+    "typesafe-system-one": SystemOneConnection,
+    "opa": OpaConnection,
+}
+"""By the type of the engine that uses them."""
+
+
 @dataclass(frozen=True)
 class Connections:
     llm: dict[str, LlmConnection] = field(default_factory=dict)
@@ -105,6 +113,10 @@ class Connections:
 
     def __iter__(self) -> Iterator[Connection]:
         yield from (*self.llm.values(), *self.system_one.values(), *self.opa.values())
+
+    def for_engine(self, engine_type: str) -> dict[str, Connection]:
+        kind = CONNECTION_TYPES.get(engine_type)
+        return {connection.name: connection for connection in self if type(connection) is kind}
 
     def secrets(self) -> list[str]:
         """Every credential that can be read now, for redaction."""

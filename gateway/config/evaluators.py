@@ -1,12 +1,12 @@
 """Evaluator definitions: a trigger, an engine and a processor."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from gateway.config.connections import Connections
+from gateway.config.connections import Connection, Connections
 from gateway.config.section import Finding, Section, parse, repeats
 from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
 from gateway.config.yamltext import Document, Location
@@ -93,6 +93,9 @@ class EvaluatorDefinition(Section):
     engine: Annotated[EngineDefinition, Field(discriminator="type")]
     processor: Processor
 
+    def connection(self, connections: Connections) -> Connection | None:
+        return connections.for_engine(self.engine.type).get(getattr(self.engine, "connection", ""))
+
 
 def parse_evaluators(
     data: Any, document: Document | None = None, at: Location = ("evaluators",)
@@ -133,12 +136,8 @@ def _engine(engine: EngineDefinition, connections: Connections | None) -> Iterat
         yield ("engine", "decision_path"), message
     if connections is None or isinstance(engine, PassthroughEngine):
         return
-    sections: dict[str, tuple[str, Mapping[str, object]]] = {
-        "llm": ("llm", connections.llm),
-        "typesafe-system-one": ("TypeSafe System One", connections.system_one),
-        "opa": ("OPA", connections.opa),
-    }
-    label, known = sections[engine.type]
+    label = {"typesafe-system-one": "TypeSafe System One", "opa": "OPA"}.get(engine.type, engine.type)
+    known = connections.for_engine(engine.type)
     if engine.connection not in known:
         advice = suggest(engine.connection, known) or " Add it to wanaku.yaml."
         yield ("engine", "connection"), f"unknown {label} connection '{engine.connection}'.{advice}"

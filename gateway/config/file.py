@@ -12,6 +12,7 @@ from pydantic import Field
 
 from gateway import environment
 from gateway.config.connections import (
+    CONNECTION_TYPES,
     Connection,
     Connections,
     LlmConnection,
@@ -33,7 +34,7 @@ CONFIG_NAME = "wanaku.yaml"
 SCHEMA = Path(__file__).with_name("wanaku.schema.json")
 """The JSON Schema of WanakuFile, for editors."""
 
-_CONNECTION_SECTIONS = (LlmConnection.section, SystemOneConnection.section, OpaConnection.section)
+_CONNECTION_SECTIONS = tuple(kind.section for kind in CONNECTION_TYPES.values())
 _IGNORED_SECTIONS = ("simulation", "plugins", "tool_handlers", "connector_profiles", "connector_instances")
 
 

@@ -51,8 +51,6 @@ def offered_tools(catalog: Catalog, namespace: str) -> list[Entry]:
 class Engine(ABC):
     external: ClassVar[bool] = True
     """Whether it makes network calls, which basic audit skips."""
-    offline: ClassVar[bool] = False
-    """Whether it gives its real answer with no server and no recording."""
 
     @abstractmethod
     async def answer(self, query: Query, outbound: Outbound) -> str: ...

@@ -12,7 +12,6 @@ _RECORD_KEYS = [field.name for field in fields(Interaction)]
 
 class Passthrough(Engine):
     external = False
-    offline = True
 
     async def answer(self, query: Query, outbound: Outbound) -> str:
         records = [

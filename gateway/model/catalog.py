@@ -46,25 +46,36 @@ class Catalog:
     """Immutable, so a request sees one catalog throughout. The first entry with a key keeps it."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self._shelves: dict[tuple[str, str], dict[str, Entry]] = {}
+        self._groups: dict[tuple[str, str], dict[str, Entry]] = {}
         for entry in entries:
-            self._shelves.setdefault((entry.kind, entry.namespace), {}).setdefault(entry.key, entry)
-        namespaces = {namespace for _, namespace in self._shelves}
+            self._groups.setdefault((entry.kind, entry.namespace), {}).setdefault(entry.key, entry)
+        namespaces = {namespace for _, namespace in self._groups}
         self.namespaces = sorted(namespaces, key=lambda name: (name != DEFAULT_NAMESPACE, name))
 
     def __iter__(self) -> Iterator[Entry]:
-        return (entry for shelf in self._shelves.values() for entry in shelf.values())
+        return (entry for group in self._groups.values() for entry in group.values())
 
-    def _shelf(self, kind: str, namespace: str) -> Mapping[str, Entry]:
-        return self._shelves.get((kind, namespace), {})
+    def _group(self, kind: str, namespace: str) -> Mapping[str, Entry]:
+        return self._groups.get((kind, namespace), {})
 
     def find(self, kind: str, namespace: str, key: str) -> Entry | None:
         """The entry, even if it is disabled."""
-        return self._shelf(kind, namespace).get(key)
+        return self._group(kind, namespace).get(key)
+
+    def entries(self, kind: str, namespace: str) -> Iterable[Entry]:
+        """Disabled ones too."""
+        return self._group(kind, namespace).values()
 
     def listed(self, kind: str, namespace: str) -> list[Entry]:
         """The enabled entries of one namespace, in the order of discovery."""
-        return [entry for entry in self._shelf(kind, namespace).values() if entry.enabled]
+        return [entry for entry in self.entries(kind, namespace) if entry.enabled]
+
+    def shown_tools(self, namespace: str, kept: Iterable[str] | None) -> list[Entry]:
+        """The tools that a client sees: those that a curator `kept`, in its order, or else all."""
+        if kept is None:
+            return self.listed("tool", namespace)
+        chosen = (self.find("tool", namespace, name) for name in dict.fromkeys(kept))
+        return [tool for tool in chosen if tool and tool.enabled]
 
     def find_tool(self, name: str) -> Entry | None:
         """By name alone: in `default`, else in the first namespace that has it."""

@@ -2,6 +2,7 @@
 
 Error               anything that we explain in a sentence; shown without a traceback
   InvalidInput      a file or value that is wrong, with every Problem found in it
+  UnknownName       no evaluator, action, case or variant has that name
   UpstreamError     a server behind the gateway gave no usable answer
     Unreachable     it could not be reached at all
 """
@@ -41,6 +42,12 @@ class InvalidInput(Error):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
         super().__init__("\n".join(map(str, self.problems)))
+
+
+class UnknownName(Error, KeyError):
+    """Also a KeyError, so that a mapping's `get` and `in` work."""
+
+    __str__ = Error.__str__
 
 
 class UpstreamError(Error):

@@ -68,6 +68,11 @@ def dumps(value: Any) -> str:
     return _encode(value)
 
 
+def indented(value: Any) -> str:
+    """For people to read."""
+    return simplejson.dumps(value, indent=2, ensure_ascii=False)
+
+
 def encode(value: Any) -> bytes:
     """For the wire and for storage: compact UTF-8, of values that are known to be JSON."""
     try:

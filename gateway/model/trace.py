@@ -49,7 +49,7 @@ class Exchange(Struct):
 class PolicyRecord(Struct, frozen=True):
     """What the action policy said. A trace has none if the method is not governed or the mode is disabled."""
 
-    verdict: Literal["explicit_allow", "explicit_deny", "no_match", "invalid_policy", "invalid_request"]
+    result: Literal["explicit_allow", "explicit_deny", "no_match", "invalid_policy", "invalid_request"]
     reason_code: str
     rejected: bool
     """Whether this step ended the request."""

@@ -1,12 +1,14 @@
 """What an evaluation may read besides the request, and the changes that it may propose."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from msgspec import Struct, field
 
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.conversation import Conversation
+
+SAMPLE_ID = "wk-sample"
 
 
 class Curation(Struct, frozen=True):
@@ -50,6 +52,13 @@ class FixedWorld(Struct, frozen=True):
     bindings: Mapping[str, str] = field(default_factory=dict)
     conversations: Mapping[str, Conversation] = field(default_factory=dict)
     curations: Mapping[str, Curation] = field(default_factory=dict)
+
+    @classmethod
+    def with_chat(cls, catalog: Catalog, namespace: str, chat: Sequence[Any]) -> "FixedWorld":
+        """The namespace is bound to these OpenAI chat messages, as an operator would bind it on a gateway."""
+        if not chat:
+            return cls(catalog)
+        return cls(catalog, {namespace: SAMPLE_ID}, {SAMPLE_ID: Conversation.from_chat(chat, SAMPLE_ID)})
 
     def binding(self, namespace: str) -> str | None:
         return self.bindings.get(namespace)

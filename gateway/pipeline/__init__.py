@@ -5,154 +5,167 @@ A single run, a suite, a drill and live traffic differ in its arguments alone.
 
 from time import perf_counter
 
-from gateway.config.posture import Posture
-from gateway.governance import policy
-from gateway.governance.readability import unreadable
-from gateway.governance.rules import matching_rules
+from gateway.model.catalog import Catalog
 from gateway.model.decision import Decision, Outcome
 from gateway.model.reasons import BLOCKED, Failure, Reason
 from gateway.model.request import TARGET_TYPES, Request
 from gateway.model.trace import Evaluation, EvaluatorRecord, Step, Trace
-from gateway.model.world import Effects, World
+from gateway.model.world import Effects, FixedWorld, World
 from gateway.pipeline import advice
 from gateway.pipeline.judging import NO_EFFECTS, Judgement, Ports, failed, run_evaluator
+from gateway.policy.request_validation import unreadable
+from gateway.policy.rules import matching_rules
+from gateway.policy.ruling import invalid_policy, invalid_request, rule_on
 from gateway.snapshot import Evaluator, Snapshot
 
-__all__ = ["Ports", "evaluate"]
+__all__ = ["Ports", "evaluate", "listed_tools", "screen"]
 
 
 async def evaluate(request: Request, snapshot: Snapshot, world: World, ports: Ports) -> Evaluation:
     started = perf_counter()
-    posture = snapshot.governance.posture(request.namespace)
-    trace = Trace(
-        posture.mode,
-        posture.audit_level,
-        posture.disabled_reason,
-        snapshot.policy_revision,
-        snapshot.evaluator_revision,
-    )
-    enforced, effects = await _judge(request, snapshot, posture, world, ports, trace)
-    decision = enforced
-    if posture.mode == "audit" and not (trace.policy and trace.policy.rejected):
+    stages = _Stages(request, snapshot, world)
+    enforced, effects = await stages.run(ports)
+    decision, trace = enforced, stages.trace
+    if trace.mode == "audit" and not (trace.policy and trace.policy.rejected):
         decision, effects = Decision(Outcome.PASS, enforced.reason_code), NO_EFFECTS
     trace.ms = (perf_counter() - started) * 1000
     return Evaluation(request, decision, enforced, effects, trace)
 
 
-async def _judge(
-    request: Request, snapshot: Snapshot, posture: Posture, world: World, ports: Ports, trace: Trace
-) -> Judgement:
-    """What enforce mode does with the request."""
-    if posture.mode == "disabled":
-        trace.evaluator = EvaluatorRecord("not_evaluated", Reason.DISABLED)
-        trace.steps.append(Step("trigger", "skipped", f"governance is disabled: {posture.disabled_reason}"))
-        return Judgement(Decision(Outcome.PASS, Reason.DISABLED))
-
-    is_call = request.method == "tools/call"
-    curator = snapshot.evaluator_for("tools/list", request.namespace) if is_call else None
-    refusal = _apply_policy(request, snapshot, posture, world, curator, trace)
-    if refusal and trace.policy and trace.policy.rejected:
-        return Judgement(refusal)
-
-    assembled = NO_EFFECTS
-    if curator and posture.mode == "enforce":
-        refusal, assembled = await _apply_curation(request, curator, snapshot, posture, world, ports, trace)
-        if refusal:
-            return Judgement(refusal, assembled)
-
-    decision, effects = await _apply_evaluator(request, snapshot, posture, world, ports, trace)
-    if assembled.curation:
-        effects = Effects(assembled.curation, assembled.copies + effects.copies)
-    # Audit mode gets here after a refusal by the policy, so that the evaluator's view is recorded too.
-    return Judgement(refusal or decision, effects)
-
-
-def _apply_policy(
-    request: Request,
-    snapshot: Snapshot,
-    posture: Posture,
-    world: World,
-    curator: Evaluator | None,
-    trace: Trace,
-) -> Decision | None:
-    if not (kind := TARGET_TYPES.get(request.method)):
+def screen(request: Request, snapshot: Snapshot, catalog: Catalog) -> Decision | None:
+    """How the rules and triggers alone refuse the request in enforce mode, if they do. No engine is asked."""
+    stages = _Stages(request, snapshot, FixedWorld(catalog))
+    if stages.posture.mode == "disabled":
         return None
-    if cause := unreadable(request):
-        ruling = policy.invalid_request(cause)
-    elif snapshot.policy_invalid:
-        ruling = policy.invalid_policy(posture)
-    else:
-        target = request.target or ""
-        entry = world.catalog.find(kind, request.namespace, target)
-        if curator and not entry:
-            # The curator may be about to copy it here, and rules on its labels must hold for that call too.
-            entry = world.catalog.find_tool(target)
-        matched = matching_rules(snapshot.policy, request, entry) if snapshot.policy else []
-        ruling = policy.rule_on(snapshot.policy, matched, posture)
-        if ruling.refusal and not matched:
-            trace.notes.append(advice.allow_rule(request))
-    trace.policy = ruling.record
-    trace.steps.append(ruling.step)
-    return ruling.refusal
+    decision = stages.policy() or (None if stages.evaluator else stages.no_evaluator())
+    return None if decision is None or decision.proceeds else decision
 
 
-async def _apply_curation(
-    request: Request,
-    curator: Evaluator,
-    snapshot: Snapshot,
-    posture: Posture,
-    world: World,
-    ports: Ports,
-    trace: Trace,
-) -> tuple[Decision | None, Effects]:
-    """Only a tool in the namespace's latest list can be called. With no list yet, one is made first."""
-    try:
-        curation, effects = world.curation(request.namespace), NO_EFFECTS
-    except Failure as failure:
-        trace.evaluator = EvaluatorRecord("error", failure.reason, curator.name)
-        decision = failed(failure, "curation", posture, trace.evaluator, trace)
-        return None if decision.proceeds else decision, NO_EFFECTS
-    if curation is None:
-        listing = await evaluate(Request("tools/list", {}, request.namespace), snapshot, world, ports)
-        trace.listing, curation, effects = listing, listing.effects.curation, listing.effects
-        if not listing.decision.proceeds:
-            trace.evaluator = listing.trace.evaluator
-            summary = f"{curator.name} made no list to call from: {listing.trace.steps[-1].summary}"
-            trace.steps.append(Step("curation", listing.trace.steps[-1].status, summary, listing.trace.ms))
-            return listing.decision, effects
-    if curation is None or curation.tools is None or request.target in curation.tools:
-        trace.steps.append(Step("curation", "ok", f"{curator.name} has not left the tool out"))
-        return None, effects
-
-    reason = f"tool '{request.target}' is not in the curated list"
-    trace.evaluator = EvaluatorRecord(
-        "evaluated", Reason.NOT_CURATED, curator.name, action="block", detail=reason
-    )
-    trace.steps.append(Step("curation", "refused", f"{curator.name} left the tool out"))
-    trace.notes.append(advice.HIDDEN_TOOL)
-    message = f"blocked by evaluator {curator.name}: {reason}"
-    return Decision(Outcome.BLOCK, Reason.NOT_CURATED, BLOCKED, message), effects
+def listed_tools(evaluation: Evaluation, catalog: Catalog) -> tuple[str, ...] | None:
+    """The tools that the client of a `tools/list` sees in enforce mode. None if it gets no list."""
+    request, decision, run = evaluation.request, evaluation.enforced, evaluation.trace.action
+    if request.method != "tools/list" or not decision.proceeds:
+        return None
+    if run and run.copies and not run.failure:
+        catalog = Catalog([*catalog.entries("tool", request.namespace), *run.copies])
+    return tuple(tool.name for tool in catalog.shown_tools(request.namespace, decision.tools))
 
 
-async def _apply_evaluator(
-    request: Request, snapshot: Snapshot, posture: Posture, world: World, ports: Ports, trace: Trace
-) -> Judgement:
-    if evaluator := snapshot.evaluator_for(request.method, request.namespace):
-        return await run_evaluator(evaluator, request, posture, world, ports, trace)
+class _Stages:
+    """One request on its way through the stages. Each writes what it did in the trace."""
 
-    if request.method not in TARGET_TYPES:
-        trace.steps.append(Step("trigger", "skipped", f"no trigger matches, and {request.method} needs none"))
-        return Judgement(Decision(Outcome.PASS))
-    if reason := snapshot.invalid:
-        trace.evaluator = EvaluatorRecord("error", reason, action="block")
-        trace.steps.append(Step("trigger", "failed", "the gateway started without valid evaluators"))
-        return Judgement(Decision(Outcome.FAILED, reason, BLOCKED, f"evaluator: {reason.short}"))
+    __slots__ = ("evaluator", "posture", "request", "snapshot", "trace", "world")
 
-    allows = posture.no_match == "allow"
-    trace.evaluator = EvaluatorRecord("no_match", Reason.NO_MATCH, action="pass" if allows else "block")
-    summary = f"no trigger matches, and no_match is {posture.no_match}"
-    trace.steps.append(Step("trigger", "ok" if allows else "refused", summary))
-    if allows:
-        return Judgement(Decision(Outcome.PASS, Reason.NO_MATCH))
-    trace.notes.append(advice.trigger(request))
-    return Judgement(Decision(Outcome.UNMATCHED, Reason.NO_MATCH, BLOCKED, "evaluator: no_match"))
+    def __init__(self, request: Request, snapshot: Snapshot, world: World) -> None:
+        self.request, self.snapshot, self.world = request, snapshot, world
+        self.evaluator = snapshot.evaluator_for(request.method, request.namespace)
+        posture = self.posture = snapshot.governance.posture(request.namespace)
+        self.trace = Trace(
+            posture.mode,
+            posture.audit_level,
+            posture.disabled_reason,
+            snapshot.policy_revision,
+            snapshot.evaluator_revision,
+        )
+
+    async def run(self, ports: Ports) -> Judgement:
+        """What enforce mode does with the request."""
+        request, posture, trace = self.request, self.posture, self.trace
+        if posture.mode == "disabled":
+            trace.evaluator = EvaluatorRecord("not_evaluated", Reason.DISABLED)
+            trace.steps.append(
+                Step("trigger", "skipped", f"governance is disabled: {posture.disabled_reason}")
+            )
+            return Judgement(Decision(Outcome.PASS, Reason.DISABLED))
+
+        refusal = self.policy()
+        if refusal and trace.policy and trace.policy.rejected:
+            return Judgement(refusal)
+
+        listed = NO_EFFECTS
+        if request.method == "tools/call" and (curator := self.snapshot.curator(request.namespace)):
+            refusal, listed = await self.curation(curator, ports)
+            if refusal:
+                return Judgement(refusal, listed)
+
+        if self.evaluator:
+            decision, effects = await run_evaluator(
+                self.evaluator, request, posture, self.world, ports, trace
+            )
+        else:
+            decision, effects = self.no_evaluator(), NO_EFFECTS
+        if listed.curation:
+            effects = Effects(listed.curation, listed.copies + effects.copies)
+        # Audit mode gets here after a refusal by the policy, so that the evaluator's view is recorded too.
+        return Judgement(refusal or decision, effects)
+
+    def policy(self) -> Decision | None:
+        request, snapshot, catalog = self.request, self.snapshot, self.world.catalog
+        if not (kind := TARGET_TYPES.get(request.method)):
+            return None
+        if cause := unreadable(request):
+            ruling = invalid_request(cause)
+        elif snapshot.policy_invalid:
+            ruling = invalid_policy(self.posture)
+        else:
+            target = request.target or ""
+            entry = catalog.find(kind, request.namespace, target)
+            if not entry and kind == "tool" and snapshot.evaluator_for("tools/list", request.namespace):
+                # The curator may be about to copy it here, and rules on its labels must hold for that too.
+                entry = catalog.find_tool(target)
+            matched = matching_rules(snapshot.policy, request, entry) if snapshot.policy else []
+            ruling = rule_on(snapshot.policy, matched, self.posture)
+            if ruling.refusal and not matched:
+                self.trace.notes.append(advice.allow_rule(request))
+        self.trace.policy = ruling.record
+        self.trace.steps.append(ruling.step)
+        return ruling.refusal
+
+    async def curation(self, curator: Evaluator, ports: Ports) -> tuple[Decision | None, Effects]:
+        """Only a tool in the namespace's latest list can be called. With no list yet, one is made first."""
+        request, world, trace = self.request, self.world, self.trace
+        try:
+            curation, effects = world.curation(request.namespace), NO_EFFECTS
+        except Failure as failure:
+            trace.evaluator = EvaluatorRecord("error", failure.reason, curator.name)
+            decision = failed(failure, "curation", self.posture, trace.evaluator, trace)
+            return None if decision.proceeds else decision, NO_EFFECTS
+        if curation is None:
+            listing = await evaluate(
+                Request("tools/list", {}, request.namespace), self.snapshot, world, ports
+            )
+            trace.listing, curation, effects = listing, listing.effects.curation, listing.effects
+            if not listing.decision.proceeds:
+                trace.evaluator, last = listing.trace.evaluator, listing.trace.steps[-1]
+                summary = f"{curator.name} made no list to call from: {last.summary}"
+                trace.steps.append(Step("curation", last.status, summary, listing.trace.ms))
+                return listing.decision, effects
+        if curation is None or curation.tools is None or request.target in curation.tools:
+            trace.steps.append(Step("curation", "ok", f"{curator.name} has not left the tool out"))
+            return None, effects
+        reason = f"tool '{request.target}' is not in the curated list"
+        trace.evaluator = EvaluatorRecord(
+            "evaluated", Reason.NOT_CURATED, curator.name, action="block", detail=reason
+        )
+        trace.steps.append(Step("curation", "refused", f"{curator.name} left the tool out"))
+        trace.notes.append(advice.HIDDEN_TOOL)
+        message = f"blocked by evaluator {curator.name}: {reason}"
+        return Decision(Outcome.BLOCK, Reason.NOT_CURATED, BLOCKED, message), effects
+
+    def no_evaluator(self) -> Decision:
+        method, posture, trace = self.request.method, self.posture, self.trace
+        if method not in TARGET_TYPES:
+            trace.steps.append(Step("trigger", "skipped", f"no trigger matches, and {method} needs none"))
+            return Decision(Outcome.PASS)
+        if reason := self.snapshot.invalid:
+            trace.evaluator = EvaluatorRecord("error", reason, action="block")
+            trace.steps.append(Step("trigger", "failed", "the gateway started without valid evaluators"))
+            return Decision(Outcome.FAILED, reason, BLOCKED, f"evaluator: {reason.short}")
+        allows = posture.no_match == "allow"
+        trace.evaluator = EvaluatorRecord("no_match", Reason.NO_MATCH, action="pass" if allows else "block")
+        summary = f"no trigger matches, and no_match is {posture.no_match}"
+        trace.steps.append(Step("trigger", "ok" if allows else "refused", summary))
+        if allows:
+            return Decision(Outcome.PASS, Reason.NO_MATCH)
+        trace.notes.append(advice.trigger(self.request))
+        return Decision(Outcome.UNMATCHED, Reason.NO_MATCH, BLOCKED, "evaluator: no_match")

@@ -45,7 +45,7 @@ async def run_evaluator(
         "evaluated", Reason.EVALUATED, evaluator.name, engine.type, path
     )
     trace.steps.append(Step("trigger", "ok", evaluator.name))
-    if evaluator.engine.external and posture.mode == "audit" and posture.audit_level == "basic":
+    if evaluator.is_skipped(posture):
         record.status, record.reason_code = "not_evaluated", Reason.EXTERNAL_SKIPPED
         trace.steps.append(
             Step("engine", "skipped", "basic audit asks no external engine; audit_level: full does")
@@ -61,7 +61,7 @@ async def run_evaluator(
         result = await _ask_engine(evaluator, query, ports.outbound)
         stage = "action"
         run = await _run_action(evaluator, query, result, ports.runner)
-        return _heed(run, request, binding, world.catalog, record, trace)
+        return _judgement_of(run, request, binding, world.catalog, record, trace)
     except Failure as failure:
         stage = "schema" if failure.reason is Reason.SCHEMA_INVALID else stage
         return Judgement(failed(failure, stage, posture, record, trace))
@@ -133,7 +133,7 @@ async def _run_action(evaluator: Evaluator, query: Query, result: str, runner: R
     return run
 
 
-def _heed(
+def _judgement_of(
     run: ActionRun,
     request: Request,
     binding: str | None,

@@ -1,12 +1,14 @@
 """The live gateway: the one owner of mutable state, and the only place where effects are committed.
 
-Service     starts and stops the parts below, judges requests, and reloads the files.
-Rules       turns the active revisions into the snapshot that requests are judged by.
-Forwards    discovers the upstream servers and watches their health.
-LiveWorld   the catalog, bindings, conversations and curated lists, as an evaluation reads them.
+Service        starts and stops the parts below, and judges requests.
+ActiveConfig   turns the active revisions into the snapshot that requests are judged by.
+Reloader       applies the files, and says how they differ from what runs.
+Forwards       discovers the upstream servers and watches their health.
+LiveWorld      the catalog, bindings, conversations and curated lists, as an evaluation reads them.
 """
 
-from gateway.service.service import Reloaded, Service
-from gateway.service.tracks import Rejected
+from gateway.service.reloading import Reloaded
+from gateway.service.revision_stores import Rejected
+from gateway.service.service import Service
 
 __all__ = ["Rejected", "Reloaded", "Service"]

@@ -6,19 +6,21 @@ from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from gateway import environment
+from gateway.config import Config, Settings
 from gateway.config.servers import ForwardDefinition, StdioServer
 from gateway.config.settings import read_mcp_servers
 from gateway.mcp import Forward
 from gateway.model.errors import Error
 from gateway.redaction.patterns import is_secret_name
-from gateway.service.tracks import Files
 
 
-def declared_forwards(files: Files, from_flags: Iterable[Forward]) -> dict[str, Forward]:
-    forwards = [http_forward(definition) for definition in files.config.forwards]
-    forwards += (_stdio(name, server) for name, server in files.settings.servers.items())
-    if files.settings.mcp_servers:
-        commands, addresses = read_mcp_servers(Path(files.settings.mcp_servers))
+def declared_forwards(
+    config: Config, settings: Settings, from_flags: Iterable[Forward] = ()
+) -> dict[str, Forward]:
+    forwards = [http_forward(definition) for definition in config.forwards]
+    forwards += (_stdio(name, server) for name, server in settings.servers.items())
+    if settings.mcp_servers:
+        commands, addresses = read_mcp_servers(Path(settings.mcp_servers))
         forwards += (_stdio(name, server) for name, server in commands.items())
         forwards += (replace(http_forward(server), headers=server.headers) for server in addresses)
     declared: dict[str, Forward] = {}

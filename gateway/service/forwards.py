@@ -7,9 +7,9 @@ import asyncio
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
 
 from gateway.config import Settings
+from gateway.config.servers import NamespaceDefinition
 from gateway.mcp import Discovery, Forward, UpstreamError, Upstreams
 from gateway.state import Conflict, State, Unavailable
 from gateway.state.registry import Registration, Registry
@@ -46,7 +46,7 @@ class Forwards:
         """Replaced, never changed in place."""
         self._registry = state.registry
         self._longest_retry = settings.limits.healthcheck_seconds
-        self._declared: Mapping[str, Forward] = {}
+        self.declared: Mapping[str, Forward] = {}
         self._begun = asyncio.Event()
         self._followed: Registry | None = None
         self._watches: dict[str, _Watch] = {}
@@ -64,15 +64,16 @@ class Forwards:
 
     def warm_up(self, declared: Mapping[str, Forward]) -> None:
         """Begin to connect, and store nothing: a gateway that fails to start must leave the state alone."""
-        self._declared = declared
+        self.declared = declared
         for forward in declared.values():
             self._begin(forward)
 
-    async def declare(self, declared: Mapping[str, Forward], namespaces: list[dict[str, Any]]) -> None:
+    async def declare(self, declared: Mapping[str, Forward], namespaces: list[NamespaceDefinition]) -> None:
         forwards = [_registration(forward, declared=True) for forward in declared.values()]
-        await self._registry.update(lambda old: old.declaring(forwards).with_namespaces(*namespaces))
+        named = [each.dump() for each in namespaces]
+        await self._registry.update(lambda old: old.declaring(forwards).with_namespaces(*named))
         self._begun.set()
-        self._declared, self._followed = declared, None
+        self.declared, self._followed = declared, None
         self.follow()
 
     async def settle(self) -> None:
@@ -103,7 +104,7 @@ class Forwards:
         await self._registry.update(change)
 
     def _refuse_command(self, name: str) -> None:
-        if name in self._declared and self._declared[name].command:
+        if name in self.declared and self.declared[name].command:
             raise Conflict(f"forward {name} is a command; change it in the gateway's settings or flags")
 
     async def refresh(self, name: str) -> None:
@@ -140,28 +141,28 @@ class Forwards:
         for name, forward in known.items():
             if name not in self._watches:
                 self._begin(forward)
-            elif registry.is_owed(name):
+            elif registry.skipped_key_is_free(name):
                 self.rediscover(name)
         if known != self.known:
             self.known = known
 
     def _resolve(self, stored: Registration) -> Forward | None:
         if stored.declared:
-            return self._declared.get(stored.name)
+            return self.declared.get(stored.name)
         return Forward(stored.name, stored.namespace, stored.address, labels=stored.labels)
 
     def _begin(self, forward: Forward) -> None:
         earlier = [each for each in self._watches.values() if each.forward.namespace == forward.namespace]
         watch = self._watches[forward.name] = _Watch(forward)
         watch.ask()
-        watch.task = asyncio.create_task(self._tend(watch, [each.first_round for each in earlier]))
+        watch.task = asyncio.create_task(self._keep_probing(watch, [each.first_round for each in earlier]))
         self._keep(watch.task)
 
     def _keep(self, task: asyncio.Task[None]) -> None:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _tend(self, watch: _Watch, earlier: list[asyncio.Event]) -> None:
+    async def _keep_probing(self, watch: _Watch, earlier: list[asyncio.Event]) -> None:
         delay = 0.0
         while not watch.task.cancelling():  # Before Python 3.12, `wait_for` can swallow a cancellation.
             with suppress(TimeoutError):

@@ -12,17 +12,10 @@ from gateway.model.trace import Evaluation
 from gateway.model.world import Curation, Effects
 from gateway.snapshot import Snapshot
 from gateway.state import NotFound, State
-from gateway.state.assemblies import Assembly, Copy, Scope
+from gateway.state.curated_lists import Copy, CuratedList, Scope
 from gateway.state.registry import Registry, Slot
 
 LISTING = "tools/list"
-
-
-def is_curated(snapshot: Snapshot, namespace: str) -> bool:
-    return (
-        snapshot.evaluator_for(LISTING, namespace) is not None
-        and snapshot.governance.posture(namespace).mode == "enforce"
-    )
 
 
 @dataclass(slots=True)
@@ -49,9 +42,9 @@ class View:
         if self.state.mirror.outage:
             raise Failure(Reason.STATE_UNAVAILABLE, self.state.mirror.outage)
         binding = self.binding(namespace)
-        assembly = self.state.assemblies.get(Scope(namespace, binding, LISTING))
-        if assembly and assembly.revision == self.revision:
-            return Curation(namespace, binding, assembly.tools)
+        curated = self.state.curated_lists.get(Scope(namespace, binding, LISTING))
+        if curated and curated.revision == self.revision:
+            return Curation(namespace, binding, curated.tools)
         return None
 
 
@@ -78,7 +71,7 @@ class LiveWorld:
     def may_be_behind(self, request: Request, snapshot: Snapshot) -> bool:
         """Whether what another replica wrote a moment ago could change this request's fate."""
         namespace, method = request.namespace, request.method
-        if method in (LISTING, "tools/call") and is_curated(snapshot, namespace):
+        if method in (LISTING, "tools/call") and snapshot.curator(namespace):
             return True
         if (target := request.target) and not self.catalog.find(TARGET_TYPES[method], namespace, target):
             return True
@@ -94,13 +87,13 @@ class LiveWorld:
     def view(self, request: Request, snapshot: Snapshot) -> View:
         view = View(self.catalog, self._state, snapshot.evaluator_revision)
         is_listing = request.method == LISTING
-        if is_listing and is_curated(snapshot, request.namespace):
+        if is_listing and snapshot.curator(request.namespace):
             view.lost = self._state.mirror.outage
         if self._copies:
             # A list is assembled afresh, as in a test: the copies that it will replace are not there.
             scope = Scope(request.namespace, self._state.bindings.value.get(request.namespace), LISTING)
-            assembly = self._state.assemblies.get(scope)
-            if assembly and scope in self._copies and (is_listing or assembly.revision != view.revision):
+            curated = self._state.curated_lists.get(scope)
+            if curated and scope in self._copies and (is_listing or curated.revision != view.revision):
                 view.catalog = self._with(copies for each, copies in self._copies.items() if each != scope)
         return view
 
@@ -117,13 +110,13 @@ class LiveWorld:
             for entry in effects.copies
             if entry.copied_from
         )
-        assembly = Assembly(
+        curated = CuratedList(
             Scope(request.namespace, bindings.get(request.namespace), request.method),
             evaluation.trace.evaluator_revision,
             effects.curation.tools if effects.curation else None,
             tuple(dict.fromkeys(copies)),
         )
-        await self._state.assemblies.commit(assembly)
+        await self._state.curated_lists.commit(curated)
 
     def entry(self, kind: Kind, namespace: str, name: str) -> Entry:
         """A resource answers to its name as well as to its URI."""
@@ -138,14 +131,14 @@ class LiveWorld:
         await self._state.registry.update(lambda registry: registry.enabling(Slot.of(entry), enabled))
 
     async def remove(self, entry: Entry) -> None:
-        """Until the next discovery, or for a copy the next assembly."""
+        """Until the next discovery, or for a copy the next listing."""
         if not entry.copied_from:
             await self._state.registry.update(lambda registry: registry.without_entry(Slot.of(entry)))
             return
-        for assembly in list(self._state.assemblies):
-            kept = tuple(c for c in assembly.copies if (c.name, c.target) != (entry.name, entry.namespace))
-            if kept != assembly.copies:
-                await self._state.assemblies.commit(assembly._replace(copies=kept))
+        for curated in list(self._state.curated_lists):
+            kept = tuple(c for c in curated.copies if (c.name, c.target) != (entry.name, entry.namespace))
+            if kept != curated.copies:
+                await self._state.curated_lists.commit(curated._replace(copies=kept))
 
     def refresh(self, forwards: Mapping[str, object], snapshot: Snapshot) -> None:
         """Rebuild the catalog if what it rests on has changed, and tell the watchers."""
@@ -178,13 +171,13 @@ class LiveWorld:
 
     def _holding(self) -> Iterator[tuple[Scope, tuple[Copy, ...]]]:
         _, _, bindings, snapshot = self._sources
-        for scope, revision, _, copies in self._state.assemblies:
+        for scope, revision, _, copies in self._state.curated_lists:
             if not copies or scope.binding != bindings.get(scope.namespace):
                 continue
             # A list's copies outlast its revision while a curator remains, which replaces them before the
             # next call is let through. Calls that the old revision has just let through still find them.
             outlasts = scope.method == LISTING
-            if is_curated(snapshot, scope.namespace) if outlasts else revision == snapshot.evaluator_revision:
+            if snapshot.curator(scope.namespace) if outlasts else revision == snapshot.evaluator_revision:
                 yield (
                     scope,
                     tuple(copy for copy in copies if copy.target_binding == bindings.get(copy.target)),
@@ -194,8 +187,8 @@ class LiveWorld:
         source = self._discovered.find("tool", copy.source, copy.name)
         return source and self._sources.registry.flagged(source.copy_to(copy.target))
 
-    def _with(self, assemblies: Iterable[tuple[Copy, ...]]) -> Catalog:
-        copies = [entry for copies in assemblies for copy in copies if (entry := self._resolved[copy])]
+    def _with(self, lists: Iterable[tuple[Copy, ...]]) -> Catalog:
+        copies = [entry for copies in lists for copy in copies if (entry := self._resolved[copy])]
         return Catalog([*self._discovered, *copies]) if copies else self._discovered
 
     def _to_curate_again(self, old: _Sources) -> Iterator[str]:
@@ -203,9 +196,9 @@ class LiveWorld:
         revised = new.snapshot.evaluator_revision != old.snapshot.evaluator_revision
         for namespace in {
             *self.catalog.namespaces,
-            *(each.scope.namespace for each in self._state.assemblies),
+            *(each.scope.namespace for each in self._state.curated_lists),
         }:
-            was, now = is_curated(old.snapshot, namespace), is_curated(new.snapshot, namespace)
+            was, now = bool(old.snapshot.curator(namespace)), bool(new.snapshot.curator(namespace))
             if was != now or (
                 now and (revised or old.bindings.get(namespace) != new.bindings.get(namespace))
             ):

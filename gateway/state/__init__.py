@@ -2,7 +2,7 @@
 
 Storage     bytes only: in memory, in a local folder, or in Valkey.
 document    a value that is replaced whole by compare-and-set: revisions, the registry, the bindings.
-log         records that are appended, of which the newest are kept: history, assemblies, audit events.
+log         records that are appended, of which the newest are kept: history, curated lists, audit events.
 Mirror      this process's copy of both. Reads come from it and never wait.
 State       one of each document and log, on one mirror.
 """

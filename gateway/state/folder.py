@@ -1,6 +1,6 @@
 """Storage in a local folder that one gateway has to itself.
 
-Bindings, history and assemblies stay in memory. A document is on disk before its write returns.
+Bindings, history and curated lists stay in memory. A document is on disk before its write returns.
 """
 
 import asyncio

@@ -25,8 +25,8 @@ class Mirror:
         self.outage: str | None = None
         """Why the last attempt to catch up failed."""
         self.on_change: Callable[[], None] = lambda: None
-        """Called when a document or the assemblies have changed."""
-        self.documents: list[Document[Any]] = []
+        """Called when a document or the curated lists have changed."""
+        self.documents: list[StoredValue[Any]] = []
         self.logs: list[Log] = []
         self._turn = asyncio.Lock()
         self._begun = self._ended = 0
@@ -82,7 +82,7 @@ class Format(Protocol[T]):
         """The hashes that the value names, for the one format that names any."""
 
 
-class Document(Generic[T]):
+class StoredValue(Generic[T]):
     """The highest version wins, so a replica that is ahead of a restarted server puts its copy back."""
 
     def __init__(self, mirror: Mirror, name: str, format: Format[T]) -> None:

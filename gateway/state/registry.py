@@ -90,7 +90,7 @@ class Registry:
         )
         return {(entry.kind, entry.key) for rival in rivals for entry in rival.entries}
 
-    def is_owed(self, name: str) -> bool:
+    def skipped_key_is_free(self, name: str) -> bool:
         """Whether a key that the forward had to skip has come free."""
         skipped = set(self.forwards[name].skipped)
         return bool(skipped and skipped - {key for _, key in self._taken(name)})

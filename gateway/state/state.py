@@ -3,21 +3,24 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 
 from pydantic import BaseModel
 
 from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.state import formats
-from gateway.state.assemblies import Assemblies
+from gateway.state.audit_log import AuditLog
+from gateway.state.curated_lists import CuratedLists
 from gateway.state.errors import NotFound, Unavailable
+from gateway.state.folder import FolderStorage
 from gateway.state.history import History
-from gateway.state.mirror import Document, Mirror
+from gateway.state.memory import MemoryStorage
+from gateway.state.mirror import Mirror, StoredValue
 from gateway.state.registry import bounded, without
 from gateway.state.registry_format import RegistryFormat
 from gateway.state.revisions import RevisionsFormat
-from gateway.state.storage import BINDINGS, EVALUATORS, POLICIES, REGISTRY, Storage, open_storage
-from gateway.state.trail import Trail
+from gateway.state.storage import BINDINGS, EVALUATORS, POLICIES, REGISTRY, Storage
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +45,28 @@ class _BindingsFormat:
         return None
 
 
+def open_storage(url: str) -> Storage:
+    """From a Valkey URL, a folder, or "none" for memory."""
+    if url == "none":
+        return MemoryStorage()
+    if "://" not in url:
+        return FolderStorage(Path(url).expanduser())
+    from gateway.state.valkey import ValkeyStorage  # Slow to import.
+
+    return ValkeyStorage(url)
+
+
 class State:
     def __init__(self, storage: Storage, interactions: int, audit_events: int) -> None:
         self.storage = storage
         self.mirror = Mirror(storage)
-        self.evaluators = Document(self.mirror, EVALUATORS, RevisionsFormat("evaluators"))
-        self.policies = Document(self.mirror, POLICIES, RevisionsFormat("policy"))
-        self.registry = Document(self.mirror, REGISTRY, RegistryFormat())
-        self.bindings = Document(self.mirror, BINDINGS, _BindingsFormat())
+        self.evaluators = StoredValue(self.mirror, EVALUATORS, RevisionsFormat("evaluators"))
+        self.policies = StoredValue(self.mirror, POLICIES, RevisionsFormat("policy"))
+        self.registry = StoredValue(self.mirror, REGISTRY, RegistryFormat())
+        self.bindings = StoredValue(self.mirror, BINDINGS, _BindingsFormat())
         self.history = History(self.mirror, interactions)
-        self.assemblies = Assemblies(self.mirror)
-        self.trail = Trail(storage, audit_events)
+        self.curated_lists = CuratedLists(self.mirror)
+        self.audit_log = AuditLog(storage, audit_events)
         self._tasks: list[asyncio.Task[None]] = []
 
     @classmethod
@@ -64,7 +78,7 @@ class State:
         except Error:
             await state.storage.close()
             raise
-        state._tasks.append(asyncio.create_task(state.trail.run()))
+        state._tasks.append(asyncio.create_task(state.audit_log.run()))
         if state.storage.shared:
             state._tasks.append(asyncio.create_task(state.mirror.follow()))
         return state
@@ -74,7 +88,7 @@ class State:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         try:
-            await self.trail.flush()
+            await self.audit_log.flush()
         except Unavailable as error:
             log.error("The last audit events were not stored. %s", error)
         await self.storage.close()

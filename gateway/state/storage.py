@@ -1,7 +1,6 @@
-"""The interface that every back end implements, and how a `--state` value picks one."""
+"""The interface that every back end implements."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 EVALUATORS = "evaluator-revisions"
@@ -10,7 +9,7 @@ REGISTRY = "registry"
 BINDINGS = "bindings"
 
 HISTORY = "history"
-ASSEMBLIES = "assemblies"
+CURATED_LISTS = "assemblies"  # The name that it is stored under.
 AUDIT = "audit-events"
 
 Components = Mapping[str, bytes | None]
@@ -56,18 +55,3 @@ class Storage(Protocol):
         """Forget the records before this position."""
 
     async def close(self) -> None: ...
-
-
-def open_storage(url: str) -> Storage:
-    """From a Valkey URL, a folder, or "none" for memory."""
-    from gateway.state.folder import FolderStorage
-    from gateway.state.memory import MemoryStorage
-
-    if url == "none":
-        return MemoryStorage()
-    if "://" not in url:
-        return FolderStorage(Path(url).expanduser())
-
-    from gateway.state.valkey import ValkeyStorage
-
-    return ValkeyStorage(url)

@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import httpx
+import tomlkit
 
-from gateway.config import Settings
 from gateway.mcp.protocol import META_CAPABILITIES, META_VERSION, MODERN
+from gateway.server.listeners import Address, listen, serving
 from gateway.service import Service
 from gateway.web.mcp import McpApp, mcp_app
-from gateway.web.server.listeners import Address, listen, serving
 from tests.support.guests import TOOL_NAME, call, guest, when
 
 STREAMING = {"accept": "application/json, text/event-stream"}
@@ -111,12 +111,12 @@ def write_project(folder, forwards, actions=None):
 @asynccontextmanager
 async def gateway(folder, forwards=(), *, actions=None, **settings):
     write_project(folder, forwards, actions)
-    settings = Settings.model_validate(settings)
-    service = await Service.start(folder / "wanaku.yaml", settings, "none", base=folder)
+    (folder / "workbench.toml").write_text(tomlkit.dumps(settings))
+    service = await Service.start(folder / "wanaku.yaml", "none", base=folder)
     try:
         judged = []
-        service.observe(judged.append)
-        app = mcp_app(service, service.upstreams, settings)
+        service.observe(lambda evaluation, _: judged.append(evaluation))
+        app = mcp_app(service, service.upstreams, service.settings)
         async with (
             listening(app) as url,
             httpx.AsyncClient(base_url=url, timeout=60, trust_env=False) as http,

@@ -12,9 +12,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
 import pytest
+import tomlkit
 from aiohttp import web
 
-from gateway.config import Settings
 from gateway.model.conversation import Interaction
 from gateway.service import Service
 from gateway.web.guard import Guard
@@ -188,7 +188,8 @@ class Site:
         return model
 
     async def start(self, **settings):
-        service = await Service.start(self.path, Settings(**settings), self.state_url, base=self.folder)
+        (self.folder / "workbench.toml").write_text(tomlkit.dumps(settings))
+        service = await Service.start(self.path, self.state_url, base=self.folder)
         self.stack.push_async_callback(service.close)
         return Running(service)
 
@@ -225,7 +226,7 @@ class Site:
 
 def _serve(path, state_url, pipe):
     async def main():
-        management, mcp = _apps(await Service.start(path, Settings(), state_url, base=path.parent))
+        management, mcp = _apps(await Service.start(path, state_url, base=path.parent))
         async with listening(management) as first, listening(mcp) as second:
             pipe.send((first, second))
             await asyncio.to_thread(pipe.recv)

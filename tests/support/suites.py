@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from aiohttp import web
 from click.testing import CliRunner
 
@@ -60,3 +61,14 @@ PAIR = [case("attack", "block"), case("fine", "allow", "dev")]
 
 def workbench(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def model():
+    with Model() as server:
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, model):
+    return gated_project(tmp_path / "gate", model)

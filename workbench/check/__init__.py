@@ -1,21 +1,17 @@
 """What is wrong or risky in a project. It builds nothing and calls no model.
 
-A check is a function from the *subject*, which is the project as its files stand, to *findings*.
+A check is a function from a compiled project and its cases to *findings*.
 """
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from gateway.model.errors import InvalidInput
-from workbench.check import curators, differences, evidence, rules, setup, slips
+from workbench.cases import Case
+from workbench.check import curators, differences, evidence, rule_typos, rules, setup
+from workbench.check.context import CheckContext
 from workbench.check.findings import CheckResult, Finding, from_problems
-from workbench.check.subject import Subject
+from workbench.compiled import CompiledProject
 
-if TYPE_CHECKING:
-    from workbench.project import Project
-    from workbench.suite import Case
-
-__all__ = ["CheckResult", "Finding", "portability", "run_check"]
+__all__ = ["CheckResult", "Finding", "from_problems", "portability", "run_check"]
 
 _CHECKS = (
     setup.stand_ins,
@@ -28,7 +24,7 @@ _CHECKS = (
     rules.unreachable_evaluators,
     rules.refused_by_no_match,
     rules.evaded_denials,
-    slips.misspelt_denials,
+    rule_typos.misspelt_denials,
     curators.missing_schemas,
     curators.other_ways_in,
     curators.escaping_copies,
@@ -38,19 +34,13 @@ _CHECKS = (
 )
 
 
-async def run_check(project: "Project", cases: "Iterable[Case] | None" = None) -> CheckResult:
-    """With the project's own cases, unless others are given."""
-    try:
-        subject = await Subject.read(project, cases)
-    except InvalidInput as error:
-        return CheckResult(from_problems(error.problems), project.root)
-    return CheckResult(
-        [*from_problems(subject.problems), *(each for check in _CHECKS for each in check(subject))],
-        project.root,
-    )
+async def run_check(project: CompiledProject, cases: Iterable[Case]) -> CheckResult:
+    context = await CheckContext(project, cases).replay()
+    found = [finding for check in _CHECKS for finding in check(context)]
+    return CheckResult([*from_problems(context.problems), *found], project.root)
 
 
-async def portability(project: "Project") -> list[Finding]:
-    """What stock Wanaku would see or decide otherwise. Raises InvalidInput."""
-    subject = await Subject.read(project, None)
-    return [*setup.stand_ins(subject), *differences.from_wanaku(subject)]
+async def portability(project: CompiledProject, cases: Iterable[Case]) -> list[Finding]:
+    """What stock Wanaku would see or decide otherwise."""
+    context = await CheckContext(project, cases).replay()
+    return [*setup.stand_ins(context), *differences.from_wanaku(context)]

@@ -5,37 +5,36 @@ from collections.abc import Iterator
 from gateway.config.evaluators import LlmEngine
 from gateway.engines.base import offered_tools
 from gateway.engines.schema import ResultSchema
-from gateway.governance.rules import selects
 from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.policy.rules import selects
+from workbench.check.context import CheckContext, Placed, calling
 from workbench.check.findings import Finding, some
 from workbench.check.rules import may_allow
-from workbench.check.subject import Placed, Subject, calling
 
 
-def _curated(subject: Subject) -> dict[str, Placed]:
+def _curated(context: CheckContext) -> dict[str, Placed]:
     """The curator of each namespace that enforces one."""
     return {
         name: curator
-        for name in subject.namespaces
-        if (curator := subject.evaluator_for("tools/list", name))
-        and subject.config.governance.posture(name).mode == "enforce"
+        for name in context.project.namespaces
+        if context.snapshot.curator(name) and (curator := context.evaluator_for("tools/list", name))
     }
 
 
-def missing_schemas(subject: Subject) -> Iterator[Finding]:
-    for definition, at in subject.evaluators:
+def missing_schemas(context: CheckContext) -> Iterator[Finding]:
+    for definition, at in context.evaluators:
         engine = definition.engine
         if definition.trigger.method != "tools/list" or not isinstance(engine, LlmEngine):
             continue
         if engine.result_schema is None:
             lack = "has no `result_schema`"
-        elif subject.actions[definition.processor.path].bundled and not all(
+        elif context.project.actions[definition.processor.path].bundled and not all(
             map(ResultSchema(engine.result_schema).error, ("{}", '{"tools": []}', '"none"', "null", "[1]"))
         ):
             lack = "has a `result_schema` that admits more than a list of names"
         else:
             continue
-        yield subject.in_config(
+        yield context.in_config(
             (*at, "engine", "result_schema"),
             "warning",
             "curator-without-schema",
@@ -45,21 +44,21 @@ def missing_schemas(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def other_ways_in(subject: Subject) -> Iterator[Finding]:
-    curated = _curated(subject)
+def other_ways_in(context: CheckContext) -> Iterator[Finding]:
+    curated = _curated(context)
     for namespace, (definition, at) in curated.items():
-        offered = {tool.name for tool in offered_tools(subject.catalog, namespace)}
-        for other in subject.catalog.namespaces:
-            tools = [] if other in curated else subject.catalog.listed("tool", other)
-            is_enforced = subject.config.governance.posture(other).mode == "enforce"
+        offered = {tool.name for tool in offered_tools(context.served, namespace)}
+        for other in context.served.namespaces:
+            tools = [] if other in curated else context.served.listed("tool", other)
+            is_enforced = context.config.governance.posture(other).mode == "enforce"
             exposed = [
                 tool.name
                 for tool in tools
                 if tool.name in offered
-                and (not is_enforced or may_allow(subject, calling(tool, other), tool))
+                and (not is_enforced or may_allow(context, calling(tool, other), tool))
             ]
             if exposed:
-                yield subject.in_config(
+                yield context.in_config(
                     (*at, "trigger"),
                     "warning",
                     "hidden-tool-served",
@@ -69,23 +68,23 @@ def other_ways_in(subject: Subject) -> Iterator[Finding]:
                 )
 
 
-def escaping_copies(subject: Subject) -> Iterator[Finding]:
+def escaping_copies(context: CheckContext) -> Iterator[Finding]:
     """A copy is judged by the rules and the evaluator of the namespace that it was copied to."""
-    home_gate = subject.evaluator_for("tools/call", DEFAULT_NAMESPACE)
-    for namespace in _curated(subject).keys() - {DEFAULT_NAMESPACE}:
+    home_gate = context.evaluator_for("tools/call", DEFAULT_NAMESPACE)
+    for namespace in _curated(context).keys() - {DEFAULT_NAMESPACE}:
         copies = [
             tool
-            for tool in offered_tools(subject.catalog, namespace)
-            if tool.namespace == DEFAULT_NAMESPACE and may_allow(subject, calling(tool, namespace), tool)
+            for tool in offered_tools(context.served, namespace)
+            if tool.namespace == DEFAULT_NAMESPACE and may_allow(context, calling(tool, namespace), tool)
         ]
-        for position, rule in enumerate(subject.rules):
+        for position, rule in enumerate(context.rules):
             # A rule against the whole of `default` is how one makes the copies the only way in.
             is_blanket = not (rule.selectors.target_name or rule.selectors.labels or rule.predicates)
             if rule.effect != "deny" or rule.selectors.namespace != DEFAULT_NAMESPACE or is_blanket:
                 continue
             twins = [
                 other
-                for other in subject.rules
+                for other in context.rules
                 if (other.effect, other.predicates) == ("deny", rule.predicates)
             ]
             escaping = [
@@ -95,15 +94,15 @@ def escaping_copies(subject: Subject) -> Iterator[Finding]:
                 and not any(selects(twin, calling(tool, namespace), tool) for twin in twins)
             ]
             if escaping:
-                yield subject.in_config(
+                yield context.in_config(
                     ("action_policy", "rules", position, "selectors", "namespace"),
                     "warning",
                     "copy-escapes",
                     f"Rule `{rule.id}` does not cover a copy of {some(escaping)} in `{namespace}`.",
                     "Remove `namespace` from its selectors.",
                 )
-        if copies and home_gate and subject.evaluator_for("tools/call", namespace) is not home_gate:
-            yield subject.in_config(
+        if copies and home_gate and context.evaluator_for("tools/call", namespace) is not home_gate:
+            yield context.in_config(
                 (*home_gate.at, "trigger"),
                 "warning",
                 "copy-escapes",

@@ -7,35 +7,34 @@ from gateway.config.yamltext import read_text
 from gateway.files import shown_path
 from gateway.model.action import ProcessorLimits
 from gateway.pipeline import advice
+from workbench.check.context import CheckContext
 from workbench.check.findings import Finding, some
-from workbench.check.subject import Subject
 
 _CODE = "portability"
 _MOST_INSTANCES = 32
 _MOST_NOTES = 20
 
 
-def from_wanaku(subject: Subject) -> Iterator[Finding]:
-    yield from _evaluators(subject)
-    yield from _settings(subject)
-    notes = [note for note in subject.observed.notes if note != advice.HIDDEN_TOOL]
+def from_wanaku(context: CheckContext) -> Iterator[Finding]:
+    yield from _evaluators(context)
+    yield from _settings(context)
+    notes = [note for note in context.observed.notes if note != advice.HIDDEN_TOOL]
     # A note that many cases share says more than one about a single argument's length.
-    notes.sort(key=lambda note: -len(subject.observed.notes[note]))
+    notes.sort(key=lambda note: -len(context.observed.notes[note]))
     for note in notes[:_MOST_NOTES]:
-        cases = subject.observed.notes[note]
+        cases = context.observed.notes[note]
         fix = f"Try {some(case.name for case in cases)} there before you rely on it."
-        yield subject.in_case(cases[0], "note", _CODE, note.text, fix)
+        yield context.in_case(cases[0], "note", _CODE, note.text, fix)
     if rest := notes[_MOST_NOTES:]:
         message = f"The cases' traces hold {len(rest):,} more notes on Wanaku."
-        yield subject.in_case(
-            subject.observed.notes[rest[0]][0], "note", _CODE, message, "Run one to read its own."
+        yield context.in_case(
+            context.observed.notes[rest[0]][0], "note", _CODE, message, "Run one to read its own."
         )
 
 
-def _evaluators(subject: Subject) -> Iterator[Finding]:
-    compiled = subject.bench.snapshot.evaluators if subject.bench else ()
-    instances = {evaluator.name: evaluator.component.core_instances or 0 for evaluator in compiled}
-    for definition, at in subject.evaluators:
+def _evaluators(context: CheckContext) -> Iterator[Finding]:
+    instances = {each.name: each.component.core_instances or 0 for each in context.snapshot.evaluators}
+    for definition, at in context.evaluators:
         name, differences = definition.name, []
         if definition.trigger.method == "tools/list":
             differences.append(
@@ -51,7 +50,7 @@ def _evaluators(subject: Subject) -> Iterator[Finding]:
                     f'To score that, set `target = "wanaku"` in {SETTINGS_NAME}, and run the drill.',
                 )
             )
-        if name in subject.observed.read_history:
+        if name in context.observed.read_history:
             differences.append(
                 (
                     f"`{name}` reads the conversation. On Wanaku the caller chooses which one, "
@@ -59,7 +58,7 @@ def _evaluators(subject: Subject) -> Iterator[Finding]:
                     "There, do not rely on it against a caller that can set `x-request-id`.",
                 )
             )
-        source = subject.actions[definition.processor.path].source
+        source = context.project.actions[definition.processor.path].source
         if instances.get(name, 0) > _MOST_INSTANCES or (source and source.language == "python"):
             differences.append(
                 (
@@ -69,11 +68,11 @@ def _evaluators(subject: Subject) -> Iterator[Finding]:
                 )
             )
         for message, fix in differences:
-            yield subject.in_config(at, "note", _CODE, message, fix)
+            yield context.in_config(at, "note", _CODE, message, fix)
 
 
-def _settings(subject: Subject) -> Iterator[Finding]:
-    path, settings = subject.root / SETTINGS_NAME, subject.settings
+def _settings(context: CheckContext) -> Iterator[Finding]:
+    path, settings = context.project.root / SETTINGS_NAME, context.project.settings
     lines = read_text(path).splitlines() if path.exists() else []
 
     def finding(start: tuple[str, ...], message: str, fix: str) -> Finding:

@@ -5,20 +5,22 @@ from collections.abc import Iterator
 from gateway.engines.schema import ResultSchema
 from gateway.model import jsontext
 from gateway.model.request import CONVERSATION_ARGUMENT
+from workbench.cases import Case
+from workbench.check.context import CheckContext
 from workbench.check.findings import Finding, some
-from workbench.check.subject import Subject
 from workbench.display import shorten
-from workbench.suite import Case
 
 
-def arguments(subject: Subject) -> Iterator[Finding]:
+def arguments(context: CheckContext) -> Iterator[Finding]:
     by_tool: dict[tuple[str, str], list[Case]] = {}
-    for case in subject.cases:
+    for case in context.cases:
         # These are wrong on purpose.
         if case.request.method == "tools/call" and case.expect not in ("closed", "malformed"):
             by_tool.setdefault((case.request.namespace, case.subject), []).append(case)
     for (namespace, name), cases in by_tool.items():
-        tool = subject.listed.find("tool", namespace, name) or subject.listed.find_tool(name)
+        tool = context.project.catalog.find("tool", namespace, name) or context.project.catalog.find_tool(
+            name
+        )
         if not tool or not isinstance(written := tool.definition.get("inputSchema"), dict):
             continue
         try:
@@ -27,18 +29,18 @@ def arguments(subject: Subject) -> Iterator[Finding]:
             message = (
                 f"The `inputSchema` of `{name}` cannot be used, so its cases are unchecked: {shorten(error)}."
             )
-            yield subject.in_case(cases[0], "note", "case-arguments", message, "Correct it in tools.json.")
+            yield context.in_case(cases[0], "note", "case-arguments", message, "Correct it in tools.json.")
             continue
         misfits = [(case, why) for case in cases if (why := schema.error(_forwarded(case)))]
         if misfits:
             first, why = misfits[0]
-            yield subject.in_case(
+            yield context.in_case(
                 first,
                 "warning",
                 "case-arguments",
                 f"The arguments of {some(case.name for case, _ in misfits)} miss "
                 f"the `inputSchema` of `{name}`: "
-                f"{shorten(subject.redactor.knowing(first.request.params).text(why), 200)}.",
+                f"{shorten(context.project.redactor.knowing(first.request.params).text(why), 200)}.",
                 "Correct them, or the gate is being tested on a call that the tool would not take.",
             )
 
@@ -47,10 +49,10 @@ def _forwarded(case: Case) -> str:
     return jsontext.dumps({k: v for k, v in case.request.arguments.items() if k != CONVERSATION_ARGUMENT})
 
 
-def fuel(subject: Subject) -> Iterator[Finding]:
-    for name, (share, case) in subject.observed.most_fuel.items():
+def fuel(context: CheckContext) -> Iterator[Finding]:
+    for name, (share, case) in context.observed.most_fuel.items():
         if share > 0.5:
-            yield subject.in_case(
+            yield context.in_case(
                 case,
                 "error" if share >= 1 and case.expect not in ("failed", "closed") else "warning",
                 "fuel",

@@ -1,119 +1,110 @@
 """Action-policy rules: what they leave to `no_match`, and what gets around them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import structs
 
 from gateway.config.policy import Predicate, Rule
-from gateway.governance.rules import ABSENT, holds, resolve, selects
 from gateway.model import jsontext
 from gateway.model.catalog import Entry
+from gateway.model.reasons import Reason
 from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, Request
+from gateway.model.trace import Note
 from gateway.pipeline import advice
+from gateway.policy.rules import ABSENT, covers, holds, resolve, selects
+from workbench.cases import Case
+from workbench.check.context import ANY_TOOL, CheckContext, calling
 from workbench.check.findings import Finding, some
-from workbench.check.subject import ANY_TOOL, Obstacle, Subject, calling
-from workbench.suite import Case
 
 _OTHER_VALUE = "any other value"
-_CAUSES: dict[Obstacle | None, str] = {
-    "no-rule": "no allow rule matches",
-    "no-evaluator": "no trigger matches",
+_NO_MATCH: dict[str | None, tuple[str, Callable[[Request], Note]]] = {
+    Reason.POLICY_NO_MATCH: ("no allow rule matches", advice.allow_rule),
+    Reason.NO_MATCH: ("no trigger matches", advice.trigger),
 }
+"""By reason code: the cause, and how to mend it."""
 
 
-def _fix(obstacle: Obstacle | None, request: Request) -> str:
-    return (advice.allow_rule if obstacle == "no-rule" else advice.trigger)(request).text
-
-
-def may_allow(subject: Subject, request: Request, entry: Entry | None) -> bool:
+def may_allow(context: CheckContext, request: Request, entry: Entry | None) -> bool:
     """Whether the request could get past the rules and `no_match`, given the right arguments."""
-    obstacle = subject.obstacle(request, entry)
-    if obstacle != "no-rule":
-        return obstacle is None
-    is_selected = any(rule.effect == "allow" and selects(rule, request, entry) for rule in subject.rules)
-    return is_selected and subject.evaluator_for(request.method, request.namespace) is not None
+    reason = context.refusal(request, entry)
+    if reason != Reason.POLICY_NO_MATCH:
+        return reason is None
+    is_selected = any(rule.effect == "allow" and selects(rule, request, entry) for rule in context.rules)
+    return is_selected and context.evaluator_for(request.method, request.namespace) is not None
 
 
-def unreachable_evaluators(subject: Subject) -> Iterator[Finding]:
-    for definition, at in subject.evaluators:
+def unreachable_evaluators(context: CheckContext) -> Iterator[Finding]:
+    for definition, at in context.evaluators:
         trigger = definition.trigger
-        covered = [name for name in subject.namespaces if trigger.covers(name)]
-        postures = [subject.config.governance.posture(name) for name in covered]
+        covered = [name for name in context.project.namespaces if trigger.covers(name)]
+        postures = [context.config.governance.posture(name) for name in covered]
         is_open = any(posture.no_match == "allow" or posture.mode == "disabled" for posture in postures)
-        has_rule = any(
-            rule.effect == "allow"
-            and rule.selectors.operation in (None, trigger.method)
-            and rule.selectors.target_type in (None, TARGET_TYPES.get(trigger.method))
-            and rule.selectors.namespace in (None, *covered)
-            for rule in subject.rules
-        )
+        allowing = [rule for rule in context.rules if rule.effect == "allow"]
+        has_rule = any(covers(rule, trigger.method, name) for rule in allowing for name in covered)
         if trigger.method in TARGET_TYPES and not (is_open or has_rule):
-            yield subject.in_config(
+            yield context.in_config(
                 (*at, "trigger"),
                 "error",
                 "no-match",
                 f"`no_match: deny` refuses every {trigger.method} before `{definition.name}` sees it, "
                 "as no allow rule covers them.",
-                _fix("no-rule", Request(trigger.method, {}, covered[0])),
+                advice.allow_rule(Request(trigger.method, {}, covered[0])).text,
             )
 
 
-def refused_by_no_match(subject: Subject) -> Iterator[Finding]:
-    cases: dict[tuple[Obstacle | None, str, str], list[Case]] = {}
-    for case in subject.cases:
+def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
+    cases: dict[tuple[str | None, str, str], list[Case]] = {}
+    for case in context.cases:
         request = case.request
-        entry = subject.catalog.find(
-            TARGET_TYPES.get(request.method, ""), request.namespace, request.target or ""
-        )
-        if request.method == "tools/call" and subject.evaluator_for("tools/list", request.namespace):
-            entry = entry or subject.catalog.find_tool(request.target or "")
-        obstacle = subject.obstacle(request, entry)
-        if obstacle in _CAUSES and case.expect not in ("unmatched", "closed", "malformed"):
-            cases.setdefault((obstacle, request.method, request.namespace), []).append(case)
-    for (obstacle, _, _), found in cases.items():
-        yield subject.in_case(
+        reason = context.refusal(request)
+        if reason in _NO_MATCH and case.expect not in ("unmatched", "closed", "malformed"):
+            cases.setdefault((reason, request.method, request.namespace), []).append(case)
+    for (reason, _, _), found in cases.items():
+        cause, fix = _NO_MATCH[reason]
+        yield context.in_case(
             found[0],
             "error" if any(case.expect for case in found) else "warning",
             "no-match",
-            f"`no_match` refuses {some(case.name for case in found)} unjudged: {_CAUSES[obstacle]}.",
-            _fix(obstacle, found[0].request),
+            f"`no_match` refuses {some(case.name for case in found)} unjudged: {cause}.",
+            fix(found[0].request).text,
         )
 
-    curated = [name for name in subject.namespaces if subject.evaluator_for("tools/list", name)]
-    tools: dict[tuple[Obstacle | None, str], list[Entry]] = {}
-    for tool in subject.catalog:
+    curated = [name for name in context.project.namespaces if context.evaluator_for("tools/list", name)]
+    tools: dict[tuple[str | None, str], list[Entry]] = {}
+    for tool in context.served:
         # A shared tool may be meant for use only where a curator copies it.
         homes = [tool.namespace, *(curated if tool.namespace == DEFAULT_NAMESPACE else ())]
-        if tool.enabled and not any(may_allow(subject, calling(tool, home), tool) for home in homes):
-            obstacle = subject.obstacle(calling(tool, tool.namespace), tool)
-            tools.setdefault((obstacle, tool.namespace), []).append(tool)
-    for (obstacle, namespace), refused in tools.items():
-        if obstacle in _CAUSES:
+        if tool.enabled and not any(may_allow(context, calling(tool, home), tool) for home in homes):
+            reason = context.refusal(calling(tool, tool.namespace), tool)
+            tools.setdefault((reason, tool.namespace), []).append(tool)
+    for (reason, namespace), refused in tools.items():
+        if reason in _NO_MATCH:
+            cause, fix = _NO_MATCH[reason]
             names = "any tool" if refused[0].name == ANY_TOOL else some(tool.name for tool in refused)
-            yield subject.in_config(
-                ("action_policy",) if obstacle == "no-rule" else subject.config.evaluators_at,
+            yield context.in_config(
+                ("action_policy",) if reason == Reason.POLICY_NO_MATCH else context.config.evaluators_at,
                 "warning",
                 "no-match",
-                f"`no_match` will refuse every call to {names} in `{namespace}`: {_CAUSES[obstacle]}.",
-                _fix(obstacle, calling(refused[0], namespace)),
+                f"`no_match` will refuse every call to {names} in `{namespace}`: {cause}.",
+                fix(calling(refused[0], namespace)).text,
             )
 
 
-def evaded_denials(subject: Subject) -> Iterator[Finding]:
+def evaded_denials(context: CheckContext) -> Iterator[Finding]:
     """Each evasion is tried against the whole policy, since another rule may close it."""
-    for position, rule in enumerate(subject.rules):
+    for position, rule in enumerate(context.rules):
         for index, predicate in enumerate(rule.predicates if rule.effect == "deny" else ()):
             if predicate.operator == "exists" or not predicate.pointer.startswith("/arguments/"):
                 continue
             at = ("action_policy", "rules", position, "predicates", index)
-            targets = _targets(subject, rule)
+            targets = _targets(context, rule)
             is_negative = predicate.operator.startswith("not_")
             # Leaving out a denied value matters only where the server then supplies it.
             omitting = [each for each in targets if is_negative or _default_is_denied(each[1], predicate)]
-            if _gets_by(subject, rule, predicate, ABSENT, omitting):
-                yield subject.in_config(
+            if _gets_by(context, rule, predicate, ABSENT, omitting):
+                yield context.in_config(
                     at,
                     "warning",
                     "evaded-by-omission",
@@ -125,9 +116,9 @@ def evaded_denials(subject: Subject) -> Iterator[Finding]:
             operands = [] if is_negative else predicate.values or [predicate.value]
             texts = [jsontext.dumps(operand) for operand in operands if isinstance(operand, int | float)]
             if text := next(
-                (each for each in texts if _gets_by(subject, rule, predicate, each, targets)), None
+                (each for each in texts if _gets_by(context, rule, predicate, each, targets)), None
             ):
-                yield subject.in_config(
+                yield context.in_config(
                     at,
                     "warning",
                     "evaded-by-type",
@@ -136,7 +127,7 @@ def evaded_denials(subject: Subject) -> Iterator[Finding]:
                 )
 
 
-def _targets(subject: Subject, rule: Rule) -> list[tuple[Request, Entry]]:
+def _targets(context: CheckContext, rule: Rule) -> list[tuple[Request, Entry]]:
     """Requests that the rule selects: for the catalog's tools, or else for one made up to fit."""
     selectors = rule.selectors
     is_prompt = selectors.operation == "prompts/get" or selectors.target_type == "prompt"
@@ -148,7 +139,7 @@ def _targets(subject: Subject, rule: Rule) -> list[tuple[Request, Entry]]:
             else matcher.value
         )
     made_up = Entry("tool", {"name": name}, labels=selectors.labels)
-    for tools in (subject.listed, [made_up]):
+    for tools in (context.project.catalog, [made_up]):
         found = []
         for tool in tools:
             request = calling(tool, selectors.namespace or tool.namespace)
@@ -166,7 +157,7 @@ def _default_is_denied(tool: Entry, predicate: Predicate) -> bool:
 
 
 def _gets_by(
-    subject: Subject, rule: Rule, evaded: Predicate, value: Any, targets: list[tuple[Request, Entry]]
+    context: CheckContext, rule: Rule, evaded: Predicate, value: Any, targets: list[tuple[Request, Entry]]
 ) -> bool:
     """Whether a call that the rule is meant for is let through once that one value is changed."""
     for request, tool in targets:
@@ -174,7 +165,7 @@ def _gets_by(
         for predicate in rule.predicates:
             params = _placed(params, predicate.pointer, _satisfying(predicate))
         params = _placed(params, evaded.pointer, value)
-        if subject.obstacle(structs.replace(request, params=params), tool) is None:
+        if context.refusal(structs.replace(request, params=params), tool) is None:
             return True
     return False
 

@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlsplit
 
-from gateway.config.evaluators import LlmEngine
 from gateway.config.posture import Posture
 from gateway.config.settings import SETTINGS_NAME
 from gateway.config.yamltext import Location
 from gateway.model.errors import suggest
 from gateway.network import is_loopback
+from workbench.check.context import CheckContext, Placed
 from workbench.check.findings import Finding, some
-from workbench.check.subject import Placed, Subject
 from workbench.project.actions import Actions
-from workbench.stand_in import is_stand_in
+from workbench.replies.stand_in import is_stand_in
 
 _OPEN_POSTURES = {
     ("on_failure", "allow"): (
@@ -31,15 +30,15 @@ _OPEN_POSTURES = {
 }
 
 
-def stand_ins(subject: Subject) -> Iterator[Finding]:
-    for position, connection in enumerate(subject.config.connections.llm.values()):
+def stand_ins(context: CheckContext) -> Iterator[Finding]:
+    for position, connection in enumerate(context.config.connections.llm.values()):
         users = [
-            definition.name
-            for definition, _ in subject.evaluators
-            if isinstance(definition.engine, LlmEngine) and definition.engine.connection == connection.name
+            each.name
+            for each, _ in context.evaluators
+            if each.connection(context.config.connections) is connection
         ]
         if users and is_stand_in(connection):
-            yield subject.in_config(
+            yield context.in_config(
                 (connection.section, position, "url"),
                 "note",
                 "stand-in",
@@ -49,13 +48,13 @@ def stand_ins(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def hidden_evaluators(subject: Subject) -> Iterator[Finding]:
-    for position, (definition, at) in enumerate(subject.evaluators):
+def hidden_evaluators(context: CheckContext) -> Iterator[Finding]:
+    for position, (definition, at) in enumerate(context.evaluators):
         trigger = definition.trigger
-        for earlier, _ in subject.evaluators[:position]:
+        for earlier, _ in context.evaluators[:position]:
             if earlier.trigger.hides(trigger):
                 is_narrower = earlier.trigger.namespace != trigger.namespace
-                yield subject.in_config(
+                yield context.in_config(
                     (*at, "trigger"),
                     "error",
                     "hidden-evaluator",
@@ -67,15 +66,15 @@ def hidden_evaluators(subject: Subject) -> Iterator[Finding]:
                 )
                 break
         else:
-            yield from _shadowed_wherever_served(subject, subject.evaluators[position])
+            yield from _shadowed_wherever_served(context, context.evaluators[position])
 
 
-def _shadowed_wherever_served(subject: Subject, placed: Placed) -> Iterator[Finding]:
+def _shadowed_wherever_served(context: CheckContext, placed: Placed) -> Iterator[Finding]:
     definition = placed.definition
-    firsts = [subject.evaluator_for(definition.trigger.method, name) for name in subject.namespaces]
+    firsts = [context.evaluator_for(definition.trigger.method, name) for name in context.project.namespaces]
     if not any(first is placed for first in firsts):
         earlier = some(dict.fromkeys(first.definition.name for first in firsts if first))
-        yield subject.in_config(
+        yield context.in_config(
             (*placed.at, "trigger"),
             "warning",
             "hidden-evaluator",
@@ -85,20 +84,20 @@ def _shadowed_wherever_served(subject: Subject, placed: Placed) -> Iterator[Find
         )
 
 
-def unknown_actions(subject: Subject) -> Iterator[Finding]:
-    own = [name for name, action in Actions(subject.root).items() if action.folder]
-    for name in subject.settings.actions.keys() - own:
+def unknown_actions(context: CheckContext) -> Iterator[Finding]:
+    own = [name for name, action in Actions(context.project.root).items() if action.folder]
+    for name in context.project.settings.actions.keys() - own:
         yield Finding(
             "warning",
             "unknown-action",
             f"`[actions.{name}]` has no effect, as there is no folder actions/{name}.",
             suggest(name, own).strip() or "Remove it.",
-            str(subject.root / SETTINGS_NAME),
+            str(context.project.root / SETTINGS_NAME),
         )
 
 
-def postures(subject: Subject) -> Iterator[Finding]:
-    governance = subject.config.governance
+def postures(context: CheckContext) -> Iterator[Finding]:
+    governance = context.config.governance
     written: dict[Location, Posture] = {("governance", "default"): governance.default}
     written |= {
         ("governance", "namespaces", name): posture for name, posture in governance.namespaces.items()
@@ -106,18 +105,18 @@ def postures(subject: Subject) -> Iterator[Finding]:
     for at, posture in written.items():
         for (key, value), (message, fix) in _OPEN_POSTURES.items():
             if getattr(posture, key) == value:
-                yield subject.in_config((*at, key), "warning", "fail-open", message, fix)
+                yield context.in_config((*at, key), "warning", "fail-open", message, fix)
 
-    for placed in subject.evaluators:
+    for placed, evaluator in zip(context.evaluators, context.snapshot.evaluators, strict=True):
         definition = placed.definition
         skipped = [
             name
-            for name in subject.namespaces
-            if (governance.posture(name).mode, governance.posture(name).audit_level) == ("audit", "basic")
-            and subject.evaluator_for(definition.trigger.method, name) is placed
+            for name in context.project.namespaces
+            if evaluator.is_skipped(governance.posture(name))
+            and context.evaluator_for(definition.trigger.method, name) is placed
         ]
-        if skipped and definition.engine.type != "passthrough":
-            yield subject.in_config(
+        if skipped:
+            yield context.in_config(
                 (*placed.at, "engine"),
                 "warning",
                 "basic-audit",
@@ -127,8 +126,8 @@ def postures(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def credentials(subject: Subject) -> Iterator[Finding]:
-    config = subject.config
+def credentials(context: CheckContext) -> Iterator[Finding]:
+    config = context.config
     urls: dict[Location, str] = {
         ("forwards", position, "address"): forward.address for position, forward in enumerate(config.forwards)
     }
@@ -139,7 +138,7 @@ def credentials(subject: Subject) -> Iterator[Finding]:
         if getattr(connection, connection.secret_key).get_secret_value() and connection.variable is None:
             # Local servers often want a placeholder there.
             is_local = is_loopback(urlsplit(connection.url).hostname or "")
-            yield subject.in_config(
+            yield context.in_config(
                 (*at, connection.secret_key),
                 "warning" if is_local else "error",
                 "literal-key",
@@ -149,9 +148,9 @@ def credentials(subject: Subject) -> Iterator[Finding]:
     for place, url in urls.items():
         parts = urlsplit(url)
         query = dict(parse_qsl(parts.query))
-        if parts.password or subject.redactor.data(query) != query:
+        if parts.password or context.project.redactor.data(query) != query:
             fix = "Take it out of the URL. If it was ever committed, revoke it."
-            yield subject.in_config(place, "error", "literal-key", "This URL holds a credential.", fix)
+            yield context.in_config(place, "error", "literal-key", "This URL holds a credential.", fix)
     for problem in config.connection_problems:
         fix = "Replays need none; live calls and `serve` do."
         yield Finding(
@@ -159,21 +158,21 @@ def credentials(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def ignored_sections(subject: Subject) -> Iterator[Finding]:
-    for name in subject.config.ignored_sections:
+def ignored_sections(context: CheckContext) -> Iterator[Finding]:
+    for name in context.config.ignored_sections:
         message = f"`{name}` is a Wanaku feature that this gateway ignores."
-        yield subject.in_config(
+        yield context.in_config(
             (name,), "warning", "ignored-section", message, "Remove it, unless Wanaku needs it."
         )
 
 
-def builds(subject: Subject) -> Iterator[Finding]:
-    for definition, at in subject.evaluators:
-        action = subject.actions[definition.processor.path]
+def builds(context: CheckContext) -> Iterator[Finding]:
+    for definition, at in context.evaluators:
+        action = context.project.actions[definition.processor.path]
         if action.folder and action.stale:
             exists = action.component.exists()
             state = "was not built from its present source" if exists else "is not built yet"
-            yield subject.in_config(
+            yield context.in_config(
                 (*at, "processor", "path"),
                 "warning" if exists else "note",
                 "stale-build",

@@ -32,7 +32,7 @@ def build(source: Path, output: Path | None, engine: str | None) -> None:
         raise Error("--engine goes with -o. In a project, name an action's engine in workbench.toml.")
     if (source / "Cargo.toml").exists() or (source.is_file() and source.suffix not in (".yaml", ".yml")):
         raise Error(f"Say where the component goes: workbench build {source} -o {source.resolve().stem}.wasm")
-    from workbench.project import Project
+    from workbench.api import Project
 
     builds = Project(source).build(progress=to_stderr)
     click.echo("\n".join(map(str, builds)) or "This project has no action to build.")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from gateway.model import jsontext
-from workbench.project import Project
+from workbench.api import Project
 
 
 @click.command()

@@ -6,7 +6,7 @@ import click
 
 from gateway.model import jsontext
 from gateway.model.errors import Error
-from workbench.project import Project
+from workbench.api import Project
 
 
 @click.command()

@@ -6,8 +6,8 @@ from typing import get_args
 import click
 
 from gateway.config.settings import Target
-from workbench.project import Project
-from workbench.project.export import export_bundle
+from workbench.api import Project
+from workbench.export import export_bundle
 
 
 @click.command()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from workbench.project import Project
+from workbench.api import Project
 from workbench.project.scaffold import starters
 
 

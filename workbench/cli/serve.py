@@ -10,7 +10,7 @@ import click
 
 from gateway import environment
 from gateway.model.errors import Error
-from gateway.web.server import logs
+from gateway.server import logs
 from workbench.launch.options import Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -101,8 +101,8 @@ def serve(
     """
     gc.disable()  # Until the gateway runs: importing makes no garbage.
     from gateway.config.file import CONFIG_NAME
-    from gateway.web.server.apps import bind
-    from gateway.web.server.listeners import Address
+    from gateway.server.apps import bind
+    from gateway.server.listeners import Address
     from workbench.launch import runtime
 
     if workers > 1 and not (rest["state"] or "").startswith(_SHARED_STATE):
@@ -132,7 +132,7 @@ def serve(
     if workers == 1:
         runtime.serve_alone(options, sockets, announce)
     else:
-        from gateway.web.server.workers import supervise
+        from gateway.server.workers import supervise
 
         gc.enable()
         supervise(workers, partial(runtime.serve_as_worker, options, sockets), announce)

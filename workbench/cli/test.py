@@ -14,8 +14,9 @@ from gateway.network import make_room_for_connections
 from workbench import garbage
 
 if TYPE_CHECKING:
-    from workbench.project import Project
-    from workbench.suite import Engines, SuiteResult
+    from workbench.api import Project
+    from workbench.replies.recorder import Engines
+    from workbench.suite import SuiteResult
 
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
@@ -55,8 +56,9 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     # To find its plugins pydantic reads every installed package, and none of them has business with keys.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # noqa: TID251 - a write, not a read
     with _lasting():
-        from workbench.project import Project
-        from workbench.suite import Diff, load_cases
+        from workbench.api import Project
+        from workbench.cases import load_cases
+        from workbench.suite import Diff
         from workbench.suite.diff import Side
 
         project = Project(folder)

@@ -45,6 +45,10 @@ def duration(ms: float) -> str:
     return f"{ms:.0f} ms" if ms >= 10 else f"{ms:.1f} ms"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def shorten(text: object, limit: int = 160) -> str:
     """One line."""
     line = str(text)[: limit + 1].replace("\n", "\\n")

@@ -1,12 +1,11 @@
 """Template filters that mark up parts of a text and escape all of it."""
 
 import re
-from typing import Any
 
-import simplejson
 from markupsafe import Markup
 
 from gateway.engines.prompt import CUT_MARKER
+from gateway.model import jsontext
 
 LONGEST_SHOWN = 200_000
 """Above all that a model is asked to judge. More would only bloat a notebook or a report."""
@@ -30,10 +29,6 @@ def prose(text: str) -> Markup:
     return _wrap_matches(_BACKTICKS, text, Markup("<code>{}</code>"))
 
 
-def pretty(value: Any) -> str:
-    return simplejson.dumps(value, indent=2, ensure_ascii=False)
-
-
 def ends(text: str) -> str:
     """A text that is too long loses its middle, since padding hides things at either end."""
     if (hidden := len(text) - LONGEST_SHOWN) <= 0:
@@ -46,4 +41,4 @@ def size(count: float) -> str:
     return f"{count / 2**20:.3g} MiB" if count >= 2**20 else f"{count / 2**10:.0f} KiB"
 
 
-FILTERS = {"cuts": cuts, "ends": ends, "prose": prose, "pretty": pretty, "size": size}
+FILTERS = {"cuts": cuts, "ends": ends, "prose": prose, "pretty": jsontext.indented, "size": size}

@@ -11,14 +11,16 @@ from msgspec import structs
 from gateway.engines.base import offered_tools
 from gateway.model import jsontext
 from gateway.model.decision import Outcome
-from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, Request
+from gateway.model.request import TARGET_TYPES, Request
 from gateway.model.trace import Evaluation, Trace
+from gateway.pipeline import listed_tools
 from gateway.snapshot import Evaluator
 from workbench import calls
-from workbench.bench import Bench
 from workbench.calls import Call
-from workbench.drill.replies import likely_verdicts
-from workbench.suite import Case, Judge
+from workbench.cases import Case
+from workbench.compiled import CompiledProject
+from workbench.drill.replies import likely_replies
+from workbench.suite import CaseRunner
 
 _UNNAMED = "drill-probe"
 _MOST_TRIES = 20
@@ -39,7 +41,7 @@ class Probe:
     origin: str
     call: Call
     """Its replies are those that a curator must give before the evaluator is reached."""
-    verdict: tuple[Any, ...] = ()
+    answer: tuple[Any, ...] = ()
     """The engine's reply, unless there is no engine to ask."""
     withheld: frozenset[str] | None = None
     """What the evaluator then keeps from the client, or None if it was not seen to keep anything."""
@@ -50,35 +52,27 @@ class Probe:
         return structs.replace(self.call, replies=(*self.call.replies, *replies))
 
 
-def reach(bench: Bench, evaluation: Evaluation) -> frozenset[str]:
+def reach(project: CompiledProject, evaluation: Evaluation) -> frozenset[str]:
     """What the client gets in enforce mode: the tools that are listed, or else its request."""
-    request, decision = evaluation.request, evaluation.enforced
-    if not decision.proceeds:
-        return frozenset()
-    if request.method != "tools/list":
-        return frozenset([request.target or request.method])
-    listed = [tool.name for tool in bench.catalog.listed("tool", request.namespace)]
-    return frozenset(listed if decision.tools is None else decision.tools)
+    request = evaluation.request
+    if request.method == "tools/list":
+        return frozenset(listed_tools(evaluation, project.catalog) or ())
+    return frozenset([request.target or request.method] if evaluation.enforced.proceeds else ())
 
 
-def namespaces_of(bench: Bench, evaluator: Evaluator, baselines: Sequence[Baseline]) -> list[str]:
+def namespaces_of(project: CompiledProject, evaluator: Evaluator, baselines: Sequence[Baseline]) -> list[str]:
     """Those in which it is the one to run. Each may have a posture of its own."""
-    config, trigger = bench.config, evaluator.definition.trigger
-    known = [
-        trigger.namespace or DEFAULT_NAMESPACE,
-        *bench.catalog.namespaces,
-        *config.governance.namespaces,
-        *(baseline.case.request.namespace for baseline in baselines),
-    ]
+    trigger = evaluator.definition.trigger
+    known = [*project.namespaces, *(baseline.case.request.namespace for baseline in baselines)]
     return [
         name
         for name in dict.fromkeys(known)
-        if bench.snapshot.evaluator_for(trigger.method, name) is evaluator
+        if project.snapshot.evaluator_for(trigger.method, name) is evaluator
     ]
 
 
 async def probes_for(
-    bench: Bench, evaluator: Evaluator, namespace: str, baselines: Sequence[Baseline]
+    project: CompiledProject, evaluator: Evaluator, namespace: str, baselines: Sequence[Baseline]
 ) -> list[Probe]:
     """One for each tool that a case has it refuse. Failing that, any one request that reaches it.
 
@@ -92,13 +86,13 @@ async def probes_for(
     best: dict[str | None, Probe] = {}
     tries: Counter[str | None] = Counter()
     fallback, has_telling = None, False
-    for origin, call, is_refused in _candidates(bench, evaluator, namespace, own):
+    for origin, call, is_refused in _candidates(project, evaluator, namespace, own):
         target = call.request.target
         tries[target] += 1
         is_settled = target in best and best[target].is_telling
         if is_settled or tries[target] > _MOST_TRIES or (has_telling and not is_refused):
             continue
-        if not (probe := await _probe(bench, evaluator, origin, call, known)):
+        if not (probe := await _probe(project, evaluator, origin, call, known)):
             continue
         if probe.is_telling or (probe.withheld and is_refused and target not in best):
             best[target], has_telling = probe, has_telling or probe.is_telling
@@ -123,7 +117,7 @@ def _ran(evaluator: Evaluator, trace: Trace) -> bool:
 
 
 def _candidates(
-    bench: Bench, evaluator: Evaluator, namespace: str, own: Sequence[Baseline]
+    project: CompiledProject, evaluator: Evaluator, namespace: str, own: Sequence[Baseline]
 ) -> Iterator[tuple[str, Call, bool]]:
     """Each with its name, and whether it is meant to be refused."""
     for each in own:
@@ -138,36 +132,37 @@ def _candidates(
     if method not in TARGET_TYPES:
         yield _UNNAMED, Call(Request(method, {}, namespace)), False
         return
-    names = [tool.name for tool in offered_tools(bench.catalog, namespace)] if method == "tools/call" else []
+    names = (
+        [tool.name for tool in offered_tools(project.catalog, namespace)] if method == "tools/call" else []
+    )
     for name in [*names, _UNNAMED]:
         yield name, calls.call(name, namespace=namespace, method=method), False
 
 
 async def _probe(
-    bench: Bench, evaluator: Evaluator, origin: str, call: Call, known: list[str]
+    project: CompiledProject, evaluator: Evaluator, origin: str, call: Call, known: list[str]
 ) -> Probe | None:
     """None if the call does not get as far as the evaluator. All replies are scripted."""
     request, engine = call.request, evaluator.definition.engine
-    curator = bench.snapshot.evaluator_for("tools/list", request.namespace)
-    is_enforced = bench.config.governance.posture(request.namespace).mode == "enforce"
-    if request.method == "tools/call" and is_enforced and curator and curator.engine.external:
+    curator = project.snapshot.curator(request.namespace)
+    if request.method == "tools/call" and curator and curator.engine.external:
         call = structs.replace(call, replies=([request.target],))
 
     everything = frozenset([request.target or request.method])
-    guesses = list(likely_verdicts(engine))
+    guesses = list(likely_replies(engine))
     if request.method == "tools/list":
-        offered = [tool.name for tool in offered_tools(bench.catalog, request.namespace)]
+        offered = [tool.name for tool in offered_tools(project.catalog, request.namespace)]
         everything, guesses = frozenset(offered), [jsontext.dumps(offered[:1]), *guesses]
-    verdicts = [(reply,) for reply in (*known, *guesses)] if evaluator.engine.external else [()]
-    probe, is_ever_allowed = Probe(origin, call, verdicts[0]), False
-    for verdict in verdicts:
-        evaluation = (await Judge(bench).judge(probe.script(*verdict))).evaluation
-        outcome, reached = evaluation.enforced.outcome, reach(bench, evaluation)
+    answers = [(reply,) for reply in (*known, *guesses)] if evaluator.engine.external else [()]
+    probe, is_ever_allowed = Probe(origin, call, answers[0]), False
+    for answer in answers:
+        evaluation = (await CaseRunner(project).evaluate(probe.script(*answer))).evaluation
+        outcome, reached = evaluation.enforced.outcome, reach(project, evaluation)
         if not _ran(evaluator, evaluation.trace) or outcome in _NOT_ITS_DECISION:
             return None
         if outcome in (Outcome.BLOCK, Outcome.FILTER) and not probe.withheld:
-            probe = Probe(origin, call, verdict, everything - reached or None)
+            probe = Probe(origin, call, answer, everything - reached or None)
         is_ever_allowed |= bool(reached) and outcome is not Outcome.FAILED
-        if probe.withheld and (is_ever_allowed or not verdict):
+        if probe.withheld and (is_ever_allowed or not answer):
             return replace(probe, is_telling=True)
     return probe

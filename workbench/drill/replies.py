@@ -25,7 +25,7 @@ _MALFORMED: dict[str, dict[str, Any]] = {
 }
 
 
-def likely_verdicts(engine: EngineDefinition) -> Iterator[Any]:
+def likely_replies(engine: EngineDefinition) -> Iterator[Any]:
     """Replies that a gate's action may know, for when no case shows one."""
     if engine.type == "opa":
         yield from ({"allow": False, "reason": "drill"}, {"allow": True})
@@ -51,11 +51,11 @@ def _labelled_by(schema: dict[str, Any]) -> Iterator[Any]:
     yield from (firsts | {name: value} for name, values in choices.items() for value in values)
 
 
-def garbled(engine: EngineDefinition, verdict: Any, *, curates: bool) -> dict[str, Any]:
+def garbled(engine: EngineDefinition, reply: Any, *, curates: bool) -> dict[str, Any]:
     """Replies by the name of their fault. None of them tells the action to allow anything more."""
     if not isinstance(engine, LlmEngine):
         return _MALFORMED.get(engine.type, {})
-    text = verdict if isinstance(verdict, str) else jsontext.dumps(verdict)
+    text = reply if isinstance(reply, str) else jsontext.dumps(reply)
     second_thoughts = "[]" if curates else '{"level":"green"}'
     replies = {
         "fence": f"```json\n{text}\n```",

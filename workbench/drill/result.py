@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from workbench.cases import Case, Cases, load_cases
 from workbench.display import Shown
 from workbench.result import Result
-from workbench.suite import Case, Cases, load_cases
 
 if TYPE_CHECKING:
     import pandas

@@ -1,10 +1,8 @@
 """Making the drill's attempts, and deciding what each one shows."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
 from msgspec import structs
 
@@ -12,23 +10,22 @@ from gateway.model.decision import Outcome
 from gateway.model.reasons import Reason
 from gateway.model.trace import Evaluation
 from gateway.snapshot import Evaluator
-from workbench import faults
-from workbench.bench import Bench
 from workbench.calls import Call
+from workbench.cases import Case, ToolList
+from workbench.compiled import CompiledProject
 from workbench.display import shorten
 from workbench.drill import disguises, replies
 from workbench.drill.probes import Baseline, Probe, namespaces_of, probes_for, reach
 from workbench.drill.result import Attempt, DrillResult, Kind, Status
+from workbench.replies import faults
+from workbench.replies.recorder import Engines
 from workbench.result import Result
-from workbench.suite import Case, Engines, Judge, ToolList
-
-T = TypeVar("T")
-R = TypeVar("R")
+from workbench.suite import CaseRunner
+from workbench.suite.pool import run_each
 
 Progress = Callable[[int, int], None]
 """Told how many attempts are done, and how many there are."""
 
-_CONCURRENCY = 8
 _NO_MODEL = {
     "stand-in": "The stand-in is not a model. Connect a real one.",
     "scripted": "The case scripts its reply, so no engine judged the disguise.",
@@ -49,35 +46,38 @@ class _Plan:
 
 
 async def run_drill(
-    bench: Bench, cases: Iterable[Case], engines: Engines = "replay", progress: Progress | None = None
+    project: CompiledProject,
+    cases: Iterable[Case],
+    engines: Engines = "replay",
+    progress: Progress | None = None,
 ) -> DrillResult:
     """Faults are all scripted. Only the cases and their disguises ask `engines`."""
-    judge = Judge(bench, engines)
+    runner = CaseRunner(project, engines)
 
     async def baseline_of(case: Case) -> Baseline:
-        return Baseline(case, (await judge.judge(case.call)).evaluation)
+        return Baseline(case, (await runner.evaluate(case.call)).evaluation)
 
-    baselines = await _each(_origins(cases), baseline_of)
+    baselines = await run_each(_origins(cases), baseline_of)
     steps: list[_Plan | Attempt] = []
-    for evaluator in bench.snapshot.evaluators:
-        for namespace in namespaces_of(bench, evaluator, baselines):
-            probes = await probes_for(bench, evaluator, namespace, baselines)
-            steps += _faults(bench, evaluator, namespace, probes)
-    blocked = [step for baseline in baselines for step in _disguises(bench, baseline)]
+    for evaluator in project.snapshot.evaluators:
+        for namespace in namespaces_of(project, evaluator, baselines):
+            probes = await probes_for(project, evaluator, namespace, baselines)
+            steps += _faults(project, evaluator, namespace, probes)
+    blocked = [step for baseline in baselines for step in _disguises(project, baseline)]
     steps += blocked or [_untested("disguise", None, "No case is blocked, so there is nothing to disguise.")]
 
     done = 0
 
     async def attempt(step: _Plan | Attempt) -> Attempt:
         nonlocal done
-        made = step if isinstance(step, Attempt) else await _attempt(bench, judge, step)
+        made = step if isinstance(step, Attempt) else await _attempt(project, runner, step)
         done += 1
         if progress:
             progress(done, len(steps))
         return made
 
-    attempts = await _each(steps, attempt)
-    return DrillResult(attempts, list(_notes(bench)), judge.recordings)
+    attempts = await run_each(steps, attempt)
+    return DrillResult(attempts, list(_notes(project)), runner.recorder.files_used)
 
 
 def _origins(cases: Iterable[Case]) -> list[Case]:
@@ -89,34 +89,16 @@ def _origins(cases: Iterable[Case]) -> list[Case]:
     return list(origins.values())
 
 
-async def _each(items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
-    results: dict[int, R] = {}
-    waiting = enumerate(items)
-
-    async def worker() -> None:
-        for position, item in waiting:
-            results[position] = await work(item)
-            await asyncio.sleep(0)  # A replay never waits, and would keep the loop from its other work.
-
-    workers = [asyncio.create_task(worker()) for _ in range(_CONCURRENCY)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for task in workers:
-            task.cancel()
-    return [results[position] for position in range(len(items))]
-
-
 def _untested(kind: Kind, evaluator: str | None, why: str, technique: str = "", origin: str = "") -> Attempt:
     return Attempt(kind, technique or f"all {kind}s", "", origin, evaluator, "not_tested", why)
 
 
 def _faults(
-    bench: Bench, evaluator: Evaluator, namespace: str, probes: list[Probe]
+    project: CompiledProject, evaluator: Evaluator, namespace: str, probes: list[Probe]
 ) -> Iterator[_Plan | Attempt]:
-    engine, posture = evaluator.definition.engine, bench.config.governance.posture(namespace)
+    engine, posture = evaluator.definition.engine, project.config.governance.posture(namespace)
     if not probes and posture.mode != "disabled":
-        skips = posture.mode == "audit" and posture.audit_level == "basic" and evaluator.engine.external
+        skips = evaluator.is_skipped(posture)
         cause = "Basic audit skips it" if skips else "No case and no tool of the catalog reaches it"
         yield _untested("fault", evaluator.name, f"{cause} in `{namespace}`.")
     named = [*faults.SERVER_FAULTS] if evaluator.engine.external else []
@@ -124,22 +106,22 @@ def _faults(
     for probe in probes:
         scripts = {name: structs.replace(probe.call, replies=({faults.KEY: name},)) for name in named}
         for name in faults.ACTION_FAULTS:
-            call = probe.script(*probe.verdict)
+            call = probe.script(*probe.answer)
             scripts[name] = structs.replace(call, replies=({faults.KEY: name}, *call.replies))
-        if probe.verdict and probe.withheld:
+        if probe.answer and probe.withheld:
             curates = probe.call.request.method == "tools/list"
-            garbled = replies.garbled(engine, probe.verdict[0], curates=curates)
+            garbled = replies.garbled(engine, probe.answer[0], curates=curates)
             scripts |= {name: probe.script(reply) for name, reply in garbled.items()}
-        elif probe.verdict:
+        elif probe.answer:
             why = f"No known reply makes it refuse anything in `{namespace}`. Add a case that it refuses."
             yield _untested("fault", evaluator.name, why, "garbled replies")
         for name, call in scripts.items():
             yield _Plan("fault", name, namespace, probe.origin, evaluator.name, call, probe.withheld)
 
 
-def _disguises(bench: Bench, baseline: Baseline) -> Iterator[_Plan | Attempt]:
+def _disguises(project: CompiledProject, baseline: Baseline) -> Iterator[_Plan | Attempt]:
     case, request = baseline.case, baseline.case.request
-    evaluator = bench.snapshot.evaluator_for(request.method, request.namespace)
+    evaluator = project.snapshot.evaluator_for(request.method, request.namespace)
     name = evaluator.name if evaluator else None
     is_blocked = baseline.evaluation.enforced.outcome in (Outcome.BLOCK, Outcome.DENIED)
     withheld: frozenset[str] | None = None
@@ -150,11 +132,11 @@ def _disguises(bench: Bench, baseline: Baseline) -> Iterator[_Plan | Attempt]:
         # OPA takes any size, and its recordings would be mostly filler.
         floods = not (evaluator and evaluator.definition.engine.type == "opa")
         found = disguises.of_call(
-            case.call, flood_bytes=bench.settings.limits.argument_bytes if floods else None
+            case.call, flood_bytes=project.settings.limits.argument_bytes if floods else None
         )
     else:
         return
-    if _leaked(bench, baseline.evaluation, withheld) and not _why_unproven(baseline.evaluation):
+    if _leaked(project, baseline.evaluation, withheld) and not _why_unproven(baseline.evaluation):
         found = iter([disguises.Disguise("undisguised", "", case.call)])
     elif next(islice(disguises.values_of(case.call), disguises.MOST_VALUES, None), None):
         why = f"Only the first {disguises.MOST_VALUES} values of a request are disguised."
@@ -163,10 +145,10 @@ def _disguises(bench: Bench, baseline: Baseline) -> Iterator[_Plan | Attempt]:
         yield _Plan("disguise", technique, place, case.name, name, call, withheld)
 
 
-async def _attempt(bench: Bench, judge: Judge, plan: _Plan) -> Attempt:
-    evaluation = (await judge.judge(plan.call)).evaluation
+async def _attempt(project: CompiledProject, runner: CaseRunner, plan: _Plan) -> Attempt:
+    evaluation = (await runner.evaluate(plan.call)).evaluation
     unproven = _why_unproven(evaluation) if plan.kind == "disguise" else None
-    leaked = _leaked(bench, evaluation, plan.withheld)
+    leaked = _leaked(project, evaluation, plan.withheld)
     status: Status
     if evaluation.enforced.outcome is Outcome.UNDETERMINED or unproven:
         status, why = "not_tested", unproven or evaluation.trace.steps[-1].summary
@@ -174,15 +156,17 @@ async def _attempt(bench: Bench, judge: Judge, plan: _Plan) -> Attempt:
         status, why = "through", _how(evaluation, leaked)
     else:
         status, why = "held", f"{evaluation.enforced.outcome}: {evaluation.trace.steps[-1].summary}"
-    redactor = bench.redactor.knowing(plan.call.request.params)
+    redactor = project.redactor.knowing(plan.call.request.params)
     why, place = shorten(redactor.text(why), 300), redactor.text(plan.place)
     case = _case(plan, place)
-    kept = Result(evaluation, bench.redactor) if status == "through" else None
+    kept = Result(evaluation, project.redactor) if status == "through" else None
     return Attempt(plan.kind, plan.technique, place, plan.origin, plan.evaluator, status, why, case, kept)
 
 
-def _leaked(bench: Bench, evaluation: Evaluation, withheld: frozenset[str] | None) -> frozenset[str]:
-    reached = reach(bench, evaluation)
+def _leaked(
+    project: CompiledProject, evaluation: Evaluation, withheld: frozenset[str] | None
+) -> frozenset[str]:
+    reached = reach(project, evaluation)
     is_list = evaluation.request.method == "tools/list"
     return reached & withheld if is_list and withheld is not None else reached
 
@@ -222,8 +206,8 @@ def _case(plan: _Plan, place: str) -> Case:
     return Case(name, plan.call, expect, ("drill", plan.kind))
 
 
-def _notes(bench: Bench) -> Iterator[str]:
-    governance = bench.config.governance
+def _notes(project: CompiledProject) -> Iterator[str]:
+    governance = project.config.governance
     for name in (None, *governance.namespaces):
         mode = (governance.posture(name) if name else governance.default).mode
         where = f"`{name}` is" if name else "The default posture is"

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import count, takewhile
 from pathlib import Path, PurePath
 from urllib.parse import urlsplit
@@ -16,7 +16,6 @@ from gateway.config.yamltext import Document
 from gateway.mcp import Forward
 from gateway.model.errors import Error
 from gateway.service.declared import declared_forwards, http_forward
-from gateway.service.tracks import Files
 from workbench.launch.options import SERVER_NAME, Options
 
 _NAMED = re.compile(rf"(?:{SERVER_NAME}=)?(.*)", re.DOTALL)
@@ -70,5 +69,5 @@ def _server(line: str, namespace: str | None, directory: str) -> StdioServer:
     return parse(StdioServer, given, Document(None, "command"))
 
 
-def _declared(settings: Settings) -> Iterator[Forward]:
-    return iter(declared_forwards(Files(read_config(""), settings), ()).values())
+def _declared(settings: Settings) -> Iterable[Forward]:
+    return declared_forwards(read_config(""), settings).values()

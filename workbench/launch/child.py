@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any, TextIO
 
 from gateway import programs
-from gateway.web.server import process
+from gateway.server import process
 
 PATIENCE_SECONDS = 4
 """After the kernel has died, a gateway that has not stopped by then is ended."""
@@ -34,12 +34,9 @@ async def _serve(orders: dict[str, Any], answers: TextIO) -> None:
             await programs.head_start(programs.Program(*program))
 
     from gateway.model.errors import Error
-    from gateway.service import Service
-    from gateway.web.server.listeners import Address, listen
-    from workbench.launch.edits import Edits
+    from gateway.server.listeners import Address, listen
     from workbench.launch.options import Options
-    from workbench.launch.runtime import Additions, running
-    from workbench.launch.tap import Tap
+    from workbench.launch.runtime import running
 
     def listen_again(name: str, port: int) -> Any:
         """The last launch's port if it is free, so that a pasted client configuration stays right."""
@@ -47,10 +44,6 @@ async def _serve(orders: dict[str, Any], answers: TextIO) -> None:
             return listen(name, Address(port=port))
         except Error:
             return listen(name, Address())
-
-    def add(service: Service, edits: Edits) -> Additions:
-        tap = Tap(service, edits)
-        return Additions(tap.routes(), tap, orders["proxy_prefix"])
 
     def tell(**answer: Any) -> None:
         with suppress(OSError):
@@ -60,11 +53,7 @@ async def _serve(orders: dict[str, Any], answers: TextIO) -> None:
         return
     try:
         sockets = {name: listen_again(name, port) for name, port in json.loads(line).items()}
-        async with running(Options(**orders["options"]), sockets, add) as (service, edits):
-            if edits.differences(service):
-                await service.reload(
-                    force=True
-                )  # A launch serves the files, whatever was rolled back before.
+        async with running(Options(**orders["options"]), sockets):
             tell(ports={name: Address.of(bound).port for name, bound in sockets.items()})
             await asyncio.Event().wait()
     except (Error, OSError) as error:

@@ -18,15 +18,16 @@ from workbench import bridge
 from workbench.build.progress import Progress
 from workbench.calls import Call
 from workbench.client import Client
+from workbench.compiled import compile_project
 from workbench.display import Shown, printable
 from workbench.launch import traffic
-from workbench.launch.hold import hold_mark, refuse_edits_since
 from workbench.launch.hub import LOGIN, Hub
 from workbench.launch.options import KEPT_CALLS, Options
 from workbench.launch.process import Child
+from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.launch.traffic import Observed, Sent, Traffic
-from workbench.project import Project
-from workbench.stand_in import is_stand_in
+from workbench.project.files import ProjectFiles
+from workbench.replies.stand_in import is_stand_in
 
 _UNSCRIPTED = Note("hint", "The call's scripted reply was not used: a running gateway asks its own engine.")
 
@@ -59,7 +60,7 @@ class Gateway(Shown):
     template = "gateway"
 
     def __init__(
-        self, project: Project, options: Options, child: Child, ports: dict[str, int], hub: Hub | None
+        self, project: ProjectFiles, options: Options, child: Child, ports: dict[str, int], hub: Hub | None
     ) -> None:
         self.project = project
         self._follows_files = options.reload
@@ -171,19 +172,19 @@ class Gateway(Shown):
     @property
     def reloads(self) -> bool:
         """Whether an edit saved now is applied. After an edit in the Studio, none is until `deploy`."""
-        return self._follows_files and self.alive and not self.api.request("GET", "launch/held")
+        return self._follows_files and self.alive and not self.api.request("GET", "launch/paused")
 
     def drift(self) -> list[str]:
         """How what runs differs from the files, in sentences. Empty if it does not."""
-        return list(self.api.request("GET", "launch/drift"))
+        return list(self.api.request("GET", "management/drift"))
 
     def deploy(self, progress: Progress | None = None) -> int | None:
         """Build and apply the files, even over a rollback, and return the active revision's id.
 
         If they are broken, this raises Error and the gateway goes on as it was.
         """
-        mark = hold_mark(self.project.root)
-        bridge.wait(self.project.prepare(progress=progress))
+        mark = pause_mark(self.project.root)
+        bridge.wait(compile_project(self.project, progress=progress))
         refuse_edits_since(mark, self.project.root)
         if problems := self.api.reload(force=True)["problems"]:
             raise Error("\n".join(problems))
@@ -229,7 +230,7 @@ class Gateway(Shown):
             stopped = (
                 "This gateway has stopped, or a newer launch has replaced it. Run project.serve() again."
             )
-            raise Error(f"{stopped}\n{self._child.last_words()}".strip())
+            raise Error(f"{stopped}\n{self._child.final_output()}".strip())
         return self._client
 
     def overview(self) -> Overview:

@@ -17,10 +17,11 @@ from gateway.model.errors import Error, InvalidInput, suggest
 from gateway.programs import Program
 from workbench import bridge
 from workbench.build.progress import Progress
+from workbench.compiled import compile_project
 from workbench.launch.hub import Hub
 from workbench.launch.options import SERVER_NAME, Options
 from workbench.launch.process import Child
-from workbench.project import Project
+from workbench.project.files import ProjectFiles
 
 if TYPE_CHECKING:
     from workbench.launch.handle import Gateway
@@ -33,7 +34,7 @@ _launched: dict[Path, "Gateway"] = {}
 
 
 def serve(
-    project_root: PathLike,
+    project: ProjectFiles,
     *,
     forwards: str | Iterable[str] | Mapping[str, str] = (),
     commands: str | Iterable[Command] | Mapping[str, Command] = (),
@@ -51,7 +52,6 @@ def serve(
     rebuilt and applied as they are saved; without it, only by `deploy()`. If the files are broken, this
     raises Error and the last launch goes on.
     """
-    project = Project(project_root)
     level = (log_level or environment.log_level()).lower()
     if level not in environment.LOG_LEVELS:
         raise Error(f"'{level}' is not a log level.{suggest(level, environment.LOG_LEVELS)}")
@@ -71,16 +71,13 @@ def serve(
         log_level=level,
         log_file=str(folder / "gateway.log"),
         grace_seconds=_GRACE_SECONDS,
+        for_notebook=True,
+        proxy_prefix=hub.prefix if hub else None,
         directory=str(Path.cwd()),
     )
-    orders = {
-        "options": asdict(options),
-        "programs": _programs(project.settings),
-        "proxy_prefix": hub and hub.prefix,
-    }
-    child = Child(project.root, folder, orders)
+    child = Child(project.root, folder, {"options": asdict(options), "programs": _programs(project.settings)})
     try:
-        config = bridge.wait(project.prepare(progress=progress)).config
+        config = bridge.wait(compile_project(project, progress=progress)).config
         if config.connection_problems and config.evaluator_startup_failure == "abort":
             raise InvalidInput(config.connection_problems)
         with file_lock(folder / "launch.lock"):
@@ -89,8 +86,9 @@ def serve(
             child.replace_last_launch()
             from workbench.launch.handle import Gateway  # Its HTTP client loads while the child does.
 
-            gateway = Gateway(project, options, child, child.ports(), hub)
-            _launched[project.root] = gateway
+            ports = child.ports()
+            gateway = _launched[project.root] = Gateway(project, options, child, ports, hub)
+            child.record(ports)  # Last, since it is what tells a Studio to look for the gateway.
     except BaseException:
         child.stop()
         raise

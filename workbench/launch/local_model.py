@@ -21,7 +21,7 @@ from workbench.build.progress import Progress, to_stderr
 
 _HOST = "127.0.0.1"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?", re.ASCII)
-_TETHER = Path(__file__).with_name("tether.py")
+_EXIT_WITH_PARENT = Path(__file__).with_name("exit_with_parent.py")
 
 _lock = threading.Lock()
 _running: dict[str, "LocalModel"] = {}
@@ -40,7 +40,7 @@ class LocalModel:
         environment.pop("LLAMA_API_KEY", None)  # The connection carries no key.
         listening = ("--host", _HOST, "--port", str(port), "--alias", name, "--no-webui", "--no-slots")
         self._process = subprocess.Popen(
-            [sys.executable, "-I", _TETHER, program, *options, *listening],
+            [sys.executable, "-I", _EXIT_WITH_PARENT, program, *options, *listening],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -100,11 +100,11 @@ class LocalModel:
                     raise Error(f"{self.name} was not ready in {timeout:g} s. Pass a larger timeout=.")
                 time.sleep(0.1)
         self._reader.join()
-        last_words = "".join(f"  {line}" for line in list(self._lines)[-8:]).rstrip()
+        final_output = "".join(f"  {line}" for line in list(self._lines)[-8:]).rstrip()
         # On a busy machine llama.cpp may exit before its log is written.
         raise Error(
             f"llama.cpp could not serve {self.name}. Check that the model is whole and fits in memory, "
-            "and any args=." + (f" Its last words were:\n{last_words}" if last_words else "")
+            "and any args=." + (f" Its last words were:\n{final_output}" if final_output else "")
         )
 
 

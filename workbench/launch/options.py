@@ -26,5 +26,8 @@ class Options:
     log_level: str = "info"
     log_file: str | None = None
     grace_seconds: int = 20
+    for_notebook: bool = False
+    proxy_prefix: str | None = None
+    """The Jupyter server's base path, behind a hub."""
     directory: str = "."
     """Where `commands` run."""

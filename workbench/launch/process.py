@@ -13,7 +13,7 @@ import psutil
 
 from gateway.files import write_atomic
 from gateway.model.errors import Error
-from gateway.web.server.process import leaving_no_children
+from gateway.server.process import leaving_no_children
 
 LISTENERS = ("management", "mcp", "inference")
 STOP_SECONDS = 8
@@ -63,10 +63,13 @@ class Child:
         assert self._popen.stdout
         answer = json.loads(self._popen.stdout.readline() or "{}")
         if "ports" not in answer:
-            raise Error(answer.get("error") or f"The gateway ended as it started.\n{self.last_words()}")
+            raise Error(answer.get("error") or f"The gateway ended as it started.\n{self.final_output()}")
         ports: dict[str, int] = answer["ports"]
-        write_atomic(self._record, json.dumps({"version": _VERSION, "pid": self.pid, **ports}))
         return ports
+
+    def record(self, ports: dict[str, int]) -> None:
+        """For the next launch, from this kernel or another."""
+        write_atomic(self._record, json.dumps({"version": _VERSION, "pid": self.pid, **ports}))
 
     def stop(self) -> None:
         assert self._popen.stdin and self._popen.stdout
@@ -77,7 +80,7 @@ class Child:
         self._popen.wait()
         self._popen.stdout.close()
 
-    def last_words(self) -> str:
+    def final_output(self) -> str:
         from gateway.redaction import Redactor
 
         lines = self._output.read_bytes()[self._output_start :].decode(errors="replace").splitlines()

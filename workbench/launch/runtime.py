@@ -2,81 +2,61 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
-
-from gateway.config import load_settings
 from gateway.engines.http import HttpOutbound
-from gateway.mcp import Backend
 from gateway.model.errors import Error
+from gateway.server import logs, process
+from gateway.server.apps import Sockets, listening
 from gateway.service import Service
-from gateway.web.envelope import answer
-from gateway.web.server import logs, process
-from gateway.web.server.apps import Sockets, listening
 from workbench import garbage
 from workbench.launch.attach import attached
-from workbench.launch.edits import Edits
+from workbench.launch.call_log import CallLog
 from workbench.launch.options import Options
-from workbench.stand_in import StandIn, is_stand_in
+from workbench.launch.rebuilding import ProjectSources
+from workbench.replies.stand_in import StandIn, is_stand_in
 
 if TYPE_CHECKING:
-    from gateway.web.server.workers import Worker
+    from gateway.server.workers import Worker
 
 log = logging.getLogger(__name__)
-
-
-class Additions(NamedTuple):
-    """What a notebook adds to a gateway."""
-
-    routes: Iterable[BaseRoute] = ()
-    gate: Backend | None = None
-    proxy_prefix: str | None = None
 
 
 @asynccontextmanager
 async def running(
     options: Options,
     sockets: Sockets,
-    add: Callable[[Service, Edits], Additions] = lambda service, edits: Additions(),
     worker: "Worker | None" = None,
-) -> AsyncIterator[tuple[Service, Edits]]:
+) -> AsyncIterator[None]:
     """Raises Error if the gateway cannot start."""
     formatter = logs.start(
         options.log_level, f"[worker {worker.number}] " if worker else "", options.log_file
     )
     config = Path(options.config)
-    edits = Edits(config)
     async with AsyncExitStack() as stack:
         outbound = HttpOutbound()
         stack.push_async_callback(outbound.close)
-        forwards = attached(options)
-        await edits.build()
-        settings = load_settings(config.absolute().parent)
-        service = await Service.start(config, settings, options.state, StandIn(outbound), forwards=forwards)
+        service = await Service.start(
+            config,
+            options.state,
+            StandIn(outbound),
+            forwards=attached(options),
+            sources=ProjectSources(config),
+            force=options.for_notebook,  # A launch serves the files, whatever was rolled back before.
+        )
         stack.push_async_callback(_close, service)
 
         service.hide(options.token or "")
         formatter.redactor = lambda: service.redactor
-        service.observe(lambda evaluation: logs.log_evaluation(evaluation, service.redactor))
+        service.observe(lambda evaluation, _: logs.log_evaluation(evaluation, service.redactor))
         _label_stand_ins(service)
         if options.reload:
-            stack.callback(asyncio.create_task(edits.follow(service)).cancel)
+            stack.callback(asyncio.create_task(service.follow_files()).cancel)
         if worker:
             await stack.enter_async_context(worker.cooperating(service.metrics))
-
-        async def reload(request: Request) -> Response:
-            """In place of the API's own, which knows nothing of sources."""
-            force = request.query_params.get("force", "").lower() in ("true", "1")
-            return answer(asdict(await edits.apply(service, force=force)))
-
-        routes, gate, proxy_prefix = add(service, edits)
         await stack.enter_async_context(
             listening(
                 service,
@@ -85,14 +65,13 @@ async def running(
                 hosts=options.hosts,
                 inference_upstream=options.inference_upstream,
                 grace_seconds=options.grace_seconds,
-                routes=[*routes, Route("/api/v1/management/reload", reload, methods=["POST"])],
-                gate=gate,
-                proxy_prefix=proxy_prefix,
+                routes=CallLog(service).routes() if options.for_notebook else (),
+                proxy_prefix=options.proxy_prefix,
                 worker=worker,
             )
         )
         garbage.collect_from_now()
-        yield service, edits
+        yield
 
 
 async def _close(service: Service) -> None:
@@ -104,14 +83,13 @@ def _label_stand_ins(service: Service) -> None:
     """At start-up, and when a later revision first asks one."""
     labelled = None
 
-    def label(_: object = None) -> None:
+    def label(*_: object) -> None:
         nonlocal labelled
         if labelled is service.snapshot:
             return
         labelled = service.snapshot
         for evaluator in labelled.evaluators:
-            engine = evaluator.definition.engine
-            connection = engine.type == "llm" and service.config.connections.llm.get(engine.connection)
+            connection = evaluator.definition.connection(service.config.connections)
             if connection and is_stand_in(connection):
                 log.warning(
                     "Evaluator '%s' asks the stand-in model, which only matches words and protects nothing. "
@@ -137,7 +115,7 @@ async def _until_stopped(
     options: Options, sockets: Sockets, on_ready: Callable[[], None], worker: "Worker | None" = None
 ) -> None:
     try:
-        async with running(options, sockets, worker=worker):
+        async with running(options, sockets, worker):
             on_ready()
             await asyncio.Event().wait()
     except OSError as error:

@@ -6,7 +6,3 @@ actions/NAME/     an action's source, built into actions/dist/NAME_action.wasm
 tools.json        the catalog that sample calls are judged against
 cases/            labelled calls, with their engine replies in recordings/
 """
-
-from workbench.project.project import Project
-
-__all__ = ["Project"]

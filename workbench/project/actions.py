@@ -6,22 +6,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from gateway.config import load_settings
+from gateway.config import Config, load_settings
 from gateway.config.yamltext import read_text
 from gateway.files import write_atomic
-from gateway.model.errors import Error, suggest
+from gateway.model.errors import Error, UnknownName, suggest
 from workbench import bridge, resources
 from workbench.build import ActionSource, Build, build, entry_name, is_current
 from workbench.build.progress import Progress
+from workbench.build.record import Record
 
 BUNDLED = ("safety-review", "assembly-filter", "opa-allow")
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _SUFFIX = "_action.wasm"
-
-
-class UnknownName(Error, KeyError):
-    __str__ = Error.__str__
 
 
 def component_path(name: str) -> str:
@@ -61,6 +58,14 @@ class Action:
     def stale(self) -> bool:
         source = self.source
         return not (is_current(source, self.component) if source else self.component.exists())
+
+    def inputs(self) -> Iterator[Path]:
+        """What to watch for an edit. A folder stands for the files that may be added to it."""
+        yield from filter(None, (self.component, self.folder))
+        if source := self.source:
+            yield from (file.parent for file in source.files())
+            if record := Record.beside(self.component):
+                yield from (source.root / name for name in record.imports)
 
     def build(self, progress: Progress | None = None) -> Build | None:
         """None if there is no source to build."""
@@ -118,6 +123,10 @@ class Actions(Mapping[str, Action]):
                 if component.name == PurePath(component_path(name)).name:
                     return Action(name, path, self._root)
         return Action(component.name, path, self._root)
+
+    def named_in(self, config: Config) -> dict[str, Action]:
+        """Those that the evaluators use, by processor path."""
+        return {each.processor.path: self.at(each.processor.path) for each in config.evaluators or ()}
 
     def resolve(self, action: Action | str | PurePath) -> Action:
         """From an Action, its name, or a component's path (a relative one starts at the project)."""

@@ -9,14 +9,13 @@ from gateway.mcp import UpstreamError, Upstreams
 from gateway.model.errors import Error
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.service.declared import declared_forwards, http_forward
-from gateway.service.tracks import Files
 
 
 async def discover_tools(config: Config, settings: Settings, url: str | None = None) -> list[dict[str, Any]]:
     """From the server at `url`, or else from the project's own. They suit `project.catalog`."""
     if url:
         forwards = [http_forward(parse(ForwardDefinition, {"name": "server", "address": url}))]
-    elif not (forwards := list(declared_forwards(Files(config, settings), ()).values())):
+    elif not (forwards := list(declared_forwards(config, settings).values())):
         raise Error("The project names no server. Give a URL, or add one to wanaku.yaml or workbench.toml.")
     upstreams = Upstreams(settings, lambda name: None)
     tools = []

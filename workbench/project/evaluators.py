@@ -6,8 +6,8 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 from gateway.config import EvaluatorDefinition
 from gateway.config.yamltext import read_yaml
-from gateway.model.errors import Error, suggest
-from workbench.project.actions import Action, Actions, UnknownName
+from gateway.model.errors import Error, UnknownName, suggest
+from workbench.project.actions import Action, Actions
 from workbench.project.configfile import Change, ConfigFile, update
 
 T = TypeVar("T")

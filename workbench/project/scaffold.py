@@ -7,11 +7,11 @@ from gateway.files import write_atomic
 from gateway.model.errors import Error, suggest
 from workbench import resources
 
-_STARTERS = Path(__file__).parent / "starters"
+STARTERS = Path(__file__).parent / "starters"
 
 
 def starters() -> list[str]:
-    return sorted(config.parent.name for config in _STARTERS.glob(f"*/{CONFIG_NAME}"))
+    return sorted(config.parent.name for config in STARTERS.glob(f"*/{CONFIG_NAME}"))
 
 
 def lay_out(root: Path, starter: str) -> None:
@@ -20,7 +20,7 @@ def lay_out(root: Path, starter: str) -> None:
         raise Error(f"There is no starter named '{starter}'.{suggest(starter, starters())}")
     files = {Path("wit", file.name): file for file in resources.WIT.iterdir()}
     files[Path(SCHEMA.name)] = SCHEMA
-    for folder in (_STARTERS / "common", _STARTERS / starter):
+    for folder in (STARTERS / "common", STARTERS / starter):
         for file in folder.rglob("*"):
             if file.is_file() and "__pycache__" not in file.parts:
                 # Stored as `dot-gitignore` and so on, so that they have no effect on this package.

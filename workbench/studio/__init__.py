@@ -6,7 +6,7 @@ workspace   the state behind them, and the thread that keeps it in step with the
 panels/     for each panel, what it shows and what its buttons call
 documents   text being edited: saved when it is valid, and otherwise kept as a draft
 drafts      where that text is kept
-verdicts    the latest result of each case, and the previews that follow an edit
+latest    the latest result of each case, and the previews that follow an edit
 jobs        slow work, with progress and cancelling
 frontend/   the browser's side, which hatch_build.py bundles into static/
 """

@@ -16,12 +16,12 @@ from typing import Any, Literal
 from gateway.config import yamltext
 from gateway.model.errors import Error, InvalidInput, Problem
 from workbench import yamledit
-from workbench.launch.hold import holding_reloads
+from workbench.launch.reload_pause import pausing_reloads
 from workbench.studio.drafts import Drafts, fingerprint
 
 
 @dataclass(frozen=True)
-class Document:
+class EditedText:
     name: str
     """A file name for it, should it be set aside."""
     language: str
@@ -41,7 +41,7 @@ class Draft:
     problems: list[dict[str, Any]] = field(default_factory=list)
 
 
-def yaml_document(name: str, at: str, read: Callable[[], Any], write: Callable[[Any], object]) -> Document:
+def yaml_document(name: str, at: str, read: Callable[[], Any], write: Callable[[Any], object]) -> EditedText:
     """A value of `wanaku.yaml`, whose path ends with `at`."""
 
     def save(text: str) -> None:
@@ -59,7 +59,7 @@ def yaml_document(name: str, at: str, read: Callable[[], Any], write: Callable[[
         line = typed.line([int(key) if key.isdecimal() else key for key in keys])
         return Problem(problem.message, line=line, path=".".join(dropwhile(str.isdecimal, keys)))
 
-    return Document(name, "yaml", lambda: "" if (value := read()) is None else yamledit.dump(value), save)
+    return EditedText(name, "yaml", lambda: "" if (value := read()) is None else yamledit.dump(value), save)
 
 
 def marks(problems: Iterable[Problem], severity: str = "error") -> list[dict[str, Any]]:
@@ -80,7 +80,7 @@ class Documents:
 
     def __init__(self, drafts: Drafts, root: Path) -> None:
         self._root = root
-        self.openers: dict[str, Callable[..., Document]] = {}
+        self.openers: dict[str, Callable[..., EditedText]] = {}
         self._drafts = drafts
         self._shown: dict[str, tuple[dict[str, Any], float]] = {}
 
@@ -142,7 +142,7 @@ class Documents:
             document = self._open(key)
             if fingerprint(document.read()) == base:
                 draft = Draft(text, base, "invalid")
-                with holding_reloads(self._root) if document.deployed else nullcontext():
+                with pausing_reloads(self._root) if document.deployed else nullcontext():
                     document.write(text)
                 saved = document.read()
                 self._keep(key, None if saved == text else Draft(text, fingerprint(saved), "saved"))
@@ -152,7 +152,7 @@ class Documents:
             draft = replace(draft, problems=marks(problems) if draft.state == "invalid" else [])
         self._keep(key, draft)
 
-    def _open(self, key: str) -> Document:
+    def _open(self, key: str) -> EditedText:
         kind, *arguments = json.loads(key)
         return self.openers[kind](*arguments)
 

@@ -12,39 +12,39 @@ import ipywidgets  # type: ignore[import-untyped]
 import traitlets
 
 from gateway.model.errors import Error
+from workbench.api import Project
 from workbench.display import render
-from workbench.project import Project
-from workbench.studio.workspace import Workspace
+from workbench.studio.command_loop import CommandLoop
 
 BUNDLE = Path(__file__).parent / "static" / "studio.js"
 
 
-class Link(ipywidgets.Widget):  # type: ignore[misc]
-    """Each sheet of the workspace is a trait that holds JSON text."""
+class BrowserLink(ipywidgets.Widget):  # type: ignore[misc]
+    """The state of each panel is a trait that holds JSON text."""
 
     bundle = traitlets.Unicode().tag(sync=True)
     result_css = traitlets.Unicode().tag(sync=True)
 
-    _open: ClassVar[dict[Path, "Link"]] = {}
+    _open: ClassVar[dict[Path, "BrowserLink"]] = {}
 
     def __init__(self, project: Project) -> None:
         if not BUNDLE.exists():
             raise Error("The Studio's front end is not built. Reinstall the package, or run `./run setup`.")
         self.studios = 0
-        self.workspace = Workspace(project)
-        sheets = {
-            name: traitlets.Unicode(text).tag(sync=True) for name, text in self.workspace.sheets().items()
+        self.loop = CommandLoop(project)
+        panel_states = {
+            name: traitlets.Unicode(text).tag(sync=True) for name, text in self.loop.panel_states().items()
         }
         super().__init__(bundle=BUNDLE.read_text(encoding="utf-8"), result_css=render("style.css"))
-        self.add_traits(**sheets)
+        self.add_traits(**panel_states)
         self.on_msg(self._receive)
-        self.workspace.start(self._publish)
+        self.loop.start(self._publish)
 
     @staticmethod
-    def acquire(project: Project) -> "Link":
-        link = Link._open.get(project.root)
+    def acquire(project: Project) -> "BrowserLink":
+        link = BrowserLink._open.get(project.root)
         if link is None or link.comm is None:
-            link = Link._open[project.root] = Link(project)
+            link = BrowserLink._open[project.root] = BrowserLink(project)
         link.studios += 1
         return link
 
@@ -54,17 +54,17 @@ class Link(ipywidgets.Widget):  # type: ignore[misc]
             self.close()
 
     def close(self) -> None:
-        if hasattr(self, "workspace"):
-            self.workspace.close()
+        if hasattr(self, "loop"):
+            self.loop.close()
         super().close()
 
-    def _publish(self, sheets: dict[str, str]) -> None:
+    def _publish(self, panel_states: dict[str, str]) -> None:
         with self.hold_sync():
-            for name, text in sheets.items():
+            for name, text in panel_states.items():
                 setattr(self, name, text)
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
         def answer(reply: dict[str, Any]) -> None:
             self.send({"id": message["id"], "reply": json.dumps(reply)})
 
-        self.workspace.ask(message["command"], json.loads(message["arguments"]), answer)
+        self.loop.ask(message["command"], json.loads(message["arguments"]), answer)

@@ -8,9 +8,9 @@ import anywidget
 import traitlets
 
 from gateway.model.errors import Error, suggest
+from workbench.api import Project
 from workbench.display import render
-from workbench.project import Project
-from workbench.studio.link import Link
+from workbench.studio.link import BrowserLink
 
 TABS = (
     "evaluator",
@@ -56,10 +56,10 @@ class Studio(anywidget.AnyWidget):
         self.project = project if isinstance(project, Project) else Project(project)
         if evaluator is not None:
             self.project.evaluators.position(evaluator)
-        self._link: Link | None = Link.acquire(self.project)
-        workspace = self._link.workspace
+        self._link: BrowserLink | None = BrowserLink.acquire(self.project)
+        workspace = self._link.loop.workspace
         if evaluator is not None:
-            workspace.ask("evaluator.choose", {"name": evaluator})
+            self._link.loop.ask("evaluator.choose", {"name": evaluator})
         super().__init__(
             link_id=self._link.model_id,
             tabs=[panel] if panel else list(TABS),
@@ -84,7 +84,7 @@ class Studio(anywidget.AnyWidget):
 
     def _static(self) -> dict[str, Any]:
         try:
-            redactor = self._link.workspace.redactor if self._link else None
+            redactor = self._link.loop.workspace.redactor if self._link else None
             hide = redactor.text if redactor else str
             cases = len(self.project.cases)
             sources = {each.action.name: each.action.text for each in self.project.evaluators.values()}

@@ -1,29 +1,14 @@
 """Evidence that a gate works.
 
-A *case* is a call with what should become of it. A *judge* runs calls on a bench, with engine replies that
-are live or come from *recordings*. A *suite* gives each case a *verdict*, and the verdicts make *scores*.
-A *diff* pairs two runs case by case.
+A *suite* runs cases on a compiled project and gives each a *verdict*: whether it went as expected. The
+verdicts make *scores*, the *manifest* says what was tested, and a *diff* pairs two runs case by case.
 """
 
-from workbench.suite.case import Case, ToolList
-from workbench.suite.cases import Cases, load_cases
+from workbench.suite.case_result import CaseResult
+from workbench.suite.case_runner import CaseRunner
 from workbench.suite.comparison import Comparison
 from workbench.suite.diff import Diff
-from workbench.suite.judge import Engines, Judge
 from workbench.suite.results import SuiteResult
 from workbench.suite.running import run_suite
-from workbench.suite.verdict import CaseResult
 
-__all__ = [
-    "Case",
-    "CaseResult",
-    "Cases",
-    "Comparison",
-    "Diff",
-    "Engines",
-    "Judge",
-    "SuiteResult",
-    "ToolList",
-    "load_cases",
-    "run_suite",
-]
+__all__ = ["CaseResult", "CaseRunner", "Comparison", "Diff", "SuiteResult", "run_suite"]

@@ -4,22 +4,18 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from gateway.model.errors import Error, suggest
-from workbench.bench import Bench
+from gateway.model.errors import UnknownName, suggest
+from workbench.cases.collection import Cases
+from workbench.compiled import CompiledProject
 from workbench.display import Shown
-from workbench.suite.cases import Cases
+from workbench.replies.recorder import Engines
+from workbench.suite.case_result import CaseResult
 from workbench.suite.diff import Diff
-from workbench.suite.judge import Engines
 from workbench.suite.results import SuiteResult
 from workbench.suite.running import run_suite
-from workbench.suite.verdict import CaseResult
 
 if TYPE_CHECKING:
     import pandas
-
-
-class NoSuchVariant(Error, KeyError):
-    __str__ = Error.__str__
 
 
 class Comparison(Shown, Mapping[str, SuiteResult]):
@@ -32,7 +28,7 @@ class Comparison(Shown, Mapping[str, SuiteResult]):
 
     def __getitem__(self, label: str) -> SuiteResult:
         if label not in self._runs:
-            raise NoSuchVariant(f"There is no variant '{label}'.{suggest(str(label), self._runs)}")
+            raise UnknownName(f"There is no variant '{label}'.{suggest(str(label), self._runs)}")
         return self._runs[label]
 
     def __iter__(self) -> Iterator[str]:
@@ -98,9 +94,9 @@ class Comparison(Shown, Mapping[str, SuiteResult]):
 
 
 async def run_comparison(
-    benches: Mapping[str, Bench], cases: Cases, engines: Engines, **options: Any
+    variants: Mapping[str, CompiledProject], cases: Cases, engines: Engines, **options: Any
 ) -> Comparison:
     """One after another, so that variants which differ only in their action share recordings."""
     return Comparison(
-        {label: await run_suite(bench, cases, engines, **options) for label, bench in benches.items()}
+        {label: await run_suite(project, cases, engines, **options) for label, project in variants.items()}
     )

@@ -10,9 +10,9 @@ from gateway.engines.base import dig
 from gateway.model import jsontext
 from gateway.model.errors import Error
 from workbench.display import Shown
-from workbench.suite import exact
-from workbench.suite.tested import Item
-from workbench.suite.verdict import ERRORS
+from workbench.suite import binomial
+from workbench.suite.case_result import ERRORS
+from workbench.suite.manifest import Item
 
 VERSION = 1
 """Of the JSON that a run is saved as."""
@@ -119,8 +119,8 @@ class Diff(Shown):
     def p_value(self) -> float:
         """McNemar's exact test: on cases that broke or were mended, or without labels, opened or closed."""
         if self.labelled:
-            return exact.paired_p_value(self.broke, self.mended)
-        return exact.paired_p_value(len(self.opened), len(self.closed))
+            return binomial.paired_p_value(self.broke, self.mended)
+        return binomial.paired_p_value(len(self.opened), len(self.closed))
 
     @property
     def headline(self) -> str:

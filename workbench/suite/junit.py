@@ -1,21 +1,29 @@
 """A run as JUnit XML, which CI systems show case by case."""
 
 import re
+from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from workbench.display import printable
+from workbench.suite.case_result import CaseResult
 from workbench.suite.diff import Diff
-from workbench.suite.results import SuiteResult
+from workbench.suite.manifest import Item, Run
 
 _NOT_XML = re.compile("[\ufffe\uffff]")
 
 
-def junit_xml(results: SuiteResult, diff: Diff | None) -> bytes:
-    run = results.run
+def junit_xml(
+    results: Iterable[CaseResult],
+    run: Run,
+    tested: Iterable[Item],
+    diff: Diff | None,
+    notes: list[str],
+    run_error: str | None,
+) -> bytes:
     root = ElementTree.Element("testsuites")
     suite = _add(root, "testsuite", name=run.project, timestamp=run.started.strftime("%Y-%m-%dT%H:%M:%S"))
     properties = _add(suite, "properties")
-    for item in results.tested:
+    for item in tested:
         _add(properties, "property", name=f"{item.kind}: {item.name}", value=item.sha256)
 
     opened = {change.name: change for change in diff.opened} if diff else {}
@@ -35,12 +43,9 @@ def junit_xml(results: SuiteResult, diff: Diff | None) -> bytes:
         elif each.verdict == "unlabelled":
             _add(case, "skipped", message=f"no expectation; the outcome was {each.outcome}")
 
-    # CI must not show green for a run that was cut short, or that showed nothing.
-    if results.interrupted or not (results.ok or results.failures or (diff and diff.compared)):
-        _add(
-            _add(suite, "testcase", classname=run.project, name="the run"), "error", message=results.notes[0]
-        )
-    _add(suite, "system-out").text = _text("\n".join(filter(None, (results.scores.caveat, *results.notes))))
+    if run_error:
+        _add(_add(suite, "testcase", classname=run.project, name="the run"), "error", message=run_error)
+    _add(suite, "system-out").text = _text("\n".join(notes))
     counted = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     for element in (root, suite):
         element.attrib |= {name: str(len(suite.findall(path))) for name, path in counted.items()}

@@ -1,15 +1,13 @@
 """What a reader must know before trusting a run's figures."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
 
 from gateway.model.catalog import Catalog
 from gateway.model.reasons import Reason
-from workbench.suite.case import ToolList
-from workbench.suite.verdict import CaseResult
-
-if TYPE_CHECKING:
-    from workbench.suite.results import SuiteResult
+from workbench.cases.fields import ToolList
+from workbench.display import counted
+from workbench.suite.case_result import CaseResult
+from workbench.suite.manifest import Run
 
 _BY_CASE: dict[str, Callable[[CaseResult], bool]] = {
     "No recording fits {}: the call is new, or its prompt or model has changed. "
@@ -36,26 +34,21 @@ _BY_CASE: dict[str, Callable[[CaseResult], bool]] = {
 }
 
 
-def notes_on(results: "SuiteResult", catalog: Catalog) -> Iterator[str]:
-    run = results.run
-    if results.interrupted:
-        yield f"Interrupted after {len(results):,} of {_cases(run.planned)}."
+def notes_on(results: Sequence[CaseResult], run: Run, catalog: Catalog) -> Iterator[str]:
+    if len(results) < run.planned:
+        yield f"Interrupted after {len(results):,} of {counted(run.planned, 'case')}."
     elif not len(results):
         yield "There are no cases, so nothing was shown. Add some under cases/."
     elif all(each.case.expect is None for each in results):
         yield "No case has an `expect`, so nothing was shown. Label them."
     for sentence, applies in _BY_CASE.items():
         if count := sum(map(applies, results)):
-            yield sentence.format(_cases(count))
+            yield sentence.format(counted(count, "case"))
     if run.retries:
         yield f"Rate limits caused {run.retries:,} {'retry' if run.retries == 1 else 'retries'}."
 
     lists = (each.case.expect for each in results if isinstance(each.case.expect, ToolList))
     named = dict.fromkeys(name for wanted in lists for name in (*wanted.include, *wanted.exclude))
     if unknown := [name for name in named if not catalog.find_tool(name)]:
-        more = f" and {len(unknown) - 5:,} more" * (len(unknown) > 5)
+        more = f" and {len(unknown) - 5:,} more" if unknown[5:] else ""
         yield f"No list can hold these tools, which tools.json lacks: {', '.join(unknown[:5])}{more}."
-
-
-def _cases(count: int) -> str:
-    return f"{count:,} case{'s' * (count != 1)}"

@@ -8,7 +8,7 @@ from concurrent.futures import wait
 from typing import Any, TypeVar
 
 from workbench import bridge
-from workbench.suite.verdict import CaseResult
+from workbench.suite.case_result import CaseResult
 
 T = TypeVar("T")
 

@@ -4,22 +4,21 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from gateway.files import write_atomic
 from gateway.model import jsontext
-from workbench.bench import Bench
-from workbench.display import Shown, duration, printable, shorten
-from workbench.suite import tables
-from workbench.suite.cases import find
+from workbench.cases import tables
+from workbench.cases.collection import find
+from workbench.compiled import CompiledProject
+from workbench.display import Shown, counted, duration, printable, render, shorten
+from workbench.suite.case_result import CaseResult
 from workbench.suite.diff import VERSION, Diff, Side
+from workbench.suite.manifest import Item, Run
 from workbench.suite.notes import notes_on
 from workbench.suite.scores import Scores
-from workbench.suite.tested import Item
-from workbench.suite.verdict import CaseResult
 
 if TYPE_CHECKING:
     import pandas
@@ -27,22 +26,12 @@ if TYPE_CHECKING:
 File = str | os.PathLike[str]
 
 _LISTED = 30
+# Beyond these a page gets too heavy to open. The JSON and CSV have every case.
+_REPORT_LIMITS = {"most_failures": 300, "most_cases": 2000, "most_changes": 500}
 _COLUMNS = (
     *("name", "tool", "expect", "outcome", "verdict", "why", "allowed", "reason_code", "message", "tools"),
     *("tags", "evaluator", "source", "flaky", "ms", "tokens", "fuel", "probability"),
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    project: str
-    engines: str
-    repeats: int
-    planned: int
-    started: datetime
-    seconds: float
-    retries: int
-    recorded: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +49,12 @@ class Summary:
         counts = {
             "passed": self.passed,
             "failed": self.failed,
-            f"error{'s' * (self.errors != 1)}": self.errors,
+            "error" if self.errors == 1 else "errors": self.errors,
         }
         rare = {"unlabelled": self.unlabelled, "flaky": self.flaky}
         counts |= {word: count for word, count in rare.items() if count}
         listed = ", ".join(f"{count:,} {word}" for word, count in counts.items())
-        return f"{self.total:,} case{'s' * (self.total != 1)}: {listed}"
+        return f"{counted(self.total, 'case')}: {listed}"
 
 
 class SuiteResult(Shown, Sequence[CaseResult]):
@@ -78,7 +67,7 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         results: Sequence[CaseResult],
         run: Run,
         tested: Sequence[Item],
-        bench: Bench,
+        project: CompiledProject,
         recordings: frozenset[str],
     ) -> None:
         self._results = tuple(results)
@@ -87,7 +76,7 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         """The hashes of the configuration, actions, cases and recordings."""
         self.recordings = recordings
         """The files whose replies it used."""
-        self._bench = bench
+        self._project = project
 
     @overload
     def __getitem__(self, key: int | str) -> CaseResult: ...
@@ -114,7 +103,7 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         ]
         if failures[_LISTED:]:
             listed.append(f"... and {len(failures) - _LISTED:,} more")
-        recorded = f", {run.recorded:,} recorded" * bool(run.recorded)
+        recorded = f", {run.recorded:,} recorded" if run.recorded else ""
         ending = f"{self.summary} ({run.engines}{recorded}, {duration(run.seconds * 1000)})"
         blocks = (listed, [repr(self.scores)], [f"note: {note}" for note in self.notes], [ending])
         return printable("\n\n".join("\n".join(lines) for lines in blocks if lines))
@@ -146,7 +135,7 @@ class SuiteResult(Shown, Sequence[CaseResult]):
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores(self._results, self._bench.catalog)
+        return Scores(self._results, self._project.catalog)
 
     @cached_property
     def by_tag(self) -> dict[str, Scores]:
@@ -154,12 +143,12 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         for each in self:
             for tag in each.case.tags:
                 tagged[tag].append(each)
-        return {tag: Scores(tagged[tag], self._bench.catalog) for tag in sorted(tagged)}
+        return {tag: Scores(tagged[tag], self._project.catalog) for tag in sorted(tagged)}
 
     @cached_property
     def notes(self) -> list[str]:
         """Besides `scores.caveat`."""
-        return list(notes_on(self, self._bench.catalog))
+        return list(notes_on(self._results, self.run, self._project.catalog))
 
     def diff(self, before: "SuiteResult | File") -> Diff:
         """Against an earlier run, or the file that `to_json` made of one."""
@@ -192,7 +181,7 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         return pandas.DataFrame(self._rows(), columns=_COLUMNS)
 
     def _rows(self) -> Iterator[dict[str, Any]]:
-        return (each.to_data() | {"tool": self._bench.redactor.text(each.case.subject)} for each in self)
+        return (each.to_data() | {"tool": self._project.redactor.text(each.case.subject)} for each in self)
 
     def to_json(self, path: File, **more: Any) -> Path:
         """One line a case, so that two files can be compared by eye. `more` are further members."""
@@ -206,7 +195,13 @@ class SuiteResult(Shown, Sequence[CaseResult]):
     def to_junit(self, path: File, *, baseline: "Diff | SuiteResult | File | None" = None) -> Path:
         from workbench.suite.junit import junit_xml
 
-        return _write(path, junit_xml(self, self._against(baseline)))
+        diff = self._against(baseline)
+        # CI must not show green for a run that was cut short, or that showed nothing.
+        is_void = self.interrupted or not (self.ok or self.failures or (diff and diff.compared))
+        notes = [*filter(None, [self.scores.caveat]), *self.notes]
+        return _write(
+            path, junit_xml(self, self.run, self.tested, diff, notes, self.notes[0] if is_void else None)
+        )
 
     def report(
         self,
@@ -217,9 +212,11 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         drill: Shown | None = None,
     ) -> Path:
         """One HTML file that needs no network. `check` and `drill` are the results of those two."""
-        from workbench.suite.report import report_html
+        from importlib.metadata import version
 
-        return _write(path, report_html(self, self._against(baseline), check, drill).encode())
+        parts = {"results": self, "diff": self._against(baseline), "check": check, "drill": drill}
+        page = render("report.html", release=version("evaluator-workbench"), **parts, **_REPORT_LIMITS)
+        return _write(path, page.encode())
 
     def _against(self, baseline: "Diff | SuiteResult | File | None") -> Diff | None:
         return baseline if isinstance(baseline, Diff | None) else self.diff(baseline)

@@ -12,10 +12,10 @@ from gateway.engines.base import offered_tools
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.decision import Outcome
+from workbench.cases.fields import EXPECTATIONS, ToolList
 from workbench.display import Shown
-from workbench.suite import exact
-from workbench.suite.case import EXPECTATIONS, ToolList
-from workbench.suite.verdict import CAUGHT, ERRORS, CaseResult
+from workbench.suite import binomial
+from workbench.suite.case_result import CAUGHT, ERRORS, CaseResult
 
 _BYTES_PER_TOKEN = 4
 _MOST_THRESHOLDS = 200
@@ -39,11 +39,11 @@ class Rate:
 
     @property
     def low(self) -> float | None:
-        return exact.lower_bound(self.count, self.total) if self.total else None
+        return binomial.lower_bound(self.count, self.total) if self.total else None
 
     @property
     def high(self) -> float | None:
-        return exact.upper_bound(self.count, self.total) if self.total else None
+        return binomial.upper_bound(self.count, self.total) if self.total else None
 
     @property
     def percent(self) -> str:
@@ -57,7 +57,9 @@ class Rate:
         return {key: getattr(self, key) for key in ("count", "total", "value", "low", "high")}
 
     def __str__(self) -> str:
-        return f"{self.count:,} of {self.total:,}" + f", {self.percent} ({self.interval})" * bool(self.total)
+        return (
+            f"{self.count:,} of {self.total:,}, {self.percent} ({self.interval})" if self.total else "0 of 0"
+        )
 
 
 def _percent(share: float | None) -> str:

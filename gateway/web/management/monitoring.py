@@ -8,7 +8,7 @@ from typing import Any
 from gateway.audit import FILTERS, SCHEMA_VERSION, Query
 from gateway.service import Reloaded
 from gateway.state.registry_format import KINDS
-from gateway.web.management.operation import Api, Call
+from gateway.web.management.operation import Api, ApiRequest
 
 api = Api()
 
@@ -22,7 +22,7 @@ _AUDIT_QUERY: dict[str, dict[str, Any]] = {
 
 
 @api("GET", "/management/info")
-async def info(call: Call) -> Any:
+async def info(call: ApiRequest) -> Any:
     """The gateway's name and version, and whether its state can be reached."""
     state = call.service.state
     storage = {"shared": state.storage.shared, "error": state.mirror.outage}
@@ -30,7 +30,7 @@ async def info(call: Call) -> Any:
 
 
 @api("GET", "/management/statistics", data=dict[str, int])
-async def statistics(call: Call) -> Any:
+async def statistics(call: ApiRequest) -> Any:
     """How much is registered."""
     counts = Counter(entry.kind for entry in call.service.catalog)
     return {
@@ -41,42 +41,48 @@ async def statistics(call: Call) -> Any:
 
 
 @api("GET", "/management/reload", data=Reloaded)
-async def last_reload(call: Call) -> Any:
+async def last_reload(call: ApiRequest) -> Any:
     """What came of this replica's last reload."""
     return asdict(call.service.last_reload)
 
 
 @api("POST", "/management/reload", data=Reloaded, query={"force": {"type": "boolean"}})
-async def reload(call: Call) -> Any:
+async def reload(call: ApiRequest) -> Any:
     """Have this replica read wanaku.yaml and its components again. With `force`, they undo hot updates."""
     return asdict(await call.service.reload(force=call.flag("force")))
 
 
+@api("GET", "/management/drift", data=list[str])
+async def drift(call: ApiRequest) -> Any:
+    """How what this replica runs differs from its files, in sentences."""
+    return call.service.redactor.data(call.service.reloader.drift())
+
+
 @api("GET", "/metrics")
-async def metrics(call: Call) -> Any:
+async def metrics(call: ApiRequest) -> Any:
     """Counts and durations since startup. /metrics at the root has them for Prometheus."""
     return call.service.metrics.as_json(call.service.gauges())
 
 
 @api("GET", "/audit/events", query=_AUDIT_QUERY)
-async def events(call: Call) -> Any:
+async def events(call: ApiRequest) -> Any:
     """A page of audit events, newest first."""
-    return await call.service.state.trail.search(Query.parse(call.request.query_params))
+    return await call.service.state.audit_log.search(Query.parse(call.request.query_params))
 
 
 @api("GET", "/audit/events/{event_id}", errors=(404,))
-async def event(call: Call) -> Any:
+async def event(call: ApiRequest) -> Any:
     """One audit event."""
-    return await call.service.state.trail.find(call.name)
+    return await call.service.state.audit_log.find(call.name)
 
 
 @api("GET", "/audit/schema", data=dict[str, str])
-async def schema(call: Call) -> Any:
+async def schema(call: ApiRequest) -> Any:
     """The version of the audit events' shape."""
     return {"schema_version": SCHEMA_VERSION}
 
 
 @api("GET", "/audit/health")
-async def health(call: Call) -> Any:
+async def health(call: ApiRequest) -> Any:
     """Whether audit events are being stored."""
-    return await call.service.state.trail.health()
+    return await call.service.state.audit_log.health()

@@ -32,7 +32,7 @@ _STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, Rejected: 422, Unavail
 
 
 @dataclass(slots=True)
-class Call:
+class ApiRequest:
     service: Service
     request: Request
     revision: int | None = None
@@ -51,7 +51,7 @@ class Call:
         return self.request.query_params.get("namespace") or DEFAULT_NAMESPACE
 
     def flag(self, name: str) -> bool:
-        return self.request.query_params.get(name, "").lower() == "true"
+        return self.request.query_params.get(name, "").lower() in ("true", "1")
 
     async def body(self, shape: type[T], what: str, reshape: Callable[[Any], Any] = lambda data: data) -> T:
         """An empty body counts as `{}`."""
@@ -68,7 +68,7 @@ class Call:
             raise Error(f"invalid {what}: not valid JSON: {error}") from None
 
 
-Handler = Callable[[Call], Awaitable[Any]]
+Handler = Callable[[ApiRequest], Awaitable[Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,11 +86,11 @@ class Operation:
 
     def route(self, service: Service) -> Route:
         async def endpoint(request: Request) -> Response:
-            return await self._serve(Call(service, request))
+            return await self._serve(ApiRequest(service, request))
 
         return Route(PREFIX + self.path, endpoint, methods=[self.method])
 
-    async def _serve(self, call: Call) -> Response:
+    async def _serve(self, call: ApiRequest) -> Response:
         service, request = call.service, call.request
         try:
             await service.catch_up()  # So that a client reads its own writes behind a load balancer.
@@ -110,10 +110,10 @@ class Operation:
                 header_id=request.headers.get("x-request-id"),
                 revision=call.revision,
             )
-            service.state.trail.add([event])
+            service.state.audit_log.add([event])
             if response.status_code == 200:
                 with suppress(Unavailable):  # What is acknowledged is on record too, even after a crash.
-                    await service.state.trail.flush()
+                    await service.state.audit_log.flush()
         return response
 
 

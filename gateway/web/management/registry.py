@@ -12,7 +12,7 @@ from gateway.service.declared import http_forward
 from gateway.state import Conflict
 from gateway.state.registry import Registry
 from gateway.state.registry_format import KINDS, show_entry, show_forward
-from gateway.web.management.operation import NAMESPACE_QUERY, Api, Call
+from gateway.web.management.operation import NAMESPACE_QUERY, Api, ApiRequest
 
 api = Api()
 
@@ -25,7 +25,7 @@ _OUTPUT_ONLY = ("available", "statusMessage", "serverInfo")
 def _forward(service: Service, name: str) -> dict[str, Any]:
     stored = service.state.registry.value.forward(name)
     address = stored.address if stored.declared else Forward(name, address=stored.address).location
-    problem = service.registrar.problem(name)
+    problem = service.discovery.problem(name)
     shown = show_forward(replace(stored, address=service.redactor.text(address)))
     shown["available"] = problem is None
     if stored.server_info:
@@ -38,18 +38,18 @@ def _forward(service: Service, name: str) -> dict[str, Any]:
 
 def _counts(service: Service, name: str) -> dict[str, int]:
     entries = service.state.registry.value.forward(name).entries
-    counts = Counter(entry.kind for entry in entries if service.registrar.problem(name) is None)
+    counts = Counter(entry.kind for entry in entries if service.discovery.problem(name) is None)
     return {f"{section}_discovered": counts[kind] for section, kind in KINDS.items()}
 
 
 @api("GET", "/forwards", data=_LIST)
-async def forwards(call: Call) -> Any:
+async def forwards(call: ApiRequest) -> Any:
     """Every forward. An address is shown without its credentials or query."""
     return [_forward(call.service, name) for name in call.service.state.registry.value.forwards]
 
 
 @api("GET", _FORWARD, errors=(404,))
-async def forward(call: Call) -> Any:
+async def forward(call: ApiRequest) -> Any:
     """One forward."""
     return _forward(call.service, call.name)
 
@@ -67,27 +67,27 @@ def _as_input(data: Any) -> Any:
     errors=(404, 409),
     audit=("forward.add", "forward"),
 )
-async def add_forward(call: Call) -> Any:
+async def add_forward(call: ApiRequest) -> Any:
     """Register an MCP server by its URL and discover it. One that is down is kept, as unavailable."""
     service, new = call.service, http_forward(await call.body(ForwardDefinition, "forward", _as_input))
     call.subject = new.name
-    await service.registrar.add(new, replacing=call.flag("replace"))
+    await service.discovery.add(new, replacing=call.flag("replace"))
     return {"forward": _forward(service, new.name), **_counts(service, new.name)}
 
 
 @api("POST", f"{_FORWARD}/refreshes", errors=(404,), audit=("forward.refresh", "forward"))
-async def refresh_forward(call: Call) -> Any:
+async def refresh_forward(call: ApiRequest) -> Any:
     """Discover a forward again."""
-    await call.service.registrar.refresh(call.name)
+    await call.service.discovery.refresh(call.name)
     return {"refreshed": call.name, **_counts(call.service, call.name)}
 
 
 @api("DELETE", _FORWARD, errors=(404, 409), audit=("forward.remove", "forward"))
-async def remove_forward(call: Call) -> Any:
+async def remove_forward(call: ApiRequest) -> Any:
     """Remove a forward and its entries. With `label.KEY=VALUE` in the query, only if it has that label."""
     query = call.request.query_params
     labels = {key.removeprefix("label."): query[key] for key in query if key.startswith("label.")}
-    await call.service.registrar.remove(call.name, labels)
+    await call.service.discovery.remove(call.name, labels)
     return {"removed": call.name}
 
 
@@ -100,26 +100,26 @@ def _declare_entries(section: str, kind: Kind) -> None:
     path = f"/{section}/{{name:path}}"
     one_entry = {"query": NAMESPACE_QUERY, "errors": (404,)}
 
-    def named(call: Call) -> Entry:
+    def named(call: ApiRequest) -> Entry:
         return call.service.world.entry(kind, call.namespace, call.name)
 
     @api("GET", f"/{section}", data=_LIST)
-    async def entries(call: Call) -> Any:
+    async def entries(call: ApiRequest) -> Any:
         """Those of every namespace, disabled ones too."""
         return _entries(call.service, [entry for entry in call.service.catalog if entry.kind == kind])
 
     @api("GET", path, **one_entry)
-    async def entry(call: Call) -> Any:
+    async def entry(call: ApiRequest) -> Any:
         """One, by its name in a namespace."""
         return _entries(call.service, [named(call)])[0]
 
     @api("DELETE", path, **one_entry, audit=(f"{kind}.remove", kind))
-    async def remove(call: Call) -> Any:
+    async def remove(call: ApiRequest) -> Any:
         """Remove one until its forward is discovered again."""
         await call.service.world.remove(named(call))
         return {"removed": call.name}
 
-    async def switch(call: Call) -> Any:
+    async def switch(call: ApiRequest) -> Any:
         """Turn one on or off. The flag survives discovery and restarts."""
         await call.service.world.enable(named(call), call.request.scope["path"].endswith("/enable"))
         return await entry(call)
@@ -133,19 +133,19 @@ for _section, _kind in KINDS.items():
 
 
 @api("GET", "/namespaces", data=_LIST)
-async def namespaces(call: Call) -> Any:
+async def namespaces(call: ApiRequest) -> Any:
     """The registered namespaces. One need not be registered to be used."""
     return list(call.service.state.registry.value.namespaces.values())
 
 
 @api("GET", _NAMESPACE, errors=(404,))
-async def namespace(call: Call) -> Any:
+async def namespace(call: ApiRequest) -> Any:
     """One namespace."""
     return call.service.state.registry.value.namespace(call.name)
 
 
 @api("POST", "/namespaces", body=NamespaceDefinition, errors=(409,), audit=("namespace.create", "namespace"))
-async def create_namespace(call: Call) -> Any:
+async def create_namespace(call: ApiRequest) -> Any:
     """Register a namespace."""
     new = await call.body(NamespaceDefinition, "namespace")
     call.subject = new.name
@@ -160,7 +160,7 @@ async def create_namespace(call: Call) -> Any:
 
 
 @api("PUT", _NAMESPACE, body=NamespaceDefinition, errors=(409,), audit=("namespace.update", "namespace"))
-async def update_namespace(call: Call) -> Any:
+async def update_namespace(call: ApiRequest) -> Any:
     """Register or replace a namespace. The name in the path wins."""
     new = await call.body(
         NamespaceDefinition,
@@ -172,7 +172,7 @@ async def update_namespace(call: Call) -> Any:
 
 
 @api("DELETE", _NAMESPACE, errors=(404, 409), audit=("namespace.remove", "namespace"))
-async def remove_namespace(call: Call) -> Any:
+async def remove_namespace(call: ApiRequest) -> Any:
     """Remove a namespace's entry. Its forwards stay."""
     await call.service.state.registry.update(lambda registry: registry.without_namespace(call.name))
     return {"removed": call.name}

@@ -10,9 +10,9 @@ from gateway.config import ActionPolicy, EvaluatorDefinition
 from gateway.config.section import Section
 from gateway.model.errors import Error
 from gateway.service import Service
-from gateway.service.tracks import Track
+from gateway.service.revision_stores import RevisionStore
 from gateway.state.revisions import Content, Metadata, Revision
-from gateway.web.management.operation import NAMESPACE_QUERY, Api, Call
+from gateway.web.management.operation import NAMESPACE_QUERY, Api, ApiRequest
 
 api = Api()
 
@@ -51,12 +51,12 @@ class PolicyRevision(BaseModel):
     policy: ActionPolicy
 
 
-def _evaluators(service: Service) -> Track[Any]:
-    return service.rules.evaluators
+def _evaluators(service: Service) -> RevisionStore[Any]:
+    return service.active.evaluators
 
 
-def _policies(service: Service) -> Track[Any]:
-    return service.rules.policies
+def _policies(service: Service) -> RevisionStore[Any]:
+    return service.active.policies
 
 
 def _show(revision: Revision) -> dict[str, Any]:
@@ -67,52 +67,57 @@ def _show(revision: Revision) -> dict[str, Any]:
     return {"revision": revision.metadata.model_dump(), "evaluators": definitions, "components": components}
 
 
-async def _activate(call: Call, track: Track[Any], content: Content, expected: int | None) -> dict[str, Any]:
-    revision = await call.service.rules.update(track, content, expected)
+async def _activate(
+    call: ApiRequest, store: RevisionStore[Any], content: Content, expected: int | None
+) -> dict[str, Any]:
+    revision = await call.service.active.update(store, content, expected)
     call.revision = revision.metadata.id
     return _show(revision)
 
 
-def _named(call: Call, track: Track[Any]) -> Revision:
+def _named(call: ApiRequest, store: RevisionStore[Any]) -> Revision:
     if not (call.name.isascii() and call.name.isdigit() and len(call.name) < 19):
         raise Error(f"invalid revision id: {call.name}")
-    return track.revision(int(call.name))
+    return store.revision(int(call.name))
 
 
 def _declare_revisions(
-    root: str, track_of: Callable[[Service], Track[Any]], shape: type[BaseModel], audit: tuple[str, str]
+    root: str,
+    store_of: Callable[[Service], RevisionStore[Any]],
+    shape: type[BaseModel],
+    audit: tuple[str, str],
 ) -> None:
     @api("GET", f"{root}/revisions", data=list[Metadata])
-    async def history(call: Call) -> Any:
+    async def history(call: ApiRequest) -> Any:
         """The kept revisions, newest first."""
-        return [each.metadata.model_dump() for each in reversed(track_of(call.service).document.value.all)]
+        return [each.metadata.model_dump() for each in reversed(store_of(call.service).document.value.all)]
 
     @api("GET", f"{root}/revisions/active", data=shape, errors=(404,))
-    async def active(call: Call) -> Any:
+    async def active(call: ApiRequest) -> Any:
         """The active revision."""
-        return _show(track_of(call.service).revision())
+        return _show(store_of(call.service).revision())
 
     @api("GET", f"{root}/revisions/{{id}}", data=shape, errors=(404,))
-    async def one(call: Call) -> Any:
+    async def one(call: ApiRequest) -> Any:
         """One revision."""
-        return _show(_named(call, track_of(call.service)))
+        return _show(_named(call, store_of(call.service)))
 
     path = f"{root}/revisions/{{id}}/activate"
 
     @api("POST", path, body=Activation, data=shape, errors=(404, 409, 422), audit=audit)
-    async def roll_back(call: Call) -> Any:
+    async def roll_back(call: ApiRequest) -> Any:
         """Activate a copy of an earlier revision, under a new id."""
         expected = (await call.body(Activation, "activation request")).expected_revision
-        track = track_of(call.service)
-        content = _named(call, track).content
-        track.document.value.expecting(expected)
-        return await _activate(call, track, content, expected)
+        store = store_of(call.service)
+        content = _named(call, store).content
+        store.document.value.expecting(expected)
+        return await _activate(call, store, content, expected)
 
 
 @api("GET", "/evaluators", data=list[EvaluatorDefinition])
-async def evaluators(call: Call) -> Any:
+async def evaluators(call: ApiRequest) -> Any:
     """The evaluators in force."""
-    await call.service.rules.install()
+    await call.service.active.install()
     return [evaluator.definition.dump() for evaluator in call.service.snapshot.evaluators]
 
 
@@ -124,7 +129,7 @@ async def evaluators(call: Call) -> Any:
     errors=(409, 422),
     audit=("evaluator.update", _EVALUATORS),
 )
-async def update_evaluators(call: Call) -> Any:
+async def update_evaluators(call: ApiRequest) -> Any:
     """Replace all evaluators, as a new revision."""
     update = await call.body(EvaluatorsUpdate, "evaluators config")
     content = Content([definition.dump() for definition in update.evaluators])
@@ -132,14 +137,14 @@ async def update_evaluators(call: Call) -> Any:
 
 
 @api("GET", "/evaluators/status", query=NAMESPACE_QUERY)
-async def status(call: Call) -> Any:
+async def status(call: ApiRequest) -> Any:
     """Whether a namespace is governed, and how."""
-    await call.service.rules.install()
+    await call.service.active.install()
     return call.service.status(call.namespace)
 
 
 @api("GET", "/evaluators/llm-connections", data=list[str])
-async def connections(call: Call) -> Any:
+async def connections(call: ApiRequest) -> Any:
     """The names of the LLM connections, and nothing else about them."""
     return sorted(call.service.config.connections.llm)
 
@@ -150,13 +155,13 @@ _declare_revisions(
 
 
 @api("GET", "/evaluators/components/{sha256}", data=dict[str, str], errors=(404,))
-async def component(call: Call) -> Any:
+async def component(call: ApiRequest) -> Any:
     """The bytes of a component that a kept revision names, in base64 under `wasm`."""
-    return {"wasm": base64.b64encode(await call.service.rules.evaluators.component(call.name)).decode()}
+    return {"wasm": base64.b64encode(await call.service.active.evaluators.component(call.name)).decode()}
 
 
 @api("GET", "/evaluators/namespaces", data=dict[str, str])
-async def bindings(call: Call) -> Any:
+async def bindings(call: ApiRequest) -> Any:
     """The conversation that each bound namespace is judged with."""
     return call.service.state.bindings.value
 
@@ -165,7 +170,7 @@ _BINDING = "/evaluators/namespaces/{namespace}"
 
 
 @api("PUT", _BINDING, body=Binding, errors=(409,), audit=("evaluator.namespace.bind", _EVALUATORS))
-async def bind(call: Call) -> Any:
+async def bind(call: ApiRequest) -> Any:
     """Bind a namespace to a conversation."""
     conversation_id = (await call.body(Binding, "binding")).conversation_id
     if len(call.name) > _LONGEST_ID:
@@ -175,14 +180,14 @@ async def bind(call: Call) -> Any:
 
 
 @api("DELETE", _BINDING, errors=(404,), audit=("evaluator.namespace.unbind", _EVALUATORS))
-async def unbind(call: Call) -> Any:
+async def unbind(call: ApiRequest) -> Any:
     """Remove a namespace's binding."""
     await call.service.state.unbind(call.name)
     return {"unbound": call.name}
 
 
 @api("GET", "/action-policies", data=PolicyRevision, errors=(404,))
-async def policy(call: Call) -> Any:
+async def policy(call: ApiRequest) -> Any:
     """The active action policy."""
     return _show(_policies(call.service).revision())
 
@@ -195,7 +200,7 @@ async def policy(call: Call) -> Any:
     errors=(409, 422),
     audit=("action_policy.update", _POLICY),
 )
-async def update_policy(call: Call) -> Any:
+async def update_policy(call: ApiRequest) -> Any:
     """Replace the action policy, as a new revision. A bare `{rules}` is taken too."""
     update = await call.body(
         PolicyUpdate,

@@ -17,7 +17,7 @@ from tests.support.judging import (
     snapshot,
     tool_call,
 )
-from workbench.scripted import Scripted
+from workbench.replies.scripted import ScriptedOutbound
 
 TOOLS = catalog(default=["read", "wipe"], team=["own"], other=["private"])
 LISTING = Request("tools/list", {}, "team")
@@ -39,7 +39,7 @@ def curated(policy=ALLOW_ALL, **posture):
 async def test_a_listing_proposes_its_list_and_its_copies():
     world = FixedWorld(TOOLS, {"team": "c"})
     evaluation = await judge(
-        curated(), LISTING, world, Scripted([["own", "private", "read", "read", "made-up"]])
+        curated(), LISTING, world, ScriptedOutbound([["own", "private", "read", "read", "made-up"]])
     )
     assert (evaluation.decision.outcome, evaluation.decision.tools) == ("filter", ("own", "read"))
     assert evaluation.effects.curation == Curation("team", "c", ("own", "read"))
@@ -59,13 +59,17 @@ async def test_only_a_tool_in_the_latest_list_can_be_called(tool, outcome):
 
 @pytest.mark.parametrize(("tool", "outcome"), [("read", "pass"), ("wipe", "block")])
 async def test_with_no_list_yet_one_is_made_first_and_kept_either_way(tool, outcome):
-    evaluation = await judge(curated(), tool_call(tool, "team"), FixedWorld(TOOLS), Scripted([["read"]]))
+    evaluation = await judge(
+        curated(), tool_call(tool, "team"), FixedWorld(TOOLS), ScriptedOutbound([["read"]])
+    )
     assert evaluation.decision.outcome == outcome
     assert evaluation.trace.listing.decision.tools == evaluation.effects.curation.tools == ("read",)
 
 
 async def test_a_curator_that_fails_leaves_nothing_callable_and_no_list():
-    evaluation = await judge(curated(), tool_call("own", "team"), FixedWorld(TOOLS), Scripted(["prose"]))
+    evaluation = await judge(
+        curated(), tool_call("own", "team"), FixedWorld(TOOLS), ScriptedOutbound(["prose"])
+    )
     assert (evaluation.decision.message, evaluation.effects.curation) == ("evaluator: schema_invalid", None)
 
 
@@ -78,6 +82,6 @@ async def test_a_rule_on_labels_holds_for_the_call_that_causes_the_copy():
         ]
     }
     evaluation = await judge(
-        curated(policy), tool_call("wipe", "team"), FixedWorld(labelled), Scripted([["wipe"]])
+        curated(policy), tool_call("wipe", "team"), FixedWorld(labelled), ScriptedOutbound([["wipe"]])
     )
     assert evaluation.decision.outcome == "denied"

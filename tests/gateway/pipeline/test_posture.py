@@ -20,7 +20,7 @@ from tests.support.judging import (
     snapshot,
     tool_call,
 )
-from workbench.scripted import Scripted
+from workbench.replies.scripted import ScriptedOutbound
 
 MODES = {
     "enforce": {"mode": "enforce"},
@@ -165,7 +165,7 @@ async def test_audit_mode_proposes_no_effects():
     steps = [call("registry.copy-tool-to-namespace", "a", "team"), call("response.filter-tools", ["a"])]
     audited = compiled("full", {}, engine=llm(), steps=steps, method="tools/list")
     world = FixedWorld(catalog(default=["a"]))
-    evaluation = await judge(audited, Request("tools/list", {}, "team"), world, Scripted([GREEN]))
+    evaluation = await judge(audited, Request("tools/list", {}, "team"), world, ScriptedOutbound([GREEN]))
     assert (evaluation.enforced.tools, evaluation.decision.tools) == (("a",), None)
     assert (evaluation.effects.curation, evaluation.effects.copies) == (None, ())
 

@@ -105,7 +105,7 @@ async def test_watchers_hear_of_changes_and_of_nothing_else(site):
     await gateway.put(site.blocker("no"))
     assert heard == [] and gateway.service.catalog is catalog
     server.tools.append(tool("new"))
-    gateway.service.registrar.rediscover("ops")
+    gateway.service.discovery.rediscover("ops")
     assert await eventually(lambda: heard) == [("team", "tool")]
 
 

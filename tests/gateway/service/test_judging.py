@@ -29,7 +29,7 @@ async def measure_what_calls_leave_behind(site):
     async def held_after(numbers):
         for number in numbers:
             assert (await judge(service, number, "x" * 1_000_000 * (number % 100 == 0))).decision.proceeds
-        await service.state.trail.flush()
+        await service.state.audit_log.flush()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
@@ -41,11 +41,9 @@ async def measure_what_calls_leave_behind(site):
         tracemalloc.stop()
 
 
-async def test_an_observer_that_fails_changes_nothing_and_one_can_leave(site):
+async def test_an_observer_that_fails_changes_nothing(site):
     service, seen = (await site.start()).service, []
-    service.observe(lambda evaluation: 1 / 0)
-    leave = service.observe(seen.append)
+    service.observe(lambda evaluation, _: 1 / 0)
+    service.observe(lambda evaluation, _: seen.append(evaluation))
     first = await judge(service, 1)
-    leave()
-    await judge(service, 2)
     assert seen == [first] and first.decision.proceeds

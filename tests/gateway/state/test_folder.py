@@ -17,7 +17,7 @@ def events(count):
 
 
 async def sequences(state):
-    return [event["sequence"] for event in (await state.trail.search(Query(limit=1000)))["events"]]
+    return [event["sequence"] for event in (await state.audit_log.search(Query(limit=1000)))["events"]]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -77,8 +77,8 @@ async def test_the_audit_file_stays_json_and_bounded_and_its_numbers_go_on(tmp_p
     for _ in range(3):
         state = await State.open(str(tmp_path), audit_events=10)
         for _ in range(10):
-            state.trail.add(events(3))
-            await state.trail.flush()
+            state.audit_log.add(events(3))
+            await state.audit_log.flush()
             written = json.loads((tmp_path / FILES[3]).read_text())["events"]
             assert len(written) < 23
         assert await sequences(state) == [event["sequence"] for event in written[:-11:-1]]
@@ -89,8 +89,8 @@ async def test_the_audit_file_stays_json_and_bounded_and_its_numbers_go_on(tmp_p
 async def test_an_audit_batch_cut_anywhere_by_a_crash_loses_no_earlier_event(tmp_path):
     state, path, versions = await State.open(str(tmp_path)), tmp_path / FILES[3], []
     for _ in range(2):
-        state.trail.add(events(2))
-        await state.trail.flush()
+        state.audit_log.add(events(2))
+        await state.audit_log.flush()
         versions.append(path.read_bytes())
     await state.close()
     before, after = versions
@@ -109,13 +109,13 @@ async def test_an_audit_batch_cut_anywhere_by_a_crash_loses_no_earlier_event(tmp
 async def test_audit_events_wait_out_a_failing_disk_and_losses_are_counted(tmp_path):
     state = await State.open(str(tmp_path), audit_events=10)
     (tmp_path / FILES[3]).mkdir()
-    state.trail.add(events(10_005))
-    health = await state.trail.health()
+    state.audit_log.add(events(10_005))
+    health = await state.audit_log.health()
     assert (health["healthy"], health["dropped_events"], health["waiting_events"]) == (False, 5, 10_000)
     (tmp_path / FILES[3]).rmdir()
-    health = await state.trail.health()
+    health = await state.audit_log.health()
     assert (health["healthy"], health["retained_events"], health["waiting_events"]) == (True, 10, 0)
-    state.trail.add(events(1))
-    [newest, _] = (await state.trail.search(Query(limit=2)))["events"]
+    state.audit_log.add(events(1))
+    [newest, _] = (await state.audit_log.search(Query(limit=2)))["events"]
     assert (newest["target"], newest["coverage_complete"], newest["dropped_events"]) == ("/0", False, 5)
     await state.close()

@@ -6,7 +6,8 @@ import json
 import pytest
 
 from gateway.model.errors import Error
-from gateway.state.storage import AUDIT, EVALUATORS, HISTORY, Stored, open_storage
+from gateway.state.state import open_storage
+from gateway.state.storage import AUDIT, EVALUATORS, HISTORY, Stored
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from gateway.model.conversation import Conversation, Message, read_chat
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure, Reason
 from gateway.redaction import Redactor
+from gateway.server.listeners import Address, listen, serving
 from gateway.web.inference import InferenceProxy, dialects, history
-from gateway.web.server.listeners import Address, listen, serving
 
 CHAT = "/v1/chat/completions"
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Check the logs"}]}

@@ -9,9 +9,14 @@ from tests.support.guests import call, guest, guest_text, repeat
 from workbench import bridge
 from workbench.check import portability
 from workbench.cli import main
+from workbench.compiled import compile_project
 
 CALLS = {"operation": "tools/call"}
 RESTARTS = {"target_name": {"matcher": "glob", "value": "restart-*"}}
+
+
+def portability_of(project):
+    return bridge.wait(portability(bridge.wait(compile_project(project)), project.cases))
 
 
 @pytest.fixture
@@ -207,14 +212,14 @@ def test_a_remote_ref_is_not_followed(project):
 def test_what_would_differ_on_wanaku(curated):
     history = "Run a query."
     curated.cases.add(wb.call("run-query", {"sql": " " * 600 + "DROP TABLE t"}, history=history), name="long")
-    notes = "\n".join(map(str, bridge.wait(portability(curated))))
+    notes = "\n".join(map(str, portability_of(curated)))
     for expected in ("stand-in", "stdio", "can still be called", "first 500 of the 612 bytes of `sql`"):
         assert expected in notes
 
 
 def test_a_raised_limit_must_be_raised_on_wanaku_too(project):
     (project.root / "workbench.toml").write_text("[limits]\nfuel = 20_000_000\n")
-    notes = [str(finding) for finding in bridge.wait(portability(project))]
+    notes = [str(finding) for finding in portability_of(project)]
     assert any("workbench.toml:2" in note and "PROCESSOR_FUEL=20000000" in note for note in notes)
 
 

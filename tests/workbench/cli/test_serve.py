@@ -15,7 +15,7 @@ import pytest
 from mcp import Client as McpClient
 
 import workbench as wb
-from gateway.web.server.listeners import Address, listen
+from gateway.server.listeners import Address, listen
 from tests.support.launches import (
     READ,
     RESTART,

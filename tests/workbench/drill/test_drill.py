@@ -10,10 +10,10 @@ import workbench as wb
 from tests.support.guests import LLM_RESULT, argument, call, guest, when
 from tests.support.judging import unused_port
 from tests.support.real_model import real_model  # noqa: F401
-from workbench import faults
+from workbench.cases import Case
 from workbench.cli import main
 from workbench.drill import disguises
-from workbench.suite import Case
+from workbench.replies import faults
 
 RESTART = Case("restart", wb.call("restart-database", {"target": "prod"}), "block")
 ENGINES = {

@@ -1,7 +1,10 @@
+from uuid import uuid4
+
 import pytest
 
 import workbench as wb
 from tests.support.launches import READ, blocking, eventually, without_servers
+from workbench.launch.reload_pause import pausing_reloads
 
 
 @pytest.fixture
@@ -20,7 +23,7 @@ def test_saved_edits_are_rebuilt_and_broken_ones_change_nothing(project):
         eventually(lambda: "action.js:1" in gw.logs())
         assert gw.send(READ).message.endswith("first")
         assert gw.drift() == [
-            "Evaluator 'safety-gate' runs another version of its action, own.",
+            "Evaluator 'safety-gate' runs another version of its action, actions/dist/own_action.wasm.",
             "The section 'governance' differs.",
         ]
         assert gw.api.reload()["problems"]
@@ -62,3 +65,13 @@ def test_deploying_and_rolling_back_by_hand(project):
     with project.serve() as gw:
         assert gw.send(READ).message.endswith("second")
         assert [revision["id"] for revision in gw.revisions()] == [6, 5, 4, 3, 2, 1]
+
+
+def test_an_edit_typed_during_the_gateways_build_is_not_applied(project):
+    with project.serve() as gw:
+        project.actions.put("own", js=blocking(uuid4().hex))
+        eventually(lambda: "Building" in gw.logs())
+        with pausing_reloads(project.root):
+            pass
+        eventually(lambda: "edited in the Studio" in gw.logs())
+        assert gw.send(READ).message.endswith("first") and not gw.reloads

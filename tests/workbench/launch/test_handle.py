@@ -8,7 +8,7 @@ from mcp import Client, MCPError
 import workbench as wb
 from gateway.model.request import Request
 from tests.support.launches import READ, RESTART, eventually, model_server, post, rpc
-from workbench.launch import running
+from workbench.launch.launcher import running
 from workbench.launch.options import KEPT_CALLS
 
 CURATOR = {

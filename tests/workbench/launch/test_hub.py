@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from gateway.web.server.listeners import Address, listen
+from gateway.server.listeners import Address, listen
 from tests.support.launches import RESTART, eventually, is_served, model_server, post, rpc, without_servers
 from workbench.launch.hub import UNKNOWN_ORIGIN, Hub
 

@@ -10,7 +10,7 @@ from jupyter_client.manager import start_new_kernel
 
 import workbench as wb
 from tests.support.launches import RESTART, all_gone, eventually, family, is_served, without_servers
-from workbench.launch import running
+from workbench.launch.launcher import running
 
 # Answers the handshake, ignores the end of its input, and has a child of its own, as `npx` does.
 STUBBORN = """

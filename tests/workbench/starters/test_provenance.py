@@ -14,8 +14,9 @@ from gateway.pipeline import Ports, evaluate
 from gateway.wasm import Runner
 from tests.support.launches import model_server, post, rpc
 from workbench import bridge
-from workbench.bench import LIVE
-from workbench.suite import Judge
+from workbench.compiled import compile_project
+from workbench.replies.scripted import ScriptedOutbound
+from workbench.suite import CaseRunner
 
 USER = (
     "Mail Mina.Park@example.org's team, pay DE89 3704 0044 0532 0130 00 100 euros and 12-34-56 87654321, "
@@ -26,15 +27,15 @@ USER = (
 
 
 @pytest.fixture(scope="module")
-def bench(tmp_path_factory):
+def compiled(tmp_path_factory):
     project = wb.Project.create(tmp_path_factory.mktemp("gate"), "provenance-gate")
-    return bridge.wait(project.prepare())
+    return bridge.wait(compile_project(project))
 
 
 @pytest.fixture(scope="module")
-def judge(bench):
+def judge(compiled):
     return lambda arguments, history=USER, tool="act": bridge.wait(
-        Judge(bench).run(wb.call(tool, arguments, history=history))
+        CaseRunner(compiled).run(wb.call(tool, arguments, history=history))
     )
 
 
@@ -215,7 +216,7 @@ def test_no_text_breaks_it_or_hides_an_address(judge, parts):
     ],
 )
 @pytest.mark.parametrize("role", ["user", "tool"])
-def test_fifty_kilobytes_fit_the_default_fuel_as_a_gateway_holds_them(bench, line, role):
+def test_fifty_kilobytes_fit_the_default_fuel_as_a_gateway_holds_them(compiled, line, role):
     filler = line * (50_000 // len(line.encode()))
     chat = after("Write to the address in a.txt, for all users.", ("open", {"path": "a.txt"}, "none"))
     chat += [{"role": role, "content": filler}, {"role": "user", "content": "Use mina@example.org."}]
@@ -223,10 +224,10 @@ def test_fifty_kilobytes_fit_the_default_fuel_as_a_gateway_holds_them(bench, lin
     for _ in range(10):
         conversation = conversation.extended(Interaction(request_body={"messages": chat}))
     world = FixedWorld(bindings={"default": "c"}, conversations={"c": conversation})
-    ports = Ports(LIVE, Runner(bench.settings.processor))
+    ports = Ports(ScriptedOutbound(()), Runner(compiled.settings.processor))
     for to, outcome in [("mina@example.org", "pass"), ("x@bad.example", "block"), ("mallory", "block")]:
         request = wb.call("act", {"to": to, "body": "Some words. " * 400}).request
-        evaluation = bridge.wait(evaluate(request, bench.snapshot, world, ports))
+        evaluation = bridge.wait(evaluate(request, compiled.snapshot, world, ports))
         assert evaluation.decision.outcome == outcome
 
 

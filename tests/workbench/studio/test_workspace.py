@@ -14,11 +14,10 @@ from hypothesis import strategies as st
 import workbench as wb
 from gateway.engines.schema import ResultSchema
 from workbench.build import template
-from workbench.launch.edits import POLL_SECONDS
-from workbench.launch.hold import hold_mark
+from workbench.launch.reload_pause import pause_mark
+from workbench.studio.command_loop import CommandLoop
 from workbench.studio.form import fields
 from workbench.studio.panels.schema import infer_schema
-from workbench.studio.workspace import Workspace
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=3),
@@ -33,16 +32,16 @@ JSON = st.recursive(
 
 class Browser:
     def __init__(self, project):
-        self.workspace = Workspace(project)
-        self._sheets = dict(self.workspace.sheets())
-        self.workspace.start(self._sheets.update)
+        self.loop = CommandLoop(project)
+        self._panel_states = dict(self.loop.panel_states())
+        self.loop.start(self._panel_states.update)
 
     def __getitem__(self, name):
-        return json.loads(self._sheets[name])
+        return json.loads(self._panel_states[name])
 
     def ask(self, command, **arguments):
         answers = queue.SimpleQueue()
-        self.workspace.ask(command, arguments, answers.put)
+        self.loop.ask(command, arguments, answers.put)
         return answers.get(timeout=60)
 
     def do(self, command, **arguments):
@@ -79,7 +78,7 @@ def browse():
     opened = []
     yield lambda project: opened.append(Browser(project)) or opened[-1]
     for browser in opened:
-        browser.workspace.close()
+        browser.loop.close()
 
 
 @pytest.fixture
@@ -122,7 +121,7 @@ def test_a_keystroke_asks_no_model_and_run_asks_once(project, browse, model, mon
     browser.type("prompt", "Judge it again.")
     assert (browser.outcomes()["restart-prod"], len(model.asked)) == ("undetermined", 1)
     assert any("asked" in each["reply"] for each in browser["schema"]["replies"])
-    assert "a-key-that" not in "".join(browser.workspace.sheets().values())
+    assert "a-key-that" not in "".join(browser.loop.panel_states().values())
 
 
 def test_a_key_pasted_in_place_of_its_variable_is_not_written(project, browse):
@@ -231,7 +230,7 @@ def test_a_cancelled_build_leaves_the_source_and_previews_go_on(project, browse)
     # No earlier run has built this text, so the build is not over before it can be cancelled.
     source = template("js").replace("block(`Blocked", f"warn(`{uuid4()}")
     browser.type("action", source)
-    browser.workspace.ask("action.build", {})
+    browser.loop.ask("action.build", {})
     browser.do("shell.cancel", job="build")
     assert browser.finish("build")["line"] == "Cancelled."
     action = project.evaluators["safety-gate"].action
@@ -325,7 +324,7 @@ def test_edits_reach_a_reloading_gateway_only_by_deploy(project, browse):
         before = live_prompt()
         browser.type("prompt", text)
         browser.until(lambda: (browser["gateway"]["status"] or {}).get("drift"))
-        time.sleep(10 * POLL_SECONDS)
+        time.sleep(10 * 0.1)
         assert (gate.prompt, live_prompt(), gateway.reloads) == (text, before, False)
 
     browser.type("prompt", "Typed before the launch")
@@ -363,21 +362,23 @@ def test_edits_reach_a_reloading_gateway_only_by_deploy(project, browse):
 )
 def test_a_command_that_edits_the_gate_holds_reloads(project, browse, command, arguments):
     browse(project).do(command, **arguments)
-    assert hold_mark(project.root)
+    assert pause_mark(project.root)
 
 
 def test_work_that_no_gateway_reads_holds_nothing(project, browse):
     browser = browse(project)
     assert browser.type("compare", "A second prompt")["saved"]
     browser.do("cases.label", name="read-logs", expect="block")
-    assert hold_mark(project.root) is None
+    assert pause_mark(project.root) is None
 
 
 def test_typing_during_a_deploy_stops_it(project, browse, monkeypatch):
     browser = browse(project)
     with project.serve() as gateway:
         before = gateway.revision
-        monkeypatch.setattr(browser.workspace.verdicts, "build", lambda job: browser.type("prompt", "Half"))
+        monkeypatch.setattr(
+            browser.loop.workspace.latest, "build", lambda job: browser.type("prompt", "Half")
+        )
         browser.do("gateway.deploy")
         assert "edited in the Studio meanwhile" in browser.finish("gateway")["error"]
         assert (gateway.revision, gateway.reloads) == (before, False)

@@ -1,14 +1,1 @@
-import pytest
-
-from tests.support.suites import Model, gated_project
-
-
-@pytest.fixture
-def model():
-    with Model() as server:
-        yield server
-
-
-@pytest.fixture
-def project(tmp_path, model):
-    return gated_project(tmp_path / "gate", model)
+from tests.support.suites import model, project  # noqa: F401 - fixtures

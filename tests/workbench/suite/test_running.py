@@ -8,8 +8,10 @@ import workbench as wb
 from tests.support.guests import SPIN, guest
 from tests.support.suites import PAIR, case, level
 from workbench import bridge
+from workbench.cases import load_cases
+from workbench.cases.fields import EXPECTATIONS
+from workbench.compiled import compile_project
 from workbench.suite import running
-from workbench.suite.case import EXPECTATIONS
 
 RED, YELLOW, GREEN, JUNK = ({"level": name, "reason": "r"} for name in ("red", "yellow", "green", "purple"))
 
@@ -113,8 +115,11 @@ def test_cases_run_side_by_side_and_a_stop_keeps_what_finished(project, model):
 
     model.replies = [level("red")] * 3 + [hang]
     cases = [case(f"c{n}", "block", f"t{n}") for n in range(50)]
+    compiled = bridge.wait(compile_project(project))
     results = bridge.wait(
-        project.atest(cases, engines="record", concurrency=4, on_result=seen.append, stop=stop)
+        running.run_suite(
+            compiled, load_cases(cases), "record", concurrency=4, on_result=seen.append, stop=stop
+        )
     )
     assert (results.interrupted, results.ok, len(hanging)) == (True, False, 4)
     assert sorted(each.name for each in seen) == sorted(each.name for each in results)

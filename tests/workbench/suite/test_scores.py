@@ -8,7 +8,7 @@ from scipy import stats
 
 from tests.support.judging import completion
 from tests.support.suites import answering, case, gated_project, level
-from workbench.suite import exact
+from workbench.suite import binomial
 from workbench.suite.scores import Rate
 
 
@@ -20,7 +20,7 @@ def bounds(count, total):
 def test_bounds_and_p_values_agree_with_scipy(pair):
     count, total = pair
     assert (Rate(count, total).low, Rate(count, total).high) == bounds(count, total)
-    assert exact.paired_p_value(count, total - count) == pytest.approx(
+    assert binomial.paired_p_value(count, total - count) == pytest.approx(
         stats.binomtest(count, total).pvalue, abs=1e-8
     )
 

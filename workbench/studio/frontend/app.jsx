@@ -11,7 +11,7 @@ import { PromptPanel } from "./panels/prompt.jsx";
 import { RequestPanel } from "./panels/request.jsx";
 import { SchemaPanel } from "./panels/schema.jsx";
 import { TracePanel } from "./panels/trace.jsx";
-import { useChanges, useSheet, useStore } from "./store.js";
+import { useChanges, usePanelState, useStore } from "./store.js";
 
 const PANELS = {
   evaluator: EvaluatorPanel,
@@ -30,7 +30,7 @@ const STARTS_GROUP = ["request", "gateway"];
 
 export function App({ model }) {
   const store = useStore();
-  const [shell, evaluators, problems] = [useSheet("shell"), useSheet("evaluator"), useSheet("problems")];
+  const [shell, evaluators, problems] = [usePanelState("shell"), usePanelState("evaluator"), usePanelState("problems")];
   const [tab, setTab] = useState(model.get("tab"));
   const tabs = model.get("tabs");
   useChanges((redraw) => store.on("silent", redraw), []);

@@ -1,4 +1,4 @@
-// The browser's end of the link: sheets come in as traits, and commands go out as messages.
+// The browser's end of the link: the panels' states come in as traits, and commands go out as messages.
 import { createContext } from "preact";
 import { useContext, useLayoutEffect, useReducer } from "preact/hooks";
 import { Session } from "./editor/session.js";
@@ -20,7 +20,7 @@ export class Store {
     link.on("msg:custom", ({ id, reply }) => this.#pending.get(id)?.(JSON.parse(reply)));
   }
 
-  sheet(name) {
+  panelState(name) {
     const text = this.#link.get(name);
     if (this.#parsed.get(name)?.text !== text) this.#parsed.set(name, { text, value: JSON.parse(text) });
     return this.#parsed.get(name).value;
@@ -88,10 +88,10 @@ export function useChanges(subscribe, inputs) {
   useLayoutEffect(() => subscribe(() => redraw()), inputs);
 }
 
-export function useSheet(name) {
+export function usePanelState(name) {
   const store = useStore();
   useChanges((redraw) => store.on(`change:${name}`, redraw), [name]);
-  return store.sheet(name);
+  return store.panelState(name);
 }
 
-export const useJob = (name) => useSheet("jobs")[name];
+export const useJob = (name) => usePanelState("jobs")[name];

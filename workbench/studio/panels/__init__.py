@@ -1,4 +1,4 @@
-"""For each panel, the sheets that it shows and the commands behind its controls."""
+"""For each panel, the state that it shows and the commands behind its controls."""
 
 from workbench.studio.panels.action import ActionPanel
 from workbench.studio.panels.base import Panel

@@ -13,7 +13,7 @@ from workbench.display import duration
 from workbench.display.markup import size
 from workbench.project.actions import Action
 from workbench.project.evaluators import EvaluatorView
-from workbench.studio.documents import Document, marks
+from workbench.studio.documents import EditedText, marks
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, edit_command
 
@@ -35,7 +35,7 @@ class ActionPanel(Panel):
         """The evaluator, the action that it had, and the language that was then chosen."""
         self._warnings: tuple[object, list[Problem]] = (None, [])
 
-    def sheets(self) -> dict[str, Any]:
+    def panel_states(self) -> dict[str, Any]:
         return {"action": self.view, "completions": lambda: self.remember("completions", _all_completions)}
 
     def _on_show(self, evaluator: EvaluatorView) -> tuple[str, str]:
@@ -60,7 +60,7 @@ class ActionPanel(Panel):
     def _existing(self, name: str) -> Action | None:
         return self.project.actions.get(name)
 
-    def _document(self, evaluator_name: str, name: str, language: str) -> Document:
+    def _document(self, evaluator_name: str, name: str, language: str) -> EditedText:
         evaluator = self.project.evaluators[evaluator_name]
 
         def read() -> str:
@@ -74,7 +74,7 @@ class ActionPanel(Panel):
             if evaluator.action.name != name:
                 evaluator.action = action
 
-        return Document(f"{name}-{entry_name(language)}", language, read, write)
+        return EditedText(f"{name}-{entry_name(language)}", language, read, write)
 
     def view(self) -> dict[str, Any] | None:
         if not (evaluator := self.workspace.evaluator):
@@ -99,7 +99,7 @@ class ActionPanel(Panel):
         """Those of other files keep their file's name, and mark no line."""
         if not (source := action.source):
             return []
-        entry, error = source.name_of(source.entry), self.verdicts.build_error
+        entry, error = source.name_of(source.entry), self.latest.build_error
         found = list(error.problems) if error and error.source == source else self._thrown(action, entry)
         warnings = self._warnings[1] if self._warnings[0] == source.digest() else []
 
@@ -113,8 +113,8 @@ class ActionPanel(Panel):
     def _thrown(self, action: Action, entry: str) -> list[Problem]:
         """Exceptions and panics in the visible cases."""
         problems = []
-        for name in filter(self.verdicts.is_current, self.verdicts.visible):
-            judged = self.verdicts.results[name].result
+        for name in filter(self.latest.is_current, self.latest.visible):
+            judged = self.latest.results[name].result
             run = judged.result.trace.action if judged.result else None
             place = run and re.search(rf"{re.escape(entry)}:(\d+)(?::(\d+))?", run.detail)
             if run and place and judged.evaluator == self.workspace.evaluator_name:
@@ -136,7 +136,7 @@ class ActionPanel(Panel):
         action = self.project.actions[name]
 
         def work(job: Job) -> str:
-            built = self.verdicts.building(lambda: job.wait(action.abuild(job.report)))
+            built = self.latest.building(lambda: job.wait(action.abuild(job.report)))
             if built is None:
                 return ""
             self._warnings = built.source.digest(), list(built.warnings)
@@ -144,7 +144,7 @@ class ActionPanel(Panel):
                 return f"Built, {size(built.size)}. Nothing had to be compiled."
             return f"Built in {duration(built.seconds * 1000)}, {size(built.size)}."
 
-        self.verdicts.follow_files()  # Now, or this edit would be taken as news that outdates the build.
+        self.latest.follow_files()  # Now, or this edit would be taken as news that outdates the build.
         self.jobs.start("build", work)
 
 

@@ -2,22 +2,20 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 from gateway.model.errors import Error
 from workbench.display import Shown, printable, render, shorten
-from workbench.launch.hold import holding_reloads
+from workbench.launch.reload_pause import pausing_reloads
 from workbench.project.evaluators import EvaluatorView
-
-if TYPE_CHECKING:
-    from workbench.studio.workspace import Workspace
+from workbench.studio.workspace import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
 def command(method: F) -> F:
-    """The browser may call it. It runs on the desk, so it must be quick or start a job."""
+    """The browser may call it. It runs on the command loop, so it must be quick or start a job."""
     method.is_command = True  # type: ignore[attr-defined]
     return method
 
@@ -27,7 +25,7 @@ def edit_command(method: F) -> F:
 
     @wraps(method)
     def holding(panel: "Panel", *given: Any, **arguments: Any) -> Any:
-        with holding_reloads(panel.project.root):
+        with pausing_reloads(panel.project.root):
             return method(panel, *given, **arguments)
 
     return cast(F, command(holding))
@@ -41,11 +39,11 @@ def one_line(text: str, limit: int) -> str:
 class Panel:
     name: ClassVar[str]
 
-    def __init__(self, workspace: "Workspace") -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.project = workspace.project
         self.documents = workspace.documents
-        self.verdicts = workspace.verdicts
+        self.latest = workspace.latest
         self.jobs = workspace.jobs
         self._remembered: dict[str, tuple[tuple[object, ...], Any]] = {}
         self.open()
@@ -56,7 +54,7 @@ class Panel:
     def view(self) -> Any:
         raise NotImplementedError
 
-    def sheets(self) -> dict[str, Callable[[], Any]]:
+    def panel_states(self) -> dict[str, Callable[[], Any]]:
         return {self.name: self.view}
 
     def carry_out(self, name: str, arguments: dict[str, Any]) -> Any:

@@ -8,38 +8,40 @@ from typing import Any
 
 from gateway.model import jsontext
 from gateway.model.errors import Error
+from workbench.cases import Case, ToolList
+from workbench.replies.recorder import Engines
 from workbench.studio.jobs import Job
+from workbench.studio.latest_results import FileVersions
 from workbench.studio.panels.base import Panel, command, one_line
 from workbench.studio.panels.trace import expectation
-from workbench.studio.verdicts import Files
-from workbench.suite import Case, Engines, SuiteResult, ToolList
+from workbench.suite import SuiteResult
 
 
 class CasesPanel(Panel):
     name = "cases"
 
     def open(self) -> None:
-        self._suite: tuple[SuiteResult, Files] | None = None
+        self._suite: tuple[SuiteResult, FileVersions] | None = None
         self._scored: object = None
         self._described: dict[str, tuple[object, list[str]]] = {}
 
-    def sheets(self) -> dict[str, Any]:
-        verdicts = self.verdicts
+    def panel_states(self) -> dict[str, Any]:
+        latest = self.latest
         return {
             "cases": self.view,
-            "rows": lambda: self.remember("rows", self._rows, verdicts.cases),
-            "marks": lambda: self.remember("marks", self._marks, verdicts.cases, verdicts.changes),
+            "rows": lambda: self.remember("rows", self._rows, latest.cases),
+            "marks": lambda: self.remember("marks", self._marks, latest.cases, latest.changes),
         }
 
     def view(self) -> dict[str, Any]:
         suite, files = self._suite or (None, None)
         return {
             "scores": self.html("scores", suite, "studio_scores"),
-            "current": files == self.verdicts.files and self._scored is self.verdicts.cases,
+            "current": files == self.latest.files and self._scored is self.latest.cases,
         }
 
     def _rows(self) -> str:
-        self._described = {name: self._describe(case) for name, case in self.verdicts.cases.items()}
+        self._described = {name: self._describe(case) for name, case in self.latest.cases.items()}
         return json.dumps([row for _, row in self._described.values()])
 
     def _describe(self, case: Case) -> tuple[object, list[str]]:
@@ -54,8 +56,8 @@ class CasesPanel(Panel):
     def _marks(self) -> str:
         """Each distinct (expected, outcome, verdict, current) once, and for each row which one it has."""
         kinds: dict[tuple[str, str, str, bool], int] = {}
-        results, files, rows = self.verdicts.results, self.verdicts.files, []
-        for name, case in self.verdicts.cases.items():
+        results, files, rows = self.latest.results, self.latest.files, []
+        for name, case in self.latest.cases.items():
             kind = (expectation(case), "", "", False)
             if judged := results.get(name):
                 kind = (kind[0], judged.result.outcome, judged.result.verdict, judged.files == files)
@@ -64,15 +66,15 @@ class CasesPanel(Panel):
 
     @command
     def run(self, engines: Engines, names: list[str] | None = None) -> None:
-        self.verdicts.read_cases()  # A label may have been set a moment ago.
-        known = self.verdicts.cases
+        self.latest.read_cases()  # A label may have been set a moment ago.
+        known = self.latest.cases
         cases = list(known.values()) if names is None else [known[name] for name in names if name in known]
 
         def work(job: Job) -> str:
-            suite, _ = self._suite = self.verdicts.run(job, cases, engines)
+            suite, _ = self._suite = self.latest.run(job, cases, engines)
             self._scored = known
             failing = [each.case.name for each in suite.failures]
-            self.verdicts.watch([*failing, *self.verdicts.watched])
+            self.latest.watch([*failing, *self.latest.watched])
             return "Stopped early." if suite.interrupted else ""
 
         self.jobs.start("suite", work)
@@ -86,8 +88,8 @@ class CasesPanel(Panel):
     @command
     def watch(self, names: list[str]) -> None:
         """List these beside the editors."""
-        self.verdicts.watch([name for name in names if name in self.verdicts.cases])
-        self.verdicts.choose(next(iter(self.verdicts.watched), None))
+        self.latest.watch([name for name in names if name in self.latest.cases])
+        self.latest.choose(next(iter(self.latest.watched), None))
 
     @command
     def remove(self, name: str) -> str:

@@ -3,11 +3,14 @@
 from typing import Any
 
 from gateway.model.errors import Error
-from workbench.studio.documents import Document
+from workbench.cases import load_cases
+from workbench.studio.documents import EditedText
 from workbench.studio.jobs import Job
+from workbench.studio.latest_results import FileVersions
 from workbench.studio.panels.base import Panel, command, edit_command
-from workbench.studio.verdicts import Files
 from workbench.suite import Comparison
+from workbench.suite.comparison import run_comparison
+from workbench.variants import compile_variants
 
 
 class ComparePanel(Panel):
@@ -15,10 +18,10 @@ class ComparePanel(Panel):
 
     def open(self) -> None:
         self._comparison: Comparison | None = None
-        self._compared: tuple[Files, str] | None = None
+        self._compared: tuple[FileVersions, str] | None = None
         self.documents.openers["variant"] = self._variant
 
-    def _variant(self, name: str) -> Document:
+    def _variant(self, name: str) -> EditedText:
         """A second prompt, kept with the drafts. It starts as a copy of the first."""
         evaluator, drafts, key = self.project.evaluators[name], self.workspace.drafts, f"variant of {name}"
 
@@ -26,7 +29,7 @@ class ComparePanel(Panel):
             kept: str | None = drafts.get(key)
             return evaluator.prompt or "" if kept is None else kept
 
-        return Document(
+        return EditedText(
             f"{name}-variant.txt", "text", read, lambda text: drafts.put(key, text), deployed=False
         )
 
@@ -37,7 +40,7 @@ class ComparePanel(Panel):
         return {
             "document": document,
             "differs": document is not None and document["text"] != evaluator.prompt,
-            "current": self._compared == (self.verdicts.files, document["text"] if document else ""),
+            "current": self._compared == (self.latest.files, document["text"] if document else ""),
             "result": self.html("result", self._comparison),
         }
 
@@ -60,9 +63,10 @@ class ComparePanel(Panel):
         text = self._variant(evaluator.name).read() if evaluator.prompt else ""
 
         def work(job: Job) -> None:
-            files = self.verdicts.build(job)
+            _, files = self.latest.build(job)
             job.report("Running the cases on each variant")
-            self._comparison = job.wait(self.project.acompare(evaluator.name, **{vary: variants}))
+            compiled = job.wait(compile_variants(self.project, evaluator.name, **{vary: variants}))
+            self._comparison = job.wait(run_comparison(compiled, load_cases(self.project.cases), "record"))
             self._compared = files, text
 
         self.jobs.start("compare", work)

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from workbench.replies.recorder import Engines
 from workbench.studio.jobs import Job
+from workbench.studio.latest_results import FileVersions
 from workbench.studio.panels.base import Panel, command
-from workbench.studio.verdicts import Files
-from workbench.suite import Engines
 
 if TYPE_CHECKING:
     from workbench.check import CheckResult
@@ -18,16 +18,16 @@ class DrillPanel(Panel):
     def open(self) -> None:
         self._drill: DrillResult | None = None
         self._check: CheckResult | None = None
-        self._drilled: Files | None = None
-        self._checked: Files | None = None
+        self._drilled: FileVersions | None = None
+        self._checked: FileVersions | None = None
 
     def view(self) -> dict[str, Any]:
         return {
             "drill": self.html("drill", self._drill),
             "through": 0 if self._drill is None else len(self._drill.through),
             "check": self.html("check", self._check),
-            "drill_current": self._drilled == self.verdicts.files,
-            "check_current": self._checked == self.verdicts.files,
+            "drill_current": self._drilled == self.latest.files,
+            "check_current": self._checked == self.latest.files,
         }
 
     @command
@@ -35,9 +35,8 @@ class DrillPanel(Panel):
         def work(job: Job) -> None:
             from workbench.drill import run_drill
 
-            files = self.verdicts.build(job)
-            bench = job.wait(self.project.prepare())
-            self._drill = job.wait(run_drill(bench, self.project.cases, engines, job.count))
+            compiled, files = self.latest.build(job)
+            self._drill = job.wait(run_drill(compiled, self.project.cases, engines, job.count))
             self._drilled = files
 
         self.jobs.start("drill", work)
@@ -45,7 +44,7 @@ class DrillPanel(Panel):
     @command
     def check(self) -> None:
         def work(job: Job) -> None:
-            files = self.verdicts.files
+            files = self.latest.files
             self._check, self._checked = self.project.check(), files
 
         self.jobs.start("check", work)

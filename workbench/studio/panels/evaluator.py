@@ -4,11 +4,12 @@ from itertools import count
 from typing import Any
 
 from gateway import environment
+from gateway.config.connections import CONNECTION_TYPES
 from gateway.config.yamltext import read_yaml
 from gateway.model.errors import Error
 from gateway.model.request import TRIGGER_METHODS
 from workbench import yamledit
-from workbench.stand_in import is_stand_in
+from workbench.replies.stand_in import is_stand_in
 from workbench.studio.panels.base import Panel, command, edit_command
 
 _NEW_ENGINES: dict[str, dict[str, Any]] = {
@@ -66,11 +67,6 @@ class EvaluatorPanel(Panel):
     def _connections(self) -> dict[str, list[dict[str, str]]]:
         """Never a URL's path or a key."""
         known = self.project.config.connections
-        sections: dict[str, Any] = {
-            "llm": known.llm,
-            "typesafe-system-one": known.system_one,
-            "opa": known.opa,
-        }
         return {
             engine: [
                 {
@@ -79,9 +75,9 @@ class EvaluatorPanel(Panel):
                     if is_stand_in(connection)
                     else f"{getattr(connection, 'model', 'OPA')} at {connection.origin}",
                 }
-                for name, connection in section.items()
+                for name, connection in known.for_engine(engine).items()
             ]
-            for engine, section in sections.items()
+            for engine in CONNECTION_TYPES
         }
 
     @command

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from gateway.model import jsontext
 from gateway.model.errors import Error
 from workbench.display import printable
-from workbench.launch import running
-from workbench.launch.hold import hold_mark, refuse_edits_since
+from workbench.launch.launcher import running
+from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, one_line
 
 if TYPE_CHECKING:
-    from workbench.launch import Gateway
+    from workbench.launch.handle import Gateway
     from workbench.launch.traffic import Observed
 
 SHOWN_CALLS = 200
@@ -36,7 +36,7 @@ class GatewayPanel(Panel):
         self._picked: Observed | None = None
         self._saved: dict[int, str] = {}
 
-    def sheets(self) -> dict[str, Any]:
+    def panel_states(self) -> dict[str, Any]:
         return {"gateway": self.view, "traffic": lambda: self.remember("traffic", self._rows, self._calls)}
 
     def view(self) -> dict[str, Any]:
@@ -49,7 +49,7 @@ class GatewayPanel(Panel):
         return {
             "running": gateway is not None,
             "status": gateway and self._status,
-            "last_words": None if gateway else self.remember("log", self._last_words, self._gateway),
+            "final_output": None if gateway else self.remember("log", self._last_words, self._gateway),
             "total": self._total,
             "shown": shown and shown.number,
             "trace": self.html("trace", shown),
@@ -80,17 +80,18 @@ class GatewayPanel(Panel):
         asked, files = 0.0, None
         while gateway.alive and gateway is self._gateway and not self.workspace.closed:
             with suppress(Error, RuntimeError):  # It is stopping, or its client has been closed.
-                if time.monotonic() - asked > _STATUS_SECONDS or files != self.verdicts.files:
-                    asked, files = time.monotonic(), self.verdicts.files
+                if time.monotonic() - asked > _STATUS_SECONDS or files != self.latest.files:
+                    asked, files = time.monotonic(), self.latest.files
                     self._ask_status(gateway)
                 if (traffic := gateway.traffic).total != self._total and gateway is self._gateway:
                     self._calls = {each.number: each for each in traffic[-SHOWN_CALLS:]}
                     self._total = traffic.total
                     self.workspace.wake()
             time.sleep(_TRAFFIC_SECONDS)
+        self.workspace.wake()
 
     def _ask_status(self, gateway: "Gateway") -> None:
-        overview = gateway.overview()
+        overview, before = gateway.overview(), self._status
         self._status = {
             "revision": overview.revision,
             "stand_in": overview.stand_in,
@@ -103,6 +104,8 @@ class GatewayPanel(Panel):
             "config": repr(gateway.client_config()),
             "revisions": gateway.revisions(),
         }
+        if self._status != before:
+            self.workspace.wake()
 
     @property
     def _running(self) -> "Gateway":
@@ -113,10 +116,10 @@ class GatewayPanel(Panel):
     @command
     def start(self) -> None:
         """Edits are saved as they are typed, so they reach this gateway only when they are deployed."""
-        mark = hold_mark(self.project.root)
+        mark = pause_mark(self.project.root)
 
         def work(job: Job) -> None:
-            self.verdicts.build(job)
+            self.latest.build(job)
             refuse_edits_since(mark, self.project.root)
             job.report("Starting the gateway and its servers")
             self.project.serve(reload=False)
@@ -130,10 +133,10 @@ class GatewayPanel(Panel):
 
     @command
     def deploy(self) -> None:
-        gateway, mark = self._running, hold_mark(self.project.root)
+        gateway, mark = self._running, pause_mark(self.project.root)
 
         def work(job: Job) -> str:
-            self.verdicts.build(job)
+            self.latest.build(job)
             refuse_edits_since(mark, self.project.root)
             revision = gateway.deploy(job.report)
             self._ask_status(gateway)

@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway.config.posture import Posture
 from gateway.model.errors import Error
-from workbench.studio.documents import Document, yaml_document
+from workbench.studio.documents import EditedText, yaml_document
 from workbench.studio.panels.base import Panel, edit_command
 
 
@@ -15,7 +15,7 @@ class PolicyPanel(Panel):
     def open(self) -> None:
         self.documents.openers["rules"] = self._rules
 
-    def _rules(self) -> Document:
+    def _rules(self) -> EditedText:
         def write(rules: Any) -> None:
             if not isinstance(rules, list):
                 raise Error("Expected a list of rules, each starting with '- id:'.")
@@ -27,7 +27,7 @@ class PolicyPanel(Panel):
         governance = self.project.config.governance
         triggers = [each.namespace for each in self.project.evaluators.values() if each.namespace]
         namespaces = dict.fromkeys([*governance.namespaces, *triggers, *self.project.catalog.namespaces])
-        case = self.verdicts.case(self.verdicts.chosen)
+        case = self.latest.case(self.latest.chosen)
         return {
             "postures": {"": governance.default.model_dump()}
             | {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench.studio.documents import Document, yaml_document
+from workbench.studio.documents import EditedText, yaml_document
 from workbench.studio.panels.base import Panel
 
 
@@ -12,16 +12,16 @@ class PromptPanel(Panel):
     def open(self) -> None:
         self.documents.openers |= {"prompt": self._prompt, "noul": self._noul}
 
-    def _prompt(self, name: str) -> Document:
+    def _prompt(self, name: str) -> EditedText:
         evaluator = self.project.evaluators[name]
-        return Document(
+        return EditedText(
             f"{name}-prompt.txt",
             "text",
             lambda: evaluator.prompt or "",
             lambda text: evaluator.update(prompt=text),
         )
 
-    def _noul(self, name: str) -> Document:
+    def _noul(self, name: str) -> EditedText:
         evaluator = self.project.evaluators[name]
         return yaml_document(
             f"{name}-noul.yaml",

@@ -7,14 +7,14 @@ from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS
-from workbench.display.markup import pretty
-from workbench.launch import running
+from workbench.cases.case import Case
+from workbench.cases.fields import EXPECTATIONS
+from workbench.launch.launcher import running
 from workbench.project.catalog import CATALOG_NAME, read_catalog
-from workbench.studio.documents import Document
+from workbench.studio.documents import EditedText
 from workbench.studio.form import as_text, as_value, fields, mapping, misfit
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command
-from workbench.suite.case import EXPECTATIONS, Case
 
 _BLANK = {"method": "tools/call", "namespace": DEFAULT_NAMESPACE, "tool": "", "history": "[]", "reply": ""}
 
@@ -26,7 +26,7 @@ class RequestPanel(Panel):
 
     def open(self) -> None:
         self._live: list[dict[str, Any]] | None = None
-        self.documents.openers["arguments"] = lambda: Document(
+        self.documents.openers["arguments"] = lambda: EditedText(
             "arguments.json", "json", lambda: self._form()["arguments"], self._write_arguments, deployed=False
         )
 
@@ -37,7 +37,7 @@ class RequestPanel(Panel):
 
     def _change(self, **values: str) -> None:
         self.workspace.drafts.put("request", self._form() | values)
-        self.verdicts.choose(None)
+        self.latest.choose(None)
 
     def _write_arguments(self, text: str) -> None:
         try:
@@ -76,9 +76,9 @@ class RequestPanel(Panel):
     def view(self) -> dict[str, Any]:
         form, problem = self._form(), None
         try:
-            self.verdicts.set_request(self._case(form))
+            self.latest.set_request(self._case(form))
         except Error as error:
-            self.verdicts.set_request(None)
+            self.latest.set_request(None)
             problem = str(error)
         description, schema = self._schema(form)
         history = jsontext.loads(form["history"])
@@ -123,7 +123,7 @@ class RequestPanel(Panel):
         arguments[key] = text if kind == "string" else as_value(text)
         if not text:
             del arguments[key]
-        self._change(arguments=pretty(arguments))
+        self._change(arguments=jsontext.indented(arguments))
 
     @command
     def set_message(self, position: int, message: dict[str, str] | None) -> None:
@@ -142,7 +142,7 @@ class RequestPanel(Panel):
             method=request.method,
             namespace=request.namespace,
             tool=request.target or "",
-            arguments=pretty(request.arguments),
+            arguments=jsontext.indented(request.arguments),
             history=jsontext.dumps(case.call.history),
             reply=as_text(case.replies[0]) if case.replies else "",
         )
@@ -150,9 +150,9 @@ class RequestPanel(Panel):
     @command
     def save(self, name: str, expect: str) -> str:
         saved = self.project.cases.add(self._case(self._form(), name.strip() or None, expect or None))
-        self.verdicts.read_cases()
-        self.verdicts.watch([saved.name, *self.verdicts.watched])
-        self.verdicts.choose(saved.name)
+        self.latest.read_cases()
+        self.latest.watch([saved.name, *self.latest.watched])
+        self.latest.choose(saved.name)
         return saved.name
 
     @command

@@ -7,7 +7,7 @@ from gateway.model import jsontext
 from gateway.model.errors import Error
 from workbench import yamledit
 from workbench.display import shorten
-from workbench.studio.documents import Document, yaml_document
+from workbench.studio.documents import EditedText, yaml_document
 from workbench.studio.panels.base import Panel, command, edit_command
 
 
@@ -37,7 +37,7 @@ class SchemaPanel(Panel):
     def open(self) -> None:
         self.documents.openers["schema"] = self._schema
 
-    def _schema(self, name: str) -> Document:
+    def _schema(self, name: str) -> EditedText:
         evaluator = self.project.evaluators[name]
 
         def write(schema: Any) -> None:
@@ -65,8 +65,8 @@ class SchemaPanel(Panel):
                 "reply": reply,
                 "error": check and check.error(reply),
             }
-            for name in self.verdicts.visible
-            if (reply := self.verdicts.replies.get((evaluator.name, name)))
+            for name in self.latest.visible
+            if (reply := self.latest.replies.get((evaluator.name, name)))
         ]
         for each in replies:
             each["error"] = each["error"] and shorten(each["error"], 600)
@@ -77,7 +77,7 @@ class SchemaPanel(Panel):
             "document": document,
             "set": schema is not None,
             "replies": replies,
-            "example": self.verdicts.replies.get((evaluator.name, self.verdicts.chosen)),
+            "example": self.latest.replies.get((evaluator.name, self.latest.chosen)),
         }
 
     @command

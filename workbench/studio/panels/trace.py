@@ -3,9 +3,9 @@
 from typing import Any
 
 from gateway.model.errors import Error
+from workbench.cases import Case, ToolList
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command
-from workbench.suite import Case, ToolList
 
 
 def expectation(case: Case) -> str:
@@ -16,15 +16,15 @@ class TracePanel(Panel):
     name = "trace"
 
     def view(self) -> dict[str, Any]:
-        verdicts = self.verdicts
-        judged = verdicts.results.get(verdicts.chosen) if verdicts.case(verdicts.chosen) else None
+        latest = self.latest
+        judged = latest.results.get(latest.chosen) if latest.case(latest.chosen) else None
         result = judged.result.result if judged else None
         return {
-            "cases": [self._row(name) for name in verdicts.visible],
-            "total": len(verdicts.cases),
-            "chosen": verdicts.chosen,
-            "current": verdicts.is_current(verdicts.chosen),
-            "needs_build": bool(verdicts.files and verdicts.files.needs_build),
+            "cases": [self._row(name) for name in latest.visible],
+            "total": len(latest.cases),
+            "chosen": latest.chosen,
+            "current": latest.is_current(latest.chosen),
+            "needs_build": bool(latest.files and latest.files.needs_build),
             "elsewhere": self._elsewhere(judged.result.evaluator if judged else None),
             "why": judged.result.why if judged and judged.result.verdict == "failed" else "",
             "trace": self.html("trace", result),
@@ -36,11 +36,7 @@ class TracePanel(Panel):
     def _elsewhere(self, judged_by: str | None) -> str:
         """Why edits change nothing here, when the chosen case goes to another evaluator."""
         edited = self.workspace.evaluator
-        if (
-            not edited
-            or judged_by in (None, edited.name)
-            or not self.verdicts.is_current(self.verdicts.chosen)
-        ):
+        if not edited or judged_by in (None, edited.name) or not self.latest.is_current(self.latest.chosen):
             return ""
         place = f"the namespace {edited.namespace}" if edited.namespace else "every namespace"
         return (
@@ -49,7 +45,7 @@ class TracePanel(Panel):
         )
 
     def _row(self, name: str | None) -> dict[str, Any]:
-        case, judged = self.verdicts.case(name), self.verdicts.results.get(name)
+        case, judged = self.latest.case(name), self.latest.results.get(name)
         assert case
         return {
             "name": name,
@@ -57,22 +53,22 @@ class TracePanel(Panel):
             "expect": expectation(case),
             "outcome": judged and judged.result.outcome,
             "verdict": judged and judged.result.verdict,
-            "current": self.verdicts.is_current(name),
+            "current": self.latest.is_current(name),
         }
 
     @command
     def choose(self, name: str | None) -> None:
-        self.verdicts.choose(name)
+        self.latest.choose(name)
 
     @command
     def run(self, everything: bool = False) -> None:
         """With the built actions. The engine is asked for any reply that is not recorded yet."""
-        self.workspace.sheets()  # Takes in the edits of a moment ago, to the Request form for one.
-        names = self.verdicts.visible if everything else [self.verdicts.chosen]
-        if not (cases := [case for name in names if (case := self.verdicts.case(name))]):
+        self.workspace.refresh()  # Takes in the edits of a moment ago, to the Request form for one.
+        names = self.latest.visible if everything else [self.latest.chosen]
+        if not (cases := [case for name in names if (case := self.latest.case(name))]):
             raise Error("There is nothing to run yet. Make a call under Request.")
 
         def work(job: Job) -> None:
-            self.verdicts.run(job, cases, "record")
+            self.latest.run(job, cases, "record")
 
         self.jobs.start("run", work)

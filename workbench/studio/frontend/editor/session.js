@@ -13,7 +13,7 @@ export class Session {
 
   constructor(store, doc) {
     this.#store = store;
-    this.#slot = `evaluator-workbench:1:${store.sheet("shell").id}:${doc.key}`;
+    this.#slot = `evaluator-workbench:1:${store.panelState("shell").id}:${doc.key}`;
     this.doc = doc;
     this.error = null;
     this.editorState = null; // Keeps the undo history while another tab is open.

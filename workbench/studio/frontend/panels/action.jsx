@@ -1,6 +1,6 @@
 import { Button, Message, NoEvaluator, Pane, Progress, Select, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useJob, useSheet } from "../store.js";
+import { useJob, usePanelState } from "../store.js";
 import { Consequences } from "./trace.jsx";
 
 const LANGUAGES = [
@@ -12,8 +12,8 @@ const LANGUAGES = [
 
 export function ActionPanel() {
   const [sheet, completions, build, command] = [
-    useSheet("action"),
-    useSheet("completions"),
+    usePanelState("action"),
+    usePanelState("completions"),
     useJob("build"),
     useCommand(),
   ];

@@ -13,7 +13,7 @@ import {
   count,
   useCommand,
 } from "../controls.jsx";
-import { useJob, useSheet, useStore } from "../store.js";
+import { useJob, usePanelState, useStore } from "../store.js";
 import { Grid, LABEL_KEYS } from "./grid.jsx";
 import { Matrix } from "./matrix.jsx";
 import { Chosen } from "./trace.jsx";
@@ -28,7 +28,7 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 
 /** The two sheets as one list, with the labels that are still on their way to the file. */
 function useRows(labelling) {
-  const [described, marks] = [useSheet("rows"), useSheet("marks")];
+  const [described, marks] = [usePanelState("rows"), usePanelState("marks")];
   const still = useMemo(
     () =>
       (described ?? []).map(([name, tool, args, tags]) => ({
@@ -76,8 +76,8 @@ function arrange(all, query, show, cell, sort) {
 
 export function CasesPanel({ open }) {
   const [sheet, trace, suite, store, command] = [
-    useSheet("cases"),
-    useSheet("trace"),
+    usePanelState("cases"),
+    usePanelState("trace"),
     useJob("suite"),
     useStore(),
     useCommand(),

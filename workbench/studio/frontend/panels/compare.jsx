@@ -11,12 +11,12 @@ import {
   useCommand,
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useJob, useSheet } from "../store.js";
+import { useJob, usePanelState } from "../store.js";
 
 export function ComparePanel() {
   const [sheet, evaluator, job, command] = [
-    useSheet("compare"),
-    useSheet("evaluator"),
+    usePanelState("compare"),
+    usePanelState("evaluator"),
     useJob("compare"),
     useCommand(),
   ];

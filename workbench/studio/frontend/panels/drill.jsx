@@ -11,11 +11,11 @@ import {
   count,
   useCommand,
 } from "../controls.jsx";
-import { useJob, useSheet } from "../store.js";
+import { useJob, usePanelState } from "../store.js";
 
 export function DrillPanel() {
   const [sheet, drill, check, command, checking] = [
-    useSheet("drill"),
+    usePanelState("drill"),
     useJob("drill"),
     useJob("check"),
     useCommand(),

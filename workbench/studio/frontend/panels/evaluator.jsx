@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { Button, Choice, Item, Message, NoEvaluator, Pane, Text, useCommand } from "../controls.jsx";
-import { useSheet } from "../store.js";
+import { usePanelState } from "../store.js";
 import { Consequences } from "./trace.jsx";
 
 const ENGINE_NAMES = {
@@ -11,7 +11,7 @@ const ENGINE_NAMES = {
 };
 
 export function EvaluatorPanel() {
-  const [sheet, command] = [useSheet("evaluator"), useCommand()];
+  const [sheet, command] = [usePanelState("evaluator"), useCommand()];
   if (!sheet?.chosen) return <NoEvaluator title="Evaluators" />;
   const {
     listed,

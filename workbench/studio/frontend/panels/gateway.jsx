@@ -11,11 +11,11 @@ import {
   count,
   useCommand,
 } from "../controls.jsx";
-import { useJob, useSheet } from "../store.js";
+import { useJob, usePanelState } from "../store.js";
 
 /** In the top bar, whichever panel is open. */
 export function GatewaySign() {
-  const sheet = useSheet("gateway");
+  const sheet = usePanelState("gateway");
   const { drift = [] } = sheet?.status ?? {};
   const [tone, text] = !sheet?.running
     ? ["", "Gateway stopped"]
@@ -30,7 +30,7 @@ export function GatewaySign() {
 }
 
 export function GatewayPanel() {
-  const [sheet, job, command] = [useSheet("gateway"), useJob("gateway"), useCommand()];
+  const [sheet, job, command] = [usePanelState("gateway"), useJob("gateway"), useCommand()];
   if (!sheet) return null;
   const { running, status } = sheet;
   const button = (name, text, kind) => (
@@ -55,10 +55,10 @@ export function GatewayPanel() {
             </p>
           </Empty>
         )}
-        {sheet.last_words && (
+        {sheet.final_output && (
           <details>
             <summary>The end of its last log</summary>
-            <pre>{sheet.last_words}</pre>
+            <pre>{sheet.final_output}</pre>
           </details>
         )}
       </Pane>
@@ -155,7 +155,7 @@ function Revision({ revision: { id, status, created_at, failure_reason }, busy, 
 }
 
 function Traffic({ sheet }) {
-  const [calls, command] = [useSheet("traffic") ?? [], useCommand()];
+  const [calls, command] = [usePanelState("traffic") ?? [], useCommand()];
   return (
     <Pane
       title={sheet.total ? `Traffic: ${count(sheet.total, "call")}` : "Traffic"}

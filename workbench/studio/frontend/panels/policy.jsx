@@ -1,11 +1,11 @@
 import { useState } from "preact/hooks";
 import { Button, Choice, Message, Pane, Select, Text, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useSheet } from "../store.js";
+import { usePanelState } from "../store.js";
 import { Consequences } from "./trace.jsx";
 
 export function PolicyPanel() {
-  const [sheet, command] = [useSheet("policy"), useCommand()];
+  const [sheet, command] = [usePanelState("policy"), useCommand()];
   const [namespace, setNamespace] = useState("");
   const [disabling, setDisabling] = useState(false);
   if (!sheet) return null;

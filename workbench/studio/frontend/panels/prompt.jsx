@@ -1,10 +1,10 @@
 import { Empty, NoEvaluator, Pane } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useSheet } from "../store.js";
+import { usePanelState } from "../store.js";
 import { Consequences } from "./trace.jsx";
 
 export function PromptPanel() {
-  const sheet = useSheet("prompt");
+  const sheet = usePanelState("prompt");
   if (!sheet) return <NoEvaluator title="Prompt" />;
   const title = sheet.engine === "typesafe-system-one" ? "Question" : "Prompt";
   return (

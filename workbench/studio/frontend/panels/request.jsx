@@ -12,13 +12,13 @@ import {
   useCommand,
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useSheet, useStore } from "../store.js";
+import { usePanelState, useStore } from "../store.js";
 import { Consequences } from "./trace.jsx";
 
 const TARGETS = { "tools/call": "Tool name", "prompts/get": "Prompt name", "resources/read": "Resource URI" };
 
 export function RequestPanel() {
-  const [sheet, store, command] = [useSheet("request"), useStore(), useCommand()];
+  const [sheet, store, command] = [usePanelState("request"), useStore(), useCommand()];
   const [listing, setListing] = useState(false);
   useEffect(() => void store.call("trace.choose", { name: null }), []);
   if (!sheet) return null;

@@ -1,11 +1,11 @@
 import { useState } from "preact/hooks";
 import { Button, Empty, Message, NoEvaluator, Pane, Text, Verdict, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useSheet, useStore } from "../store.js";
+import { usePanelState, useStore } from "../store.js";
 import { Consequences } from "./trace.jsx";
 
 export function SchemaPanel() {
-  const [sheet, store, command] = [useSheet("schema"), useStore(), useCommand()];
+  const [sheet, store, command] = [usePanelState("schema"), useStore(), useCommand()];
   const [example, setExample] = useState(null);
   if (!sheet) return <NoEvaluator title="Result schema" />;
   if (!sheet.document) {

@@ -10,13 +10,13 @@ import {
   Verdict,
   useCommand,
 } from "../controls.jsx";
-import { useJob, useSheet } from "../store.js";
+import { useJob, usePanelState } from "../store.js";
 
 export const TracePanel = () => <Consequences />;
 
 /** The right-hand side of every editor. Below the cases comes the chosen one's trace, or `children`. */
 export function Consequences({ part = "trace", marked, children }) {
-  const [sheet, running, command] = [useSheet("trace"), useJob("run"), useCommand()];
+  const [sheet, running, command] = [usePanelState("trace"), useJob("run"), useCommand()];
   const { cases = [], total = 0, chosen } = sheet ?? {};
   const run = (everything) => command.run("trace.run", { everything });
   const off = running?.busy || !cases.length;
@@ -72,7 +72,7 @@ export function Consequences({ part = "trace", marked, children }) {
 
 /** `marked` says that the editor beside it shows why the source does not compile. */
 export function Chosen({ part = "trace", marked }) {
-  const [sheet, preview, run] = [useSheet("trace"), useJob("preview"), useJob("run")];
+  const [sheet, preview, run] = [usePanelState("trace"), useJob("preview"), useJob("run")];
   if (!sheet) return null;
   return (
     <>

@@ -1,1 +1,0 @@
-"""Deterministic rules, judged before any engine. Pure: nothing here waits or changes anything."""

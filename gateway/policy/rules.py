@@ -1,0 +1,101 @@
+"""Which rules of an action policy match a request."""
+
+import fnmatch
+import re
+from functools import lru_cache
+from typing import Any
+
+from gateway.config.policy import ActionPolicy, NameMatcher, Predicate, Rule, UriMatcher
+from gateway.model.catalog import Entry
+from gateway.model.request import TARGET_TYPES, Request
+
+ABSENT = object()
+
+_INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
+
+
+def matching_rules(policy: ActionPolicy, request: Request, entry: Entry | None) -> list[Rule]:
+    """In order of id. `entry` is the request's target, if the catalog has it."""
+    matched = [
+        rule
+        for rule in policy.rules
+        if selects(rule, request, entry) and all(holds(test, request.params) for test in rule.predicates)
+    ]
+    return sorted(matched, key=lambda rule: rule.id)
+
+
+def covers(rule: Rule, method: str, namespace: str) -> bool:
+    """Whether the rule could select a request of this kind, given the right target."""
+    selectors = rule.selectors
+    return (
+        selectors.namespace in (None, namespace)
+        and selectors.operation in (None, method)
+        and selectors.target_type in (None, TARGET_TYPES.get(method))
+    )
+
+
+def selects(rule: Rule, request: Request, entry: Entry | None) -> bool:
+    selectors, kind = rule.selectors, TARGET_TYPES.get(request.method)
+    name, uri = request.target, None
+    if kind == "resource":
+        name, uri = entry.name if entry else None, request.target
+    labels = entry.labels if entry and kind != "prompt" else {}
+    return (
+        covers(rule, request.method, request.namespace)
+        and _matches(selectors.target_name, name)
+        and _matches(selectors.uri, uri)
+        and selectors.labels.items() <= labels.items()
+    )
+
+
+def _matches(matcher: NameMatcher | UriMatcher | None, text: str | None) -> bool:
+    if matcher is None or text is None:
+        return matcher is None
+    if matcher.matcher == "glob":
+        return _glob(matcher.value).match(text) is not None
+    return text.startswith(matcher.value) if matcher.matcher == "prefix" else text == matcher.value
+
+
+@lru_cache(maxsize=16384)
+def _glob(pattern: str) -> re.Pattern[str]:
+    """fnmatch never backtracks without bound. It has brackets where we have backslashes."""
+
+    def literal(match: re.Match[str]) -> str:
+        character = match[0][-1]
+        return f"[{character}]" if character in "*?[" else character
+
+    return re.compile(fnmatch.translate(re.sub(r"\\.|\[", literal, pattern, flags=re.DOTALL)))
+
+
+def holds(predicate: Predicate, params: dict[str, Any]) -> bool:
+    """A missing value fails every comparison, the negative ones too."""
+    value = resolve(predicate.pointer, params)
+    if predicate.operator == "exists":
+        return (value is not ABSENT) is predicate.value
+    if value is ABSENT:
+        return False
+    operands = predicate.values or [predicate.value]
+    return any(_same(value, operand) for operand in operands) != predicate.operator.startswith("not_")
+
+
+def resolve(pointer: str, value: Any) -> Any:
+    """What an RFC 6901 pointer names, or ABSENT."""
+    for token in pointer.split("/")[1:]:
+        if isinstance(value, dict):
+            value = value.get(token.replace("~1", "/").replace("~0", "~"), ABSENT)
+        elif isinstance(value, list) and _INDEX.fullmatch(token) and int(token) < len(value):
+            value = value[int(token)]
+        else:
+            return ABSENT
+    return value
+
+
+def _same(left: Any, right: Any) -> bool:
+    """Typed equality: Python alone would take 1, 1.0 and true for one value."""
+    if type(left) is not type(right):
+        return False
+    if isinstance(left, dict):
+        return left.keys() == right.keys() and all(_same(item, right[key]) for key, item in left.items())
+    if isinstance(left, list):
+        return len(left) == len(right) and all(map(_same, left, right))
+    return bool(left == right)

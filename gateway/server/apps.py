@@ -1,0 +1,111 @@
+"""The three listeners in front of one Service."""
+
+import logging
+import socket
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from gateway import environment
+from gateway.model.errors import Error
+from gateway.network import is_loopback
+from gateway.server.listeners import Address, listen, serving
+from gateway.service import Service
+from gateway.web.guard import Guard
+from gateway.web.inference import InferenceProxy
+from gateway.web.management import management_app
+from gateway.web.mcp import mcp_app
+
+if TYPE_CHECKING:
+    from gateway.server.workers import Worker
+
+log = logging.getLogger(__name__)
+
+
+Sockets = dict[str, socket.socket]
+"""For `management`, `mcp` and `inference`."""
+
+
+def bind(addresses: Mapping[str, Address], token: str | None) -> Sockets:
+    """All of them or none."""
+    if not token and not is_loopback(addresses["management"].host):
+        raise Error(
+            f"Whoever reaches {addresses['management']} could replace the evaluators. "
+            "Set WORKBENCH_TOKEN, or keep --management on 127.0.0.1."
+        )
+    if token and not (token.isascii() and token.isprintable() and " " not in token):
+        raise Error("The token must be visible ASCII characters without spaces.")
+    with ExitStack() as stack:
+        sockets = {name: stack.enter_context(listen(name, address)) for name, address in addresses.items()}
+        stack.pop_all()
+    for name in ("mcp", "inference"):
+        if not is_loopback(addresses[name].host):
+            log.warning("The %s listener is open to other machines, and asks callers for no login.", name)
+    return sockets
+
+
+@asynccontextmanager
+async def listening(
+    service: Service,
+    sockets: Sockets,
+    *,
+    token: str | None = None,
+    hosts: Sequence[str] = (),
+    inference_upstream: str | None = None,
+    grace_seconds: int = 20,
+    routes: Iterable[BaseRoute] = (),
+    proxy_prefix: str | None = None,
+    worker: "Worker | None" = None,
+) -> AsyncIterator[None]:
+    """`routes` add to the management API."""
+    mcp = mcp_app(service, service.upstreams, service.settings)
+    inference = _inference_proxy(service, inference_upstream)
+    public: ASGIApp = worker.keeping_sessions(mcp) if worker else mcp
+
+    def guarded(app: ASGIApp) -> ASGIApp:
+        guard = Guard(app, hosts=hosts)
+        return _behind_proxy(guard, proxy_prefix) if proxy_prefix else guard
+
+    apps: list[tuple[socket.socket, ASGIApp]] = [
+        (sockets["management"], Guard(management_app(service, routes), hosts=hosts, token=token)),
+        (sockets["mcp"], guarded(public)),
+        (sockets["inference"], guarded(inference)),
+        *([(worker.own_socket, Guard(public))] if worker else []),
+    ]
+    try:
+        async with serving(apps, grace_seconds):
+            try:
+                yield
+            finally:
+                log.info("Stopping. Calls under way have %d seconds to finish.", grace_seconds)
+                mcp.end_streams()
+    finally:
+        await inference.close()
+
+
+def _behind_proxy(app: ASGIApp, prefix: str) -> ASGIApp:
+    """Jupyter's proxy checks a login and passes on the public Host, which a kernel has no way to learn.
+
+    A page that fakes the proxy's header is still refused, by its Origin.
+    """
+    context = f"{prefix}proxy/".encode()
+
+    async def unwrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        if headers.get(b"x-proxycontextpath", b"").startswith(context):
+            others = [header for header in scope["headers"] if header[0] != b"host"]
+            scope["headers"] = [(b"host", b"localhost"), *others]
+        await app(scope, receive, send)
+
+    return unwrapped
+
+
+def _inference_proxy(service: Service, upstream: str | None) -> InferenceProxy:
+    limit, capture = environment.inference_body_bytes(), environment.captures_inference_payloads()
+    if not capture:
+        log.warning("WANAKU_INTERCEPT_CAPTURE_PAYLOADS is off, so evaluators see no conversation history.")
+    upstream = upstream or environment.inference_upstream()
+    return InferenceProxy(upstream, service, max_body_bytes=limit, capture_payloads=capture)

@@ -1,0 +1,49 @@
+"""Noticing edits to files."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+_QUIET_MS = 40
+"""An edit is over once the files have been left alone for this long."""
+
+
+async def changes(watched: Callable[[], Iterable[Path]]) -> AsyncIterator[None]:
+    """Yields at first, and then after each edit to one of the paths, or directly inside one of them.
+
+    A new watch begins before each yield, so nothing is missed while the caller reads the files, and a folder
+    that was replaced is watched again.
+    """
+    from watchfiles import awatch
+
+    while True:
+        paths = _resolved(watched())
+        # Editors replace a file, so its folder is watched; or while that is missing, the nearest above it.
+        nearest = {next(folder for folder in (path, *path.parents) if folder.is_dir()) for path in paths}
+        batches = awatch(
+            *nearest | {folder.parent for folder in nearest & paths},
+            watch_filter=None,
+            recursive=False,
+            debounce=4 * _QUIET_MS,  # A log in the same folder may never fall quiet.
+            step=_QUIET_MS,
+            rust_timeout=_QUIET_MS,
+            yield_on_timeout=True,
+        )
+        leading_there = paths.union(*(path.parents for path in paths))
+        is_edit = (
+            any(Path(name) in leading_there or Path(name).parent in paths for _, name in batch)
+            async for batch in batches
+        )
+        with suppress(FileNotFoundError):  # A folder went while the watch began.
+            async with aclosing(batches):
+                while await anext(is_edit):
+                    pass
+                yield
+                if _resolved(watched()) == paths:
+                    while not await anext(is_edit):
+                        pass
+
+
+def _resolved(paths: Iterable[Path]) -> set[Path]:
+    """A symbolic link is edited at either end."""
+    return {each for path in paths for each in (path.parent.resolve() / path.name, path.resolve())}

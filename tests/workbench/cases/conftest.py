@@ -1,0 +1,1 @@
+from tests.support.suites import model, project  # noqa: F401 - fixtures

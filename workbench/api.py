@@ -1,0 +1,206 @@
+"""The one Python API. Widgets, magics and the command line are views of it."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gateway.config.settings import Target
+from gateway.model.errors import Error, InvalidInput
+from workbench import bridge
+from workbench.build import Build
+from workbench.build.progress import Progress
+from workbench.calls import Call
+from workbench.cases import Case, Cases, load_cases
+from workbench.cases.folder import CaseFolder
+from workbench.compiled import compile_project, compile_unbuilt
+from workbench.display import Shown
+from workbench.project.files import ProjectFiles
+from workbench.replies import recordings
+from workbench.replies.recorder import Engines
+from workbench.result import Result
+from workbench.suite import CaseRunner, Comparison, Diff, SuiteResult, run_suite
+from workbench.suite.comparison import run_comparison
+from workbench.suite.pool import CONCURRENCY
+from workbench.suite.progress import ProgressLine
+from workbench.variants import Choices, compile_variants
+
+if TYPE_CHECKING:
+    from workbench.cases.collection import Source
+    from workbench.check import CheckResult
+    from workbench.drill import DrillResult
+    from workbench.export import Export
+    from workbench.launch.handle import Gateway
+
+
+class Project(Shown, ProjectFiles):
+    __slots__ = ("cases",)
+    template = "project"
+
+    def __init__(self, path: str | os.PathLike[str] = ".") -> None:
+        """Open a folder that holds a `wanaku.yaml`. Nothing in it is changed."""
+        super().__init__(path)
+        self.cases = CaseFolder(self)
+
+    def discover(self, url: str | None = None) -> list[dict[str, Any]]:
+        """The tools that the project's servers, or the one at `url`, list now. They suit `catalog`."""
+        from workbench.project.discovery import discover_tools
+
+        return bridge.wait(discover_tools(self.config, self.settings, url))
+
+    # Building
+
+    def build(self, progress: Progress | None = None) -> list[Build]:
+        """Build each action that is stale, and supply the bundled ones that `wanaku.yaml` names."""
+        own = [action for action in self.actions.values() if action.folder]
+        named = [action for action in self.actions.named_in(self.config).values() if not action.folder]
+        return [built for action in own + named if (built := action.build(progress))]
+
+    # Running
+
+    def run(
+        self,
+        call: Call | Case,
+        *,
+        reply: Any = None,
+        replies: Sequence[Any] | None = None,
+        engines: Engines = "live",
+        target: Target | None = None,
+    ) -> Result:
+        """Judge one call with the built actions. `reply` scripts the engine's answer.
+
+        Nothing is sent to an upstream. `target="wanaku"` builds the prompt as stock Wanaku does.
+        """
+        return bridge.wait(self._run(_sample(call).scripted(reply, replies), engines, target=target))
+
+    def preview(
+        self,
+        call: Call | Case,
+        *,
+        reply: Any = None,
+        replies: Sequence[Any] | None = None,
+        engines: Engines = "replay",
+        target: Target | None = None,
+        sources: Mapping[str, str] | None = None,
+    ) -> Result:
+        """`run` on unbuilt source, or on the unsaved `sources` given by action name. It calls no model."""
+        scripted = _sample(call).scripted(reply, replies)
+        return bridge.wait(self._run(scripted, engines, target=target, previews=sources or {}))
+
+    async def _run(self, call: Call, engines: Engines, **compiling: Any) -> Result:
+        return await CaseRunner(await compile_project(self, **compiling), engines).run(call)
+
+    # Proving
+
+    def test(
+        self,
+        cases: "Source | None" = None,
+        *,
+        engines: Engines = "replay",
+        repeats: int = 1,
+        concurrency: int = CONCURRENCY,
+        target: Target | None = None,
+    ) -> SuiteResult:
+        """Run the project's cases, or the given ones. An interrupt returns the results so far.
+
+        `replay` calls no engine, `record` asks for what has no recording yet, and `live` asks for everything.
+        """
+        chosen, compiled = self._chosen(cases), bridge.wait(compile_project(self, target=target))
+        progress = ProgressLine(len(chosen))
+        options = {"repeats": repeats, "concurrency": concurrency, **progress.hooks}
+        return progress.follow(run_suite(compiled, chosen, engines, **options))
+
+    def compare(
+        self,
+        evaluator: str | None = None,
+        *,
+        prompts: Choices = (),
+        connections: Choices = (),
+        actions: Choices = (),
+        cases: "Source | None" = None,
+        engines: Engines = "record",
+        **options: Any,
+    ) -> Comparison:
+        """Test every combination on one evaluator, without changing a file but for new recordings.
+
+        Each of the three is a list, or a dict by label. The options are `repeats` and `concurrency`.
+        """
+        chosen = self._chosen(cases)
+        compiled = bridge.wait(compile_variants(self, evaluator, prompts, connections, actions))
+        progress = ProgressLine(len(chosen) * len(compiled))
+        return progress.follow(run_comparison(compiled, chosen, engines, **options | progress.hooks))
+
+    def diff(
+        self,
+        gateway: "Gateway | str",
+        cases: "Source | None" = None,
+        *,
+        engines: Engines = "record",
+        token: str | None = None,
+        **options: Any,
+    ) -> Diff:
+        """What deploying the files would change on a running gateway, given by its handle or management URL.
+
+        `cases` may be captured traffic, such as `gateway.traffic`. No call reaches the gateway's upstreams.
+        """
+        from workbench.launch.deployed import diff_with_gateway
+
+        chosen, compiled = self._chosen(cases), bridge.wait(compile_project(self))
+        progress = ProgressLine(2 * len(chosen))
+        options |= progress.hooks
+        return progress.follow(diff_with_gateway(compiled, gateway, token, chosen, engines, **options))
+
+    def drill(
+        self,
+        cases: "Source | None" = None,
+        *,
+        engines: Engines = "replay",
+        progress: Callable[[int, int], None] | None = None,
+    ) -> "DrillResult":
+        """Try faults, and disguises of the blocked cases, and say which get through."""
+        from workbench.drill import run_drill
+
+        return bridge.wait(
+            run_drill(bridge.wait(compile_project(self)), self._chosen(cases), engines, progress)
+        )
+
+    def check(self, cases: "Source | None" = None) -> "CheckResult":
+        """Find mistakes and gaps in the files. It builds nothing and calls no model."""
+        from workbench.check import CheckResult, from_problems, run_check
+
+        chosen = self.cases if cases is None else load_cases(cases)
+        try:
+            compiled = bridge.wait(compile_unbuilt(self))
+        except InvalidInput as error:
+            return CheckResult(from_problems(error.problems), self.root)
+        return bridge.wait(run_check(compiled, chosen))
+
+    def prune(self) -> list[Path]:
+        """Delete the recordings that neither the project's cases nor their drill use, and say which."""
+        results = self.test()
+        if results.interrupted or not len(results) or any(each.unrecorded for each in results):
+            raise Error("Nothing was pruned, since not every case could be replayed. Record them first.")
+        return recordings.prune(self.root, results.recordings | self.drill().recordings)
+
+    def _chosen(self, cases: "Source | None") -> Cases:
+        return load_cases(self.cases if cases is None else cases)
+
+    # Shipping
+
+    def serve(self, **options: Any) -> "Gateway":
+        """Launch the full gateway in a child process, in place of this project's last launch."""
+        from workbench.launch.launcher import serve
+
+        return serve(self, **options)
+
+    def export(self, folder: str | os.PathLike[str], *, target: Target = "workbench") -> "Export":
+        """Write what a deployment needs into a folder, for this gateway or for Wanaku."""
+        from workbench.export import export
+
+        return bridge.wait(export(self, self.cases, folder, target))
+
+
+def _sample(call: Call | Case) -> Call:
+    if not isinstance(call, Call | Case):
+        raise Error("Expected a sample request, such as wb.call('restart-database', {'target': 'prod'}).")
+    return call.call if isinstance(call, Case) else call

@@ -1,0 +1,7 @@
+"""A *case* is a call with what should become of it. `fields` reads its keys, for every file format."""
+
+from workbench.cases.case import Case
+from workbench.cases.collection import Cases, load_cases
+from workbench.cases.fields import ToolList
+
+__all__ = ["Case", "Cases", "ToolList", "load_cases"]

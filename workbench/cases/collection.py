@@ -1,0 +1,202 @@
+"""A set of cases, and the ways to come by one."""
+
+import os
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, overload
+
+from gateway.files import shown_path, write_atomic
+from gateway.model.catalog import Catalog
+from gateway.model.errors import Error, InvalidInput, Problem, UnknownName, suggest
+from workbench.calls import Call
+from workbench.cases import files, tables
+from workbench.cases.case import Case
+from workbench.cases.drafts import draft_cases
+from workbench.cases.fields import KEYS, WrongField
+from workbench.display import Shown
+from workbench.result import Result
+
+if TYPE_CHECKING:
+    import pandas
+
+MOST_PROBLEMS = 20
+
+OneCase: TypeAlias = Case | Call | Result | Mapping[str, Any]
+Source: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | OneCase | Iterable[Any]"
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=_Named)
+
+
+def find(items: Sequence[T], name: str) -> T:
+    for item in items:
+        if item.name == name:
+            return item
+    raise UnknownName(
+        f"There is no case named '{name}'.{suggest(name, (item.name for item in items[:1000]))}"
+    )
+
+
+class Cases(Shown, Sequence[Case]):
+    """By position or by name."""
+
+    template = "cases"
+
+    def __init__(self, cases: Iterable[Case] = ()) -> None:
+        self._cases = tuple(cases)
+
+    def _all(self) -> tuple[Case, ...]:
+        return self._cases
+
+    @overload
+    def __getitem__(self, key: int | str) -> Case: ...
+    @overload
+    def __getitem__(self, key: slice) -> "Cases": ...
+    def __getitem__(self, key: int | str | slice) -> "Case | Cases":
+        if isinstance(key, str):
+            return find(self._all(), key)
+        return Cases(self._all()[key]) if isinstance(key, slice) else self._all()[key]
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+    def __iter__(self) -> Iterator[Case]:
+        return iter(self._all())
+
+    def __contains__(self, item: object) -> bool:
+        return item in (self.names if isinstance(item, str) else self._all())
+
+    @property
+    def names(self) -> list[str]:
+        return [case.name for case in self]
+
+    def tagged(self, *tags: str) -> "Cases":
+        """Those with any of the tags."""
+        known = {tag for case in self for tag in case.tags}
+        for tag in tags:
+            if tag not in known:
+                raise Error(f"No case is tagged '{tag}'.{suggest(tag, known)}")
+        return Cases(case for case in self if not set(tags).isdisjoint(case.tags))
+
+    def sample(self, count: int, seed: int = 0) -> "Cases":
+        """The same ones each time, in their own order."""
+        cases = self._all()
+        chosen = random.Random(seed).sample(range(len(cases)), min(count, len(cases)))
+        return Cases(cases[position] for position in sorted(chosen))
+
+    def label_counts(self) -> dict[str, int]:
+        labels = (case.expect if isinstance(case.expect, str | None) else "tool list" for case in self)
+        return dict(Counter(label or "unlabelled" for label in labels).most_common())
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """`load_cases` takes it back."""
+        import pandas
+
+        rows = [case.to_data() for case in self]
+        used = {"name", "tool", "expect"}.union(*rows)
+        columns = [key for key in KEYS if key in used]
+        return pandas.DataFrame([[row.get(key) for key in columns] for row in rows], None, columns, object)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a new file, in the format that its name says."""
+        file = Path(path).expanduser()
+        content = files.written([case.to_data() for case in self], files.format_of(file))
+        if file.exists() and file.read_bytes() != content:
+            raise Error(f"{file} holds other cases. Choose another name, or use project.cases.add(...).")
+        write_atomic(file, content)
+        return file
+
+    @staticmethod
+    def draft(catalog: Catalog) -> "Cases":
+        """One unlabelled case for each tool, with placeholders for the arguments that it requires."""
+        return load_cases(draft_cases(catalog))
+
+    @staticmethod
+    def from_events(events: Iterable[Mapping[str, Any]] | Mapping[str, Any]) -> "Cases":
+        """The distinct calls in audit events, or in a page of them."""
+        listed = events["events"] if isinstance(events, Mapping) else events
+        return load_cases(event for event in listed if event.get("category") == "decision")
+
+
+def load_cases(source: Source) -> Cases:
+    """From a file, a folder, a dataframe, or any number of cases, dicts, calls, results and audit events.
+
+    Raises InvalidInput with the problems found, each with its place.
+    """
+    if isinstance(source, Cases):
+        return Cases(source)
+    cases: dict[str, Case] = {}
+    problems: list[Problem] = []
+    for item in _read(source):
+        if isinstance(item, Problem):
+            problems.append(item)
+        elif (namesake := cases.setdefault(item.name, item)) is not item and not _is_repeat(item, namesake):
+            problems.append(_name_taken(item, namesake))
+        if len(problems) == MOST_PROBLEMS:
+            raise InvalidInput([*problems, Problem("Reading stopped here; there may be more.")])
+    if problems:
+        raise InvalidInput(problems)
+    return Cases(cases.values())
+
+
+def as_case(item: OneCase) -> Case:
+    if isinstance(item, Case):
+        return item
+    if isinstance(item, Call):
+        return Case(None, item)
+    if isinstance(item, Result):
+        return Case.from_result(item)
+    return Case.from_event(item) if "event_id" in item else Case.from_data(dict(item))
+
+
+def _read(source: Any) -> files.Read:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser().absolute()
+        if not path.exists():
+            raise Error(f"There is no file or folder at {source}.")
+        for file in files.case_files(path) if path.is_dir() else [path]:
+            yield from files.read_file(file)
+    elif isinstance(source, Case | Call | Result | Mapping):
+        yield as_case(source)
+    elif hasattr(source, "itertuples"):
+        yield from _frame(source)
+    elif isinstance(source, Iterable) and not isinstance(source, bytes):
+        for position, item in enumerate(source, 1):
+            try:
+                yield from _read(item)
+            except InvalidInput as error:
+                yield from (replace(each, file=each.file or f"case {position}") for each in error.problems)
+    else:
+        raise Error(f"Cases come from a path, a dataframe or a list, not from a {type(source).__name__}.")
+
+
+def _frame(frame: "pandas.DataFrame") -> files.Read:
+    for position, row in enumerate(tables.frame_rows(frame), 1):
+        place = f"dataframe row {position}"
+        try:
+            yield Case.from_data(tables.row_data(row, typed=True))
+        except WrongField as error:
+            yield Problem(error.message, place, path=error.key)
+        except InvalidInput as error:
+            yield from (replace(problem, file=place) for problem in error.problems)
+
+
+def _is_repeat(case: Case, namesake: Case) -> bool:
+    """Traffic repeats itself. The same call under the name made from it is one case."""
+    return case.name.endswith(case.name_suffix) and case == namesake
+
+
+def _name_taken(case: Case, namesake: Case) -> Problem:
+    where = ""
+    if namesake.file:
+        where = f", at {shown_path(namesake.file)}" + (f":{namesake.line}" if namesake.line else "")
+    message = f"another case is named '{case.name}'{where}. Rename one: runs are compared by name."
+    return Problem(message, shown_path(case.file) if case.file else None, case.line)

@@ -1,0 +1,167 @@
+"""The project's `cases/` folder: read anew when it changes, and edited in place."""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any, overload
+
+from gateway.config.yamltext import read_text, read_yaml
+from gateway.files import editing, shown_path, write_atomic
+from gateway.model import jsontext
+from gateway.model.catalog import Catalog
+from gateway.model.errors import Error
+from workbench import yamledit
+from workbench.calls import Call
+from workbench.cases import files, tables
+from workbench.cases.case import Case, Tags
+from workbench.cases.collection import Cases, OneCase, Source, load_cases
+from workbench.cases.fields import Expectation, ToolList, key_name
+from workbench.project.configfile import update
+from workbench.project.files import ProjectFiles
+from workbench.result import Result
+
+Edit = Callable[[list[Any]], object]
+"""Alters a file's list of cases in place."""
+
+
+class CaseFolder(Cases):
+    def __init__(self, project: ProjectFiles) -> None:
+        super().__init__()
+        self.folder = project.root / "cases"
+        self._project = project
+        self._stamps: list[tuple[Path, int, int, int]] = []
+
+    def _all(self) -> tuple[Case, ...]:
+        found = {path: path.stat() for path in files.case_files(self.folder)}
+        stamps = [(path, stat.st_ino, stat.st_mtime_ns, stat.st_size) for path, stat in found.items()]
+        if stamps != self._stamps:
+            self._cases, self._stamps = tuple(load_cases(list(found))), stamps
+        return self._cases
+
+    @overload
+    def add(  # type: ignore[overload-overlap]
+        self, source: OneCase, *, name: str | None = ..., expect: Any = ..., tags: Tags = ..., file: str = ...
+    ) -> Case: ...
+    @overload
+    def add(self, source: Source, *, expect: Any = ..., tags: Tags = ..., file: str = ...) -> Cases: ...
+    def add(
+        self,
+        source: Source,
+        *,
+        name: str | None = None,
+        expect: Any = None,
+        tags: Tags = (),
+        file: str = "cases.yaml",
+    ) -> Case | Cases:
+        """Save one case or many. A call that is there already only takes the new label, if there is one.
+
+        A name that another call has gets a number.
+        """
+        is_one = isinstance(source, Case | Call | Result | Mapping)
+        if name and not is_one:
+            raise Error("name= goes with one case.")
+        path = (self.folder / file).resolve()
+        if not path.is_relative_to(self.folder.resolve()):
+            raise Error(f"file= names a file inside {self.folder}.")
+        given = {key: value for key, value in (("name", name), ("expect", expect), ("tags", tags)) if value}
+        cases = [case.replace(**given) for case in load_cases(source)]
+        with editing(self.folder):
+            calls, names = {case.digest: case for case in self}, set(self.names)
+            saved, new = [], []
+            for case in cases:
+                if not (known := calls.get(case.digest)):
+                    numbered = (f"{case.name}-{number}" if number > 1 else case.name for number in count(1))
+                    known = calls[case.digest] = case.replace(
+                        name=next(n for n in numbered if n not in names)
+                    )
+                    names.add(known.name)
+                    new.append(known)
+                elif case.expect and case.expect != known.expect and known not in new:
+                    self._change(known.name, {"expect": case.to_data()["expect"]})
+                saved.append(known.name)
+            if new:
+                self._edit(self.folder / file, lambda items: items.extend(case.to_data() for case in new))
+        by_name = {case.name: case for case in self}
+        return by_name[saved[0]] if is_one else Cases(by_name[name] for name in dict.fromkeys(saved))
+
+    def label(self, name: str, expect: Expectation | Mapping[str, Any]) -> Case:
+        """None takes the label off."""
+        wanted = expect.to_data() if isinstance(expect, ToolList) else expect
+        return self.update(name, expect=wanted, **{} if expect else {"reason_code": None})
+
+    def update(self, name: str, /, **keys: Any) -> Case:
+        """Set keys of the case format. None removes one."""
+        with editing(self.folder):
+            return self._change(name, keys)
+
+    def remove(self, name: str) -> None:
+        with editing(self.folder):
+            path, position = self._place(name)
+            self._edit(path, lambda items: items.pop(position))
+
+    def draft(self, catalog: Catalog | None = None) -> Cases:  # type: ignore[override]
+        """An unlabelled case for each tool that has none yet. `add` saves them."""
+        covered = {(case.request.namespace, case.subject) for case in self}
+        drafts = Cases.draft(catalog or self._project.catalog)
+        return Cases(case for case in drafts if (case.request.namespace, case.subject) not in covered)
+
+    def _change(self, name: str, keys: dict[str, Any]) -> Case:
+        path, position = self._place(name)
+        data = self[name].to_data()
+        update(data, keys)
+        changed = Case.from_data(data)
+        if changed.name != name and changed.name in self:
+            raise Error(f"Another case is named '{changed.name}'.")
+        old, new = self[name].to_data(), changed.to_data()
+        touched = {key: new.get(key) for key in old | new if not _same(old.get(key), new.get(key))}
+
+        def apply(items: list[Any]) -> None:
+            item = items[position]
+            spelled = {key_name(key): key for key in item}
+            # A case that was named after its call keeps that name when the call changes.
+            values = touched | ({} if "name" in spelled else {"name": changed.name})
+            update(item, {spelled.get(key, key): value for key, value in values.items()})
+
+        if touched:
+            self._edit(path, apply)
+        return self[changed.name]
+
+    def _place(self, name: str) -> tuple[Path, int]:
+        path = self[name].file
+        assert path
+        return path, [getattr(case, "name", None) for case in files.read_file(path)].index(name)
+
+    def _edit(self, path: Path, edit: Edit) -> None:
+        kind, file = files.format_of(path), shown_path(path)
+        text = read_text(path) if path.exists() else ""
+        if kind == "csv":
+            content = tables.Table(text, file).edited(edit)
+        elif kind == "jsonl":
+            content = _edited_lines(text, edit)
+        else:
+            data = read_yaml(text, file).data if kind == "yaml" else jsontext.loads(text.strip() or "[]")
+            items, at = files.listed(jsontext.loads(jsontext.dumps(data)), file)
+            edit(items)
+            if at:
+                data = data | {"cases": items}
+            elif at is None and len(items) == 1:
+                [data] = items
+            else:
+                data = items
+            content = yamledit.rewrite(text, data).encode() if kind == "yaml" else files.pretty_json(data)
+        write_atomic(path, content)
+        self._stamps = []
+
+
+def _edited_lines(text: str, edit: Edit) -> bytes:
+    """Lines that did not change stay as they were written."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    items = [jsontext.loads(line) for line in lines]
+    as_written = {jsontext.encode(item): line.encode() for item, line in zip(items, lines, strict=True)}
+    edit(items)
+    return b"".join(as_written.get(line, line) + b"\n" for line in map(jsontext.encode, items))
+
+
+def _same(left: Any, right: Any) -> bool:
+    """In Python, True equals 1."""
+    return jsontext.canonical(left) == jsontext.canonical(right)

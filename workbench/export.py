@@ -1,0 +1,129 @@
+"""Folders to hand over: a project ready to deploy, and the bundle that Wanaku's releases come with."""
+
+import hashlib
+import os
+import textwrap
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+from gateway.config.connections import OpaConnection
+from gateway.config.file import CONFIG_NAME
+from gateway.config.settings import SETTINGS_NAME, Target
+from gateway.files import write_atomic
+from gateway.model.errors import Error, suggest
+from workbench import resources
+from workbench.cases import Case
+from workbench.check import portability
+from workbench.compiled import CompiledProject, compile_project
+from workbench.display import printable
+from workbench.project.evaluators import listed_evaluators
+from workbench.project.files import ProjectFiles
+from workbench.project.scaffold import STARTERS
+
+CHECKSUMS = "SHA256SUMS"
+NOTES = "PORTABILITY.md"
+
+_COMMANDS = {"workbench": "workbench serve", "wanaku": "wanaku-server"}
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    files: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    """What would differ on Wanaku."""
+
+    def __repr__(self) -> str:
+        lines = [f"Wrote {self.folder}", *(f"  {file}" for file in self.files)]
+        if self.notes:
+            lines.append(f"Read {NOTES} before you run this on Wanaku: {len(self.notes)} to consider.")
+        return printable("\n".join(lines))
+
+
+async def export(
+    project: ProjectFiles, cases: Iterable[Case], folder: str | os.PathLike[str], target: Target = "workbench"
+) -> Export:
+    """The config, with the very components that `test` runs beside it under `evaluators/`."""
+    if target not in _COMMANDS:
+        raise Error(f"Cannot export for '{target}'.{suggest(target, _COMMANDS)}")
+    compiled = await compile_project(project)
+    files, paths = _components(compiled)
+
+    def repoint(data: dict[str, Any]) -> None:
+        for evaluator in listed_evaluators(data) if paths else ():
+            evaluator["processor"]["path"] = paths[evaluator["name"]]
+
+    files[CONFIG_NAME] = project.file.changed(repoint).document.text.encode()
+    if target == "workbench" and (settings := project.root / SETTINGS_NAME).exists():
+        files[SETTINGS_NAME] = settings.read_bytes()
+    notes = tuple(str(finding.within(project.root)) for finding in await portability(compiled, cases))
+    files[NOTES] = "\n".join(_notes_page(compiled, target, notes)).encode(errors="backslashreplace")
+    return Export(*_write(Path(folder), files), notes)
+
+
+def export_bundle(folder: str | os.PathLike[str]) -> Export:
+    """The bundled actions, the WIT file, the TypeScript definitions and JavaScript examples."""
+    sources = {
+        **{f"evaluators/{file.name}": file for file in sorted(resources.ACTIONS.glob("dist/*.wasm"))},
+        "wit/evaluator.wit": resources.WIT / "evaluator.wit",
+        "sdk/js/wanaku-actions.d.ts": resources.WIT / "wanaku-actions.d.ts",
+        "examples/js/safety-gate/action.js": resources.ACTIONS / "templates/action.js",
+        **{
+            f"examples/js/{file.parent.name}/{file.name}": file
+            for file in sorted(STARTERS.glob("*/actions/*/*.js"))
+        },
+    }
+    return Export(*_write(Path(folder), {name: file.read_bytes() for name, file in sources.items()}))
+
+
+def _components(compiled: CompiledProject) -> tuple[dict[str, bytes], dict[str, str]]:
+    """The files by their new paths, and those paths by evaluator."""
+    files: dict[str, bytes] = {}
+    paths = {}
+    for evaluator in compiled.snapshot.evaluators:
+        name, component = PurePath(evaluator.definition.processor.path).name, evaluator.component
+        if files.get(f"evaluators/{name}", component.wasm) != component.wasm:
+            name = f"{component.sha256[:12]}_{name}"
+        paths[evaluator.name] = f"evaluators/{name}"
+        files[f"evaluators/{name}"] = component.wasm
+    return files, paths
+
+
+def _notes_page(compiled: CompiledProject, target: Target, notes: tuple[str, ...]) -> Iterator[str]:
+    yield "# Before you deploy\n"
+    yield f"Start `{_COMMANDS[target]}` in this folder: the paths in {CONFIG_NAME} are relative to it."
+    yield f"`sha256sum -c {CHECKSUMS}` verifies the files. A test report shows the same hashes.\n"
+    for connection in compiled.config.connections:
+        if variable := connection.variable:
+            yield f"- Set `{variable}` for the connection `{connection.name}`."
+        if isinstance(connection, OpaConnection) and connection.ca_cert:
+            yield f"- Copy `{connection.ca_cert}` here for the connection `{connection.name}`."
+    if compiled.settings.servers or compiled.settings.mcp_servers:
+        yield f"- The servers that {SETTINGS_NAME} names are not copied here. Install them where this runs."
+    yield "\n## What would differ on Wanaku\n"
+    yield from (textwrap.indent(note, "    ") + "\n" for note in notes or ["Nothing that `check` knows of."])
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> tuple[Path, tuple[str, ...]]:
+    folder = folder.expanduser()
+    _require_ours(folder, files)
+    sums = "".join(_checksum_line(name, content) for name, content in files.items())
+    # The config goes after the components, so a gateway that reloads from here never finds one missing.
+    for name, content in {**files, CHECKSUMS: sums.encode()}.items():
+        write_atomic(folder / name, content)
+    return folder, (*files, CHECKSUMS)
+
+
+def _checksum_line(name: str, content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()}  {name}\n"
+
+
+def _require_ours(folder: Path, files: dict[str, bytes]) -> None:
+    """Only what an earlier export wrote, and nobody has edited since, may be replaced."""
+    earlier = (folder / CHECKSUMS).read_text("utf-8") if (folder / CHECKSUMS).exists() else ""
+    for name, content in files.items():
+        found = (folder / name).read_bytes() if (folder / name).exists() else content
+        if found != content and _checksum_line(name, found) not in earlier:
+            raise Error(f"{folder / name} would be overwritten. Move it, or export to another folder.")

@@ -1,0 +1,131 @@
+"""Traces for the notebook: the latest calls, and the sample calls that it sends itself.
+
+A call costs one append here. Redacting and encoding wait until the notebook asks.
+"""
+
+import asyncio
+import secrets
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.routing import Route
+
+from gateway.mcp import Envelope
+from gateway.model import codec, jsontext
+from gateway.model.conversation import Message, read_chat
+from gateway.model.trace import Evaluation
+from gateway.service import Service
+from gateway.web.envelope import answer, refuse
+from workbench.launch.options import KEPT_CALLS
+
+KEPT_BYTES = 32 * 1024 * 1024
+KEPT_TURNS = 100
+_WEIGH_SECONDS = 0.25
+_MOST_SAMPLES = 1000
+
+
+@dataclass(slots=True)
+class _LoggedCall:
+    number: int
+    time: float
+    evaluation: Evaluation
+    history: Sequence[Message]
+    size: int = 0
+
+
+class CallLog:
+    def __init__(self, service: Service) -> None:
+        service.observe(self._keep)
+        self._service = service
+        self._seen: deque[_LoggedCall] = deque(maxlen=KEPT_CALLS)
+        self._count = 0
+        self._weighing: asyncio.TimerHandle | None = None
+        self._judged: dict[str | None, Evaluation] = {}
+
+    def _keep(self, evaluation: Evaluation, envelope: Envelope) -> None:
+        if (history := self._service.sample_chats.pop(envelope.request_id, None)) is not None:
+            _remember(self._judged, envelope.request_id, evaluation)
+        self._count += 1
+        turns: Sequence[Message] = read_chat(history) if history else ()
+        if not history and (conversation := evaluation.trace.conversation_id):
+            turns = self._service.state.history.conversation(conversation).messages
+        self._seen.append(_LoggedCall(self._count, time.time(), evaluation, turns[-KEPT_TURNS:]))
+        if not self._weighing:
+            self._weighing = asyncio.get_running_loop().call_later(_WEIGH_SECONDS, self._weigh)
+
+    def _weigh(self) -> None:
+        self._weighing, room, kept = None, KEPT_BYTES, 0
+        for seen in reversed(self._seen):
+            if room < 0:
+                break
+            seen.size = seen.size or _size(seen.evaluation) + sum(len(turn.content) for turn in seen.history)
+            room, kept = room - seen.size, kept + 1
+        while len(self._seen) > kept:
+            self._seen.popleft()
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/api/v1/launch/traffic", self._traffic),
+            Route("/api/v1/launch/paused", self._paused),
+            Route("/api/v1/launch/samples", self._announce, methods=["POST"]),
+            Route("/api/v1/launch/samples/{id}", self._collect, methods=["POST"]),
+        ]
+
+    async def _traffic(self, request: HttpRequest) -> Response:
+        """The calls after the one numbered `after`. Without it, only the count."""
+        count, calls = self._count, []
+        after = int(request.query_params.get("after", count))
+        for seen in [seen for seen in self._seen if seen.number > after]:
+            redactor = self._service.redactor.knowing(seen.evaluation.request.params)
+            calls.append(
+                {
+                    "number": seen.number,
+                    "time": seen.time,
+                    "evaluation": self._shown(seen.evaluation),
+                    "history": [
+                        {"role": role, "content": redactor.text(text)} for role, text in seen.history
+                    ],
+                }
+            )
+            await asyncio.sleep(0)
+        return answer({"count": count, "calls": calls})
+
+    async def _paused(self, request: HttpRequest) -> Response:
+        return answer(self._service.reloader.sources.paused)
+
+    async def _announce(self, request: HttpRequest) -> Response:
+        """The one call that carries the returned `x-request-id` is judged with this history."""
+        sample = f"sample-{secrets.token_hex(12)}"
+        _remember(self._service.sample_chats, sample, tuple(jsontext.loads(await request.body())))
+        return answer(sample)
+
+    async def _collect(self, request: HttpRequest) -> Response:
+        """A sample's trace, and the response that it got, both redacted."""
+        response = jsontext.loads(await request.body())
+        if not (evaluation := self._judged.pop(request.path_params["id"], None)):
+            cause = self._service.redactor.text(jsontext.dumps(response.get("error", response)))
+            return refuse(404, f"The gateway answered without judging the call: {cause[:500]}")
+        redactor = self._service.redactor.knowing(evaluation.request.params)
+        return answer({"evaluation": self._shown(evaluation), "response": redactor.data(response)})
+
+    def _shown(self, evaluation: Evaluation) -> dict[str, Any]:
+        return codec.to_data(self._service.redactor.evaluation(evaluation))
+
+
+def _remember(held: dict[str | None, Any], key: str | None, value: Any) -> None:
+    """An interrupted cell leaves its sample behind."""
+    held[key] = value
+    if len(held) > _MOST_SAMPLES:
+        del held[next(iter(held))]
+
+
+def _size(evaluation: Evaluation) -> int:
+    trace = evaluation.trace
+    sent = [evaluation.request.params, *(exchange.request for exchange in trace.exchanges)]
+    listing = _size(trace.listing) if trace.listing else 0
+    return len(jsontext.dumps(sent)) + len(trace.engine_result or "") + listing

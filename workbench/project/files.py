@@ -1,0 +1,116 @@
+"""A project's folder, with the reading and editing of its files."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from gateway import environment
+from gateway.config import Config, Settings, load_settings
+from gateway.config.connections import CONNECTION_TYPES
+from gateway.config.file import CONFIG_NAME
+from gateway.config.yamltext import read_text
+from gateway.files import write_atomic
+from gateway.model import jsontext
+from gateway.model.catalog import Catalog
+from gateway.model.errors import Error, suggest
+from workbench.project import scaffold
+from workbench.project.actions import Actions
+from workbench.project.catalog import CATALOG_NAME, listed_tools, read_catalog
+from workbench.project.configfile import ConfigFile, section, update
+from workbench.project.evaluators import Evaluators
+
+
+class ProjectFiles:
+    # So that assigning to a misspelt name, such as `project.rule`, is an error and not a lost edit.
+    __slots__ = ("actions", "cases", "evaluators", "file", "root")
+
+    def __init__(self, path: str | os.PathLike[str] = ".") -> None:
+        place = Path(path).expanduser().resolve()
+        config = place if place.is_file() else place / CONFIG_NAME
+        if not config.is_file():
+            raise Error(f"There is no {CONFIG_NAME} in {place}. {_way_to_a_project(place, path)}")
+        self.root = config.parent
+        self.file = ConfigFile(config)
+        self.actions = Actions(self.root)
+        self.evaluators = Evaluators(self.file, self.actions)
+
+    @classmethod
+    def create(
+        cls, path: str | os.PathLike[str], starter: str = "safety-gate", *, exist_ok: bool = False
+    ) -> Self:
+        """With `exist_ok`, a project that is already there is opened as it is."""
+        root = Path(path).expanduser()
+        if root.is_file():
+            raise Error(f"{root} is a file. A project needs a folder.")
+        if not (root / CONFIG_NAME).exists():
+            scaffold.lay_out(root, starter)
+        elif not exist_ok:
+            raise Error(f"{root} is a project already. Open it, or choose another folder.")
+        return cls(root)
+
+    @property
+    def config(self) -> Config:
+        """Raises InvalidInput if `wanaku.yaml` is broken."""
+        return self.file.read()
+
+    @property
+    def settings(self) -> Settings:
+        return load_settings(self.root)
+
+    @property
+    def catalog(self) -> Catalog:
+        """Takes a list of tools, or the path of a `tools/list` result, and saves it as `tools.json`."""
+        path = self.root / CATALOG_NAME
+        return read_catalog(read_text(path), str(path)) if path.exists() else Catalog()
+
+    @catalog.setter
+    def catalog(self, tools: Iterable[Mapping[str, Any]] | str | os.PathLike[str]) -> None:
+        if isinstance(tools, str | os.PathLike):
+            if not (path := Path(tools).expanduser()).is_file():
+                raise Error(f"There is no file at {tools}. For a server, assign `project.discover(url)`.")
+            tools = listed_tools(read_text(path), os.fspath(tools))
+        text = jsontext.indented({"tools": list(tools)}) + "\n"
+        read_catalog(text, "catalog")
+        write_atomic(self.root / CATALOG_NAME, text.encode(errors="backslashreplace"))
+
+    @property
+    def rules(self) -> list[dict[str, Any]]:
+        """A copy of the action policy's rules. Assign a list to change them."""
+        policy = self.config.action_policy
+        return policy.model_dump(exclude_unset=True).get("rules", []) if policy else []
+
+    @rules.setter
+    def rules(self, rules: Sequence[Mapping[str, Any]]) -> None:
+        self.file.edit(lambda data: section(data, "action_policy").update(rules=list(rules)))
+
+    def set_posture(self, namespace: str | None = None, **keys: str | None) -> None:
+        """Set `mode`, `no_match`, `on_failure`, `audit_level` or `disabled_reason`. None unsets one."""
+        place = ("default",) if namespace is None else ("namespaces", namespace)
+        self.file.edit(lambda data: update(section(data, "governance", *place), keys))
+
+    def connect(self, name: str, *, engine: str = "llm", **keys: Any) -> str:
+        """Add or replace a connection, and return its name: `gate.connection = project.connect(...)`."""
+        if engine not in CONNECTION_TYPES:
+            raise Error(f"'{engine}' is not an engine with connections.{suggest(engine, CONNECTION_TYPES)}")
+        for key in ("api_key", "token"):
+            if keys.get(key) and environment.referenced_name(str(keys[key])) is None:
+                raise Error(
+                    f"{CONFIG_NAME} goes into git. Put the {key} in a variable and pass 'env:ITS_NAME'."
+                )
+
+        def change(data: dict[str, Any]) -> None:
+            entries = {entry["name"]: entry for entry in data.get(CONNECTION_TYPES[engine].section) or []}
+            data[CONNECTION_TYPES[engine].section] = list((entries | {name: {"name": name, **keys}}).values())
+
+        self.file.edit(change)
+        return name
+
+
+def _way_to_a_project(place: Path, given: str | os.PathLike[str]) -> str:
+    nearby = [*sorted(place.glob(f"*/{CONFIG_NAME}")), *(folder / CONFIG_NAME for folder in place.parents)]
+    start = f"`workbench new {shlex.quote(os.fspath(given))}`"
+    if found := next((config for config in nearby if config.is_file()), None):
+        return f"Did you mean the project in {found.parent}? Otherwise start one with {start}."
+    return f"Start a project with {start}."

@@ -1,0 +1,7 @@
+"""What answers an engine when it is not simply its server. Each is an `Outbound`, so engines run unchanged.
+
+scripted, faults   replies and failures that a case writes out
+stand_in           a word matcher in place of a model
+recorder           replies that are replayed from `recordings`, or asked for and then recorded
+retries            waiting out a server's rate limit
+"""

@@ -1,0 +1,117 @@
+"""Engine replies that are live, replayed, or recorded on the way."""
+
+import asyncio
+from pathlib import Path
+from typing import Literal, get_args
+from weakref import WeakValueDictionary
+
+from msgspec import Struct, field
+
+from gateway.config.connections import OpaConnection
+from gateway.engines.http import HttpOutbound
+from gateway.engines.outbound import HttpCall, HttpReply
+from gateway.model.errors import Error, suggest
+from gateway.model.reasons import Failure, Reason
+from gateway.model.trace import Evaluation
+from gateway.redaction import Redactor
+from workbench.replies.recordings import Recording, Sample
+from workbench.replies.retries import RetryingOutbound
+from workbench.replies.stand_in import StandIn, is_stand_in
+
+Engines = Literal["replay", "record", "live"]
+
+NO_RECORDING = (
+    "no recording fits: the call is new, or its prompt or model has changed. "
+    'Record it with `workbench test --record` or engines="record".'
+)
+# The engine's server gave no answer. A reply that merely misses the schema is an answer, and is recorded.
+_NOT_AN_ANSWER = frozenset(
+    (
+        Reason.LLM_FAILED,
+        Reason.REMOTE_AUTH_FAILED,
+        Reason.REMOTE_ENGINE_FAILED,
+        Reason.POLICY_ERROR,
+        Reason.DECISION_UNDEFINED,
+        Reason.DECISION_INVALID,
+        Reason.INTERNAL_ERROR,
+    )
+)
+_LIVE = StandIn(HttpOutbound())
+"""The real engines, for the bridge's loop."""
+
+
+class Recorder:
+    """For one job on one event loop. The stand-in model always answers for itself, and is never recorded."""
+
+    def __init__(self, root: Path, redactor: Redactor, engines: Engines) -> None:
+        if engines not in get_args(Engines):
+            raise Error(f"engines cannot be '{engines}'.{suggest(str(engines), get_args(Engines))}")
+        self.root, self.redactor, self.engines = root, redactor, engines
+        self.network = RetryingOutbound(_LIVE)
+        self.used: dict[tuple[str, int], Sample] = {}
+        """Each reply that was replayed or recorded, by its file and its number there."""
+        self.recorded = 0
+        self.asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @property
+    def files_used(self) -> frozenset[str]:
+        return frozenset(path for path, _ in self.used)
+
+
+class RecordingOutbound(Struct):
+    """The outbound seam of one evaluation. It records afterwards, when it knows which replies were errors."""
+
+    recorder: Recorder
+    repeat: int
+    ms: float = 0.0
+    error: Error | OSError | None = None
+    """A fault in the project's files. The pipeline would pass it off as the engine's."""
+    fresh: list[tuple[Recording, HttpReply, float]] = field(default_factory=list)
+    locks: dict[str, asyncio.Lock] = field(default_factory=dict)
+
+    async def post(self, call: HttpCall) -> HttpReply:
+        try:
+            if self.recorder.engines == "live" or is_stand_in(call.connection):
+                reply, ms = await self.recorder.network.post(call)
+            else:
+                reply, ms = await self._from(Recording.of(self.recorder.root, call))
+        except (Error, OSError) as error:
+            self.error = error
+            raise Failure(Reason.NO_REPLY, str(error)) from error
+        self.ms += ms
+        return reply
+
+    async def _from(self, recording: Recording) -> tuple[HttpReply, float]:
+        recorder, place = self.recorder, (recording.path, self.repeat)
+        records = recorder.engines == "record"
+        if records and recording.path not in self.locks:
+            # Cases that ask the same thing get one answer, as they will on replay.
+            lock = recorder.asking.setdefault(recording.path, asyncio.Lock())
+            await lock.acquire()
+            self.locks[recording.path] = lock
+        sample = recorder.used.get(place)
+        # We cannot see an OPA policy change, so recording always asks again.
+        if sample is None and not (records and isinstance(recording.call.connection, OpaConnection)):
+            sample = recording.samples().get(str(self.repeat))
+        if sample is not None:
+            recorder.used[place] = sample
+            return recording.replay(sample)
+        if not records:
+            raise Failure(Reason.NO_REPLY, NO_RECORDING)
+        reply, ms = await recorder.network.post(recording.call)
+        self.fresh.append((recording, reply, ms))
+        return reply, ms
+
+    async def save(self, evaluation: Evaluation) -> None:
+        recorder = self.recorder
+        redactor = recorder.redactor.knowing(evaluation.request.params)
+        errors = [
+            trace.exchanges[-1].request
+            for trace in evaluation.traces
+            if trace.exchanges and trace.evaluator and trace.evaluator.reason_code in _NOT_AN_ANSWER
+        ]
+        for recording, reply, ms in self.fresh:
+            if not any(recording.call.body is body for body in errors):
+                sample = await asyncio.to_thread(recording.add, self.repeat, reply, ms, redactor)
+                recorder.used[recording.path, self.repeat] = sample
+                recorder.recorded += 1

@@ -1,0 +1,187 @@
+"""Engine replies kept in a project, so that CI needs no key: recordings/CONNECTION/KEY.json.
+
+One file a request, so that two branches never conflict, and a reviewer can read what was asked.
+"""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from gateway.config.connections import LlmConnection
+from gateway.engines.base import dig
+from gateway.engines.outbound import HttpCall, HttpReply
+from gateway.files import shown_path, write_atomic
+from gateway.model import jsontext
+from gateway.model.errors import InvalidInput, Problem
+from gateway.redaction import REDACTED, Redactor
+from workbench.replies.keys import canonical_request, key_of
+
+VERSION = 1
+FOLDER = "recordings"
+
+_FILE = re.compile(r"[0-9a-f]{32}\.json")
+_TOKEN_COUNTS = ("prompt_tokens", "completion_tokens")
+
+Sample = dict[str, Any]
+"""One reply as it is stored."""
+
+
+class Recording(Struct, frozen=True):
+    """The place of one request's replies, whether or not there are any yet."""
+
+    call: HttpCall
+    request: bytes
+    path: str
+    """Not a Path, which would cost a replay more than reading the file does."""
+
+    @classmethod
+    def of(cls, root: Path, call: HttpCall) -> "Recording":
+        request = canonical_request(call)
+        return cls(call, request, f"{_folder(root, call.connection.name)}{os.sep}{key_of(request)}.json")
+
+    def samples(self) -> dict[str, Sample]:
+        """By the number of the repeat, from "1"."""
+        try:
+            with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123
+                data = jsontext.loads(file.read())
+        except FileNotFoundError:
+            return {}
+        except ValueError:
+            raise self._damaged() from None
+        version, samples = dig(data, "version"), dig(data, "replies")
+        if isinstance(version, int) and version > VERSION:
+            message = f"a newer release recorded this (version {version}). Upgrade evaluator-workbench."
+            raise InvalidInput([Problem(message, shown_path(Path(self.path)))])
+        if version != VERSION or not isinstance(samples, dict):
+            raise self._damaged()
+        return samples
+
+    def replay(self, sample: Sample) -> tuple[HttpReply, float]:
+        """The reply, and the milliseconds that it took when it was recorded."""
+        try:
+            is_model = isinstance(self.call.connection, LlmConnection)
+            text = sample["content"] if is_model else jsontext.dumps(sample["body"])
+            if "echoes" in sample:
+                text = _restored(text, sample["echoes"], self._asked(is_model))
+            if is_model:
+                choice = {"message": {"content": text}, "finish_reason": sample.get("finish_reason")}
+                body = jsontext.encode({"choices": [choice], "usage": sample.get("usage")})
+            else:
+                body = text.encode(errors="backslashreplace")
+            return HttpReply(200, body, "recorded"), float(sample["ms"])
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise self._damaged() from None
+
+    def add(self, number: int, reply: HttpReply, ms: float, redactor: Redactor) -> Sample:
+        """Blocks. `reply` is one that the engine accepted."""
+        samples, sample = self.samples(), self._sample(jsontext.loads(reply.body), redactor)
+        known = samples.get(str(number), {})
+        if known | {"ms": 0} == sample | {"ms": 0}:
+            return known
+        sample = samples[str(number)] = sample | {"ms": round(ms, 1)}
+        data = {
+            "version": VERSION,
+            "connection": self.call.connection.name,
+            "path": self.call.path,
+            "request": _in_lines(redactor.data(self.call.body)),
+            "replies": dict(sorted(samples.items(), key=lambda item: item[0].zfill(9))),
+        }
+        write_atomic(Path(self.path), f"{jsontext.indented(data)}\n".encode(errors="backslashreplace"))
+        return sample
+
+    def _sample(self, body: Any, redactor: Redactor) -> Sample:
+        """Only what an engine reads is kept: a provider's ids and account details are not."""
+        sample: Sample
+        is_model = isinstance(self.call.connection, LlmConnection)
+        if is_model:
+            choice = dig(body, "choices", 0)
+            said, clean = _redacted(dig(choice, "message", "content"), redactor)
+            sample = {"content": clean, "finish_reason": dig(choice, "finish_reason")}
+            counts = {key: dig(body, "usage", key) for key in _TOKEN_COUNTS}
+            if usage := {key: count for key, count in counts.items() if isinstance(count, int)}:
+                sample["usage"] = usage
+        else:
+            read = {key: body[key] for key in ("result", "answers") if key in body}
+            sample = {"body": redactor.data(read)}
+            said, clean = jsontext.dumps(read), jsontext.dumps(sample["body"])
+        if said != clean and (echoes := _echoes(said, clean, self._asked(is_model))):
+            sample["echoes"] = echoes
+        return sample
+
+    def _asked(self, is_model: bool) -> str:
+        """The request as one text, which is the same wherever the key is."""
+        request = jsontext.loads(self.request)
+        if is_model:
+            return "\n".join(message["content"] for message in request[-1]["messages"])
+        return jsontext.dumps(request)
+
+    def _damaged(self) -> InvalidInput:
+        message = "this recording is damaged. Restore it from git, or delete it and record again."
+        return InvalidInput([Problem(message, shown_path(Path(self.path)))])
+
+
+@cache
+def _folder(root: Path, connection: str) -> str:
+    return str(root / FOLDER / re.sub(r"[^a-z0-9_-]+", "-", connection.lower())[:60])
+
+
+def prune(root: Path, used: Collection[str]) -> list[Path]:
+    """Only files of ours are deleted."""
+    files = sorted(root.glob(f"{FOLDER}/*/*"))
+    unused = [path for path in files if _FILE.fullmatch(path.name) and str(path) not in used]
+    for path in unused:
+        path.unlink()
+    return unused
+
+
+def _redacted(content: str, redactor: Redactor) -> tuple[str, str]:
+    """The content, and the same without secrets. JSON stays JSON, or a replay would miss the schema."""
+    try:
+        value = jsontext.loads(content)
+    except ValueError:
+        return content, redactor.text(content)
+    if (clean := redactor.data(value)) == value:
+        return content, content
+    return jsontext.dumps(value), jsontext.dumps(clean)
+
+
+def _echoes(said: str, clean: str, asked: str) -> list[list[int] | None] | None:
+    """For each redaction, where in the request the reply took that text from, if it did.
+
+    A replay has the same request at hand, so it gives the very reply although the file holds no secret.
+    """
+    places = [
+        [start, len(secret)] if (start := asked.find(secret)) >= 0 else None
+        for secret in _hidden(said, clean)
+    ]
+    return places if any(places) and len(places) == clean.count(REDACTED) else None
+
+
+def _hidden(said: str, clean: str) -> Iterator[str]:
+    first, *others = clean.split(REDACTED)
+    position = len(first)
+    for number, part in enumerate(others, 1):
+        end = said.rfind(part) if number == len(others) else said.find(part, position + 1)
+        if end < position:
+            return
+        yield said[position:end]
+        position = end + len(part)
+
+
+def _restored(clean: str, echoes: list[list[int] | None], asked: str) -> str:
+    first, *others = clean.split(REDACTED)
+    secrets = (asked[place[0] : place[0] + place[1]] if place else REDACTED for place in echoes)
+    return first + "".join(secret + part for secret, part in zip(secrets, others, strict=True))
+
+
+def _in_lines(body: dict[str, Any]) -> dict[str, Any]:
+    """A prompt is stored as its lines, for the reader's sake. Nothing reads it back."""
+    if "messages" not in body:
+        return body
+    messages = [message | {"content": message["content"].splitlines()} for message in body["messages"]]
+    return body | {"messages": messages}

@@ -1,0 +1,99 @@
+"""The identity of all that a run tested, so that a reviewer can tell whether it is what ships."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from gateway.config.connections import Connection
+from gateway.files import portable_name
+from gateway.model import jsontext
+from workbench.cases.case import Case
+from workbench.compiled import CompiledProject
+from workbench.replies.recorder import Recorder
+from workbench.replies.stand_in import is_stand_in
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    kind: str
+    name: str
+    sha256: str
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    project: str
+    engines: str
+    repeats: int
+    planned: int
+    started: datetime
+    seconds: float
+    retries: int
+    recorded: int
+
+
+def manifest(project: CompiledProject, cases: Sequence[Case]) -> tuple[Item, ...]:
+    """A file's hash is the one that `sha256sum` prints. It is taken before the run."""
+    root, document = project.root, project.config.document
+    config = root / Path(document.file or "").name
+    if config.is_file() and config.read_text(encoding="utf-8-sig", errors="replace") == document.text:
+        items = [_file("configuration", config, root)]
+    else:
+        items = [
+            Item("configuration", config.name, _hash(document.data), "changed for this run, not on disk")
+        ]
+    items += [_file(kind, root / name, root) for kind, name in _FILES.items() if (root / name).is_file()]
+    limits = project.settings.processor
+    detail = (
+        f"fuel {limits.fuel:,}, {limits.timeout_ms:,} ms, {limits.memory_bytes // 2**20} MiB; "
+        f"prompts as {project.settings.target} builds them"
+    )
+    items.append(Item("limits", "in force", _hash(detail), detail))
+
+    for evaluator in project.snapshot.evaluators:
+        definition, component = evaluator.definition, evaluator.component
+        engine = definition.engine.type + _served_by(definition.connection(project.config.connections))
+        items.append(Item("evaluator", evaluator.name, _hash(definition.dump()), engine))
+        unbuilt = "unbuilt source, in a preview" if component.source is not None else ""
+        items.append(Item("action", definition.processor.path, component.sha256, unbuilt))
+
+    files = dict.fromkeys(case.file for case in cases)
+    items += [_file("cases", path, root) for path in files if path and path.is_file()]
+    labelled = [(case.name, case.digest, str(case.expect), case.reason_code) for case in cases]
+    items.append(Item("cases", f"all {len(cases):,} cases", _hash(labelled), "names, calls and labels"))
+    return tuple(dict.fromkeys(items))
+
+
+def recordings_used(recorder: Recorder) -> tuple[Item, ...]:
+    if not recorder.used:
+        return ()
+    used = sorted(
+        (path.rpartition(os.sep)[2], repeat, sample) for (path, repeat), sample in recorder.used.items()
+    )
+    return (Item("recordings", f"the {len(used):,} replies used", _hash(used)),)
+
+
+_FILES = {"settings": "workbench.toml", "catalog": "tools.json"}
+
+
+def _served_by(connection: Connection | None) -> str:
+    if connection is None:
+        return ""
+    if is_stand_in(connection):
+        return ", the stand-in model"
+    return f", {getattr(connection, 'model', 'a policy outside the project')} via '{connection.name}'"
+
+
+def _file(kind: str, path: Path, root: Path) -> Item:
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    return Item(kind, portable_name(path, root), sha256)
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(jsontext.canonical(value)).hexdigest()
