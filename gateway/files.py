@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,17 @@ def cache_dir(name: str) -> Path:
     folder = Path(environment.cache_folder() or platformdirs.user_cache_dir("evaluator-workbench"), name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def prune_cache(folder: Path, max_bytes: int, *suffixes: str) -> None:
+    """Delete the entries unused for longest. Each has a file for each suffix, and the first is measured."""
+    with suppress(OSError):  # Another process is pruning, or Windows holds a file that is in use.
+        total = 0
+        for path in sorted(folder.glob(f"*{suffixes[0]}"), key=lambda path: -path.stat().st_mtime):
+            total += path.stat().st_size
+            if total > max_bytes:
+                for suffix in suffixes:
+                    path.with_suffix(suffix).unlink()
 
 
 def file_lock(path: Path) -> "BaseFileLock":

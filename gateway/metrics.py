@@ -149,7 +149,7 @@ class Metrics:
         """This process's own counters, ready for JSON."""
         return {"counts": list(self._counts.items()), "timings": list(self._timings.items())}
 
-    def _with_peers(self) -> "Metrics":
+    def _total(self) -> "Metrics":
         total = Metrics()
         for counters in (self.dump(), *self.peers()):
             for key, count in counters["counts"]:
@@ -160,7 +160,7 @@ class Metrics:
         return total
 
     def as_json(self, gauges: Gauges) -> dict[str, Any]:
-        total = self._with_peers()
+        total = self._total()
         counts = total._counts
         rows = sorted(counts.items())
         names = sorted({key[1] for key in counts if key[0] == "decisions"})
@@ -244,7 +244,7 @@ class Metrics:
     def as_prometheus(self, gauges: Gauges) -> str:
         from prometheus_client import generate_latest
 
-        return generate_latest(_Families(list(self._with_peers()._families(gauges)))).decode()
+        return generate_latest(_Families(list(self._total()._families(gauges)))).decode()
 
     def _families(self, gauges: Gauges) -> Iterator["Metric"]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily

@@ -88,6 +88,17 @@ def member(parent: Message, name: str) -> Message:
     return value if isinstance(value, dict) else {}
 
 
+def without_meta(params: Message, keys: tuple[str, ...]) -> Message:
+    """`params` without these keys in its `_meta`, and without a `_meta` that is left empty."""
+    if "_meta" not in params:
+        return params
+    meta = {key: value for key, value in member(params, "_meta").items() if key not in keys}
+    params = params | {"_meta": meta}
+    if not meta:
+        del params["_meta"]
+    return params
+
+
 def is_id(value: Any) -> TypeGuard[str | int]:
     return type(value) in (str, int)
 

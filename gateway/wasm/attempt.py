@@ -1,4 +1,4 @@
-"""One action on one input: advance it against its deadline, and account for how it ended."""
+"""One action on one input: run it in slices until its deadline, and explain how it ended."""
 
 import re
 from collections.abc import Callable
@@ -6,9 +6,10 @@ from time import perf_counter
 
 from msgspec import structs
 
+from gateway.environment import limit_variable
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.reasons import Failure, Reason
-from gateway.wasm.capi import Invocation, Terms, Trap
+from gateway.wasm.capi import InstanceSpec, Invocation, Trap
 from gateway.wasm.component import Component
 from gateway.wasm.engine import keep_ticking
 from gateway.wasm.host import Host, lower_context
@@ -21,7 +22,6 @@ MAX_FUEL_BUDGETS = 8
 """A JavaScript guest pays fuel for each character that it is handed, read or not, so one fixed budget
 would refuse every call once a conversation grew. The cap keeps a padded call from making a run slow."""
 
-_SETTING = "WANAKU_EVALUATOR_PROCESSOR_"
 _LARGE_INPUT = 50_000
 _MAX_BUDGET = (1 << 63) - 1
 
@@ -34,7 +34,7 @@ class Attempt:
         component: Component,
         given: ActionInput,
         limits: ProcessorLimits,
-        make: Callable[[Terms], Invocation] = Invocation,
+        make: Callable[[InstanceSpec], Invocation] = Invocation,
     ) -> None:
         self._component, self._given, self._limits = component, given, limits
         is_preview = component.source is not None
@@ -49,8 +49,10 @@ class Attempt:
         self._is_over = False
         self._host = Host(given, self.run, component.source)
         argument = lower_context(given)
-        terms = Terms(component.program, min(limits.memory_bytes, _MAX_BUDGET), min(limits.fuel, _MAX_BUDGET))
-        self._invocation = make(terms)
+        spec = InstanceSpec(
+            component.program, min(limits.memory_bytes, _MAX_BUDGET), min(limits.fuel, _MAX_BUDGET)
+        )
+        self._invocation = make(spec)
         self._invocation.host, self._invocation.argument = self._host, argument
 
     def again(self) -> "Attempt":
@@ -85,7 +87,7 @@ class Attempt:
             case None if invocation.error is None:
                 run.detail = (
                     f"The action ran past its deadline of {run.limits.timeout_ms:,} ms. "
-                    f"Look for an endless loop, or raise {_SETTING}TIMEOUT_MS."
+                    f"Look for an endless loop, or raise {limit_variable('timeout_ms')}."
                 )
             case None:
                 run.detail = self._explain_trap(invocation.error or "")
@@ -103,22 +105,23 @@ class Attempt:
         run, limits = self.run, self.run.limits
         cause = re.sub(r"^(\d+: )?(wasm trap: )?", "", error.strip().splitlines()[-1].strip())[:300]
         memory = f"its memory limit of {limits.memory_bytes:,} bytes"
-        raise_memory = f"Use less, or raise {_SETTING}MEMORY_BYTES."
+        variable = limit_variable("memory_bytes")
+        raise_memory = f"Use less, or raise {variable}."
         if "all fuel consumed" in cause:
             size = self._given.size
             advice = "Look for an endless loop, or raise"
             if size > _LARGE_INPUT:
                 advice = f"Its input is {size:,} characters long, and reading costs fuel. Raise"
-            return f"The action used all {limits.fuel:,} of its fuel. {advice} {_SETTING}FUEL."
+            return f"The action used all {limits.fuel:,} of its fuel. {advice} {limit_variable('fuel')}."
         if "fuel allocated for hostcalls" in cause:
             return "The action passed more data to one host function than wasmtime allows."
         if "call stack exhausted" in cause:
             return "The action ran out of stack. Look for endless recursion."
         if "exceeds memory limits" in cause:
-            return f"The action needs more than {memory} just to start. Raise {_SETTING}MEMORY_BYTES."
+            return f"The action needs more than {memory} just to start. Raise {variable}."
         if "maximum concurrent" in cause:
             run.failure = Reason.PROCESSOR_OVERLOADED
-            return f"Too many actions are running at once. Lower {_SETTING}CONCURRENCY."
+            return f"Too many actions are running at once. Lower {limit_variable('concurrency')}."
         if not self._invocation.instantiated:
             return self._host.last_error or f"The action could not start: {cause}."
         output = self._host.last_error or self._host.stderr

@@ -297,7 +297,7 @@ class Program:
         time, and the smallest limit that admits them all is their count.
         """
         for count in range(1, MAX_INSTANCES + 1):
-            trial = Invocation(Terms(self, memory_bytes, fuel, count))
+            trial = Invocation(InstanceSpec(self, memory_bytes, fuel, count))
             trial.host = host
             try:
                 if not trial._wait(perf_counter() + 1):
@@ -339,7 +339,7 @@ _ERROR, _FUEL, _INSTANCE, _FUNC = 0, 1, 2, 4
 _FUEL_BETWEEN_PAUSES = 500_000
 
 
-class Terms(NamedTuple):
+class InstanceSpec(NamedTuple):
     """All that an instance depends on before its call."""
 
     program: Program
@@ -351,8 +351,8 @@ class Terms(NamedTuple):
 class Invocation:
     """One call on a fresh instance, which advances a slice at a time, on any one thread at a time."""
 
-    def __init__(self, terms: Terms) -> None:
-        program, memory_bytes, fuel, instances = self.terms = terms
+    def __init__(self, spec: InstanceSpec) -> None:
+        program, memory_bytes, fuel, instances = self.spec = spec
         self.host: object = None
         """What host functions are given. Set it and `argument` before advancing."""
         self.argument = NONE
@@ -389,7 +389,7 @@ class Invocation:
             return True
         self.instantiated = True
         context, words = self._context, addressof(self._words)
-        _get_func(words + 8 * _INSTANCE, context, self.terms.program._export, words + 8 * _FUNC)
+        _get_func(words + 8 * _INSTANCE, context, self.spec.program._export, words + 8 * _FUNC)
         self._future = _call(words + 8 * _FUNC, context, self.argument[0], 1, words, 0, words)
         return self._wait(until)
 
@@ -401,9 +401,9 @@ class Invocation:
         peak = None
         if self.instantiated:
             store_id = _WORD.pack(words[_INSTANCE])
-            for memory in self.terms.program._memories:
+            for memory in self.spec.program._memories:
                 peak = max(peak or 0, _memory_size(context, store_id + memory))
-        return self.terms.fuel - words[_FUEL], peak
+        return self.spec.fuel - words[_FUEL], peak
 
     def close(self) -> None:
         """Free the instance. Call exactly once."""

@@ -7,10 +7,13 @@ from functools import lru_cache
 from wasmtime import WasmtimeError, wat2wasm
 from wasmtime.component import Component as Compiled
 
+import gateway.wasm.capi as capi
+import gateway.wasm.host as host
+import gateway.wasm.native as native
+import gateway.wasm.wasi as wasi
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.errors import Error
 from gateway.model.world import FixedWorld
-from gateway.wasm import capi, host, native, wasi
 from gateway.wasm.engine import engine, keep_ticking
 from gateway.wasm.interface_check import EXPORT, Surface, is_wasi, mismatches, surface_of
 
@@ -29,8 +32,6 @@ class ComponentError(Error):
 class Component:
     sha256: str
     wasm: bytes = field(repr=False)
-    imports: tuple[str, ...]
-    """The interfaces from which it needs something."""
     program: capi.Program = field(repr=False, compare=False)
     source: str | None = field(default=None, repr=False)
 
@@ -76,7 +77,7 @@ def load_component(wasm: bytes, *, previews: bool = False) -> Component:
     nothing = ActionInput("", "", None, {}, "", None, FixedWorld(), lambda _: None)
     keep_ticking()
     program.find_memories(host.Host(nothing, ActionRun(limits), ""), 1 << 32, limits.fuel)
-    return Component(hashlib.sha256(wasm).hexdigest(), wasm, tuple(imports), program)
+    return Component(hashlib.sha256(wasm).hexdigest(), wasm, program)
 
 
 def inspect_component(wasm: bytes) -> ComponentInfo:

@@ -8,7 +8,7 @@ import time
 
 import wasmtime
 
-from gateway.wasm import capi
+import gateway.wasm.capi as capi
 
 CODE_SETTINGS = {
     "consume_fuel": True,

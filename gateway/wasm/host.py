@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any, Literal
 
+import gateway.wasm.capi as capi
 from gateway.model.action import ActionInput, ActionRun, HostCall, LogLine
 from gateway.model.catalog import Entry
-from gateway.wasm import capi
 from gateway.wasm.capi import HostFunction, Trap, Value
-from gateway.wasm.interface_check import PACKAGE, PREVIEW
+from gateway.wasm.interface_check import PACKAGE
 from gateway.wasm.registry import Registry
 
 MAX_TEXT_BYTES = 8192
@@ -223,28 +223,9 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-_CALLS: dict[str, dict[str, Any]] = {
-    f"{PACKAGE}registry": {
-        "list-tools": Host.list_tools,
-        "list-tools-in-namespace": Host.list_tools_in_namespace,
-        "get-tool": Host.get_tool,
-        "copy-tool-to-namespace": Host.copy_tool_to_namespace,
-    },
-    f"{PACKAGE}conversation": {"get-history": Host.get_history},
-    f"{PACKAGE}response": {
-        "pass": Host.pass_,
-        "block": Host.block,
-        "reject-malformed": Host.reject_malformed,
-        "warn": Host.warn,
-        "filter-tools": Host.filter_tools,
-        "set-metadata": Host.set_metadata,
-    },
-    f"{PACKAGE}validation": {"verify-llm-result": Host.verify_llm_result},
-    f"{PACKAGE}log": {"info": Host.log_info, "warn": Host.log_warn, "error": Host.log_error},
-    PREVIEW: {"source": Host.source},
-}
-
-
 def provide(interface: str, names: Iterable[str]) -> dict[str, HostFunction]:
+    """Each is the method of Host with its WIT name, such as `filter_tools`, `log_warn` or `pass_`."""
     max_bytes = 64 << 20 if interface == f"{PACKAGE}validation" else MAX_TEXT_BYTES + 4
-    return {name: HostFunction(_CALLS[interface][name], max_bytes) for name in names}
+    prefix = "log_" if interface == f"{PACKAGE}log" else ""
+    methods = {name: "pass_" if name == "pass" else prefix + name.replace("-", "_") for name in names}
+    return {name: HostFunction(getattr(Host, method), max_bytes) for name, method in methods.items()}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from wasmtime import WasmtimeError, component
 
-from gateway.files import cache_dir, file_lock, write_atomic
+from gateway.files import cache_dir, file_lock, prune_cache, write_atomic
 from gateway.wasm.engine import CODE_SETTINGS, engine
 
 MAX_CACHE_BYTES = 2 << 30
@@ -51,16 +51,6 @@ def _compile_once(binary: bytes, path: Path) -> component.Component:
             return found
         fresh = component.Component(engine(), binary)
         write_atomic(path, bytes(fresh.serialize()))
-    _prune(path.parent)
+    prune_cache(path.parent, MAX_CACHE_BYTES, ".cwasm")  # Every edit of an action leaves a file.
     # Mapped from the file, the code and the memory image are shared between processes.
     return _read(path) or fresh
-
-
-def _prune(folder: Path) -> None:
-    """Every edit of an action leaves a file, so drop those unused for longest."""
-    with suppress(OSError):  # Another process is pruning, or Windows holds a file that is in use.
-        total = 0
-        for path in sorted(folder.glob("*.cwasm"), key=lambda path: path.stat().st_mtime, reverse=True):
-            total += path.stat().st_size
-            if total > MAX_CACHE_BYTES:
-                path.unlink()

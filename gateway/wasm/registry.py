@@ -2,9 +2,9 @@
 
 from weakref import WeakKeyDictionary
 
+import gateway.wasm.capi as capi
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.request import DEFAULT_NAMESPACE
-from gateway.wasm import capi
 from gateway.wasm.capi import Trap, Value
 
 MAX_COPIES = 20_000

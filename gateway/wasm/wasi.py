@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from random import Random
 
-from gateway.wasm import capi
+import gateway.wasm.capi as capi
 from gateway.wasm.capi import Handle, HostFunction, Trap, Value
 from gateway.wasm.host import Host
 from gateway.wasm.interface_check import RESOURCE
@@ -21,7 +21,7 @@ _datetime = capi.record_type("seconds", "nanoseconds")
 _EMPTY = capi.sequence([])
 _BYTES = [capi.scalar(capi.U8, byte) for byte in range(256)]
 
-Call = Callable[..., Value | Handle | None]
+_Function = Callable[..., Value | Handle | None]
 
 
 def _handle(resource: str, rep: int = 0) -> Handle:
@@ -32,11 +32,11 @@ def _u64(number: int) -> Value:
     return capi.scalar(capi.U64, number)
 
 
-def _always(value: Value | Handle) -> Call:
+def _always(value: Value | Handle) -> _Function:
     return lambda *_: value
 
 
-def _refuse(reason: str) -> Call:
+def _refuse(reason: str) -> _Function:
     def refuse(*_: object) -> None:
         raise Trap(reason)
 
@@ -71,7 +71,7 @@ def _poll(_host: Host, pollables: list[int]) -> Value:
 
 _SLEEP = _refuse("The action tried to sleep or set a timer. An action cannot wait.")
 _EXIT = _refuse("The action exited instead of returning.")
-_CALLS: dict[str, dict[str, Call]] = {
+_CALLS: dict[str, dict[str, _Function]] = {
     "wasi:clocks/wall-clock": {
         "now": _always(_datetime(_u64(WALL_CLOCK_SECONDS), capi.scalar(capi.U32, 0))),
         "resolution": _always(_datetime(_u64(0), capi.scalar(capi.U32, 1))),

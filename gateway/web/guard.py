@@ -32,7 +32,7 @@ class Guard:
         self._app = app
         self._hosts = {_split(host)[0] or host.lower() for host in hosts if host}
         self._token = token.encode() if token else None
-        self._objection = lru_cache(maxsize=64)(self._examine)
+        self._origin_problem = lru_cache(maxsize=64)(self._check_host_and_origin)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -52,8 +52,8 @@ class Guard:
                 origin += b"," + value
             elif name == b"authorization":
                 authorization += b"," + value
-        if objection := self._objection(host[1:], origin, (scope.get("server") or ("",))[0]):
-            return refuse(403, objection)
+        if problem := self._origin_problem(host[1:], origin, (scope.get("server") or ("",))[0]):
+            return refuse(403, problem)
         if self._token and scope["path"] not in OPEN_PATHS:
             scheme, _, given = authorization[1:].partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), self._token):
@@ -61,7 +61,7 @@ class Guard:
                 return refuse(401, message, {"WWW-Authenticate": "Bearer"})
         return None
 
-    def _examine(self, authority: bytes, origin: bytes, own_address: str) -> str | None:
+    def _check_host_and_origin(self, authority: bytes, origin: bytes, own_address: str) -> str | None:
         host, port = _split(authority.decode("latin-1"))
         own = {own_address, own_address.removeprefix("::ffff:"), *self._hosts}
         if not host or not (is_loopback(host) or host in own):

@@ -11,7 +11,7 @@ import pytest
 from gateway.model.action import ProcessorLimits
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.world import FixedWorld
-from gateway.wasm import Runner, load_component
+from gateway.wasm import Runner, inspect_component, load_component
 from tests.support.guests import action_input
 from workbench.build import ActionSource, build
 from workbench.build.record import Record
@@ -56,7 +56,7 @@ def test_the_committed_component_was_built_from_the_committed_source(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_imports_only_the_world_and_names_no_machine(name):
     wasm = committed(name).read_bytes()
-    assert all(each.startswith("wanaku:evaluator/") for each in load_component(wasm).imports)
+    assert all(each.startswith("wanaku:evaluator/") for each in inspect_component(wasm).imports)
     assert not re.search(rb"/(home|root|Users|tmp|work)/|\.cargo|\.cache", wasm)
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Protocol
 
 from gateway.model.errors import Problem
 from workbench.build.hashing import file_hash, joint_hash
@@ -53,11 +52,6 @@ class Interpreter(Compiler, Protocol):
         """Raises BuildError."""
 
     async def compile_previewer(self, needs: tuple[str, ...], progress: Progress) -> bytes: ...
-
-
-def compiler_for(source: ActionSource) -> Compiler:
-    package = "javascript" if source.language in ("js", "ts") else source.language
-    return cast(Compiler, import_module(f"workbench.build.{package}"))
 
 
 def recipe_of(files: Iterable[Path], *settings: object) -> str:

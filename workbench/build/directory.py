@@ -1,4 +1,4 @@
-"""What jco and componentize-py have in common: each loads a module in an interpreter and saves the result."""
+"""The temporary folder in which jco or componentize-py loads a module and saves it as a component."""
 
 import asyncio
 import os
@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
+import workbench.build.processes as processes
 from gateway import environment
 from gateway.model.errors import Problem
-from workbench.build import processes
 from workbench.build.compiler import WIT_FILE, WORLD
 from workbench.build.diagnostics import BuildError
 from workbench.build.source import ActionSource
@@ -23,7 +23,7 @@ PREVIEW_WIT = Path(__file__).with_name("preview.wit")
 _TOOL_VARIABLES = ("PATH", "HOME", "SYSTEMROOT", "PYTHONPATH", "LD_LIBRARY_PATH")
 # How a guest reports an exception from the top level of the author's module.
 _LOAD_FAILURE = re.compile(r"load-failure:([\w%.!~*'()/-]+);")
-_PLACED = re.compile(r"(.*) at ([^\n]+?):(\d+)((?:\n  from .*)*)\Z", re.DOTALL)
+_WITH_LOCATION = re.compile(r"(.*) at ([^\n]+?):(\d+)((?:\n  from .*)*)\Z", re.DOTALL)
 
 
 class BuildDirectory:
@@ -77,6 +77,6 @@ def _explain(tool: str, output: str) -> Problem:
         lines = [line[:300] for line in output.strip().splitlines() if not line.lstrip().startswith("at ")]
         return Problem(f"{tool} failed: " + "\n".join(lines[:12]))
     description = unquote(failure[1])
-    if placed := _PLACED.match(description):
+    if placed := _WITH_LOCATION.match(description):
         return Problem(f"{placed[1]}, as the module loaded", placed[2], int(placed[3]))
     return Problem(f"{description}, as the module loaded")

@@ -1,4 +1,4 @@
-"""Content hashes, remembered while a file is plainly untouched."""
+"""Content hashes, cached for as long as a file's size and times stay the same."""
 
 import hashlib
 import time

@@ -3,28 +3,31 @@
 import asyncio
 from collections import OrderedDict
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from gateway.files import cache_dir, write_atomic
 from gateway.model.errors import Error
-from gateway.wasm import Component, load_component
-from workbench.build.compiler import Interpreter, compiler_for
+from workbench.build.compiler import Interpreter
 from workbench.build.hashing import joint_hash
+from workbench.build.languages import compiler_for
 from workbench.build.locks import locked
-from workbench.build.progress import Progress, quiet_but_for_installs
+from workbench.build.progress import Progress, report_installs_only
 from workbench.build.record import hash_imports, unchanged
 from workbench.build.source import ActionSource
 
-PREVIEWED = ("js", "ts", "python")
-_REMEMBERED = 32
+if TYPE_CHECKING:
+    from gateway.wasm import Component
 
-_previews: OrderedDict[object, tuple[dict[str, str | None], Component]] = OrderedDict()
-_previewers: dict[Path, Component] = {}
+PREVIEWED = ("js", "ts", "python")
+_MAX_CACHED = 32
+
+_previews: OrderedDict[object, tuple[dict[str, str | None], "Component"]] = OrderedDict()
+_previewers: dict[Path, "Component"] = {}
 
 
 async def preview_component(
     source: ActionSource, text: str | None = None, progress: Progress | None = None
-) -> Component:
+) -> "Component":
     """The action as it is now, for the pipeline to run. `text` stands in for its entry file.
 
     Raises BuildError for whatever a build would refuse before it ran the source.
@@ -34,20 +37,22 @@ async def preview_component(
     key = (source, source.digest(), text)
     if (known := _previews.get(key)) and unchanged(source, known[0]):
         return known[1]
-    report = progress or quiet_but_for_installs
+    report = progress or report_installs_only
     interpreter = cast(Interpreter, compiler_for(source))
     prepared = await interpreter.prepare_preview(source, text, report)
     previewer = await _previewer(interpreter, source, prepared.needs, report)
     component = previewer.with_source(prepared.script)
     _previews[key] = (hash_imports(source, prepared.inputs), component)
-    if len(_previews) > _REMEMBERED:
+    if len(_previews) > _MAX_CACHED:
         _previews.popitem(last=False)
     return component
 
 
 async def _previewer(
     interpreter: Interpreter, source: ActionSource, needs: tuple[str, ...], progress: Progress
-) -> Component:
+) -> "Component":
+    from gateway.wasm import load_component
+
     tools = await interpreter.tool_version(source, progress)
     file = cache_dir("previewers") / f"{joint_hash(interpreter.recipe(), tools, *needs)}.wasm"
     if file not in _previewers:

@@ -4,11 +4,11 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE
 
 _LONGEST_LINE = 1 << 28
 
@@ -20,49 +20,34 @@ class Finished:
     stderr: str
 
 
-@asynccontextmanager
-async def started(
-    *command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
-) -> AsyncIterator[asyncio.subprocess.Process]:
-    """A process with all three streams piped, which ends with the block, as do its children."""
-    process = await asyncio.create_subprocess_exec(
-        *command,
-        cwd=cwd,
-        env=env,
-        stdin=PIPE,
-        stdout=PIPE,
-        stderr=PIPE,
-        limit=_LONGEST_LINE,
-        start_new_session=True,
-    )
-    try:
-        yield process
-    finally:
-        if process.returncode is None:
-            kill(process.pid)
-            await process.wait()
-
-
-def kill(pid: int) -> None:
-    """End a process that leads a session of its own, with its children."""
-    with suppress(ProcessLookupError):
-        if sys.platform == "win32":
-            os.kill(pid, signal.SIGTERM)
-        else:
-            os.killpg(pid, signal.SIGKILL)
-
-
 async def run(
     *command: str | Path,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     on_stderr: Callable[[str], None] = lambda line: None,
 ) -> Finished:
-    async with started(*command, cwd=cwd, env=env) as process:
-        assert process.stdin and process.stdout and process.stderr
-        process.stdin.close()
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        cwd=cwd,
+        env=env,
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=PIPE,
+        limit=_LONGEST_LINE,
+        start_new_session=True,
+    )
+    try:
+        assert process.stdout and process.stderr
         stdout, stderr = await asyncio.gather(process.stdout.read(), _lines(process.stderr, on_stderr))
         return Finished(await process.wait() == 0, stdout.decode(errors="replace"), stderr)
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                if sys.platform == "win32":
+                    os.kill(process.pid, signal.SIGTERM)
+                else:  # It leads a process group of its own, so its children end with it.
+                    os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
 
 
 async def _lines(stream: asyncio.StreamReader, on_line: Callable[[str], None]) -> str:

@@ -11,7 +11,7 @@ def to_stderr(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def quiet_but_for_installs(line: str) -> None:
+def report_installs_only(line: str) -> None:
     """For callers who asked for no progress: a wait of minutes must still be explained."""
     if line.startswith(("Install", "Download")):
         to_stderr(line)

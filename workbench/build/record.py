@@ -11,13 +11,14 @@ from pathlib import Path
 
 from gateway.files import write_atomic
 from gateway.model.errors import InvalidInput, Problem
-from workbench.build.compiler import compiler_for
 from workbench.build.hashing import file_hash
+from workbench.build.languages import compiler_for
 from workbench.build.source import ActionSource
 
 VERSION = 1
+RECORD_SUFFIX = ".build.json"
 # A clone may lack these, and a build would make them again from files that are recorded.
-_REMADE = frozenset({"node_modules", "Cargo.lock", "bindings.rs"})
+_REGENERATED = frozenset({"node_modules", "Cargo.lock", "bindings.rs"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +35,8 @@ class Record:
 
     @classmethod
     def beside(cls, component: Path) -> "Record | None":
-        """None if there is none, or it is damaged: building again mends both."""
-        path = record_path(component)
+        """None if there is none, or it is damaged: building again repairs both."""
+        path = component.with_suffix(RECORD_SUFFIX)
         try:
             fields = json.loads(path.read_bytes())
             if (version := fields.pop("version")) > VERSION:
@@ -50,26 +51,28 @@ class Record:
 
     def write_beside(self, component: Path) -> None:
         write_atomic(
-            record_path(component), json.dumps({"version": VERSION, **asdict(self)}, indent=2) + "\n"
-        )
-
-    def describes(self, source: ActionSource, component: Path) -> bool:
-        return (
-            self.source == source.digest()
-            and self.recipe == compiler_for(source).recipe()
-            and self.component == file_hash(component)
-            and unchanged(source, self.imports)
+            component.with_suffix(RECORD_SUFFIX),
+            json.dumps({"version": VERSION, **asdict(self)}, indent=2) + "\n",
         )
 
 
-def record_path(component: Path) -> Path:
-    return component.with_name(f"{component.stem}.build.json")
+def current_record(source: ActionSource, component: Path) -> Record | None:
+    """The component's record, if the component is what building `source` gives."""
+    record = Record.beside(component)
+    if (
+        record
+        and record.source == source.digest()
+        and record.recipe == compiler_for(source).recipe()
+        and record.component == file_hash(component)
+        and unchanged(source, record.imports)
+    ):
+        return record
+    return None
 
 
 def is_current(source: ActionSource, output: Path) -> bool:
     """Whether `output` is what building `source` gives. False after a failed build of a changed source."""
-    record = Record.beside(output)
-    return record is not None and record.describes(source, output)
+    return current_record(source, output) is not None
 
 
 def hash_imports(source: ActionSource, inputs: Iterable[Path]) -> dict[str, str | None]:
@@ -79,6 +82,6 @@ def hash_imports(source: ActionSource, inputs: Iterable[Path]) -> dict[str, str 
 def unchanged(source: ActionSource, imports: Mapping[str, str | None]) -> bool:
     return all(
         (now := file_hash(source.root / name)) == then
-        or (now is None and bool(_REMADE & set(name.split("/"))))
+        or (now is None and bool(_REGENERATED & set(name.split("/"))))
         for name, then in imports.items()
     )

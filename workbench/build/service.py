@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from gateway.files import cache_dir, write_atomic
+from gateway.files import cache_dir, prune_cache, write_atomic
 from gateway.model.errors import InvalidInput, Problem
-from workbench.build.compiler import compiler_for
 from workbench.build.diagnostics import BuildError, describe
 from workbench.build.hashing import joint_hash
+from workbench.build.languages import compiler_for
 from workbench.build.locks import locked
-from workbench.build.progress import Progress, quiet_but_for_installs
-from workbench.build.record import Record, hash_imports, record_path
+from workbench.build.progress import Progress, report_installs_only
+from workbench.build.record import RECORD_SUFFIX, Record, current_record, hash_imports
 from workbench.build.source import ActionSource
 
 CACHE_BYTES = 1 << 30
@@ -50,8 +50,8 @@ async def build(source: ActionSource, output: Path, progress: Progress | None = 
     if output.suffix != ".wasm" or output.is_dir():
         raise InvalidInput([Problem("A component is a file whose name ends in .wasm.", str(output))])
     origin: Origin = "current"
-    if not (record := _current_record(source, output)):
-        report = progress or quiet_but_for_installs
+    if not (record := current_record(source, output)):
+        report = progress or report_installs_only
         guard = cache_dir("locks") / joint_hash(output.resolve())
         async with locked(guard, lambda: report(f"Waiting for another build of {output.name}")):
             origin, record = await _make_current(source, output, report)
@@ -59,13 +59,8 @@ async def build(source: ActionSource, output: Path, progress: Progress | None = 
     return Build(source, output, origin, record.component, output.stat().st_size, seconds, record.warnings)
 
 
-def _current_record(source: ActionSource, component: Path) -> Record | None:
-    record = Record.beside(component)
-    return record if record and record.describes(source, component) else None
-
-
 async def _make_current(source: ActionSource, output: Path, progress: Progress) -> tuple[Origin, Record]:
-    if record := _current_record(source, output):
+    if record := current_record(source, output):
         return "current", record
     compiler = compiler_for(source)
     tools = await compiler.tool_version(source, progress)
@@ -74,7 +69,7 @@ async def _make_current(source: ActionSource, output: Path, progress: Progress) 
         cached = cache_dir("builds") / f"{joint_hash(digest, recipe, tools)}.wasm"
         async with locked(cached, lambda: progress("Waiting for another build of the same source")):
             with suppress(FileNotFoundError):  # Another process may be pruning it.
-                if record := _current_record(source, cached):
+                if record := current_record(source, cached):
                     await asyncio.to_thread(_publish, cached.read_bytes(), record, output)
                     cached.touch()
                     return "cache", record
@@ -88,7 +83,7 @@ async def _make_current(source: ActionSource, output: Path, progress: Progress) 
                 source.language, source.engine, digest, imports, recipe, sha256, compiled.warnings
             )
             await asyncio.to_thread(_publish, compiled.wasm, record, cached, output)
-        _prune(cached.parent)
+        prune_cache(cached.parent, CACHE_BYTES, ".wasm", RECORD_SUFFIX)
         return "compiled", record
     raise BuildError(source, [Problem("The source kept changing during the build. Build it again.")])
 
@@ -106,13 +101,3 @@ def _publish(wasm: bytes, record: Record, *places: Path) -> None:
     for place in places:
         write_atomic(place, wasm)
         record.write_beside(place)
-
-
-def _prune(folder: Path) -> None:
-    with suppress(FileNotFoundError):
-        total = 0
-        for component in sorted(folder.glob("*.wasm"), key=lambda file: -file.stat().st_mtime):
-            total += component.stat().st_size
-            if total > CACHE_BYTES:
-                component.unlink()
-                record_path(component).unlink()

@@ -45,12 +45,12 @@ class ActionSource:
         if place.name == "Cargo.toml":
             place = place.parent
         if not place.exists():
-            raise _refusal(path, "There is no such file or folder.")
+            raise _invalid(path, "There is no such file or folder.")
         entry = _entry_of(place) if place.is_dir() else place
         if not (language := _SUFFIXES.get(entry.suffix.lower())):
-            raise _refusal(path, "An action is a .js, .ts, .py or .rs file, or a folder that holds one.")
+            raise _invalid(path, "An action is a .js, .ts, .py or .rs file, or a folder that holds one.")
         if engine is not None and engine not in ENGINES:
-            raise _refusal(path, f"'{engine}' is not a JavaScript engine.{suggest(engine, ENGINES)}")
+            raise _invalid(path, f"'{engine}' is not a JavaScript engine.{suggest(engine, ENGINES)}")
         return cls(place, entry, language, (engine or ENGINES[0]) if language in ("js", "ts") else None)
 
     @property
@@ -70,7 +70,7 @@ class ActionSource:
             subfolders[:] = sorted(filter(_is_authored, subfolders))
             files += [Path(folder, name) for name in sorted(filter(_is_authored, names))]
             if len(files) > MAX_FILES:
-                raise _refusal(self.path, f"It holds over {MAX_FILES} files. Give the action its own folder.")
+                raise _invalid(self.path, f"It holds over {MAX_FILES} files. Give the action its own folder.")
         return files
 
     def digest(self) -> str:
@@ -112,8 +112,8 @@ def _entry_of(folder: Path) -> Path:
         if candidates:
             names = " and ".join(file.name for file in candidates)
             advice = "Keep one of them" if stems == ("action",) else "Name the main one action.*"
-            raise _refusal(folder, f"Any of {names} could be the action. {advice}.")
-    raise _refusal(folder, "It holds no action.js, action.ts, action.py, action.rs or Cargo.toml.")
+            raise _invalid(folder, f"Any of {names} could be the action. {advice}.")
+    raise _invalid(folder, "It holds no action.js, action.ts, action.py, action.rs or Cargo.toml.")
 
 
 def _is_authored(name: str) -> bool:
@@ -127,5 +127,5 @@ def _is_support(file: Path) -> bool:
     return file.stem.endswith((".d", ".test", ".spec", "_test")) or file.stem.startswith(("test_", "build"))
 
 
-def _refusal(path: str | os.PathLike[str], message: str) -> InvalidInput:
+def _invalid(path: str | os.PathLike[str], message: str) -> InvalidInput:
     return InvalidInput([Problem(message, os.fspath(path))])

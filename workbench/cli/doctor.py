@@ -17,14 +17,12 @@ from workbench.build.source import LANGUAGES, ActionSource, entry_name
 from workbench.build.toolchains import TOOLS, npm, programs
 from workbench.resources import ACTIONS
 
-_FOR_USERS = ("node", "cargo", "opa", "valkey-server", "llama-server")
-
 
 @click.command()
 @click.option(
     "--install",
     multiple=True,
-    type=click.Choice([*LANGUAGES, *_FOR_USERS]),
+    type=click.Choice([*LANGUAGES, *TOOLS]),
     help="First get a program, or all that a language needs, so that it later works offline. Repeatable.",
 )
 def doctor(install: tuple[str, ...]) -> None:
@@ -42,7 +40,7 @@ def doctor(install: tuple[str, ...]) -> None:
     click.echo()
     _row("wasmtime", "running actions", version("wasmtime"))
     _row("componentize-py", "Python actions", version("componentize-py"))
-    for name in _FOR_USERS:
+    for name in TOOLS:
         _program(name)
         if name == "node":
             packages = npm.packages_home(bundler.HOME)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway.http_client import HttpClient, Response
-from gateway.mcp.client.transport import Receiver, ignore
+from gateway.mcp.client.transport import Receiver
 from gateway.mcp.forward import Refused, SessionLost, UpstreamError
 from gateway.mcp.protocol import Headers, Message
 from gateway.mcp.sse import EventParser
@@ -20,7 +20,7 @@ _CLOSE_SECONDS = 2.0
 class HttpTransport:
     def __init__(self, client: HttpClient, max_bytes: int) -> None:
         self.alive = True
-        self.receiver: Receiver = ignore
+        self.receiver: Receiver = lambda message: None
         self._client = client
         self._max_bytes = max_bytes
         self._session: Headers = {}

@@ -33,6 +33,7 @@ from gateway.mcp.protocol import (
     member,
     notification,
     result_of,
+    without_meta,
 )
 
 MAX_OPEN_QUESTIONS = 1000
@@ -95,10 +96,10 @@ class LegacySession(UpstreamSession):
 
     def send_soon(self, message: Message) -> None:
         if self._transport:
-            self._spawn(self._send(self._transport, message, self._versioned(self.headers)))
+            self._spawn(self._send(self._transport, message, self._with_version(self.headers)))
 
     async def close(self) -> None:
-        self.headers = self._versioned(self.headers)
+        self.headers = self._with_version(self.headers)
         await super().close()
 
     async def _unsubscribe(self, uri: str) -> None:
@@ -123,7 +124,9 @@ class LegacySession(UpstreamSession):
         if offer.get("protocolVersion") not in LEGACY_VERSIONS:
             raise Refused("it accepts no version of MCP that the gateway speaks")
         self.offer, self.version = offer, offer["protocolVersion"]
-        await self._send(transport, notification("notifications/initialized"), self._versioned(self.headers))
+        await self._send(
+            transport, notification("notifications/initialized"), self._with_version(self.headers)
+        )
         await self._open_notification_stream(transport)
         # A server that restarted has forgotten these.
         if self._log_level:
@@ -137,7 +140,7 @@ class LegacySession(UpstreamSession):
         async def stream() -> None:
             try:
                 if transport.alive:
-                    await transport.listen(self._versioned(self.headers), opened.set)
+                    await transport.listen(self._with_version(self.headers), opened.set)
             finally:
                 opened.set()
             if not transport.alive:
@@ -147,26 +150,18 @@ class LegacySession(UpstreamSession):
 
         if self._notification_stream:
             self._notification_stream.cancel()
-        self._notification_stream = self._spawn(self._keep_open(stream))
+        self._notification_stream = self._spawn(self._keep_reopening(stream))
         with suppress(TimeoutError):
             async with asyncio.timeout(_STREAM_WAIT_SECONDS):
                 await opened.wait()
 
-    def _versioned(self, headers: Headers) -> Headers:
+    def _with_version(self, headers: Headers) -> Headers:
         return headers | {"mcp-protocol-version": self.version}
 
     def _for_era(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
         if method == "initialize":
             return params, headers
-        if "_meta" in params:
-            meta = {key: value for key, value in params["_meta"].items() if key not in _MODERN_ONLY}
-            params = params | {"_meta": meta}
-            if not meta:
-                del params["_meta"]
-        return params, self._versioned(headers)
-
-    def _cancel(self, pending: PendingRequest, id: int) -> None:
-        self._send_cancellation(pending, id)
+        return without_meta(params, _MODERN_ONLY), self._with_version(headers)
 
     def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
         downstream = (pending.downstream if pending else None) or self._owner
@@ -174,7 +169,7 @@ class LegacySession(UpstreamSession):
         if is_id(message.get("id")):
             key = (transport, message["id"])
             if key not in self._questions and len(self._questions) < MAX_OPEN_QUESTIONS:
-                headers = pending.headers if pending else self._versioned(self.headers)
+                headers = pending.headers if pending else self._with_version(self.headers)
                 task = self._questions[key] = self._spawn(
                     self._answer(transport, message, downstream, headers)
                 )

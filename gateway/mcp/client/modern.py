@@ -51,13 +51,13 @@ class ModernSession(UpstreamSession):
     async def subscribe(self, uris: list[str], receiver: Receiver, headers: Headers) -> Callable[[], object]:
         accepted = asyncio.Event()
         stream = self._listen({"resourceSubscriptions": uris}, _Listener(accepted.set, receiver), headers)
-        if not await self._accepted(stream, accepted):
+        if not await self._wait_until_accepted(stream, accepted):
             stream.cancel()
             raise UpstreamError("it did not accept the subscription")
         return stream.cancel
 
     async def follow_lists(self) -> None:
-        """Hear of every list change from now on, if the server announces them."""
+        """Subscribe to changes of the lists, if the server announces them."""
         kinds = ("tools", "prompts", "resources")
         wanted = {
             f"{kind}ListChanged": True for kind in kinds if member(self.capabilities, kind).get("listChanged")
@@ -72,7 +72,7 @@ class ModernSession(UpstreamSession):
             accepted.set()
 
         self._list_stream = self._listen(wanted, _Listener(acknowledged), self.headers)
-        await self._accepted(self._list_stream, accepted, seconds=1)
+        await self._wait_until_accepted(self._list_stream, accepted, seconds=1)
 
     def _listen(self, wanted: Message, listener: _Listener, headers: Headers) -> asyncio.Task[None]:
         async def stream() -> None:
@@ -82,9 +82,9 @@ class ModernSession(UpstreamSession):
             if member(response, "error").get("code") == METHOD_NOT_FOUND:
                 raise Refused("it serves no subscriptions")
 
-        return self._spawn(self._keep_open(stream))
+        return self._spawn(self._keep_reopening(stream))
 
-    async def _accepted(
+    async def _wait_until_accepted(
         self, stream: asyncio.Task[None], accepted: asyncio.Event, seconds: float = 0
     ) -> bool:
         waiting = asyncio.create_task(accepted.wait())
@@ -112,10 +112,6 @@ class ModernSession(UpstreamSession):
     def _for_era(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
         params = params | {"_meta": _DEFAULT_META | params.get("_meta", {})}
         return params, {**headers, "mcp-protocol-version": MODERN, **routing(method, params)}
-
-    def _cancel(self, pending: PendingRequest, id: int) -> None:
-        if self.options.is_stdio:  # Over HTTP, closing the response is the cancellation.
-            self._send_cancellation(pending, id)
 
     def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
         if pending and pending.downstream and "id" not in message:

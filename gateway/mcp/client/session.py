@@ -141,9 +141,6 @@ class UpstreamSession(ABC):
         """The params and headers of a request as this era wants them."""
 
     @abstractmethod
-    def _cancel(self, pending: PendingRequest, id: int) -> None: ...
-
-    @abstractmethod
     def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None: ...
 
     async def request(
@@ -236,8 +233,9 @@ class UpstreamSession(ABC):
             message = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
             return await transport.request(message, headers, pending.receive)
         except asyncio.CancelledError:
-            if method not in ("initialize", "server/discover"):
-                self._cancel(pending, id)
+            # In the modern era, closing an HTTP response is the cancellation.
+            if method not in ("initialize", "server/discover") and (self.options.is_stdio or not self.modern):
+                self._spawn(self._send(transport, notification(CANCELLED, {"requestId": id}), headers))
             if pending.timed_out and not task.uncancel():
                 raise UpstreamTimeout(f"it was silent for {seconds:g} seconds") from None
             raise
@@ -246,18 +244,13 @@ class UpstreamSession(ABC):
             if pending.timer:
                 pending.timer.cancel()
 
-    def _send_cancellation(self, pending: PendingRequest, id: int) -> None:
-        self._spawn(
-            self._send(pending.transport, notification(CANCELLED, {"requestId": id}), pending.headers)
-        )
-
     async def _send(self, transport: Transport, message: Message, headers: Headers) -> None:
         """For messages that nobody waits on, so a failure has no one to go to."""
         with suppress(UpstreamError, TimeoutError):
             async with asyncio.timeout(self.options.limits.connect_seconds):
                 await transport.send(message, headers)
 
-    async def _keep_open(self, stream: Callable[[], Awaitable[object]]) -> None:
+    async def _keep_reopening(self, stream: Callable[[], Awaitable[object]]) -> None:
         """Run `stream` again whenever it ends, until the server refuses it."""
         shortest, longest = RETRY_SECONDS
         pause = shortest

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway import programs
-from gateway.mcp.client.transport import Receiver, ignore
+from gateway.mcp.client.transport import Receiver
 from gateway.mcp.forward import Forward, SessionLost, Unreachable, UpstreamError
 from gateway.mcp.protocol import Headers, Message, is_id
 from gateway.model import jsontext
@@ -23,7 +23,7 @@ class StdioTransport:
     def __init__(self, forward: Forward, process: asyncio.subprocess.Process, max_bytes: int) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.alive = True
-        self.receiver: Receiver = ignore
+        self.receiver: Receiver = lambda message: None
         self._forward = forward
         self._process = process
         self._stdin = process.stdin
@@ -97,23 +97,27 @@ class StdioTransport:
         try:
             message = jsontext.loads(line)
         except ValueError:
-            return self._reject(line)
+            return self._handle_invalid_line(line)
         if not isinstance(message, dict):
             return None
         if "method" in message:
             self.receiver(message)
-        elif answer := self._awaited(message):
+        elif answer := self._future_for(message):
             answer.set_result(message)
         return None
 
-    def _reject(self, line: bytes) -> None:
+    def _handle_invalid_line(self, line: bytes) -> None:
         """Servers print banners here, which are skipped. A response that holds NaN, say, fails its call."""
         with suppress(ValueError, RecursionError):
             message = json.loads(line.decode(errors="replace"))
-            if isinstance(message, dict) and "method" not in message and (answer := self._awaited(message)):
+            if (
+                isinstance(message, dict)
+                and "method" not in message
+                and (answer := self._future_for(message))
+            ):
                 answer.set_exception(UpstreamError("its response is not valid JSON"))
 
-    def _awaited(self, response: Message) -> asyncio.Future[Message] | None:
+    def _future_for(self, response: Message) -> asyncio.Future[Message] | None:
         answer = self._pending.get(response["id"]) if is_id(response.get("id")) else None
         return None if answer is None or answer.done() else answer
 

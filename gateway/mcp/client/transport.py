@@ -21,10 +21,6 @@ class Transport(Protocol):
         """A notification or a response."""
 
     async def listen(self, headers: Headers, opened: Callable[[], None]) -> None:
-        """Keep the way open for `receiver`, until it breaks. Raises Refused if the server has none."""
+        """Pass messages to `receiver` until the stream breaks. Raises Refused if the server has none."""
 
     async def close(self, headers: Headers) -> None: ...
-
-
-def ignore(message: Message) -> None:
-    """The receiver of a transport that no session has adopted."""

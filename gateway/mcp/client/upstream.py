@@ -69,7 +69,9 @@ class Upstream:
 
     def carries_logs(self, owner: SessionOwner | None) -> bool:
         """On stdio nothing ties a log message to a request, so only a process of one's own can send any."""
-        return not self._options.is_stdio or (owner is not None and bool(self.declarable(owner.capabilities)))
+        return not self._options.is_stdio or (
+            owner is not None and bool(self.capabilities_to_declare(owner.capabilities))
+        )
 
     async def session_for(
         self, owner: SessionOwner | None, capabilities: Message, headers: Headers
@@ -77,7 +79,10 @@ class Upstream:
         main = self.main or await self._main_session()
         if owner and self._has_sessions and self.carries_logs(owner):
             session = self._sessions.get(owner) or self._add(
-                owner, LegacySession(self._options, self.declarable(capabilities), owner, owner.version)
+                owner,
+                LegacySession(
+                    self._options, self.capabilities_to_declare(capabilities), owner, owner.version
+                ),
             )
             session.headers = headers
             try:
@@ -120,7 +125,7 @@ class Upstream:
         if self._http:
             self._http.close()
 
-    def declarable(self, capabilities: Message) -> Message:
+    def capabilities_to_declare(self, capabilities: Message) -> Message:
         """A local server takes a client's roots in place of the folders that its command line allows."""
         if self._options.is_stdio and "roots" in capabilities:
             return {name: value for name, value in capabilities.items() if name != "roots"}

@@ -44,11 +44,18 @@ def _call_params(params: Message) -> Message:
     return {key: params[key] for key in ("name", "uri", "arguments") if params.get(key) is not None}
 
 
+def _identity(request: ClientRequest) -> object:
+    """What stays the same from one round of a call to the next."""
+    return request.namespace, request.method, _call_params(request.params)
+
+
 class _ParkedCall:
     """A call to a legacy server that stays open between the rounds of a modern client."""
 
+    expiry: asyncio.TimerHandle
+
     def __init__(self, request: ClientRequest, call: Callable[[Downstream], Awaitable[Message]]) -> None:
-        self.identity = (request.namespace, request.method, _call_params(request.params))
+        self.identity = _identity(request)
         self.request: ClientRequest | None = request
         self.questions: dict[str, tuple[Message, asyncio.Future[Message]]] = {}
         self.changed = asyncio.Event()
@@ -86,7 +93,7 @@ class _ParkedCall:
 class ParkedCalls:
     def __init__(self, max_calls: int) -> None:
         self._max_calls = max_calls
-        self._parked: dict[str, tuple[_ParkedCall, asyncio.TimerHandle]] = {}
+        self._parked: dict[str, _ParkedCall] = {}
 
     async def start(
         self, request: ClientRequest, call: Callable[[Downstream], Awaitable[Message]]
@@ -96,15 +103,11 @@ class ParkedCalls:
     async def resume(self, request: ClientRequest) -> Message:
         """An unknown state is an error, because starting afresh could run the call twice."""
         state = request.params["requestState"]
-        parked, timer = self._parked.get(state, (None, None)) if isinstance(state, str) else (None, None)
-        if not (
-            parked
-            and timer
-            and parked.identity == (request.namespace, request.method, _call_params(request.params))
-        ):
+        parked = self._parked.get(state) if isinstance(state, str) else None
+        if not parked or parked.identity != _identity(request):
             raise invalid_params("requestState is unknown, expired, or belongs to another request")
         del self._parked[state]
-        timer.cancel()
+        parked.expiry.cancel()
         parked.request = request
         parked.take(member(request.params, "inputResponses"))
         return await self._advance(parked)
@@ -122,10 +125,10 @@ class ParkedCalls:
             parked.abandon()
             raise
         state = secrets.token_urlsafe(24)
-        timer = asyncio.get_running_loop().call_later(
-            ANSWER_SECONDS, lambda: self._parked.pop(state)[0].abandon()
+        parked.expiry = asyncio.get_running_loop().call_later(
+            ANSWER_SECONDS, lambda: self._parked.pop(state).abandon()
         )
-        self._parked[state] = (parked, timer)
+        self._parked[state] = parked
         parked.request = None
         requests = {key: question for key, (question, _) in parked.questions.items()}
         return {"result": {"resultType": "input_required", "inputRequests": requests, "requestState": state}}

@@ -166,7 +166,7 @@ class Relay:
         params["_meta"] = meta = {
             **request.meta,
             META_VERSION: MODERN,
-            META_CAPABILITIES: upstream.declarable(capabilities),
+            META_CAPABILITIES: upstream.capabilities_to_declare(capabilities),
         }
         if level := request.log_level:
             meta[META_LOG_LEVEL] = level

@@ -216,13 +216,12 @@ class Sessions:
 
     def end(self, session: Session) -> None:
         """From now on its id gets 404, which tells its client to begin again."""
-        if not self._live.pop(session.id, None):
+        if session.id not in self._live:
             return
         self._ended[session.id] = None
         if len(self._ended) > self._limits.sessions:
             self._ended.popitem(last=False)
-        session.end()
-        self._on_end(session)
+        self._evict(session)
 
     def _restore(self, id: str, namespace: str) -> Session | None:
         if id in self._ended or not (match := _SESSION_ID.fullmatch(id)) or match[1] not in LEGACY_VERSIONS:
@@ -250,7 +249,7 @@ class Sessions:
         return session
 
     def _evict(self, session: Session) -> None:
-        """Free what an idle session holds. If its client comes back, it is restored."""
+        """Free what a session holds. Unless it has ended, it is restored if its client comes back."""
         del self._live[session.id]
         session.end()
         self._on_end(session)

@@ -1,7 +1,6 @@
 """Telling clients of list changes and resource updates."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from gateway.mcp.protocol import (
@@ -15,6 +14,7 @@ from gateway.mcp.protocol import (
     member,
     notification,
     refusal,
+    without_meta,
 )
 from gateway.mcp.server.inbound import invalid, invalid_params
 from gateway.mcp.server.relay import Relay
@@ -27,7 +27,7 @@ MAX_URIS = 1000
 _ANNOUNCEMENTS = {kind: method for method, kind in LIST_CHANGES.items()}
 
 
-class _Listener:
+class _ListenStream:
     """One `subscriptions/listen` stream. Nothing may precede its acknowledgement."""
 
     def __init__(self, request: ClientRequest, wanted: Message) -> None:
@@ -58,7 +58,7 @@ class Subscriptions:
         self._relay = relay
         self._sessions = sessions
         self._max_streams = max_streams
-        self._listeners: set[_Listener] = set()
+        self._listeners: set[_ListenStream] = set()
 
     def list_changed(self, namespace: str, kind: Kind) -> None:
         message = notification(_ANNOUNCEMENTS[kind])
@@ -80,7 +80,7 @@ class Subscriptions:
         await self._relay.judge(request, request.params)
         if len(self._listeners) >= self._max_streams:
             raise refusal(INTERNAL_ERROR, "too_many_sessions", f"all {self._max_streams} streams are in use")
-        listener = _Listener(request, member(request.params, "notifications"))
+        listener = _ListenStream(request, member(request.params, "notifications"))
         with ExitStack() as held:
             self._listeners.add(listener)
             held.callback(self._listeners.remove, listener)
@@ -94,13 +94,18 @@ class Subscriptions:
         return {"resultType": "complete", "_meta": {META_SUBSCRIPTION: request.id}}
 
     async def subscribe(self, request: ClientRequest) -> Message:
-        session, uri = await self._judged(request)
+        session, uri = await self._judge_subscription(request)
         if uri in session.subscriptions:
             return {}
         if len(session.subscriptions) >= MAX_URIS:
             raise invalid_params(f"a session can subscribe to at most {MAX_URIS} resources")
         entry = self._relay.directory.find("resource", request.namespace, uri)
-        if not (release := await self._relay.subscribe(request, {uri: entry}, _announcer(session))):
+
+        def announce(message: Message) -> None:
+            params = without_meta(member(message, "params"), (META_SUBSCRIPTION,))
+            session.announce(message | {"params": params})
+
+        if not (release := await self._relay.subscribe(request, {uri: entry}, announce)):
             raise refusal(
                 METHOD_NOT_FOUND, "method_not_found", "this resource's server offers no subscriptions"
             )
@@ -109,12 +114,12 @@ class Subscriptions:
         return {}
 
     async def unsubscribe(self, request: ClientRequest) -> Message:
-        session, uri = await self._judged(request)
+        session, uri = await self._judge_subscription(request)
         if release := session.subscriptions.pop(uri, None):
             release()
         return {}
 
-    async def _judged(self, request: ClientRequest) -> tuple[Session, str]:
+    async def _judge_subscription(self, request: ClientRequest) -> tuple[Session, str]:
         if not request.session:
             raise invalid(f"{request.method} needs a session; send initialize first")
         if not isinstance(uri := request.params.get("uri"), str):
@@ -129,15 +134,3 @@ class Subscriptions:
                 entry = self._relay.directory.find("resource", namespace, uri)
                 groups[entry.forward][uri] = entry
         return list(groups.values())
-
-
-def _announcer(session: Session) -> Callable[[Message], None]:
-    def announce(message: Message) -> None:
-        params = dict(member(message, "params"))
-        if meta := {key: value for key, value in member(params, "_meta").items() if key != META_SUBSCRIPTION}:
-            params["_meta"] = meta
-        else:
-            params.pop("_meta", None)
-        session.announce(message | {"params": params})
-
-    return announce

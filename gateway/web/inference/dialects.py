@@ -28,19 +28,19 @@ def turns(body: Json) -> list[Any]:
     preamble = body.get("system") or body.get("instructions")
     return [
         *([{"role": "system", "content": preamble}] if preamble else []),
-        *(part for turn in (given if isinstance(given, list) else [given]) for part in _by_speaker(turn)),
+        *(part for turn in (given if isinstance(given, list) else [given]) for part in _split_by_role(turn)),
     ]
 
 
-def _by_speaker(turn: Any) -> list[Any]:
+def _split_by_role(turn: Any) -> list[Any]:
     """Anthropic puts a tool's output in a user's turn. A judge must never take it for the user's words."""
     if not (isinstance(turn, dict) and isinstance(content := turn.get("content"), list)):
         return [turn]
     groups = groupby(content, lambda part: isinstance(part, dict) and part.get("type") == "tool_result")
-    spoken = [
+    parts_by_role = [
         turn | {"content": list(parts)} | ({"role": "tool"} if is_tool else {}) for is_tool, parts in groups
     ]
-    return spoken or [turn]
+    return parts_by_role or [turn]
 
 
 def instructed(path: str, body: Json, instruction: str) -> Json | None:
@@ -109,7 +109,7 @@ def _call(call_id: Any, name: Any, arguments: Any) -> Json:
 
 
 @dataclass(slots=True)
-class _Call:
+class _ToolCall:
     id: Any = None
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -121,11 +121,11 @@ class Reply:
     def __init__(self, content_type: str = "", max_characters: int = 1 << 20) -> None:
         self.streamed = "event-stream" in content_type or "ndjson" in content_type
         self.finish_reason: str | None = None
-        self._about: Json = {}
+        self._metadata: Json = {}
         self._text: list[str] = []
-        self._calls: defaultdict[Any, _Call] = defaultdict(_Call)
+        self._calls: defaultdict[Any, _ToolCall] = defaultdict(_ToolCall)
         self._whole_calls: set[Any] = set()
-        self._room = max_characters
+        self._characters_left = max_characters
         self._whole: Any = None
         self._events = EventParser()
         self._by_line = "ndjson" in content_type
@@ -166,12 +166,12 @@ class Reply:
             calls = self._calls.values()
             message["tool_calls"] = [_call(call.id, call.name, "".join(call.arguments)) for call in calls]
         choice = {"index": 0, "message": message, "finish_reason": self.finish_reason}
-        return self._about | {"object": "chat.completion", "choices": [choice]}
+        return self._metadata | {"object": "chat.completion", "choices": [choice]}
 
     def _read(self, event: Any) -> None:
         if not isinstance(event, dict):
             return
-        self._about |= {key: event[key] for key in ("id", "model", "usage", "error") if event.get(key)}
+        self._metadata |= {key: event[key] for key in ("id", "model", "usage", "error") if event.get(key)}
         match event:
             case {"choices": [dict(choice), *_]} if not choice.get("index"):
                 self._add(choice.get("delta") or {"content": choice.get("text")})
@@ -219,25 +219,29 @@ class Reply:
                 case {"function": dict(function)}:
                     name, index = function.get("name"), call.get("index")
                     if not isinstance(index, int):
-                        index = len(self._calls) - (not name)
+                        index = len(self._calls) if name else len(self._calls) - 1
                     self._add_call(index, call.get("id"), name, function.get("arguments"))
 
     def _add_call(self, index: int, call_id: Any, name: Any, piece: Any) -> None:
-        if self._room <= 0:
+        if self._characters_left <= 0:
             self._whole_calls.add(index)
             return
-        self._room -= 1 + len(str(name or ""))
+        self._characters_left -= 1 + len(str(name or ""))
         call = self._calls[index]
         call.id, call.name = call_id or call.id, str(name or call.name)
         if piece := jsontext.dumps(piece) if isinstance(piece, dict) else piece:
             self._keep(call.arguments, piece)
             if ending := str(piece).rstrip()[-1:]:
-                (self._whole_calls.add if ending == "}" else self._whole_calls.discard)(index)
+                self._whole_calls.discard(index)
+                if ending == "}":
+                    self._whole_calls.add(index)
 
     def _keep(self, pieces: list[str], piece: Any) -> None:
-        if isinstance(piece, str) and piece and self._room > 0:
-            self._room -= len(piece)
-            pieces.append(piece if self._room > 0 else f"{piece} [the rest of the reply was not recorded]")
+        if isinstance(piece, str) and piece and self._characters_left > 0:
+            self._characters_left -= len(piece)
+            pieces.append(
+                piece if self._characters_left > 0 else f"{piece} [the rest of the reply was not recorded]"
+            )
 
 
 def _parse(data: bytes) -> Any:

@@ -1,24 +1,27 @@
-"""Relaying one exchange with the model server, and recording it before its end is let through."""
+"""Relaying one request to the model server, and recording it before its end is let through."""
 
 import asyncio
 import logging
 import re
 import secrets
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
+import gateway.web.inference.dialects as dialects
+import gateway.web.inference.history as history
 from gateway.model import jsontext
 from gateway.model.conversation import Interaction
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure
 from gateway.network import proxy_for
 from gateway.redaction import Redactor
-from gateway.web.inference import dialects, history
 
 if TYPE_CHECKING:
     import aiohttp
@@ -54,7 +57,7 @@ class _Refusal(Exception):
 
 
 @dataclass(slots=True)
-class _Exchange:
+class _ProxiedRequest:
     path: str
     conversation_id: str | None = None
     """None if the request is no part of a conversation, or once it is recorded."""
@@ -92,45 +95,45 @@ class InferenceProxy:
             await self._session.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = _Exchange(scope["path"])
+        proxied = _ProxiedRequest(scope["path"])
         returned: dict[str, str] = {}
         try:
-            if (body := await self._read(receive)) is None:
-                return
-            body = self._prepare(scope, body, exchange)
-            if exchange.conversation_id:
-                returned[CONVERSATION_HEADER] = exchange.conversation_id
+            body = await self._read_all(Request(scope, receive).stream(), 413, "request")
+            body = self._prepare(scope, body, proxied)
+            if proxied.conversation_id:
+                returned[CONVERSATION_HEADER] = proxied.conversation_id
             # A client that leaves stops the model too.
-            relay = asyncio.create_task(self._relay(scope, body, exchange, returned, send))
-            left = asyncio.ensure_future(receive())
+            relay = asyncio.create_task(self._relay(scope, body, proxied, returned, send))
+            disconnect = asyncio.ensure_future(receive())
             try:
-                await asyncio.wait([relay, left], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([relay, disconnect], return_when=asyncio.FIRST_COMPLETED)
                 if relay.done():
                     relay.result()
             finally:
                 relay.cancel()
-                left.cancel()
-                await self._record(exchange)
+                disconnect.cancel()
+                await self._record(proxied)
+        except ClientDisconnect:
+            return
         except _Refusal as refusal:
             log.warning("Inference request refused: %s", refusal.body["error"]["message"])
             await JSONResponse(refusal.body, refusal.status, returned)(scope, receive, send)
 
-    async def _read(self, receive: Receive) -> bytes | None:
+    async def _read_all(self, chunks: AsyncIterator[bytes], status: int, what: str) -> bytes:
         body = bytearray()
-        while (message := await receive())["type"] == "http.request":
-            body += message.get("body", b"")
+        async for chunk in chunks:
+            body += chunk
             if len(body) > self._max_body_bytes:
-                raise _Refusal(413, "body_too_large", self._too_large("request"))
-            if not message.get("more_body"):
-                return bytes(body)
-        return None
+                raise self._too_large(status, what)
+        return bytes(body)
 
-    def _too_large(self, what: str) -> str:
-        return f"The {what} is over {self._max_body_bytes} bytes. Raise WANAKU_INTERCEPT_MAX_BODY_BYTES."
+    def _too_large(self, status: int, what: str) -> _Refusal:
+        message = f"The {what} is over {self._max_body_bytes} bytes. Raise WANAKU_INTERCEPT_MAX_BODY_BYTES."
+        return _Refusal(status, "body_too_large", message)
 
-    def _prepare(self, scope: Scope, body: bytes, exchange: _Exchange) -> bytes:
+    def _prepare(self, scope: Scope, body: bytes, proxied: _ProxiedRequest) -> bytes:
         """Find the conversation, if the request is part of one, and return the body to send."""
-        headers, path = Headers(scope=scope), exchange.path
+        headers, path = Headers(scope=scope), proxied.path
         if not path.startswith("/") or ".." in path.split("/"):
             raise _Refusal(400, "invalid_path", "The path must start with / and hold no `..`.")
         if any(self._via in value for value in headers.getlist("via")):
@@ -155,24 +158,24 @@ class InferenceProxy:
             message = f"X-Conversation-Id must be at most {history.LONGEST_ID} visible ASCII characters."
             raise _Refusal(400, "invalid_conversation_id", message)
 
-        exchange.conversation_id, instruction = history.identify(request, given)
-        exchange.request = request
+        proxied.conversation_id, instruction = history.identify(request, given)
+        proxied.request = request
         keys = (
             headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key", "api-key")
         )
         # Local servers take any word for a key, and such a word is no secret.
-        exchange.credentials = tuple(key for key in keys if len(key) >= 12)
+        proxied.credentials = tuple(key for key in keys if len(key) >= 12)
         instructed = instruction and dialects.instructed(path, request, instruction)
         return jsontext.encode(instructed) if instructed else body
 
     async def _relay(
-        self, scope: Scope, body: bytes, exchange: _Exchange, returned: dict[str, str], send: Send
+        self, scope: Scope, body: bytes, proxied: _ProxiedRequest, returned: dict[str, str], send: Send
     ) -> None:
         import aiohttp
 
         try:
             async with await self._send(scope, body) as response:
-                exchange.status = response.status
+                proxied.status = response.status
                 headers = [
                     (name, value)
                     for name, value in response.raw_headers
@@ -180,24 +183,24 @@ class InferenceProxy:
                 ]
                 headers += [(name.encode(), value.encode()) for name, value in returned.items()]
                 start = {"type": "http.response.start", "status": response.status, "headers": headers}
-                exchange.reply = dialects.Reply(response.headers.get("content-type", ""))
-                if exchange.conversation_id and not exchange.reply.streamed:
-                    whole = await self._read_whole(response)
-                    exchange.reply.take_whole(whole)
-                    await self._record(exchange)
+                proxied.reply = dialects.Reply(response.headers.get("content-type", ""))
+                if proxied.conversation_id and not proxied.reply.streamed:
+                    whole = await self._read_all(response.content.iter_any(), 502, "reply")
+                    proxied.reply.take_whole(whole)
+                    await self._record(proxied)
                     headers.append((b"content-length", b"%d" % len(whole)))
                     await send(start)
-                    await send({"type": "http.response.body", "body": whole})
+                    await _send_body(send, whole)
                 else:
                     await send(start)
-                    await self._stream(response, exchange, send)
+                    await self._stream(response, proxied, send)
         except (aiohttp.ClientError, TimeoutError) as error:
-            exchange.status = 504 if isinstance(error, TimeoutError) else 502
+            proxied.status = 504 if isinstance(error, TimeoutError) else 502
             message = (
                 f"The model server at {self._backend} gave no answer ({type(error).__name__}). "
                 "Start it, or set WANAKU_INFERENCE_UPSTREAM."
             )
-            raise _Refusal(exchange.status, "upstream_unavailable", message) from None
+            raise _Refusal(proxied.status, "upstream_unavailable", message) from None
 
     async def _send(self, scope: Scope, body: bytes) -> "aiohttp.ClientResponse":
         import aiohttp
@@ -229,77 +232,67 @@ class InferenceProxy:
             allow_redirects=False,
         )
 
-    async def _read_whole(self, response: "aiohttp.ClientResponse") -> bytes:
-        body = bytearray()
-        async for chunk in response.content.iter_any():
-            body += chunk
-            if len(body) > self._max_body_bytes:
-                raise _Refusal(502, "body_too_large", self._too_large("reply"))
-        return bytes(body)
-
-    async def _stream(self, response: "aiohttp.ClientResponse", exchange: _Exchange, send: Send) -> None:
+    async def _stream(self, response: "aiohttp.ClientResponse", proxied: _ProxiedRequest, send: Send) -> None:
         """On any fault the response is left unfinished, which no client takes for a whole reply."""
         import aiohttp
 
-        reply, held = exchange.reply, bytearray()
+        reply, held = proxied.reply, bytearray()
         try:
             async for chunk in response.content.iter_any():
                 held += chunk
-                if exchange.conversation_id:
+                if proxied.conversation_id:
                     reply.feed(chunk)
                     if len(held) + reply.unread_bytes > self._max_body_bytes:
-                        raise _Refusal(502, "body_too_large", self._too_large("reply"))
+                        raise self._too_large(502, "reply")
                     if reply.finish_reason:
-                        await self._record(exchange)
+                        await self._record(proxied)
                     elif reply.has_whole_call:
                         continue
-                await send({"type": "http.response.body", "body": bytes(held), "more_body": True})
+                await _send_body(send, bytes(held), more=True)
                 held.clear()
             reply.feed(b"\n\n")
-            await self._record(exchange)
-            await send({"type": "http.response.body", "body": bytes(held)})
+            await self._record(proxied)
+            await _send_body(send, bytes(held))
         except _Refusal as refusal:
             log.warning("Inference reply cut short: %s", refusal.body["error"]["message"])
             frame = b"\n%b\n" if "ndjson" in response.content_type else b"\n\ndata: %b\n\n"
-            await send(
-                {
-                    "type": "http.response.body",
-                    "body": frame % jsontext.encode(refusal.body),
-                    "more_body": True,
-                }
-            )
+            await _send_body(send, frame % jsontext.encode(refusal.body), more=True)
         except (aiohttp.ClientError, TimeoutError) as error:
             log.warning("The model server broke off its reply (%s).", type(error).__name__)
 
-    async def _record(self, exchange: _Exchange) -> None:
-        """Once for an exchange, and to the end even if its client leaves meanwhile."""
-        conversation_id, exchange.conversation_id = exchange.conversation_id, None
+    async def _record(self, proxied: _ProxiedRequest) -> None:
+        """Once for a request, and to the end even if its client leaves meanwhile."""
+        conversation_id, proxied.conversation_id = proxied.conversation_id, None
         if conversation_id:
             try:
-                await asyncio.shield(self._store(exchange, conversation_id))
+                await asyncio.shield(self._store(proxied, conversation_id))
             except (Failure, Error):
                 message = "The conversation could not be recorded, so the reply is withheld. Try again."
                 raise _Refusal(503, "history_unavailable", message) from None
 
-    async def _store(self, exchange: _Exchange, conversation_id: str) -> None:
-        duration_ms = round((time.time() - exchange.started) * 1000)
-        redactor = self._recorder.redactor.with_secrets(*exchange.credentials)
-        response = history.stored_form(exchange.reply.body(), redactor)
-        request = await history.stored_request(exchange.request, redactor)
+    async def _store(self, proxied: _ProxiedRequest, conversation_id: str) -> None:
+        duration_ms = round((time.time() - proxied.started) * 1000)
+        redactor = self._recorder.redactor.with_secrets(*proxied.credentials)
+        response = history.stored_form(proxied.reply.body(), redactor)
+        request = await history.stored_request(proxied.request, redactor)
         about = response if isinstance(response, dict) else {}
         await self._recorder.record(
             Interaction(
-                epoch_ms=int(exchange.started * 1000),
-                path=redactor.text(exchange.path),
+                epoch_ms=int(proxied.started * 1000),
+                path=redactor.text(proxied.path),
                 conversation_id=conversation_id,
                 completion_id=_text(about.get("id")),
                 model=_text(about.get("model") or request.get("model")),
                 request_body=request if self._capture_payloads else None,
                 response_body=response if self._capture_payloads else None,
-                status_code=exchange.status,
+                status_code=proxied.status,
                 duration_ms=duration_ms,
             )
         )
+
+
+async def _send_body(send: Send, body: bytes, *, more: bool = False) -> None:
+    await send({"type": "http.response.body", "body": body, "more_body": more})
 
 
 def _text(value: Any) -> str | None:

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -26,15 +27,15 @@ SDK_SOURCE_SHA256 = "9617ceb4193b1f6600c38749a71a5ec707fbc1201f8ae5bff2d951252eb
 
 @pytest.fixture(scope="module")
 def node():
-    return toolchains.program("node24")
+    """The conformance suite needs a later Node than actions do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(toolchains.TOOLS, "node", replace(toolchains.TOOLS["node"], minimum=(24,)))
+        return toolchains.program("node")
 
 
 @pytest.fixture(scope="module")
 def packages():
-    return (
-        toolchains.npm_packages(Path(__file__).with_name("npm"), node="node24")
-        / "node_modules/@modelcontextprotocol"
-    )
+    return toolchains.npm_packages(Path(__file__).with_name("npm")) / "node_modules/@modelcontextprotocol"
 
 
 @pytest.fixture(scope="module")

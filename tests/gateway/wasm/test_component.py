@@ -25,8 +25,8 @@ def changed(old, new):
 async def test_the_binary_and_text_formats(run, wasm):
     ran = await run(wasm)
     assert (ran.refusal, ran.component) == (("block", "no"), hashlib.sha256(wasm).hexdigest())
-    assert load_component(wasm).imports == ("wanaku:evaluator/response",)
     assert load_component(wasm).core_instances == 2
+    assert list(inspect_component(wasm).imports) == ["wanaku:evaluator/response"]
 
 
 REFUSED = {

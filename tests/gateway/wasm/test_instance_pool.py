@@ -10,7 +10,7 @@ ONCE_ONLY = "(if (i32.load (i32.const 32)) (then unreachable)) (i32.store (i32.c
 
 def alive(*components):
     programs = [component.program for component in components]
-    return sum(each.terms.program in programs for each in list(capi._running.values()))
+    return sum(each.spec.program in programs for each in list(capi._running.values()))
 
 
 async def run_apart(runner, component, text=""):

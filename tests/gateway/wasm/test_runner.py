@@ -28,7 +28,7 @@ async def runner():
 
 def instances():
     program = load_component(GUEST).program
-    return [each for each in list(capi._running.values()) if each.terms.program is program]
+    return [each for each in list(capi._running.values()) if each.spec.program is program]
 
 
 def start(runner, tool, text="", **fields):

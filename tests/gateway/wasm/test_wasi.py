@@ -7,7 +7,7 @@ import pytest
 
 from gateway.model.action import LogLine
 from gateway.model.reasons import Reason
-from gateway.wasm import load_component, wasi
+from gateway.wasm import inspect_component, wasi
 from workbench.build.javascript import jco
 from workbench.resources import WIT
 
@@ -34,7 +34,7 @@ def wasm(tmp_path_factory):
 
 
 async def test_the_clock_is_fixed_and_randomness_repeats_between_runs(run, wasm):
-    assert any(name.startswith("wasi:http/") for name in load_component(wasm).imports)
+    assert any(name.startswith("wasi:http/") for name in inspect_component(wasm).imports)
     first, second = await run(wasm), await run(wasm)
     assert first.failure is None, first.detail
     now, one, another, _ = first.refusal[1].split()

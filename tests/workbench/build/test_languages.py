@@ -10,6 +10,7 @@ from gateway.model.catalog import Catalog, Entry
 from gateway.model.conversation import Conversation
 from gateway.model.reasons import Reason
 from gateway.model.world import FixedWorld
+from gateway.wasm import inspect_component
 from tests.support.authoring import TOURS, built, run, tour
 from workbench.build import LANGUAGES, ActionSource, entry_name, host_api, preview_component
 from workbench.resources import ACTIONS
@@ -141,7 +142,7 @@ async def test_a_crash_names_its_message_and_the_authors_line(route):
 @pytest.mark.parametrize("route", BUILT)
 def test_a_build_imports_only_the_world_and_holds_no_path_of_ours(route):
     component = tour(route)
-    assert all(name.startswith("wanaku:evaluator/") for name in component.imports)
+    assert all(name.startswith("wanaku:evaluator/") for name in inspect_component(component.wasm).imports)
     for place in (
         TOURS.parents[2],
         ACTIONS.parent / "workbench",

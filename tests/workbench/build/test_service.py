@@ -10,11 +10,12 @@ import sys
 import psutil
 import pytest
 
+from gateway.files import prune_cache
 from gateway.model.errors import InvalidInput
 from gateway.wasm import load_component
 from tests.support.authoring import run, write
-from workbench.build import ActionSource, BuildError, build, is_current, service
-from workbench.build.record import record_path
+from workbench.build import ActionSource, BuildError, build, is_current
+from workbench.build.record import RECORD_SUFFIX
 
 
 def blocking(reason):
@@ -51,7 +52,7 @@ async def test_a_clone_is_current_without_any_toolchain(done, tmp_path, tmp_path
     }.items():
         monkeypatch.setenv(name, value)
     assert (await build(ActionSource.find(clone / "gate"), clone / "dist/gate.wasm")).origin == "current"
-    assert str(tmp_path) not in record_path(done.output).read_text()
+    assert str(tmp_path) not in done.output.with_suffix(RECORD_SUFFIX).read_text()
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ async def test_another_engine_or_other_tools_make_it_stale(done, monkeypatch):
 
 
 async def test_a_record_from_a_newer_version_is_refused(done):
-    record_path(done.output).write_text(json.dumps({"version": 99}))
+    done.output.with_suffix(RECORD_SUFFIX).write_text(json.dumps({"version": 99}))
     with pytest.raises(InvalidInput, match=r"gate\.build\.json: It has version 99"):
         await build(done.source, done.output)
 
@@ -145,11 +146,10 @@ async def test_an_endless_loop_while_loading_is_stopped(tmp_path, monkeypatch):
         await build(write(tmp_path / "gate", {"action.js": f"{novel()}\nfor (;;);"}), tmp_path / "gate.wasm")
 
 
-def test_the_cache_keeps_the_most_recently_used(tmp_path, monkeypatch):
+def test_the_cache_keeps_the_most_recently_used(tmp_path):
     for age in range(3):
         (tmp_path / f"{age}.wasm").write_bytes(bytes(10))
         (tmp_path / f"{age}.build.json").touch()
         os.utime(tmp_path / f"{age}.wasm", (1000 - age, 1000 - age))
-    monkeypatch.setattr(service, "CACHE_BYTES", 25)
-    service._prune(tmp_path)
+    prune_cache(tmp_path, 25, ".wasm", RECORD_SUFFIX)
     assert {file.name[0] for file in tmp_path.iterdir()} == {"0", "1"}

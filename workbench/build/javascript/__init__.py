@@ -6,7 +6,7 @@ guest/    runs in the component: the same host API and globals on both engines, 
 
 from pathlib import Path
 
-from workbench.build import toolchains
+import workbench.build.toolchains as toolchains
 from workbench.build.compiler import Compiled, Previewable, recipe_of
 from workbench.build.directory import BuildDirectory
 from workbench.build.javascript.bundler import HOME, bundle_action, bundle_guest
@@ -17,11 +17,11 @@ _ENGINE_FLAGS = {
     "quickjs": ("--backend", "qjs", "--backend-qjs-disable-async", "--backend-qjs-stub-wasi"),
     "starlingmonkey": ("--disable", "all"),
 }
-_OURS = [HOME / "package-lock.json", *HOME.glob("guest/**/*.js"), *HOME.glob("host/*.js")]
+_RECIPE_FILES = [HOME / "package-lock.json", *HOME.glob("guest/**/*.js"), *HOME.glob("host/*.js")]
 
 
 def recipe() -> str:
-    return recipe_of(_OURS, _ENGINE_FLAGS)
+    return recipe_of(_RECIPE_FILES, _ENGINE_FLAGS)
 
 
 async def tool_version(source: ActionSource, progress: Progress) -> str:
@@ -52,9 +52,8 @@ async def compile_previewer(needs: tuple[str, ...], progress: Progress) -> bytes
 async def jco(progress: Progress) -> tuple[Path, Path]:
     """The command that runs the pinned jco."""
     packages = await toolchains.provide_packages(HOME, progress)
-    return await toolchains.provide(
-        "node", progress
-    ), packages / "node_modules/@bytecodealliance/jco/dist/jco.js"
+    node = await toolchains.provide("node", progress)
+    return node, packages / "node_modules/@bytecodealliance/jco/dist/jco.js"
 
 
 async def _componentize(directory: BuildDirectory, guest: str, engine: str, progress: Progress) -> bytes:

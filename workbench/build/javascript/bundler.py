@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import workbench.build.host_api as host_api
+import workbench.build.toolchains as toolchains
 from gateway.environment import build_time
 from gateway.model.errors import Problem, suggest
-from workbench.build import host_api, toolchains
 from workbench.build.diagnostics import BuildError, read_source
 from workbench.build.progress import Progress
 from workbench.build.source import ActionSource
@@ -29,7 +30,7 @@ class Bundle:
     warnings: tuple[Problem, ...]
 
 
-class _Resident:
+class _NodeProcess:
     """Driven from threads, so that it belongs to no one event loop. It ends when we do."""
 
     def __init__(self) -> None:
@@ -58,7 +59,7 @@ class _Resident:
             self._process = None
 
 
-_resident = _Resident()
+_node = _NodeProcess()
 
 
 async def bundle_action(
@@ -100,7 +101,7 @@ async def bundle_guest(action: dict[str, Any] | None, progress: Progress) -> str
 async def _ask(request: dict[str, Any], progress: Progress) -> Any:
     node = await toolchains.provide("node", progress)
     packages = await toolchains.provide_packages(HOME, progress)
-    answer = await asyncio.to_thread(_resident.ask, [node, HOME / "host" / "serve.js", packages], request)
+    answer = await asyncio.to_thread(_node.ask, [node, HOME / "host" / "serve.js", packages], request)
     if "crash" in answer:
         raise toolchains.ToolchainError(f"The bundler failed: {answer['crash'][:1000]}")
     return answer

@@ -20,7 +20,7 @@ from workbench.build.python.modules import ENTRY_MODULE, Modules, gather
 from workbench.build.source import ActionSource
 
 GUEST = Path(__file__).with_name("guest")
-_OURS = list(GUEST.rglob("*.py"))
+_RECIPE_FILES = list(GUEST.rglob("*.py"))
 # In every component, so that a build has what its preview had. Any other import needs its own previewer.
 _COMMON = """
     __future__ abc ast base64 binascii bisect collections collections.abc contextlib copy csv
@@ -34,7 +34,7 @@ _TOO_BIG_FOR_WANAKU = Problem(
 
 
 def recipe() -> str:
-    return recipe_of(_OURS)
+    return recipe_of(_RECIPE_FILES)
 
 
 async def tool_version(source: ActionSource, progress: Progress) -> str:

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterator
 
+import workbench.build.host_api as host_api
 from gateway.model.errors import Problem, suggest
-from workbench.build import host_api
 
 HOST = "wanaku"
 _CLOCK_READS = frozenset({"time.time", "datetime.now", "datetime.utcnow", "datetime.today", "date.today"})
@@ -47,7 +47,7 @@ def in_entry(tree: ast.Module, file: str) -> Iterator[Problem]:
     names = (getattr(node, key, None) for node in ast.walk(tree) for key in ("name", "asname", "id"))
     if not {"evaluate", "*"}.intersection(names):
         yield Problem("The action must `def evaluate(ctx): ...`.", file)
-    yield from _keys_sought_among_pairs(tree, file)
+    yield from _key_lookups_in_pairs(tree, file)
 
 
 def _evaluate(tree: ast.Module) -> ast.FunctionDef | None:
@@ -55,7 +55,7 @@ def _evaluate(tree: ast.Module) -> ast.FunctionDef | None:
     return next(named, None)
 
 
-def _keys_sought_among_pairs(tree: ast.Module, file: str) -> Iterator[Problem]:
+def _key_lookups_in_pairs(tree: ast.Module, file: str) -> Iterator[Problem]:
     """Indexing the pairs by a key raises, which fails closed. `in` only ever says no."""
     if not (evaluate := _evaluate(tree)) or not evaluate.args.args:
         return
@@ -78,7 +78,7 @@ def names_response(tree: ast.Module) -> bool:
     return any(isinstance(name, str) and name.rpartition(".")[2] in ("response", "*") for name in names)
 
 
-def returned_verdicts(tree: ast.Module, file: str) -> Iterator[Problem]:
+def ignored_returns(tree: ast.Module, file: str) -> Iterator[Problem]:
     """For an action that never names `response`, and so can refuse nothing."""
     pending: list[ast.AST] = [*evaluate.body] if (evaluate := _evaluate(tree)) else []
     while pending:

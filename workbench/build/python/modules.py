@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
+import workbench.build.python.mistakes as mistakes
 from gateway.model.errors import Problem
 from workbench.build.diagnostics import BuildError, read_source
-from workbench.build.python import mistakes
 from workbench.build.python.mistakes import HOST, problem_at
 from workbench.build.source import ActionSource
 
@@ -49,7 +49,7 @@ def gather(source: ActionSource, text: str | None = None) -> Modules:
             problems.append(Problem(getattr(error, "msg", str(error)), shown, line, column))
             continue
         package = name if file.name == "__init__.py" else name.rpartition(".")[0]
-        optional = _guarded(tree)
+        optional = _optional_imports(tree)
         for node, imported, members in _imports(tree, package):
             top = imported.partition(".")[0]
             if top == HOST:
@@ -65,7 +65,7 @@ def gather(source: ActionSource, text: str | None = None) -> Modules:
             problems += mistakes.in_entry(tree, shown)
             modules.warnings += mistakes.clock_reads(tree, shown)
     if ENTRY_MODULE in trees and not any(map(mistakes.names_response, trees.values())):
-        problems += mistakes.returned_verdicts(trees[ENTRY_MODULE], source.name_of(source.entry))
+        problems += mistakes.ignored_returns(trees[ENTRY_MODULE], source.name_of(source.entry))
     if problems:
         raise BuildError(source, problems, text)
     return modules
@@ -81,7 +81,7 @@ def _imports(tree: ast.Module, package: str) -> Iterator[tuple[ast.stmt, str, li
             yield node, module, [alias.name for alias in node.names]
 
 
-def _guarded(tree: ast.Module) -> set[ast.AST]:
+def _optional_imports(tree: ast.Module) -> set[ast.AST]:
     """Imports that the code can do without: inside `try`, or under a condition such as TYPE_CHECKING."""
     guards = (node for node in ast.walk(tree) if isinstance(node, (ast.Try, ast.If)))
     return {inner for guard in guards for inner in ast.walk(guard)}

@@ -6,14 +6,15 @@ import re
 from pathlib import Path
 from typing import Any
 
+import workbench.build.rust.cell as cell
+import workbench.build.rust.support as support
 from gateway.files import cache_dir, write_atomic
 from gateway.model.errors import Problem
 from workbench.build.compiler import Compiled, recipe_of
 from workbench.build.diagnostics import BuildError, read_source
 from workbench.build.locks import locked
 from workbench.build.progress import Progress
-from workbench.build.rust import cell, support
-from workbench.build.rust.cargo import FOR_WASM, PROFILE, REVISION, Cargo, complaint, messages
+from workbench.build.rust.cargo import FOR_WASM, PROFILE, REVISION, Cargo, error_text, messages
 from workbench.build.rust.problems import problems, without_glue
 from workbench.build.source import ActionSource
 from workbench.build.toolchains.programs import WASM_TARGET
@@ -68,7 +69,7 @@ async def _compile_crate(cargo: Cargo, source: ActionSource, crate: Path) -> Com
         if crate != source.path:
             last_line = read_source(source, source.entry).rstrip().count("\n") + 1
             found = without_glue(found, source.name_of(source.entry), last_line)
-        raise BuildError(source, found or [Problem(complaint(finished))])
+        raise BuildError(source, found or [Problem(error_text(finished))])
 
     files = messages(finished, "compiler-artifact")[-1]["filenames"]
     component = next(Path(file) for file in files if file.endswith(".wasm"))
@@ -76,23 +77,23 @@ async def _compile_crate(cargo: Cargo, source: ActionSource, crate: Path) -> Com
     ours = cache_dir("rust").resolve()
     inputs = tuple(file for file in map(Path.resolve, read) if not file.is_relative_to(ours))
     wasm = component.read_bytes()
-    await _check_fit(source, wasm)
+    await _check_interface(source, wasm)
     return Compiled(wasm, inputs, tuple(found))
 
 
-async def _check_fit(source: ActionSource, wasm: bytes) -> None:
+async def _check_interface(source: ActionSource, wasm: bytes) -> None:
     """A crate brings its own bindings, so it can compile and still be no action."""
     from gateway.wasm import inspect_component
 
-    if misfits := (await asyncio.to_thread(inspect_component, wasm)).problems:
-        raise BuildError(source, [Problem(f"The crate compiles, but is no action. {' '.join(misfits)}")])
+    if mismatches := (await asyncio.to_thread(inspect_component, wasm)).problems:
+        raise BuildError(source, [Problem(f"The crate compiles, but is no action. {' '.join(mismatches)}")])
 
 
 async def _metadata(cargo: Cargo, source: ActionSource, crate: Path) -> Any:
     finished = await cargo.run(crate, "metadata", "--format-version=1", f"--filter-platform={WASM_TARGET}")
     if finished.ok:
         return json.loads(finished.stdout)
-    text = complaint(finished).replace(str(crate), str(source.root))
+    text = error_text(finished).replace(str(crate), str(source.root))
     if crate != source.path:
         raise BuildError(source, [Problem(text)])
     if place := re.search(r"--> (.*Cargo\.toml):(\d+):(\d+)", text):

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import workbench.build.processes as processes
+import workbench.build.toolchains as toolchains
 from gateway.environment import downloads_allowed
 from gateway.files import cache_dir
-from workbench.build import processes, toolchains
 from workbench.build.progress import Progress
 from workbench.build.toolchains.programs import WASM_TARGET
 
@@ -72,7 +73,7 @@ def messages(finished: processes.Finished, reason: str) -> list[dict[str, Any]]:
     return [message for message in lines if message["reason"] == reason]
 
 
-def complaint(finished: processes.Finished) -> str:
+def error_text(finished: processes.Finished) -> str:
     """What cargo said when it failed outside the compiler: a manifest, the network or the linker."""
     lines = finished.stderr.strip().splitlines()
     first = next((index for index, line in enumerate(lines) if line.startswith("error")), 0)

@@ -6,7 +6,7 @@ from pathlib import Path
 from gateway.files import cache_dir
 from workbench.build.compiler import WIT_FILE, recipe_of
 from workbench.build.hashing import joint_hash
-from workbench.build.rust.cargo import FOR_WASM, Cargo, complaint
+from workbench.build.rust.cargo import FOR_WASM, Cargo, error_text
 from workbench.build.toolchains import ToolchainError
 from workbench.build.toolchains.programs import WASM_TARGET
 
@@ -27,7 +27,7 @@ async def bindings(cargo: Cargo) -> str:
         (crate / "empty.rs").touch()
         finished = await cargo.run(crate, "build", *FOR_WASM)
         if not finished.ok:
-            raise ToolchainError(f"cargo could not build wit-bindgen: {complaint(finished)}")
+            raise ToolchainError(f"cargo could not build wit-bindgen: {error_text(finished)}")
         (crate / "bindings.rs").replace(done)
     return done.read_text(encoding="utf-8")
 
@@ -43,6 +43,6 @@ async def panic_hook(cargo: Cargo, crate: Path) -> Path:
         remap = f"--remap-path-prefix={GUEST}=workbench"
         finished = await cargo.rustc(crate, source, *flags, remap, "--target", WASM_TARGET, "-o", partial)
         if not finished.ok:
-            raise ToolchainError(f"rustc cannot compile for {WASM_TARGET}: {complaint(finished)}")
+            raise ToolchainError(f"rustc cannot compile for {WASM_TARGET}: {error_text(finished)}")
         partial.replace(hook)
     return hook

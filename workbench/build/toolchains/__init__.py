@@ -10,7 +10,7 @@ platformdirs until there is something to install, as the wheel's build hook uses
 
 from pathlib import Path
 
-from workbench import bridge
+from workbench.bridge import wait
 from workbench.build.progress import Progress
 from workbench.build.toolchains.installs import ToolchainError
 from workbench.build.toolchains.npm import provide_packages
@@ -29,8 +29,8 @@ __all__ = [
 
 
 def program(name: str, progress: Progress | None = None) -> Path:
-    return bridge.wait(provide(name, progress))
+    return wait(provide(name, progress))
 
 
-def npm_packages(folder: Path, progress: Progress | None = None, *, node: str = "node") -> Path:
-    return bridge.wait(provide_packages(folder, progress, node=node))
+def npm_packages(folder: Path, progress: Progress | None = None) -> Path:
+    return wait(provide_packages(folder, progress))

@@ -5,9 +5,9 @@ import json
 import shutil
 from pathlib import Path
 
+import workbench.build.processes as processes
 from gateway.environment import NO_DOWNLOADS
 from gateway.files import cache_dir
-from workbench.build import processes
 from workbench.build.progress import Progress, to_stderr
 from workbench.build.toolchains.installs import ToolchainError, install_once
 from workbench.build.toolchains.programs import environment, provide
@@ -21,10 +21,10 @@ def packages_home(folder: Path) -> Path:
     return cache_dir("npm") / pins.hexdigest()[:16]
 
 
-async def provide_packages(folder: Path, progress: Progress | None = None, *, node: str = "node") -> Path:
+async def provide_packages(folder: Path, progress: Progress | None = None) -> Path:
     """A folder in the cache with copies of the two manifests and their `node_modules`.
 
-    The packages' install scripts are not run. `node` is the entry of TOOLS whose npm installs them.
+    The packages' install scripts are not run.
     """
     home, report = packages_home(folder), progress or to_stderr
     if home.is_dir():
@@ -33,7 +33,7 @@ async def provide_packages(folder: Path, progress: Progress | None = None, *, no
     what = f"the npm bundle '{lock.get('name', folder.name)}'"
 
     async def fill(staging: Path) -> None:
-        env = environment(await provide(node, report))
+        env = environment(await provide("node", report))
         report(f"Installing {what}, once, into {home}")
         for name in MANIFESTS:
             shutil.copyfile(folder / name, staging / name)

@@ -29,7 +29,7 @@ class Tool:
     """What to install from conda-forge."""
     minimum: tuple[int, ...] = ()
     version_flag: str = "--version"
-    lacks: Callable[[Path, tuple[int, ...]], str | None] = lambda path, version: None
+    problem: Callable[[Path, tuple[int, ...]], str | None] = lambda path, version: None
     """Why a copy of this version will still not do."""
 
     @property
@@ -50,13 +50,13 @@ class Found:
     """Why the one on PATH is not used."""
 
 
-def _node_lacks(node: Path, version: tuple[int, ...]) -> str | None:
+def _node_problem(node: Path, version: tuple[int, ...]) -> str | None:
     if (21,) <= version < (22, 12):
         return "is between the versions that the bundler supports (20.19, or 22.12 and later)"
     return None if shutil.which("npm", path=environment(node)["PATH"]) else "has no npm"
 
 
-def _cargo_lacks(cargo: Path, version: tuple[int, ...]) -> str | None:
+def _cargo_problem(cargo: Path, version: tuple[int, ...]) -> str | None:
     rustc = shutil.which("rustc", path=environment(cargo)["PATH"])
     library = _output(rustc, "--print", "target-libdir", "--target", WASM_TARGET) if rustc else ""
     if not (library and Path(library).is_dir()):
@@ -66,17 +66,22 @@ def _cargo_lacks(cargo: Path, version: tuple[int, ...]) -> str | None:
     return None if os.name == "nt" or shutil.which("cc") else "has no C compiler to link build scripts with"
 
 
-_NODE = ("nodejs 24.*",)
 TOOLS = {
-    "node": Tool("Node.js", "node", "JavaScript and TypeScript actions", _NODE, (20, 19), lacks=_node_lacks),
-    "node24": Tool("Node.js", "node", "the MCP conformance suite", _NODE, (24,), lacks=_node_lacks),
+    "node": Tool(
+        "Node.js",
+        "node",
+        "JavaScript and TypeScript actions",
+        ("nodejs 24.*",),
+        (20, 19),
+        problem=_node_problem,
+    ),
     "cargo": Tool(
         "Rust",
         "cargo",
         "Rust actions",
         ("rust 1.96.*", f"rust-std-{WASM_TARGET} 1.96.*"),
         (1, 88),
-        lacks=_cargo_lacks,
+        problem=_cargo_problem,
     ),
     "opa": Tool("OPA", "opa", "the opa engine", ("opa >=1,<2",), (1,), version_flag="version"),
     "valkey-server": Tool(
@@ -142,8 +147,8 @@ def _on_path(tool: Tool, folders: str) -> Found:
     numbers = _version(tool, path)
     if numbers < tool.minimum:
         return Found(None, f"{path} is version {_dotted(numbers)}" if numbers else f"{path} does not run")
-    lack = tool.lacks(path, numbers)
-    return Found(None, f"{path} {lack}") if lack else Found(path)
+    problem = tool.problem(path, numbers)
+    return Found(None, f"{path} {problem}") if problem else Found(path)
 
 
 def _version(tool: Tool, path: Path) -> tuple[int, ...]:
