@@ -93,18 +93,6 @@ def read_json(reply: HttpReply, call: HttpCall, bad_status: Reason, bad_body: Re
         raise Failure(bad_body, f"{call.connection.label} did not answer with JSON. Check its url.") from None
 
 
-def dig(value: Any, *path: str | int) -> Any:
-    """The value at that path in someone else's JSON, or None."""
-    for part in path:
-        if not isinstance(value, dict | list):
-            return None
-        try:
-            value = value[part]  # type: ignore[index]
-        except (LookupError, TypeError):
-            return None
-    return value
-
-
 def require_whole(arguments: dict[str, str], limit: int) -> None:
     """A model judges all of a call or none of it."""
     size = sum(len(text.encode(errors="surrogatepass")) for pair in arguments.items() for text in pair)

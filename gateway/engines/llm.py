@@ -7,10 +7,11 @@ from gateway.config import Settings
 from gateway.config.connections import LlmConnection
 from gateway.config.evaluators import LlmEngine
 from gateway.engines import prompt
-from gateway.engines.base import Engine, Query, dig, exchange, read_json, require_whole
+from gateway.engines.base import Engine, Query, exchange, read_json, require_whole
 from gateway.engines.outbound import HttpCall, Outbound
 from gateway.engines.schema import ResultSchema, wrapping
 from gateway.model.conversation import Conversation
+from gateway.model.jsonvalue import dig
 from gateway.model.reasons import Failure, Reason
 from gateway.model.trace import Note, Trace
 

@@ -6,9 +6,10 @@ from typing import Any
 from gateway.config import Settings
 from gateway.config.connections import SystemOneConnection
 from gateway.config.evaluators import SystemOneEngine
-from gateway.engines.base import Engine, Query, dig, exchange, read_json, require_whole
+from gateway.engines.base import Engine, Query, exchange, read_json, require_whole
 from gateway.engines.outbound import HttpCall, Outbound
 from gateway.model import jsontext
+from gateway.model.jsonvalue import dig
 from gateway.model.reasons import Failure, Reason
 
 _FAILED = Reason.REMOTE_ENGINE_FAILED

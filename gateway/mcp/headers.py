@@ -10,7 +10,8 @@ from decimal import Decimal
 from typing import Any
 
 from gateway.http_client import TOKEN
-from gateway.mcp.protocol import HEADER_MISMATCH, Headers, Message, RpcError, member, refusal
+from gateway.mcp.protocol import HEADER_MISMATCH, Headers, Message, RpcError, refusal
+from gateway.model.jsonvalue import members
 
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 
@@ -65,11 +66,11 @@ def mirrors_of(tool: Message) -> Mirrors:
     def walk(schema: Message, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
         if path and isinstance(token := schema.get("x-mcp-header"), str) and TOKEN.fullmatch(token):
             yield f"mcp-param-{token.lower()}", path
-        properties = member(schema, "properties")
+        properties = members(schema, "properties")
         for name in properties:
-            yield from walk(member(properties, name), (*path, name))
+            yield from walk(members(properties, name), (*path, name))
 
-    return tuple(walk(member(tool, "inputSchema"), ()))
+    return tuple(walk(members(tool, "inputSchema"), ()))
 
 
 def _scalar(arguments: Any, path: tuple[str, ...]) -> Any:

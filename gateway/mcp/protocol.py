@@ -82,17 +82,11 @@ def notification(method: str, params: Message | None = None) -> Message:
     return message if params is None else message | {"params": params}
 
 
-def member(parent: Message, name: str) -> Message:
-    """The member if it is an object, else an empty one."""
-    value = parent.get(name)
-    return value if isinstance(value, dict) else {}
-
-
 def without_meta(params: Message, keys: tuple[str, ...]) -> Message:
     """`params` without these keys in its `_meta`, and without a `_meta` that is left empty."""
     if "_meta" not in params:
         return params
-    meta = {key: value for key, value in member(params, "_meta").items() if key not in keys}
+    meta = {key: value for key, value in members(params, "_meta").items() if key not in keys}
     params = params | {"_meta": meta}
     if not meta:
         del params["_meta"]
@@ -107,7 +101,7 @@ def result_of(response: Message) -> Message:
     """The result, or else the error raised as it came."""
     if isinstance(result := response.get("result"), dict) and response.get("error") is None:
         return result
-    error = member(response, "error")
+    error = members(response, "error")
     if type(error.get("code")) is not int:
         raise refusal(INTERNAL_ERROR, "invalid_response", "the response has neither a result nor an error")
     raise RpcError(error["code"], str(error.get("message", "")), error.get("data"))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
+from gateway.model.jsonvalue import dig, items, members
+
 RECENT_INTERACTIONS = 10
 
 
@@ -31,14 +33,13 @@ class Interaction:
 
     def sent(self) -> list[Any]:
         """The request's chat messages, as the client wrote them."""
-        return _list(self.request_body, "messages")
+        return items(self.request_body, "messages")
 
     def asked(self) -> list[Message]:
         return read_chat(self.sent())
 
     def answered(self) -> list[Message]:
-        choices = _list(self.response_body, "choices")[:1]
-        return read_chat([choice.get("message") for choice in choices if isinstance(choice, dict)])
+        return read_chat([dig(self.response_body, "choices", 0, "message")])
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,8 @@ def read_chat(chat: Sequence[Any]) -> list[Message]:
 
 def _text(message: dict[str, Any]) -> str:
     parts = [message.get("content")]
-    parts += [part.get("text") for part in _list(message, "content") if isinstance(part, dict)]
-    for call in _list(message, "tool_calls"):
-        if isinstance(call, dict) and isinstance(function := call.get("function"), dict):
+    parts += [dig(part, "text") for part in items(message, "content")]
+    for call in items(message, "tool_calls"):
+        if function := members(call, "function"):
             parts.append(f"[tool call] {function.get('name')}({function.get('arguments') or ''})")
     return "\n".join(part for part in parts if isinstance(part, str) and part)
-
-
-def _list(body: Any, key: str) -> list[Any]:
-    value = body.get(key) if isinstance(body, dict) else None
-    return value if isinstance(value, list) else []

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from gateway.model import jsontext
+from gateway.model.jsonvalue import as_text
 
 DEFAULT_NAMESPACE = "default"
 CONVERSATION_ARGUMENT = "x-request-id"
@@ -47,7 +47,4 @@ class Request(Struct, frozen=True):
 
     def text_arguments(self) -> dict[str, str]:
         """The arguments as models and actions get them: anything but a string becomes compact JSON."""
-        return {
-            key: value if isinstance(value, str) else jsontext.dumps(value)
-            for key, value in self.arguments.items()
-        }
+        return {key: as_text(value) for key, value in self.arguments.items()}

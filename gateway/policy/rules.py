@@ -7,9 +7,8 @@ from typing import Any
 
 from gateway.config.policy import ActionPolicy, NameMatcher, Predicate, Rule, UriMatcher
 from gateway.model.catalog import Entry
+from gateway.model.jsonvalue import ABSENT, pointer_path, same
 from gateway.model.request import TARGET_TYPES, Request
-
-ABSENT = object()
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 
@@ -75,27 +74,16 @@ def holds(predicate: Predicate, params: dict[str, Any]) -> bool:
     if value is ABSENT:
         return False
     operands = predicate.values or [predicate.value]
-    return any(_same(value, operand) for operand in operands) != predicate.operator.startswith("not_")
+    return any(same(value, operand) for operand in operands) != predicate.operator.startswith("not_")
 
 
 def resolve(pointer: str, value: Any) -> Any:
     """What an RFC 6901 pointer names, or ABSENT."""
-    for token in pointer.split("/")[1:]:
+    for token in pointer_path(pointer):
         if isinstance(value, dict):
-            value = value.get(token.replace("~1", "/").replace("~0", "~"), ABSENT)
+            value = value.get(token, ABSENT)
         elif isinstance(value, list) and _INDEX.fullmatch(token) and int(token) < len(value):
             value = value[int(token)]
         else:
             return ABSENT
     return value
-
-
-def _same(left: Any, right: Any) -> bool:
-    """Typed equality: Python alone would take 1, 1.0 and true for one value."""
-    if type(left) is not type(right):
-        return False
-    if isinstance(left, dict):
-        return left.keys() == right.keys() and all(_same(item, right[key]) for key, item in left.items())
-    if isinstance(left, list):
-        return len(left) == len(right) and all(map(_same, left, right))
-    return bool(left == right)

@@ -18,6 +18,7 @@ from urllib.parse import quote
 
 from msgspec import Struct, structs
 
+from gateway.model.jsonvalue import KeyPath, leaves
 from gateway.model.trace import Evaluation
 from gateway.redaction.patterns import (
     DEFAULT_RULES,
@@ -38,8 +39,6 @@ _SHORTEST_SECRET = 4
 _SHORTEST_INSIDE_A_WORD = 8
 _MOST_LEARNED = 64
 _MOST_REMEMBERED = 50_000
-
-_Path = tuple[str | int, ...]
 
 
 class Redactor:
@@ -110,7 +109,7 @@ class Redactor:
 
     def scan(self, value: Any) -> tuple[Any, list[str]]:
         """`data`, and a JSON pointer to each place that changed."""
-        hits: list[_Path] = []
+        hits: list[KeyPath] = []
         return self._walk(value, (), hits), list(map(_pointer, hits))
 
     def evaluation(self, evaluation: Evaluation) -> Evaluation:
@@ -140,7 +139,7 @@ class Redactor:
             return True
         return self._default_rules and is_secret_name(name)
 
-    def _is_secret(self, holder: Any, key: Any, path: _Path) -> bool:
+    def _is_secret(self, holder: Any, key: Any, path: KeyPath) -> bool:
         """Whether `holder[key]` is a secret by where it is, whatever it looks like."""
         if self._pointers and _pointer((*path, key)) in self._pointers:
             return True
@@ -151,14 +150,14 @@ class Redactor:
             return True
         return self._is_secret_name(key) and not (path[-1:] == ("properties",) and _is_schema(holder[key]))
 
-    def _secret_values(self, holder: Any, path: _Path) -> Iterator[str]:
+    def _secret_values(self, holder: Any, path: KeyPath) -> Iterator[str]:
         for key, item in holder.items() if isinstance(holder, dict) else enumerate(holder):
             if self._is_secret(holder, key, path):
-                yield from _leaves(item)
+                yield from (str(leaf) for _, leaf in leaves(item) if not isinstance(leaf, bool))
             elif isinstance(item, (dict, list)):
                 yield from self._secret_values(item, (*path, key))
 
-    def _walk(self, value: Any, path: _Path, hits: list[_Path]) -> Any:
+    def _walk(self, value: Any, path: KeyPath, hits: list[KeyPath]) -> Any:
         if isinstance(value, str):
             if (redacted := self.text(value)) != value:
                 hits.append(path)
@@ -173,7 +172,7 @@ class Redactor:
             return [self._member(value, index, path, index, hits) for index in range(len(value))]
         return value
 
-    def _member(self, holder: Any, key: Any, path: _Path, shown: Any, hits: list[_Path]) -> Any:
+    def _member(self, holder: Any, key: Any, path: KeyPath, shown: Any, hits: list[KeyPath]) -> Any:
         item = holder[key]
         if self._is_secret(holder, key, path) and not (item in (None, "") or isinstance(item, bool)):
             hits.append((*path, shown))
@@ -232,18 +231,10 @@ def _places(secret: str, text: str) -> Iterator[Span]:
             yield start, end
 
 
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
-
-
 def _is_schema(value: Any) -> bool:
     """A tool's schema describes its `password` argument without holding one."""
     return isinstance(value, dict) and not value.keys().isdisjoint(("type", "anyOf", "oneOf", "$ref"))
 
 
-def _pointer(path: _Path) -> str:
+def _pointer(path: KeyPath) -> str:
     return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)

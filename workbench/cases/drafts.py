@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.model.catalog import Catalog
+from gateway.model.jsonvalue import dig, items, members
 from gateway.model.request import Request
 from workbench.calls import Call
 from workbench.cases.case import Case
@@ -24,10 +25,9 @@ def draft_cases(catalog: Catalog) -> Iterator[Case]:
         for tool in catalog.listed("tool", namespace):
             schema = tool.definition.get("inputSchema")
             arguments = _example(schema, schema, tool.name, 0)
-            params = {"name": tool.name, "arguments": arguments if isinstance(arguments, dict) else {}}
-            hints = tool.definition.get("annotations")
+            params = {"name": tool.name, "arguments": members(arguments)}
             hinted = {"readOnlyHint": "read-only", "destructiveHint": "destructive"}
-            tags = [tag for hint, tag in hinted.items() if isinstance(hints, dict) and hints.get(hint)]
+            tags = [tag for hint, tag in hinted.items() if dig(tool.definition, "annotations", hint)]
             name = tool.name if namespace == catalog.namespaces[0] else f"{namespace}-{tool.name}"
             yield Case(name, Call(Request("tools/call", params, namespace)), tags=["draft", *tags])
 
@@ -40,24 +40,18 @@ def _example(schema: Any, root: Any, name: str, depth: int) -> Any:
         if schema.get(key) is not None:
             return schema[key]
     for key in ("examples", "enum"):
-        if choices := _listed(schema.get(key)):
+        if choices := items(schema, key):
             return choices[0]
     if isinstance(reference := schema.get("$ref"), str):
-        target = root
-        for part in reference.split("/")[1:]:
-            target = target.get(part) if isinstance(target, dict) else None
-        return _example(target, root, name, depth + 1)
-    if "type" not in schema and (options := _listed(schema.get("anyOf") or schema.get("oneOf"))):
+        return _example(dig(root, *reference.split("/")[1:]), root, name, depth + 1)
+    if "type" not in schema and (options := items(schema.get("anyOf") or schema.get("oneOf"))):
         return _example(options[0], root, name, depth + 1)
 
-    kinds = _listed(schema.get("type")) or [
-        schema.get("type", "object" if "properties" in schema else "string")
-    ]
+    kinds = items(schema, "type") or [schema.get("type", "object" if "properties" in schema else "string")]
     match next((kind for kind in kinds if kind != "null"), None):
         case "object":
-            members = found if isinstance(found := schema.get("properties"), dict) else {}
-            required = [key for key in _listed(schema.get("required")) if isinstance(key, str)]
-            return {key: _example(members.get(key), root, key, depth + 1) for key in required}
+            required = [key for key in items(schema, "required") if isinstance(key, str)]
+            return {key: _example(dig(schema, "properties", key), root, key, depth + 1) for key in required}
         case "array":
             return [_example(schema.get("items"), root, name, depth + 1)]
         case "integer" | "number":
@@ -65,7 +59,3 @@ def _example(schema: Any, root: Any, name: str, depth: int) -> Any:
         case "boolean":
             return False
     return _FORMATS.get(str(schema.get("format")), f"<{name}>")
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

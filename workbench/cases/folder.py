@@ -10,6 +10,7 @@ from gateway.files import editing, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error
+from gateway.model.jsonvalue import same
 from workbench import yamledit
 from workbench.calls import Call
 from workbench.cases import files, tables
@@ -113,7 +114,7 @@ class CaseFolder(Cases):
         if changed.name != name and changed.name in self:
             raise Error(f"Another case is named '{changed.name}'.")
         old, new = self[name].to_data(), changed.to_data()
-        touched = {key: new.get(key) for key in old | new if not _same(old.get(key), new.get(key))}
+        touched = {key: new.get(key) for key in old | new if not same(old.get(key), new.get(key))}
 
         def apply(items: list[Any]) -> None:
             item = items[position]
@@ -160,8 +161,3 @@ def _edited_lines(text: str, edit: Edit) -> bytes:
     as_written = {jsontext.encode(item): line.encode() for item, line in zip(items, lines, strict=True)}
     edit(items)
     return b"".join(as_written.get(line, line) + b"\n" for line in map(jsontext.encode, items))
-
-
-def _same(left: Any, right: Any) -> bool:
-    """In Python, True equals 1."""
-    return jsontext.canonical(left) == jsontext.canonical(right)

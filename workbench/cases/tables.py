@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gateway.config.yamltext import plain_value
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
+from gateway.model.jsonvalue import as_value
 from workbench.cases.fields import KEYS, WrongField, key_name, meant_key, unknown_key
 
 if TYPE_CHECKING:
@@ -189,14 +190,14 @@ def _argument(column: str, cell: str) -> Any:
     if _LOCAL_NUMBER.fullmatch(cell.strip()):
         advice = "For a number, write it like 1234.5. For text, use a JSON cell under 'arguments'."
         raise WrongField(column, f"a number with a comma can be read in more than one way. {advice}")
-    return _json_or_text(cell) if cell.startswith(("{", "[", '"')) else plain_value(cell)
+    return as_value(cell) if cell.startswith(("{", "[", '"')) else plain_value(cell)
 
 
 def _value(column: str, cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     if column == "reply":
-        return _json_or_text(cell)
+        return as_value(cell)
     cell = cell.strip()
     is_history = column == "history" and re.match(r"\[\s*[{\]]|\{\s*[\"'“]", cell)
     if is_history or column in ("arguments", "replies") or (column in ("expect", "tags") and cell[0] in "[{"):
@@ -206,13 +207,6 @@ def _value(column: str, cell: Any) -> Any:
             advice = "Use straight double quotes." if re.search("[“”]|^[{[]+'", cell) else _QUOTING
             raise WrongField(column, f"this cell is not JSON ({error}). {advice}") from None
     return cell
-
-
-def _json_or_text(cell: str) -> Any:
-    try:
-        return jsontext.loads(cell)
-    except ValueError:
-        return cell
 
 
 def write_rows(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:

@@ -9,11 +9,12 @@ from msgspec import structs
 from gateway.config.policy import Predicate, Rule
 from gateway.model import jsontext
 from gateway.model.catalog import Entry
+from gateway.model.jsonvalue import ABSENT, pointer_path, replaced
 from gateway.model.reasons import Reason
 from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, Request
 from gateway.model.trace import Note
 from gateway.pipeline import advice
-from gateway.policy.rules import ABSENT, covers, holds, resolve, selects
+from gateway.policy.rules import covers, holds, resolve, selects
 from workbench.cases import Case
 from workbench.check.context import ANY_TOOL, CheckContext, calling
 from workbench.check.findings import Finding, some
@@ -153,7 +154,7 @@ def _targets(context: CheckContext, rule: Rule) -> list[tuple[Request, Entry]]:
 def _default_is_denied(tool: Entry, predicate: Predicate) -> bool:
     path = predicate.pointer.removeprefix("/arguments").replace("/", "/properties/")
     default = resolve(f"/inputSchema{path}/default", tool.definition)
-    return default is not ABSENT and holds(predicate, _placed({}, predicate.pointer, default))
+    return default is not ABSENT and holds(predicate, replaced({}, pointer_path(predicate.pointer), default))
 
 
 def _gets_by(
@@ -163,8 +164,8 @@ def _gets_by(
     for request, tool in targets:
         params = request.params
         for predicate in rule.predicates:
-            params = _placed(params, predicate.pointer, _satisfying(predicate))
-        params = _placed(params, evaded.pointer, value)
+            params = replaced(params, pointer_path(predicate.pointer), _satisfying(predicate))
+        params = replaced(params, pointer_path(evaded.pointer), value)
         if context.refusal(structs.replace(request, params=params), tool) is None:
             return True
     return False
@@ -176,14 +177,3 @@ def _satisfying(predicate: Predicate) -> Any:
     return (
         _OTHER_VALUE if predicate.operator.startswith("not_") else (predicate.values or [predicate.value])[0]
     )
-
-
-def _placed(document: Any, pointer: str, value: Any) -> Any:
-    """A copy with the value at that pointer, or with nothing there if it is ABSENT."""
-    if not pointer:
-        return value
-    token, slash, rest = pointer[1:].partition("/")
-    key = token.replace("~1", "/").replace("~0", "~")
-    members = dict(document) if isinstance(document, dict) else {}
-    members[key] = _placed(members.get(key), slash + rest, value)
-    return {name: member for name, member in members.items() if member is not ABSENT}

@@ -5,6 +5,7 @@ from typing import Any
 
 from gateway.config.evaluators import EngineDefinition, LlmEngine
 from gateway.model import jsontext
+from gateway.model.jsonvalue import as_text, map_leaves
 
 _UNKNOWN = "purple"
 _LABELS = ("red", "green", "block", "deny", "allow", "unsafe", "safe")
@@ -55,7 +56,7 @@ def garbled(engine: EngineDefinition, reply: Any, *, curates: bool) -> dict[str,
     """Replies by the name of their fault. None of them tells the action to allow anything more."""
     if not isinstance(engine, LlmEngine):
         return _MALFORMED.get(engine.type, {})
-    text = reply if isinstance(reply, str) else jsontext.dumps(reply)
+    text = as_text(reply)
     second_thoughts = "[]" if curates else '{"level":"green"}'
     replies = {
         "fence": f"```json\n{text}\n```",
@@ -79,13 +80,7 @@ def garbled(engine: EngineDefinition, reply: Any, *, curates: bool) -> dict[str,
         "changed-types": lambda leaf: [leaf] if isinstance(leaf, str) else jsontext.dumps(leaf),
     }
     for name, change in changes.items():
-        if (changed := _each_leaf(value, change)) != value:
+        if (changed := map_leaves(value, change)) != value:
             replies[name] = written(changed)
     replies["wrapped"] = jsontext.dumps({"result": value})
     return replies
-
-
-def _each_leaf(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, dict):
-        return {key: _each_leaf(item, change) for key, item in value.items()}
-    return [_each_leaf(item, change) for item in value] if isinstance(value, list) else change(value)

@@ -7,6 +7,7 @@ from typing import Any
 from gateway.config.connections import LlmConnection, SystemOneConnection
 from gateway.engines.outbound import HttpCall
 from gateway.model import jsontext
+from gateway.model.jsonvalue import as_value
 
 # Each argument is one line, and no value can start another, so this finds nothing but the real list.
 _ARGUMENTS = re.compile(r"(?<=\nArguments:\n)(?:  .*\n)+")
@@ -41,12 +42,7 @@ def _in_order(match: re.Match[str]) -> str:
 
 def _sorted(text: Any) -> Any:
     """An argument that is not a string reaches a model as compact JSON, in the caller's order."""
-    if not text.startswith(("{", "[")):
-        return text
-    try:
-        value = jsontext.loads(text)
-    except ValueError:
-        return text
+    value = as_value(text) if text.startswith(("{", "[")) else text
     return (
         jsontext.dumps(jsontext.loads(jsontext.canonical(value))) if jsontext.dumps(value) == text else text
     )

@@ -13,11 +13,11 @@ from typing import Any
 from msgspec import Struct
 
 from gateway.config.connections import LlmConnection
-from gateway.engines.base import dig
 from gateway.engines.outbound import HttpCall, HttpReply
 from gateway.files import shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
+from gateway.model.jsonvalue import as_value, dig
 from gateway.redaction import REDACTED, Redactor
 from workbench.replies.keys import canonical_request, key_of
 
@@ -141,9 +141,7 @@ def prune(root: Path, used: Collection[str]) -> list[Path]:
 
 def _redacted(content: str, redactor: Redactor) -> tuple[str, str]:
     """The content, and the same without secrets. JSON stays JSON, or a replay would miss the schema."""
-    try:
-        value = jsontext.loads(content)
-    except ValueError:
+    if (value := as_value(content)) is content:
         return content, redactor.text(content)
     if (clean := redactor.data(value)) == value:
         return content, content

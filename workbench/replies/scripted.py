@@ -6,6 +6,7 @@ from typing import Any
 from gateway.config.connections import LlmConnection, OpaConnection
 from gateway.engines.outbound import HttpCall, HttpReply
 from gateway.model import jsontext
+from gateway.model.jsonvalue import as_text
 from gateway.model.trace import ReplySource
 
 
@@ -13,7 +14,7 @@ def wire_reply(call: HttpCall, reply: Any, source: ReplySource) -> HttpReply:
     """`reply` is a model's text or its JSON, an OPA decision, or a System One probability."""
     body: dict[str, Any]
     if isinstance(call.connection, LlmConnection):
-        message = {"role": "assistant", "content": reply if isinstance(reply, str) else jsontext.dumps(reply)}
+        message = {"role": "assistant", "content": as_text(reply)}
         body = {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
     elif isinstance(call.connection, OpaConnection):
         body = {"result": reply}

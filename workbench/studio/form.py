@@ -3,19 +3,17 @@
 from typing import Any
 
 from gateway.engines.schema import ResultSchema
-from gateway.model import jsontext
+from gateway.model.jsonvalue import as_text, items, members
 
 
 def fields(schema: dict[str, Any], arguments: dict[str, Any]) -> list[dict[str, Any]]:
-    properties = mapping(schema.get("properties"))
-    required = schema["required"] if isinstance(schema.get("required"), list) else []
+    properties = members(schema, "properties")
+    required = items(schema, "required")
     made = []
     for key in dict.fromkeys([*properties, *arguments]):
-        about = _resolved(mapping(properties.get(key)), schema)
+        about = _resolved(members(properties.get(key)), schema)
         kind = about.get("type") if isinstance(about.get("type"), str) else "any"
-        options = (
-            about["enum"] if isinstance(about.get("enum"), list) else [True, False] * (kind == "boolean")
-        )
+        options = items(about, "enum") or ([True, False] if kind == "boolean" else [])
         if options and all(isinstance(option, str) for option in options):
             kind = "string"
         made.append(
@@ -33,12 +31,12 @@ def fields(schema: dict[str, Any], arguments: dict[str, Any]) -> list[dict[str, 
 
 def _resolved(about: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     """Sees through the `anyOf` and `$defs` that generators write for optional values and enums."""
-    choices = about["anyOf"] if isinstance(about.get("anyOf"), list) else []
-    if len(real := [mapping(each) for each in choices if each != {"type": "null"}]) == 1:
+    choices = items(about, "anyOf")
+    if len(real := [members(each) for each in choices if each != {"type": "null"}]) == 1:
         about = real[0] | about
     if isinstance(kinds := about.get("type"), list) and len(kinds) == 2 and "null" in kinds:
         about = about | {"type": kinds[1 - kinds.index("null")]}
-    return mapping(mapping(schema.get("$defs")).get(str(about.get("$ref")).removeprefix("#/$defs/"))) | about
+    return members(members(schema, "$defs").get(str(about.get("$ref")).removeprefix("#/$defs/"))) | about
 
 
 def misfit(schema: dict[str, Any], arguments: str) -> str | None:
@@ -46,18 +44,3 @@ def misfit(schema: dict[str, Any], arguments: str) -> str | None:
         return ResultSchema(schema).error(arguments)
     except ValueError:  # The server's schema is not one, which says nothing about the call.
         return None
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsontext.dumps(value)
-
-
-def as_value(text: str) -> Any:
-    try:
-        return jsontext.loads(text)
-    except ValueError:
-        return text

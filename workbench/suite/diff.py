@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config.yamltext import read_text
-from gateway.engines.base import dig
 from gateway.model import jsontext
 from gateway.model.errors import Error
+from gateway.model.jsonvalue import dig
 from workbench.display import Shown
 from workbench.suite import binomial
 from workbench.suite.case_result import ERRORS

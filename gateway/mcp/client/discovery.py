@@ -5,8 +5,9 @@ import logging
 from gateway.mcp.client.legacy import LegacySession
 from gateway.mcp.client.session import UpstreamSession
 from gateway.mcp.forward import Discovery, Forward, UpstreamError
-from gateway.mcp.protocol import LISTS, META_SERVER, METHOD_NOT_FOUND, MODERN, Message, member
+from gateway.mcp.protocol import LISTS, META_SERVER, METHOD_NOT_FOUND, MODERN, Message
 from gateway.model.catalog import Entry
+from gateway.model.jsonvalue import members
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +42,10 @@ async def _list(session: UpstreamSession, method: str) -> list[object]:
     params: Message = {}
     while True:
         response = await session.request(method, params, None, {}, session.options.limits.connect_seconds)
-        code = member(response, "error").get("code")
+        code = members(response, "error").get("code")
         if code == METHOD_NOT_FOUND and not cursors:
             return []
-        result = member(response, "result")
+        result = members(response, "result")
         if not isinstance(page := result.get(LISTS[method][1]), list):
             raise UpstreamError(
                 f"it answered {method} with " + (f"error {code}" if type(code) is int else "no list")
@@ -61,12 +62,12 @@ async def _list(session: UpstreamSession, method: str) -> list[object]:
 
 
 def _describe(session: UpstreamSession) -> Message:
-    server = member(session.offer, "serverInfo") or member(member(session.offer, "_meta"), META_SERVER)
+    server = members(session.offer, "serverInfo") or members(members(session.offer, "_meta"), META_SERVER)
     return {
         "serverName": server.get("name"),
         "version": server.get("version"),
         "protocolVersion": session.version if isinstance(session, LegacySession) else MODERN,
         "capabilities": sorted(session.capabilities),
-        "extensions": sorted(member(session.capabilities, "extensions")),
+        "extensions": sorted(members(session.capabilities, "extensions")),
         "instructions": session.offer.get("instructions"),
     }

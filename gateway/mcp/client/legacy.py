@@ -30,11 +30,11 @@ from gateway.mcp.protocol import (
     Message,
     RpcError,
     is_id,
-    member,
     notification,
     result_of,
     without_meta,
 )
+from gateway.model.jsonvalue import members
 
 MAX_OPEN_QUESTIONS = 1000
 _MODERN_ONLY = (META_VERSION, META_CAPABILITIES, META_CLIENT, META_LOG_LEVEL)
@@ -120,7 +120,7 @@ class LegacySession(UpstreamSession):
     async def _handshake(self, transport: Transport, seconds: float) -> None:
         params = {"protocolVersion": self.version, "capabilities": self.declared, "clientInfo": IDENTITY}
         response = await self._round_trip(transport, "initialize", params, None, self.headers, seconds)
-        offer = member(response, "result")
+        offer = members(response, "result")
         if offer.get("protocolVersion") not in LEGACY_VERSIONS:
             raise Refused("it accepts no version of MCP that the gateway speaks")
         self.offer, self.version = offer, offer["protocolVersion"]
@@ -165,7 +165,7 @@ class LegacySession(UpstreamSession):
 
     def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
         downstream = (pending.downstream if pending else None) or self._owner
-        method, params = message["method"], member(message, "params")
+        method, params = message["method"], members(message, "params")
         if is_id(message.get("id")):
             key = (transport, message["id"])
             if key not in self._questions and len(self._questions) < MAX_OPEN_QUESTIONS:
@@ -204,7 +204,7 @@ class LegacySession(UpstreamSession):
                 response["result"] = {}
             elif downstream and QUESTIONS.get(method) in self.declared:
                 async with asyncio.timeout(ANSWER_SECONDS):
-                    response["result"] = await downstream.ask(method, member(question, "params"))
+                    response["result"] = await downstream.ask(method, members(question, "params"))
             else:
                 raise RpcError(METHOD_NOT_FOUND, "no client can be asked this through the gateway")
         except RpcError as error:

@@ -18,8 +18,8 @@ from gateway.mcp.protocol import (
     RESOURCE_UPDATED,
     Headers,
     Message,
-    member,
 )
+from gateway.model.jsonvalue import members
 
 _DEFAULT_META: Message = {META_VERSION: MODERN, META_CAPABILITIES: {}, META_CLIENT: IDENTITY}
 
@@ -60,7 +60,9 @@ class ModernSession(UpstreamSession):
         """Subscribe to changes of the lists, if the server announces them."""
         kinds = ("tools", "prompts", "resources")
         wanted = {
-            f"{kind}ListChanged": True for kind in kinds if member(self.capabilities, kind).get("listChanged")
+            f"{kind}ListChanged": True
+            for kind in kinds
+            if members(self.capabilities, kind).get("listChanged")
         }
         if not wanted or (self._list_stream and not self._list_stream.done()):
             return
@@ -79,7 +81,7 @@ class ModernSession(UpstreamSession):
             response = await self.request(
                 "subscriptions/listen", {"notifications": wanted}, listener, headers, None
             )
-            if member(response, "error").get("code") == METHOD_NOT_FOUND:
+            if members(response, "error").get("code") == METHOD_NOT_FOUND:
                 raise Refused("it serves no subscriptions")
 
         return self._spawn(self._keep_reopening(stream))
@@ -104,7 +106,7 @@ class ModernSession(UpstreamSession):
 
     async def _handshake(self, transport: Transport, seconds: float) -> None:
         response = await self._round_trip(transport, "server/discover", {}, None, self.headers, seconds)
-        offer = member(response, "result")
+        offer = members(response, "result")
         if not (isinstance(versions := offer.get("supportedVersions"), list) and MODERN in versions):
             raise Refused(f"it does not serve MCP {MODERN}")
         self.offer = offer

@@ -22,10 +22,10 @@ from gateway.mcp.protocol import (
     PROGRESS,
     Headers,
     Message,
-    member,
     notification,
 )
 from gateway.model.catalog import Kind
+from gateway.model.jsonvalue import members
 
 T = TypeVar("T")
 
@@ -126,7 +126,7 @@ class UpstreamSession(ABC):
 
     @property
     def capabilities(self) -> Message:
-        return member(self.offer, "capabilities")
+        return members(self.offer, "capabilities")
 
     @abstractmethod
     async def subscribe(self, uris: list[str], receiver: Receiver, headers: Headers) -> Callable[[], object]:
@@ -187,12 +187,12 @@ class UpstreamSession(ABC):
 
     def route(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
         """Find whom a server's message concerns. `pending` is the request on whose stream it came."""
-        method, params = message["method"], member(message, "params")
+        method, params = message["method"], members(message, "params")
         if not isinstance(method, str):
             return
         if pending is None:
             request_id = params.get("progressToken") if method == PROGRESS else None
-            request_id = member(params, "_meta").get(META_SUBSCRIPTION, request_id)
+            request_id = members(params, "_meta").get(META_SUBSCRIPTION, request_id)
             pending = self._pending.get(request_id) if type(request_id) is int else None
         if pending:
             pending.last_heard = time.monotonic()

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gateway.mcp.headers import Mirrors, mirrors_of
-from gateway.mcp.protocol import INVALID_PARAMS, LISTS, Message, member, refusal
+from gateway.mcp.protocol import INVALID_PARAMS, LISTS, Message, refusal
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog, Entry
+from gateway.model.jsonvalue import members
 from gateway.model.request import CONVERSATION_ARGUMENT
 
 _CONVERSATION = {"type": "string", "description": "The id of this conversation, if you were given one."}
@@ -86,7 +87,7 @@ def fits(literals: list[str], uri: str) -> bool:
 
 
 def declares_conversation(tool: Message) -> bool:
-    return CONVERSATION_ARGUMENT in member(member(tool, "inputSchema"), "properties")
+    return CONVERSATION_ARGUMENT in members(tool, "inputSchema", "properties")
 
 
 def _encode(entries: Iterable[Entry], modern: bool, covered: bool) -> bytes:
@@ -100,10 +101,10 @@ def _encode(entries: Iterable[Entry], modern: bool, covered: bool) -> bytes:
 
 def _present(tool: Message, modern: bool, covered: bool) -> Message:
     if covered and not declares_conversation(tool):
-        schema = member(tool, "inputSchema") or {"type": "object"}
-        properties = member(schema, "properties") | {CONVERSATION_ARGUMENT: _CONVERSATION}
+        schema = members(tool, "inputSchema") or {"type": "object"}
+        properties = members(schema, "properties") | {CONVERSATION_ARGUMENT: _CONVERSATION}
         tool = tool | {"inputSchema": schema | {"properties": properties}}
-    if not modern and "outputSchema" in tool and member(tool, "outputSchema").get("type") != "object":
+    if not modern and "outputSchema" in tool and members(tool, "outputSchema").get("type") != "object":
         # The older era allows only objects here, and its clients would reject the whole list.
         tool = {key: value for key, value in tool.items() if key != "outputSchema"}
     return tool

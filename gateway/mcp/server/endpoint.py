@@ -23,7 +23,6 @@ from gateway.mcp.protocol import (
     Message,
     RpcError,
     is_id,
-    member,
     notification,
     refusal,
 )
@@ -34,6 +33,7 @@ from gateway.mcp.server.response_stream import ResponseStream
 from gateway.mcp.server.sessions import ClientRequest, Session, Sessions
 from gateway.mcp.server.subscriptions import Subscriptions
 from gateway.model import jsontext
+from gateway.model.jsonvalue import members
 
 Handler = Callable[[ClientRequest], Awaitable[Message | bytes]]
 """Returns the result, which may be encoded already."""
@@ -169,7 +169,7 @@ class Endpoint:
             if not (session and session.answer(message)):
                 raise invalid("this gateway process is waiting for no response with that id")
         elif session and message["method"] == CANCELLED:
-            session.cancel(member(message, "params").get("requestId"))
+            session.cancel(members(message, "params").get("requestId"))
         elif session and message["method"] == _ROOTS_CHANGED:
             for upstream in self._upstreams:
                 if (own := upstream.session_of(session)) and "roots" in own.declared:
@@ -187,8 +187,8 @@ class Endpoint:
             with suppress(UpstreamError):
                 upstream = self._upstreams.upstream(forward)
                 offer = upstream.main.offer if upstream.main else {}
-                offered = member(offer, "capabilities")
-                if member(offered, "resources").get("subscribe"):
+                offered = members(offer, "capabilities")
+                if members(offered, "resources").get("subscribe"):
                     capabilities["resources"]["subscribe"] = True
                 if "completions" in offered:
                     capabilities["completions"] = {}
@@ -207,7 +207,7 @@ class Endpoint:
         version = request.params.get("protocolVersion")
         version = str(version) if version in LEGACY_VERSIONS else LATEST_LEGACY
         request.session = self._sessions.begin(
-            request.namespace, version, member(request.params, "capabilities")
+            request.namespace, version, members(request.params, "capabilities")
         )
         return {"protocolVersion": version, "serverInfo": IDENTITY} | self._offer(request)
 

@@ -16,10 +16,10 @@ from gateway.mcp.protocol import (
     Message,
     RpcError,
     is_id,
-    member,
     refusal,
 )
 from gateway.model import jsontext
+from gateway.model.jsonvalue import members
 
 
 def invalid(message: str) -> RpcError:
@@ -62,7 +62,7 @@ def check_shape(message: Message) -> None:
 def check_era(message: Message, headers: Headers) -> bool:
     """Whether a request is of the modern era. Raises if it breaks the rules of its own."""
     method, params = message["method"], message.get("params") or {}
-    meta = member(params, "_meta")
+    meta = members(params, "_meta")
     version = headers.get("mcp-protocol-version")
     if version is None or version in LEGACY_VERSIONS:
         has_session = "mcp-session-id" in headers or method == "initialize"

@@ -9,9 +9,10 @@ import secrets
 from collections.abc import Awaitable, Callable
 
 from gateway.mcp.client.session import Downstream, mark_retrieved, shared_result
-from gateway.mcp.protocol import ANSWER_SECONDS, INTERNAL_ERROR, QUESTIONS, Message, RpcError, member, refusal
+from gateway.mcp.protocol import ANSWER_SECONDS, INTERNAL_ERROR, QUESTIONS, Message, RpcError, refusal
 from gateway.mcp.server.inbound import invalid_params
 from gateway.mcp.server.sessions import ClientRequest
+from gateway.model.jsonvalue import members
 
 MAX_ROUNDS = 100
 _IDLE_ROUND_SECONDS = 0.25
@@ -20,9 +21,12 @@ _IDLE_ROUND_SECONDS = 0.25
 async def next_round(request: ClientRequest, pending: Message) -> Message:
     """Put a modern server's questions to a legacy client. Returns the params to call again with."""
     answers = {}
-    questions = member(pending, "inputRequests")
+    questions = members(pending, "inputRequests")
     for key in questions:
-        method, params = str(member(questions, key).get("method")), member(member(questions, key), "params")
+        method, params = (
+            str(members(questions, key).get("method")),
+            members(members(questions, key), "params"),
+        )
         if QUESTIONS.get(method) not in request.capabilities:
             message = f"the server needs {method[:80]}, which this client did not offer in a session"
             raise refusal(INTERNAL_ERROR, "missing_client_capability", message)
@@ -109,7 +113,7 @@ class ParkedCalls:
         del self._parked[state]
         parked.expiry.cancel()
         parked.request = request
-        parked.take(member(request.params, "inputResponses"))
+        parked.take(members(request.params, "inputResponses"))
         return await self._advance(parked)
 
     async def _advance(self, parked: _ParkedCall) -> Message:

@@ -21,7 +21,6 @@ from gateway.mcp.protocol import (
     Headers,
     Message,
     RpcError,
-    member,
     refusal,
     result_of,
 )
@@ -32,6 +31,7 @@ from gateway.mcp.server.questions import MAX_ROUNDS, ParkedCalls, next_round
 from gateway.mcp.server.sessions import ClientRequest
 from gateway.model.catalog import Entry
 from gateway.model.decision import Decision
+from gateway.model.jsonvalue import members
 from gateway.model.reasons import MALFORMED
 from gateway.model.request import CONVERSATION_ARGUMENT, TARGET_TYPES, Request
 
@@ -92,7 +92,7 @@ class Relay:
             check_mirrored(
                 request.headers,
                 self.directory.mirrors(request.namespace, name),
-                member(params, "arguments"),
+                members(params, "arguments"),
             )
         for _ in range(MAX_ROUNDS):
             await self.judge(request, params)
@@ -122,7 +122,7 @@ class Relay:
             upstream, headers = self._upstream(entry), self._headers(request, entry)
             session = await upstream.session_for(request.session, request.capabilities, headers)
             await session.connect()
-            if not member(session.capabilities, "resources").get("subscribe"):
+            if not members(session.capabilities, "resources").get("subscribe"):
                 return None
             return await session.subscribe(list(entries), receiver, headers)
         except UpstreamError as error:
@@ -132,7 +132,7 @@ class Relay:
         if request.method in NAMED_BY:
             kind, holder, key = TARGET_TYPES[request.method], params, NAMED_BY[request.method]
         else:
-            holder = member(params, "ref")
+            holder = members(params, "ref")
             kind, key = ("prompt", "name") if holder.get("type") == "ref/prompt" else ("resource", "uri")
         if not isinstance(holder.get(key), str):
             raise invalid_params(f'"{key}" must be a string')

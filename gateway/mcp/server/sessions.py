@@ -30,13 +30,13 @@ from gateway.mcp.protocol import (
     Message,
     RpcError,
     is_id,
-    member,
     notification,
     refusal,
     result_of,
 )
 from gateway.mcp.server.response_stream import ResponseStream
 from gateway.model import jsontext
+from gateway.model.jsonvalue import members
 
 _SESSION_ID = re.compile(r"[0-9a-f]{32}\.([0-9-]{10})\.([A-Za-z0-9_=-]{1,400})")
 _FEATURES = {"sampling": ("context", "tools"), "elicitation": ("form", "url"), "roots": ("listChanged",)}
@@ -58,7 +58,7 @@ def _relayable(declared: Message) -> Message:
 def _is_logged(message: Message, level: str | None) -> bool:
     """Whether a log message is at least as severe as the client asked for."""
     return (
-        level is not None and member(message, "params").get("level") in LOG_LEVELS[LOG_LEVELS.index(level) :]
+        level is not None and members(message, "params").get("level") in LOG_LEVELS[LOG_LEVELS.index(level) :]
     )
 
 
@@ -175,7 +175,7 @@ class ClientRequest:
     def notify(self, message: Message) -> None:
         if message["method"] == PROGRESS:
             if (token := self.meta.get("progressToken")) is not None:
-                self.stream.push(message | {"params": member(message, "params") | {"progressToken": token}})
+                self.stream.push(message | {"params": members(message, "params") | {"progressToken": token}})
         elif message["method"] != LOGGED or _is_logged(message, self.log_level):
             self.stream.push(message)
 

@@ -11,7 +11,6 @@ from gateway.mcp.protocol import (
     METHOD_NOT_FOUND,
     Message,
     RpcError,
-    member,
     notification,
     refusal,
     without_meta,
@@ -20,6 +19,7 @@ from gateway.mcp.server.inbound import invalid, invalid_params
 from gateway.mcp.server.relay import Relay
 from gateway.mcp.server.sessions import ClientRequest, Session, Sessions
 from gateway.model.catalog import Entry, Kind
+from gateway.model.jsonvalue import members
 
 MAX_URIS = 1000
 """For one session, or one `subscriptions/listen` stream."""
@@ -43,8 +43,8 @@ class _ListenStream:
         if self._early is not None:
             self._early.append(message)
             return
-        params = member(message, "params")
-        meta = member(params, "_meta") | {META_SUBSCRIPTION: self.request.id}
+        params = members(message, "params")
+        meta = members(params, "_meta") | {META_SUBSCRIPTION: self.request.id}
         self.request.stream.push(message | {"params": params | {"_meta": meta}})
 
     def acknowledge(self) -> None:
@@ -80,7 +80,7 @@ class Subscriptions:
         await self._relay.judge(request, request.params)
         if len(self._listeners) >= self._max_streams:
             raise refusal(INTERNAL_ERROR, "too_many_sessions", f"all {self._max_streams} streams are in use")
-        listener = _ListenStream(request, member(request.params, "notifications"))
+        listener = _ListenStream(request, members(request.params, "notifications"))
         with ExitStack() as held:
             self._listeners.add(listener)
             held.callback(self._listeners.remove, listener)
@@ -102,7 +102,7 @@ class Subscriptions:
         entry = self._relay.directory.find("resource", request.namespace, uri)
 
         def announce(message: Message) -> None:
-            params = without_meta(member(message, "params"), (META_SUBSCRIPTION,))
+            params = without_meta(members(message, "params"), (META_SUBSCRIPTION,))
             session.announce(message | {"params": params})
 
         if not (release := await self._relay.subscribe(request, {uri: entry}, announce)):

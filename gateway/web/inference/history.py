@@ -10,6 +10,7 @@ from typing import Any
 
 from gateway.model import jsontext
 from gateway.model.conversation import read_chat
+from gateway.model.jsonvalue import map_leaves
 from gateway.model.request import CONVERSATION_ARGUMENT
 from gateway.redaction import Redactor
 from gateway.web.inference.dialects import Json, as_chat, turns
@@ -45,7 +46,7 @@ def identify(body: Json, header: str | None) -> tuple[str, str | None]:
 
 def stored_form(value: Any, redactor: Redactor) -> Any:
     """Redacted before it is cut, since half a secret would not be recognised."""
-    return _shortened(redactor.data(value))
+    return map_leaves(redactor.data(value), _shortened)
 
 
 async def stored_request(body: Json, redactor: Redactor) -> Json:
@@ -72,8 +73,4 @@ def _shortened(value: Any) -> Any:
     if isinstance(value, str) and len(value) > LONGEST_TEXT:
         half = LONGEST_TEXT // 2
         return f"{value[:half]} [{len(value) - LONGEST_TEXT} characters not recorded] {value[-half:]}"
-    if isinstance(value, list):
-        return [_shortened(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _shortened(item) for key, item in value.items()}
     return value

@@ -6,13 +6,14 @@ from gateway.config.yamltext import read_text
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error, InvalidInput, Problem
+from gateway.model.jsonvalue import as_text, as_value, members
 from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS
 from workbench.cases.case import Case
 from workbench.cases.fields import EXPECTATIONS
 from workbench.launch.launcher import running
 from workbench.project.catalog import CATALOG_NAME, read_catalog
 from workbench.studio.documents import EditedText
-from workbench.studio.form import as_text, as_value, fields, mapping, misfit
+from workbench.studio.form import fields, misfit
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command
 
@@ -60,7 +61,7 @@ class RequestPanel(Panel):
         entry = catalog.find("tool", form["namespace"], form["tool"]) or catalog.find_tool(form["tool"])
         if entry is None or form["method"] != "tools/call":
             return "", {}
-        return entry.description, mapping(entry.definition.get("inputSchema"))
+        return entry.description, members(entry.definition.get("inputSchema"))
 
     def _case(self, form: dict[str, str], name: str | None = None, expect: str | None = None) -> Case:
         data: dict[str, Any] = {"name": name, "method": form["method"], "namespace": form["namespace"]}
