@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 
 from gateway.http_client import Headers as Headers
 from gateway.model.catalog import Kind
+from gateway.model.jsonvalue import members
 
 Message = dict[str, Any]
 
