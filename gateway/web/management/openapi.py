@@ -65,7 +65,7 @@ def _operation(operation: Operation, in_path: list[str], schemas: dict[Any, _Jso
     words = re.findall(r"\w+", operation.path.replace(":path", ""))
     described: _Json = {
         "operationId": "_".join([operation.method.lower(), *words]),
-        "summary": operation.handler.__doc__,
+        "summary": operation.function.__doc__,
         "tags": [operation.path.split("/")[1]],
         "parameters": [
             *(

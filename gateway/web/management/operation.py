@@ -22,6 +22,7 @@ T = TypeVar("T")
 PREFIX = "/api/v1"
 MAX_BODY_BYTES = 1024 * 1024
 _LONGEST_ERROR = 8000
+_TARGET_TYPES = {"evaluator": "evaluator_configuration"}
 
 
 class TooLarge(Error):
@@ -54,35 +55,36 @@ class ApiRequest:
         return self.request.query_params.get(name, "").lower() in ("true", "1")
 
     async def body(self, shape: type[T], what: str, reshape: Callable[[Any], Any] = lambda data: data) -> T:
-        """An empty body counts as `{}`."""
+        """An empty body counts as `{}`. `reshape` is applied to a JSON object before it is checked."""
         content = bytearray()
         async for chunk in self.request.stream():
             content += chunk
             if len(content) > MAX_BODY_BYTES:
                 raise TooLarge(f"the body is larger than {MAX_BODY_BYTES} bytes")
         try:
-            return parse(shape, reshape(jsontext.loads(content.decode("utf-8-sig").strip() or "{}")))
+            data = jsontext.loads(content.decode("utf-8-sig").strip() or "{}")
+            return parse(shape, reshape(data) if isinstance(data, dict) else data)
         except InvalidInput as error:
             raise Error(f"invalid {what}: {'; '.join(map(str, error.problems))}") from None
         except ValueError as error:
             raise Error(f"invalid {what}: not valid JSON: {error}") from None
 
 
-Handler = Callable[[ApiRequest], Awaitable[Any]]
+RouteFunction = Callable[[ApiRequest], Awaitable[Any]]
 
 
 @dataclass(frozen=True, slots=True)
 class Operation:
     method: str
     path: str
-    handler: Handler
+    function: RouteFunction
     """Returns the `data` of the answer. Its docstring is the summary."""
     data: Any = dict[str, Any]
     body: Any = None
     query: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     errors: tuple[int, ...] = ()
-    audit: tuple[str, str] | None = None
-    """For a change: the audit event's operation and target type."""
+    audit: str | None = None
+    """For a change: the audit event's operation. Its first word gives the event's target type."""
 
     def route(self, service: Service) -> Route:
         async def endpoint(request: Request) -> Response:
@@ -94,19 +96,19 @@ class Operation:
         service, request = call.service, call.request
         try:
             await service.catch_up()  # So that a client reads its own writes behind a load balancer.
-            response = answer(await self.handler(call))
+            response = answer(await self.function(call))
         except ClientDisconnect:
             return refuse(400, "the request was cut short")
         except Error as error:
             status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
             response = refuse(status, service.redactor.text(str(error))[:_LONGEST_ERROR])
         if self.audit:
-            operation, target_type = self.audit
+            target = self.audit.partition(".")[0]
             event = service.auditor.administrative(
-                operation,
+                self.audit,
                 request.scope["path"] + (f"/{call.subject}" if call.subject else ""),
                 response.status_code,
-                target_type=target_type,
+                target_type=_TARGET_TYPES.get(target, target),
                 header_id=request.headers.get("x-request-id"),
                 revision=call.revision,
             )
@@ -118,10 +120,10 @@ class Operation:
 
 
 class Api(list[Operation]):
-    def __call__(self, method: str, path: str, **details: Any) -> Callable[[Handler], Handler]:
-        def declare(handler: Handler) -> Handler:
-            self.append(Operation(method, path, handler, **details))
-            return handler
+    def __call__(self, method: str, path: str, **details: Any) -> Callable[[RouteFunction], RouteFunction]:
+        def declare(function: RouteFunction) -> RouteFunction:
+            self.append(Operation(method, path, function, **details))
+            return function
 
         return declare
 

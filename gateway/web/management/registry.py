@@ -54,9 +54,9 @@ async def forward(call: ApiRequest) -> Any:
     return _forward(call.service, call.name)
 
 
-def _as_input(data: Any) -> Any:
+def _as_input(data: dict[str, Any]) -> dict[str, Any]:
     """Wanaku's clients send a whole entry."""
-    return {key: data[key] for key in data if key not in _OUTPUT_ONLY} if isinstance(data, dict) else data
+    return {key: data[key] for key in data if key not in _OUTPUT_ONLY}
 
 
 @api(
@@ -65,7 +65,7 @@ def _as_input(data: Any) -> Any:
     body=ForwardDefinition,
     query={"replace": {"type": "boolean"}},
     errors=(404, 409),
-    audit=("forward.add", "forward"),
+    audit="forward.add",
 )
 async def add_forward(call: ApiRequest) -> Any:
     """Register an MCP server by its URL and discover it. One that is down is kept, as unavailable."""
@@ -75,14 +75,14 @@ async def add_forward(call: ApiRequest) -> Any:
     return {"forward": _forward(service, new.name), **_counts(service, new.name)}
 
 
-@api("POST", f"{_FORWARD}/refreshes", errors=(404,), audit=("forward.refresh", "forward"))
+@api("POST", f"{_FORWARD}/refreshes", errors=(404,), audit="forward.refresh")
 async def refresh_forward(call: ApiRequest) -> Any:
     """Discover a forward again."""
     await call.service.discovery.refresh(call.name)
     return {"refreshed": call.name, **_counts(call.service, call.name)}
 
 
-@api("DELETE", _FORWARD, errors=(404, 409), audit=("forward.remove", "forward"))
+@api("DELETE", _FORWARD, errors=(404, 409), audit="forward.remove")
 async def remove_forward(call: ApiRequest) -> Any:
     """Remove a forward and its entries. With `label.KEY=VALUE` in the query, only if it has that label."""
     query = call.request.query_params
@@ -113,7 +113,7 @@ def _declare_entries(section: str, kind: Kind) -> None:
         """One, by its name in a namespace."""
         return _entries(call.service, [named(call)])[0]
 
-    @api("DELETE", path, **one_entry, audit=(f"{kind}.remove", kind))
+    @api("DELETE", path, **one_entry, audit=f"{kind}.remove")
     async def remove(call: ApiRequest) -> Any:
         """Remove one until its forward is discovered again."""
         await call.service.world.remove(named(call))
@@ -125,7 +125,7 @@ def _declare_entries(section: str, kind: Kind) -> None:
         return await entry(call)
 
     for verb in ("enable", "disable"):
-        api("PUT", f"{path}/{verb}", **one_entry, audit=(f"{kind}.{verb}", kind))(switch)
+        api("PUT", f"{path}/{verb}", **one_entry, audit=f"{kind}.{verb}")(switch)
 
 
 for _section, _kind in KINDS.items():
@@ -144,7 +144,7 @@ async def namespace(call: ApiRequest) -> Any:
     return call.service.state.registry.value.namespace(call.name)
 
 
-@api("POST", "/namespaces", body=NamespaceDefinition, errors=(409,), audit=("namespace.create", "namespace"))
+@api("POST", "/namespaces", body=NamespaceDefinition, errors=(409,), audit="namespace.create")
 async def create_namespace(call: ApiRequest) -> Any:
     """Register a namespace."""
     new = await call.body(NamespaceDefinition, "namespace")
@@ -159,19 +159,15 @@ async def create_namespace(call: ApiRequest) -> Any:
     return new.dump()
 
 
-@api("PUT", _NAMESPACE, body=NamespaceDefinition, errors=(409,), audit=("namespace.update", "namespace"))
+@api("PUT", _NAMESPACE, body=NamespaceDefinition, errors=(409,), audit="namespace.update")
 async def update_namespace(call: ApiRequest) -> Any:
     """Register or replace a namespace. The name in the path wins."""
-    new = await call.body(
-        NamespaceDefinition,
-        "namespace",
-        lambda data: {**data, "name": call.name} if isinstance(data, dict) else data,
-    )
+    new = await call.body(NamespaceDefinition, "namespace", lambda data: {**data, "name": call.name})
     await call.service.state.registry.update(lambda registry: registry.with_namespaces(new.dump()))
     return new.dump()
 
 
-@api("DELETE", _NAMESPACE, errors=(404, 409), audit=("namespace.remove", "namespace"))
+@api("DELETE", _NAMESPACE, errors=(404, 409), audit="namespace.remove")
 async def remove_namespace(call: ApiRequest) -> Any:
     """Remove a namespace's entry. Its forwards stay."""
     await call.service.state.registry.update(lambda registry: registry.without_namespace(call.name))

@@ -1,7 +1,7 @@
 """Routes for evaluators, action policies, their revisions, and namespace bindings."""
 
 import base64
-from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt
@@ -9,15 +9,12 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from gateway.config import ActionPolicy, EvaluatorDefinition
 from gateway.config.section import Section
 from gateway.model.errors import Error
-from gateway.service import Service
 from gateway.service.revision_stores import RevisionStore
 from gateway.state.revisions import Content, Metadata, Revision
 from gateway.web.management.operation import NAMESPACE_QUERY, Api, ApiRequest
 
 api = Api()
 
-_EVALUATORS = "evaluator_configuration"
-_POLICY = "action_policy"
 _LONGEST_ID = 1024
 
 
@@ -51,20 +48,11 @@ class PolicyRevision(BaseModel):
     policy: ActionPolicy
 
 
-def _evaluators(service: Service) -> RevisionStore[Any]:
-    return service.active.evaluators
-
-
-def _policies(service: Service) -> RevisionStore[Any]:
-    return service.active.policies
-
-
 def _show(revision: Revision) -> dict[str, Any]:
-    definitions = revision.content.definitions
-    if isinstance(definitions, dict):
-        return {"revision": revision.metadata.model_dump(), "policy": definitions}
-    components = revision.content.components
-    return {"revision": revision.metadata.model_dump(), "evaluators": definitions, "components": components}
+    shown, content = {"revision": revision.metadata.model_dump()}, revision.content
+    if isinstance(content.definitions, dict):
+        return {**shown, "policy": content.definitions}
+    return {**shown, "evaluators": content.definitions, "components": content.components}
 
 
 async def _activate(
@@ -81,26 +69,23 @@ def _named(call: ApiRequest, store: RevisionStore[Any]) -> Revision:
     return store.revision(int(call.name))
 
 
-def _declare_revisions(
-    root: str,
-    store_of: Callable[[Service], RevisionStore[Any]],
-    shape: type[BaseModel],
-    audit: tuple[str, str],
-) -> None:
+def _declare_revisions(root: str, store_name: str, shape: type[BaseModel], audit: str) -> None:
+    store_of = attrgetter(f"service.active.{store_name}")
+
     @api("GET", f"{root}/revisions", data=list[Metadata])
     async def history(call: ApiRequest) -> Any:
         """The kept revisions, newest first."""
-        return [each.metadata.model_dump() for each in reversed(store_of(call.service).document.value.all)]
+        return [each.metadata.model_dump() for each in reversed(store_of(call).document.value.all)]
 
     @api("GET", f"{root}/revisions/active", data=shape, errors=(404,))
     async def active(call: ApiRequest) -> Any:
         """The active revision."""
-        return _show(store_of(call.service).revision())
+        return _show(store_of(call).revision())
 
     @api("GET", f"{root}/revisions/{{id}}", data=shape, errors=(404,))
     async def one(call: ApiRequest) -> Any:
         """One revision."""
-        return _show(_named(call, store_of(call.service)))
+        return _show(_named(call, store_of(call)))
 
     path = f"{root}/revisions/{{id}}/activate"
 
@@ -108,7 +93,7 @@ def _declare_revisions(
     async def roll_back(call: ApiRequest) -> Any:
         """Activate a copy of an earlier revision, under a new id."""
         expected = (await call.body(Activation, "activation request")).expected_revision
-        store = store_of(call.service)
+        store = store_of(call)
         content = _named(call, store).content
         store.document.value.expecting(expected)
         return await _activate(call, store, content, expected)
@@ -127,13 +112,13 @@ async def evaluators(call: ApiRequest) -> Any:
     body=EvaluatorsUpdate,
     data=EvaluatorRevision,
     errors=(409, 422),
-    audit=("evaluator.update", _EVALUATORS),
+    audit="evaluator.update",
 )
 async def update_evaluators(call: ApiRequest) -> Any:
     """Replace all evaluators, as a new revision."""
     update = await call.body(EvaluatorsUpdate, "evaluators config")
     content = Content([definition.dump() for definition in update.evaluators])
-    return await _activate(call, _evaluators(call.service), content, update.expected_revision)
+    return await _activate(call, call.service.active.evaluators, content, update.expected_revision)
 
 
 @api("GET", "/evaluators/status", query=NAMESPACE_QUERY)
@@ -149,9 +134,7 @@ async def connections(call: ApiRequest) -> Any:
     return sorted(call.service.config.connections.llm)
 
 
-_declare_revisions(
-    "/evaluators", _evaluators, EvaluatorRevision, ("evaluator.revision.activate", _EVALUATORS)
-)
+_declare_revisions("/evaluators", "evaluators", EvaluatorRevision, "evaluator.revision.activate")
 
 
 @api("GET", "/evaluators/components/{sha256}", data=dict[str, str], errors=(404,))
@@ -169,7 +152,7 @@ async def bindings(call: ApiRequest) -> Any:
 _BINDING = "/evaluators/namespaces/{namespace}"
 
 
-@api("PUT", _BINDING, body=Binding, errors=(409,), audit=("evaluator.namespace.bind", _EVALUATORS))
+@api("PUT", _BINDING, body=Binding, errors=(409,), audit="evaluator.namespace.bind")
 async def bind(call: ApiRequest) -> Any:
     """Bind a namespace to a conversation."""
     conversation_id = (await call.body(Binding, "binding")).conversation_id
@@ -179,7 +162,7 @@ async def bind(call: ApiRequest) -> Any:
     return {"namespace": call.name, "conversation_id": conversation_id}
 
 
-@api("DELETE", _BINDING, errors=(404,), audit=("evaluator.namespace.unbind", _EVALUATORS))
+@api("DELETE", _BINDING, errors=(404,), audit="evaluator.namespace.unbind")
 async def unbind(call: ApiRequest) -> Any:
     """Remove a namespace's binding."""
     await call.service.state.unbind(call.name)
@@ -189,7 +172,7 @@ async def unbind(call: ApiRequest) -> Any:
 @api("GET", "/action-policies", data=PolicyRevision, errors=(404,))
 async def policy(call: ApiRequest) -> Any:
     """The active action policy."""
-    return _show(_policies(call.service).revision())
+    return _show(call.service.active.policies.revision())
 
 
 @api(
@@ -198,20 +181,16 @@ async def policy(call: ApiRequest) -> Any:
     body=PolicyUpdate,
     data=PolicyRevision,
     errors=(409, 422),
-    audit=("action_policy.update", _POLICY),
+    audit="action_policy.update",
 )
 async def update_policy(call: ApiRequest) -> Any:
     """Replace the action policy, as a new revision. A bare `{rules}` is taken too."""
     update = await call.body(
-        PolicyUpdate,
-        "action policy",
-        lambda data: {"policy": data} if isinstance(data, dict) and data.keys() == {"rules"} else data,
+        PolicyUpdate, "action policy", lambda data: {"policy": data} if data.keys() == {"rules"} else data
     )
     return await _activate(
-        call, _policies(call.service), Content(update.policy.dump()), update.expected_revision
+        call, call.service.active.policies, Content(update.policy.dump()), update.expected_revision
     )
 
 
-_declare_revisions(
-    "/action-policies", _policies, PolicyRevision, ("action_policy.revision.activate", _POLICY)
-)
+_declare_revisions("/action-policies", "policies", PolicyRevision, "action_policy.revision.activate")
