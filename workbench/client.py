@@ -65,7 +65,7 @@ class Client:
                 method,
                 path,
                 content=None if body is None else jsontext.encode(body),
-                params={key: value for key, value in query.items() if value is not None} or None,
+                params=_given(**query) or None,
                 headers={"Content-Type": "application/json"},
             )
         except httpx.HTTPError as error:

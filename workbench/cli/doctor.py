@@ -45,23 +45,16 @@ def doctor(install: tuple[str, ...]) -> None:
         if name == "node":
             packages = npm.packages_home(bundler.HOME)
             found = f"pinned, in {packages}" if packages.is_dir() else None
-            _row(
-                "jco",
-                TOOLS[name].purpose,
-                found,
-                *([] if found else [_next_step("js", "Allow downloads once")]),
-            )
+            _row("jco", TOOLS[name].purpose, found, if_absent=_next_step("js", "Allow downloads once"))
 
 
 def _program(name: str) -> None:
     tool, found = TOOLS[name], toolchains.find(name)
     notes = [f"Not used: {found.passed_over}."] if found.passed_over else []
-    if found.path:
-        _row(
-            tool.title, tool.purpose, f"{programs.version(name, found.path)} at {found.path}".strip(), *notes
-        )
-    else:
-        _row(tool.title, tool.purpose, None, *notes, _next_step(name, f"Put {tool.requirement} on PATH"))
+    place = f"{programs.version(name, found.path)} at {found.path}".strip() if found.path else None
+    _row(
+        tool.title, tool.purpose, place, *notes, if_absent=_next_step(name, f"Put {tool.requirement} on PATH")
+    )
 
 
 def _next_step(name: str, by_hand: str) -> str:
@@ -70,10 +63,10 @@ def _next_step(name: str, by_hand: str) -> str:
     return f"{by_hand} if you need it."
 
 
-def _row(title: str, purpose: str, found: str | None, *notes: str) -> None:
+def _row(title: str, purpose: str, found: str | None, *notes: str, if_absent: str = "") -> None:
     mark = click.style("found  ", fg="green") if found else click.style("absent ", fg="yellow")
     click.echo(f"{mark} {title}, for {purpose}" + (f": {found}" if found else ""))
-    for note in notes:
+    for note in notes if found else (*notes, if_absent):
         click.echo(f"        {note}")
 
 

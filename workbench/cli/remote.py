@@ -1,7 +1,7 @@
 """`workbench evaluators`, `forwards` and `tools`: a running gateway, through its management API."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +10,16 @@ import click
 from gateway import environment
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
+from gateway.model.jsonvalue import dig
 
 if TYPE_CHECKING:
     from workbench.client import Client
 
-_Shown = tuple[Any, str]
+_Output = tuple[Any, str]
 """What the API returned, and how to say it to a person."""
+
+_Key = str | Callable[[Any], Any]
+"""The dotted path of a column's value in a row, or a function of the row."""
 
 _WIDEST_CELL = 100
 
@@ -24,7 +28,7 @@ _expected_revision = click.option(
 )
 
 
-def _remote(command: Callable[..., _Shown]) -> Callable[..., None]:
+def _remote(command: Callable[..., _Output]) -> Callable[..., None]:
     @click.option(
         "--host",
         envvar=environment.HOST,
@@ -56,16 +60,19 @@ def _remote(command: Callable[..., _Shown]) -> Callable[..., None]:
 
 def _cell(value: Any) -> str:
     """On one line, and with nothing that a terminal would obey: servers choose their tools' descriptions."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     words = " ".join(("-" if value is None else str(value)).split())
     return "".join(letter if letter.isprintable() else "\N{REPLACEMENT CHARACTER}" for letter in words)
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]], if_empty: str) -> str:
-    lines = [list(headings), *([_cell(value) for value in row] for row in rows)]
-    if len(lines) == 1:
-        return if_empty
+def _table(rows: list[Any], headings: Sequence[str], keys: Sequence[_Key], if_empty: str) -> _Output:
+    if not rows:
+        return rows, if_empty
+    values = ([key(row) if callable(key) else dig(row, *key.split(".")) for key in keys] for row in rows)
+    lines = [list(headings), *([_cell(value) for value in row] for row in values)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return rows, "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 @click.group()
@@ -75,27 +82,24 @@ def evaluators() -> None:
 
 @evaluators.command("list")
 @_remote
-def list_evaluators(client: "Client") -> _Shown:
+def list_evaluators(client: "Client") -> _Output:
     """Show the evaluators in force, in the order in which they are tried."""
-    found = client.evaluators()
-    rows = (
-        (
-            each["name"],
-            each["trigger"]["method"],
-            each["trigger"].get("namespace") or "(all)",
-            each["engine"]["type"],
-            each["processor"]["path"],
-        )
-        for each in found
+    headings = ("NAME", "METHOD", "NAMESPACE", "ENGINE", "PROCESSOR")
+    keys = (
+        "name",
+        "trigger.method",
+        lambda row: row["trigger"].get("namespace") or "(all)",
+        "engine.type",
+        "processor.path",
     )
-    return found, _table(("NAME", "METHOD", "NAMESPACE", "ENGINE", "PROCESSOR"), rows, "No evaluators.")
+    return _table(client.evaluators(), headings, keys, "No evaluators.")
 
 
 @evaluators.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @_expected_revision
 @_remote
-def update(client: "Client", file: Path, expected_revision: int | None) -> _Shown:
+def update(client: "Client", file: Path, expected_revision: int | None) -> _Output:
     """Replace all evaluators with those in a YAML or JSON FILE, such as wanaku.yaml."""
     return _activated(client.update_evaluators(_read_evaluators(file), expected_revision))
 
@@ -121,26 +125,25 @@ def _read_evaluators(path: Path) -> list[Any]:
     return [definition.dump() for definition in parse_evaluators(listed, document, at)]
 
 
-def _activated(answer: Any) -> _Shown:
+def _activated(answer: Any) -> _Output:
     names = ", ".join(_cell(each["name"]) for each in answer["evaluators"]) or "no evaluators"
     return answer, f"Revision {answer['revision']['id']} is active: {names}."
 
 
 @evaluators.command()
 @_remote
-def revisions(client: "Client") -> _Shown:
+def revisions(client: "Client") -> _Output:
     """Show the kept revisions, newest first."""
-    found = client.revisions()
+    headings = ("ID", "STATUS", "ORIGIN", "CREATED", "CHECKSUM", "FAILURE")
     keys = ("id", "status", "origin", "created_at", "checksum", "failure_reason")
-    rows = ([each.get(key) for key in keys] for each in found)
-    return found, _table(("ID", "STATUS", "ORIGIN", "CREATED", "CHECKSUM", "FAILURE"), rows, "No revisions.")
+    return _table(client.revisions(), headings, keys, "No revisions.")
 
 
 @evaluators.command()
 @click.argument("revision", type=click.IntRange(1))
 @_expected_revision
 @_remote
-def rollback(client: "Client", revision: int, expected_revision: int | None) -> _Shown:
+def rollback(client: "Client", revision: int, expected_revision: int | None) -> _Output:
     """Activate a copy of an earlier REVISION, with the very components that it had."""
     return _activated(client.rollback(revision, expected_revision))
 
@@ -159,7 +162,7 @@ def forwards() -> None:
 @_remote
 def add(
     client: "Client", service: str, name: str, namespace: str | None, labels: tuple[str, ...], replace: bool
-) -> _Shown:
+) -> _Output:
     """Register a server and discover what it offers."""
     if not all("=" in label for label in labels):
         raise click.BadParameter("write it as KEY=VALUE.", param_hint="--label")
@@ -177,11 +180,11 @@ def _discovered(answer: Any) -> str:
     return ", ".join(f"{count} {kind}{'' if count == 1 else 's'}" for kind, count in counts.items())
 
 
-def _forward_name(command: Callable[..., _Shown]) -> Callable[..., _Shown]:
+def _forward_name(command: Callable[..., _Output]) -> Callable[..., _Output]:
     @click.argument("positional", metavar="[NAME]", required=False)
     @click.option("--name", help="The forward, if not given as NAME.")
     @functools.wraps(command)
-    def run(client: "Client", positional: str | None, name: str | None) -> _Shown:
+    def run(client: "Client", positional: str | None, name: str | None) -> _Output:
         if bool(positional) == bool(name):
             raise click.UsageError("Name the forward, once.")
         return command(client, positional or name)
@@ -191,26 +194,17 @@ def _forward_name(command: Callable[..., _Shown]) -> Callable[..., _Shown]:
 
 @forwards.command("list")
 @_remote
-def list_forwards(client: "Client") -> _Shown:
+def list_forwards(client: "Client") -> _Output:
     """Show the forwards and whether they can be reached."""
-    found = client.forwards()
-    rows = (
-        (
-            each["name"],
-            each.get("namespace"),
-            each["address"],
-            "yes" if each["available"] else "no",
-            each.get("statusMessage"),
-        )
-        for each in found
-    )
-    return found, _table(("NAME", "NAMESPACE", "ADDRESS", "AVAILABLE", "STATUS"), rows, "No forwards.")
+    headings = ("NAME", "NAMESPACE", "ADDRESS", "AVAILABLE", "STATUS")
+    keys = ("name", "namespace", "address", "available", "statusMessage")
+    return _table(client.forwards(), headings, keys, "No forwards.")
 
 
 @forwards.command()
 @_remote
 @_forward_name
-def refresh(client: "Client", name: str) -> _Shown:
+def refresh(client: "Client", name: str) -> _Output:
     """Discover a forward again."""
     refreshed = client.refresh_forward(name)
     return refreshed, f"Refreshed {name}: {_discovered(refreshed)}."
@@ -219,7 +213,7 @@ def refresh(client: "Client", name: str) -> _Shown:
 @forwards.command()
 @_remote
 @_forward_name
-def remove(client: "Client", name: str) -> _Shown:
+def remove(client: "Client", name: str) -> _Output:
     """Remove a forward and its tools."""
     return client.remove_forward(name), f"Removed {name}."
 
@@ -232,20 +226,12 @@ def tools() -> None:
 @tools.command("list")
 @click.option("--namespace", help="Only this namespace.")
 @_remote
-def list_tools(client: "Client", namespace: str | None) -> _Shown:
+def list_tools(client: "Client", namespace: str | None) -> _Output:
     """Show the tools, disabled ones too."""
     found = [each for each in client.tools() if namespace in (None, each.get("namespace"))]
-    rows = (
-        (
-            each["name"],
-            each.get("namespace"),
-            each.get("forwardId"),
-            "yes" if each["enabled"] else "no",
-            each["description"][:_WIDEST_CELL],
-        )
-        for each in found
-    )
-    return found, _table(("NAME", "NAMESPACE", "FORWARD", "ENABLED", "DESCRIPTION"), rows, "No tools.")
+    headings = ("NAME", "NAMESPACE", "FORWARD", "ENABLED", "DESCRIPTION")
+    keys = ("name", "namespace", "forwardId", "enabled", lambda row: row["description"][:_WIDEST_CELL])
+    return _table(found, headings, keys, "No tools.")
 
 
 def _switch(verb: str, summary: str) -> None:
@@ -253,7 +239,7 @@ def _switch(verb: str, summary: str) -> None:
     @click.argument("name")
     @click.option("--namespace", help="[default: default]")
     @_remote
-    def switch(client: "Client", name: str, namespace: str | None) -> _Shown:
+    def switch(client: "Client", name: str, namespace: str | None) -> _Output:
         tool = client.enable_tool(name, namespace, verb == "enable")
         return tool, f"{name} is {'enabled' if tool['enabled'] else 'disabled'}."
 

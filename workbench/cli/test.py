@@ -1,4 +1,4 @@
-"""`workbench test`."""
+"""`workbench test`, `check` and `drill`."""
 
 import gc
 import os
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.network import make_room_for_connections
 from workbench import garbage
@@ -20,9 +21,17 @@ if TYPE_CHECKING:
 
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
+_project_folder = click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default=".")
+
+
+def _chosen_engines(record: bool, live: bool) -> "Engines":
+    if record and live:
+        raise Error("Choose --record or --live, not both.")
+    return "record" if record else "live" if live else "replay"
+
 
 @click.command()
-@click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default=".")
+@_project_folder
 @click.option("--cases", "files", multiple=True, metavar="FILE", help="Run these in place of the project's.")
 @click.option("--tag", "tags", multiple=True, help="Run only the cases with this tag. Repeat it for more.")
 @click.option(
@@ -47,11 +56,9 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
 
     Exit status: 0 if all is well, 1 if a case failed or is undetermined, 2 if the suite could not run.
     """
-    if given["record"] and given["live"]:
-        raise Error("Choose --record or --live, not both.")
+    engines = _chosen_engines(given["record"], given["live"])
     if given["prune"] and (files or tags or given["live"]):
         raise Error("--prune must see every recording in use, so it cannot go with --cases, --tag or --live.")
-    engines: Engines = "record" if given["record"] else "live" if given["live"] else "replay"
     make_room_for_connections()
     # To find its plugins pydantic reads every installed package, and none of them has business with keys.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # noqa: TID251 - a write, not a read
@@ -70,7 +77,7 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
             raise Error(
                 f"There are no cases in {', '.join(files) or project.cases.folder}, so nothing was tested."
             )
-        _keep_inputs(
+        _protect_inputs(
             project,
             {case.file for case in cases},
             [given[key] for key in ("json_file", "junit", "csv_file", "html")],
@@ -90,8 +97,8 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
         click.echo(f"Unused recordings deleted: {len(project.prune()):,}.")
 
     # Against a baseline, unlabelled cases are evidence too.
-    cases_hold = not results.failures if diff else results.ok
-    if not (cases_hold and all(part.ok for part in parts.values())):
+    cases_pass = not results.failures if diff else results.ok
+    if not (cases_pass and all(part.ok for part in parts.values())):
         raise SystemExit(1)
 
 
@@ -121,8 +128,53 @@ def _write(results: "SuiteResult", parts: dict[str, Any], given: dict[str, Any])
         results.report(path, **parts)
 
 
-def _keep_inputs(project: "Project", inputs: set[Path | None], outputs: list[Path | None]) -> None:
+def _protect_inputs(project: "Project", inputs: set[Path | None], outputs: list[Path | None]) -> None:
     read = {path.resolve() for path in (*inputs, project.file.path, project.root / "tools.json") if path}
     for path in filter(None, outputs):
         if path.resolve() in read or path.resolve().is_relative_to(project.cases.folder.resolve()):
             raise Error(f"{path} is where this run's input is. Write the results somewhere else.")
+
+
+@click.command()
+@_project_folder
+@click.option("--strict", is_flag=True, help="Also fail on a warning.")
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+def check(folder: Path, strict: bool, as_json: bool) -> None:
+    """Find what is wrong or risky in a project. It builds nothing and calls no model.
+
+    Exit status: 0 if there are only warnings and notes, 1 on an error, 2 if there is no project to check.
+    """
+    from workbench.api import Project
+
+    result = Project(folder).check()
+    click.echo(jsontext.encode(result.to_data()) if as_json else repr(result))
+    if not result.ok or (strict and result.summary["warning"]):
+        raise SystemExit(1)
+
+
+@click.command()
+@_project_folder
+@click.option("--cases", "files", multiple=True, metavar="FILE", help="Start from these, not the project's.")
+@click.option("--record", is_flag=True, help="Ask the engines about new disguises, and keep the replies.")
+@click.option("--live", is_flag=True, help="Ask the engines about every disguise, and keep nothing.")
+@click.option("--save", is_flag=True, help="Add what gets through to cases/drill.yaml.")
+@click.option("--strict", is_flag=True, help="Also fail if anything could not be tested.")
+@click.option("--json", "as_json", is_flag=True, help="Print every attempt as JSON.")
+def drill(
+    folder: Path, files: tuple[str, ...], record: bool, live: bool, save: bool, strict: bool, as_json: bool
+) -> None:
+    """Try faults and disguises on the built gate, and say which get through.
+
+    Exit status: 0 if none did, 1 if any did, 2 if the drill could not run.
+    """
+    from workbench.api import Project
+
+    engines = _chosen_engines(record, live)
+    project = Project(folder)
+    result = project.drill(files or None, engines=engines)
+    click.echo(jsontext.encode(result.to_data()) if as_json else repr(result))
+    if save and not result.ok:
+        project.cases.add(result.cases(), file="drill.yaml")
+        click.echo(f"Saved as cases in {project.cases.folder / 'drill.yaml'}.", err=True)
+    if not result.ok or (strict and not result.complete):
+        raise SystemExit(1)
