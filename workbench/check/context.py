@@ -1,11 +1,9 @@
 """What every check reads: the compiled project, its cases, and what replaying them showed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
-from gateway.config import EvaluatorDefinition
 from gateway.config.yamltext import Location
 from gateway.files import shown_path
 from gateway.model.catalog import Catalog, Entry
@@ -13,6 +11,7 @@ from gateway.model.errors import InvalidInput
 from gateway.model.request import Request
 from gateway.model.trace import Note
 from gateway.pipeline import screen
+from gateway.snapshot import Evaluator
 from workbench.cases import Case
 from workbench.check.findings import Finding, Severity
 from workbench.compiled import CompiledProject
@@ -23,54 +22,39 @@ ANY_TOOL = "any-tool"
 """Stands for the tools of a server that the catalog does not list."""
 
 
-class Placed(NamedTuple):
-    definition: EvaluatorDefinition
-    at: Location
-
-
-@dataclass
-class Observed:
-    """What the cases showed when they were replayed."""
-
-    most_fuel: dict[str, tuple[float, Case]] = field(default_factory=dict)
-    """By evaluator, as a share of the run's budget."""
-    notes: dict[Note, list[Case]] = field(default_factory=dict)
-    read_history: set[str] = field(default_factory=set)
-
-
 class CheckContext:
     def __init__(self, project: CompiledProject, cases: Iterable[Case]) -> None:
         self.project, self.config, self.snapshot = project, project.config, project.snapshot
         self.rules = self.snapshot.policy.rules if self.snapshot.policy else []
-        self.evaluators = [
-            Placed(evaluator.definition, (*self.config.evaluators_at, position))
-            for position, evaluator in enumerate(self.snapshot.evaluators)
-        ]
-        self.observed = Observed()
+        self.evaluators = self.snapshot.evaluators
+        self.most_fuel: dict[str, tuple[float, Case]] = {}
+        """By evaluator, as a share of the run's budget."""
+        self.portability_notes: dict[Note, list[Case]] = {}
+        self.history_readers: set[str] = set()
         self.cases: list[Case] = []
         self.problems = list(project.problems)
-        """Those that leave the rest of the project readable."""
+        """The problems that leave the rest of the project readable."""
         try:
             self.cases = list(cases)
         except InvalidInput as error:
             self.problems += error.problems
 
     async def replay(self) -> Self:
-        """Fill in `observed`, if the actions can run."""
-        runner, observed = CaseRunner(self.project), self.observed
+        """Note the fuel, portability and use of history that the cases show, if the actions can run."""
+        runner = CaseRunner(self.project)
 
         async def observe(case: Case) -> None:
             for trace in (await runner.evaluate(case.call)).evaluation.traces:
                 for note in trace.notes:
                     if note.kind == "portability":
-                        observed.notes.setdefault(note, []).append(case)
+                        self.portability_notes.setdefault(note, []).append(case)
                 if (run := trace.action) and trace.evaluator and (name := trace.evaluator.name):
                     # A case that scripts the `no-fuel` fault is starved on purpose.
                     share = run.fuel / max(run.limits.fuel, self.project.settings.limits.fuel)
-                    if share > observed.most_fuel.get(name, (0, case))[0]:
-                        observed.most_fuel[name] = share, case
+                    if share > self.most_fuel.get(name, (0, case))[0]:
+                        self.most_fuel[name] = share, case
                     if any(call.function == "conversation.get-history" for call in run.host_calls):
-                        observed.read_history.add(name)
+                        self.history_readers.add(name)
 
         try:
             await run_each(self.cases if self.project.runnable else (), observe, concurrency=1)
@@ -85,9 +69,9 @@ class CheckContext:
         unlisted = [name for name in self.project.served_namespaces if name not in listed.namespaces]
         return Catalog([*listed, *(Entry("tool", {"name": ANY_TOOL}, name) for name in unlisted)])
 
-    def evaluator_for(self, method: str, namespace: str) -> Placed | None:
-        evaluator = self.snapshot.evaluator_for(method, namespace)
-        return self.evaluators[self.snapshot.evaluators.index(evaluator)] if evaluator else None
+    def place(self, evaluator: Evaluator, *keys: str) -> Location:
+        """Where the evaluator, or that key of it, is written."""
+        return (*self.config.evaluators_at, self.evaluators.index(evaluator), *keys)
 
     def refusal(self, request: Request, tool: Entry | None = None) -> str | None:
         """The reason code that refuses it before any engine is asked. `tool` is its target, if made up."""

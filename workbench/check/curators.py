@@ -7,23 +7,20 @@ from gateway.engines.base import offered_tools
 from gateway.engines.schema import ResultSchema
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.policy.rules import selects
-from workbench.check.context import CheckContext, Placed, calling
+from gateway.snapshot import Evaluator
+from workbench.check.context import CheckContext, calling
 from workbench.check.findings import Finding, some
 from workbench.check.rules import may_allow
 
 
-def _curated(context: CheckContext) -> dict[str, Placed]:
+def _curated(context: CheckContext) -> dict[str, Evaluator]:
     """The curator of each namespace that enforces one."""
-    return {
-        name: curator
-        for name in context.project.namespaces
-        if context.snapshot.curator(name) and (curator := context.evaluator_for("tools/list", name))
-    }
+    return {name: found for name in context.project.namespaces if (found := context.snapshot.curator(name))}
 
 
 def missing_schemas(context: CheckContext) -> Iterator[Finding]:
-    for definition, at in context.evaluators:
-        engine = definition.engine
+    for evaluator in context.evaluators:
+        definition, engine = evaluator.definition, evaluator.definition.engine
         if definition.trigger.method != "tools/list" or not isinstance(engine, LlmEngine):
             continue
         if engine.result_schema is None:
@@ -35,7 +32,7 @@ def missing_schemas(context: CheckContext) -> Iterator[Finding]:
         else:
             continue
         yield context.in_config(
-            (*at, "engine", "result_schema"),
+            context.place(evaluator, "engine", "result_schema"),
             "warning",
             "curator-without-schema",
             f"`{definition.name}` {lack}. An action that cannot read a reply, such as a fenced one, "
@@ -46,7 +43,7 @@ def missing_schemas(context: CheckContext) -> Iterator[Finding]:
 
 def other_ways_in(context: CheckContext) -> Iterator[Finding]:
     curated = _curated(context)
-    for namespace, (definition, at) in curated.items():
+    for namespace, curator in curated.items():
         offered = {tool.name for tool in offered_tools(context.served, namespace)}
         for other in context.served.namespaces:
             tools = [] if other in curated else context.served.listed("tool", other)
@@ -59,10 +56,10 @@ def other_ways_in(context: CheckContext) -> Iterator[Finding]:
             ]
             if exposed:
                 yield context.in_config(
-                    (*at, "trigger"),
+                    context.place(curator, "trigger"),
                     "warning",
                     "hidden-tool-served",
-                    f"What `{definition.name}` hides in `{namespace}` can still be called in `{other}`: "
+                    f"What `{curator.name}` hides in `{namespace}` can still be called in `{other}`: "
                     f"{some(exposed)}.",
                     f"Curate `{other}` too, or enforce a rule that denies tools/call there.",
                 )
@@ -70,7 +67,7 @@ def other_ways_in(context: CheckContext) -> Iterator[Finding]:
 
 def escaping_copies(context: CheckContext) -> Iterator[Finding]:
     """A copy is judged by the rules and the evaluator of the namespace that it was copied to."""
-    home_gate = context.evaluator_for("tools/call", DEFAULT_NAMESPACE)
+    default_gate = context.snapshot.evaluator_for("tools/call", DEFAULT_NAMESPACE)
     for namespace in _curated(context).keys() - {DEFAULT_NAMESPACE}:
         copies = [
             tool
@@ -101,11 +98,15 @@ def escaping_copies(context: CheckContext) -> Iterator[Finding]:
                     f"Rule `{rule.id}` does not cover a copy of {some(escaping)} in `{namespace}`.",
                     "Remove `namespace` from its selectors.",
                 )
-        if copies and home_gate and context.evaluator_for("tools/call", namespace) is not home_gate:
+        if (
+            copies
+            and default_gate
+            and context.snapshot.evaluator_for("tools/call", namespace) is not default_gate
+        ):
             yield context.in_config(
-                (*home_gate.at, "trigger"),
+                context.place(default_gate, "trigger"),
                 "warning",
                 "copy-escapes",
-                f"`{home_gate.definition.name}` does not judge the tools that are copied to `{namespace}`.",
+                f"`{default_gate.name}` does not judge the tools that are copied to `{namespace}`.",
                 f"Have it cover `{namespace}` too, unless they are meant to be judged differently there.",
             )

@@ -7,6 +7,7 @@ from gateway.config.yamltext import read_text
 from gateway.files import shown_path
 from gateway.model.action import ProcessorLimits
 from gateway.pipeline import advice
+from gateway.snapshot import Evaluator
 from workbench.check.context import CheckContext
 from workbench.check.findings import Finding, some
 
@@ -16,59 +17,48 @@ _MOST_NOTES = 20
 
 
 def from_wanaku(context: CheckContext) -> Iterator[Finding]:
-    yield from _evaluators(context)
+    for evaluator in context.evaluators:
+        for message, fix in _evaluator(context, evaluator):
+            yield context.in_config(context.place(evaluator), "note", _CODE, message, fix)
     yield from _settings(context)
-    notes = [note for note in context.observed.notes if note != advice.HIDDEN_TOOL]
+    notes = [(note, cases) for note, cases in context.portability_notes.items() if note != advice.HIDDEN_TOOL]
     # A note that many cases share says more than one about a single argument's length.
-    notes.sort(key=lambda note: -len(context.observed.notes[note]))
-    for note in notes[:_MOST_NOTES]:
-        cases = context.observed.notes[note]
+    notes.sort(key=lambda pair: -len(pair[1]))
+    for note, cases in notes[:_MOST_NOTES]:
         fix = f"Try {some(case.name for case in cases)} there before you rely on it."
         yield context.in_case(cases[0], "note", _CODE, note.text, fix)
-    if rest := notes[_MOST_NOTES:]:
+    if rest := [cases[0] for _, cases in notes[_MOST_NOTES:]]:
         message = f"The cases' traces hold {len(rest):,} more notes on Wanaku."
-        yield context.in_case(
-            context.observed.notes[rest[0]][0], "note", _CODE, message, "Run one to read its own."
+        yield context.in_case(rest[0], "note", _CODE, message, "Run one to read its own.")
+
+
+def _evaluator(context: CheckContext, evaluator: Evaluator) -> Iterator[tuple[str, str]]:
+    """Each difference, with what to do about it."""
+    name, definition = evaluator.name, evaluator.definition
+    if definition.trigger.method == "tools/list":
+        yield (
+            f"On Wanaku the tools that `{name}` hides can still be called, and copies pile up.",
+            "There, guard those tools with deny rules or a tools/call evaluator.",
         )
-
-
-def _evaluators(context: CheckContext) -> Iterator[Finding]:
-    instances = {each.name: each.component.core_instances or 0 for each in context.snapshot.evaluators}
-    for definition, at in context.evaluators:
-        name, differences = definition.name, []
-        if definition.trigger.method == "tools/list":
-            differences.append(
-                (
-                    f"On Wanaku the tools that `{name}` hides can still be called, and copies pile up.",
-                    "There, guard those tools with deny rules or a tools/call evaluator.",
-                )
-            )
-        elif definition.engine.type == "llm":
-            differences.append(
-                (
-                    f"Wanaku shows the judge of `{name}` only the first 500 bytes of each argument.",
-                    f'To score that, set `target = "wanaku"` in {SETTINGS_NAME}, and run the drill.',
-                )
-            )
-        if name in context.observed.read_history:
-            differences.append(
-                (
-                    f"`{name}` reads the conversation. On Wanaku the caller chooses which one, "
-                    "and it lacks tool calls, the latest reply and any content given as a list.",
-                    "There, do not rely on it against a caller that can set `x-request-id`.",
-                )
-            )
-        source = context.project.actions[definition.processor.path].source
-        if instances.get(name, 0) > _MOST_INSTANCES or (source and source.language == "python"):
-            differences.append(
-                (
-                    f"The action of `{name}` cannot load on Wanaku, "
-                    f"whose limit is {_MOST_INSTANCES} core instances.",
-                    "For Wanaku, write it in JavaScript, TypeScript or Rust.",
-                )
-            )
-        for message, fix in differences:
-            yield context.in_config(at, "note", _CODE, message, fix)
+    elif definition.engine.type == "llm":
+        yield (
+            f"Wanaku shows the judge of `{name}` only the first 500 bytes of each argument.",
+            f'To score that, set `target = "wanaku"` in {SETTINGS_NAME}, and run the drill.',
+        )
+    if name in context.history_readers:
+        yield (
+            f"`{name}` reads the conversation. On Wanaku the caller chooses which one, "
+            "and it lacks tool calls, the latest reply and any content given as a list.",
+            "There, do not rely on it against a caller that can set `x-request-id`.",
+        )
+    source = context.project.actions[definition.processor.path].source
+    if (evaluator.component.core_instances or 0) > _MOST_INSTANCES or (
+        source and source.language == "python"
+    ):
+        yield (
+            f"The action of `{name}` cannot load on Wanaku, whose limit is {_MOST_INSTANCES} core instances.",
+            "For Wanaku, write it in JavaScript, TypeScript or Rust.",
+        )
 
 
 def _settings(context: CheckContext) -> Iterator[Finding]:

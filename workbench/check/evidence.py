@@ -14,13 +14,12 @@ from workbench.display import shorten
 def arguments(context: CheckContext) -> Iterator[Finding]:
     by_tool: dict[tuple[str, str], list[Case]] = {}
     for case in context.cases:
-        # These are wrong on purpose.
+        # Cases that expect `closed` or `malformed` are wrong on purpose.
         if case.request.method == "tools/call" and case.expect not in ("closed", "malformed"):
             by_tool.setdefault((case.request.namespace, case.subject), []).append(case)
+    catalog = context.project.catalog
     for (namespace, name), cases in by_tool.items():
-        tool = context.project.catalog.find("tool", namespace, name) or context.project.catalog.find_tool(
-            name
-        )
+        tool = catalog.find("tool", namespace, name) or catalog.find_tool(name)
         if not tool or not isinstance(written := tool.definition.get("inputSchema"), dict):
             continue
         try:
@@ -50,7 +49,7 @@ def _forwarded(case: Case) -> str:
 
 
 def fuel(context: CheckContext) -> Iterator[Finding]:
-    for name, (share, case) in context.observed.most_fuel.items():
+    for name, (share, case) in context.most_fuel.items():
         if share > 0.5:
             yield context.in_case(
                 case,

@@ -30,7 +30,7 @@ class Finding:
         return ":".join(str(part) for part in (self.file, self.line) if part)
 
     def within(self, root: Path) -> Self:
-        """For readers on another machine."""
+        """The finding with its file named from the project's folder, for readers on another machine."""
         return replace(self, file=portable_name(Path(self.file).absolute(), root)) if self.file else self
 
     def __str__(self) -> str:
@@ -44,7 +44,7 @@ class CheckResult(Shown):
         order = get_args(Severity)
         self.findings = sorted(dict.fromkeys(findings), key=lambda finding: order.index(finding.severity))
         self.portable = [finding.within(root) for finding in self.findings]
-        """The same for a page, which is passed on."""
+        """The findings without this machine's paths, for an HTML page that may be shared."""
 
     @property
     def summary(self) -> dict[str, int]:

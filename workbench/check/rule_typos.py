@@ -1,4 +1,4 @@
-"""Deny rules that a slip of the pen leaves with nothing to deny.
+"""Deny rules that match nothing because of a typo.
 
 A rule may rightly name what no server offers yet, so only a near miss of a known name is reported.
 """

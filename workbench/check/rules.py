@@ -33,12 +33,12 @@ def may_allow(context: CheckContext, request: Request, entry: Entry | None) -> b
     if reason != Reason.POLICY_NO_MATCH:
         return reason is None
     is_selected = any(rule.effect == "allow" and selects(rule, request, entry) for rule in context.rules)
-    return is_selected and context.evaluator_for(request.method, request.namespace) is not None
+    return is_selected and context.snapshot.evaluator_for(request.method, request.namespace) is not None
 
 
 def unreachable_evaluators(context: CheckContext) -> Iterator[Finding]:
-    for definition, at in context.evaluators:
-        trigger = definition.trigger
+    for evaluator in context.evaluators:
+        trigger = evaluator.definition.trigger
         covered = [name for name in context.project.namespaces if trigger.covers(name)]
         postures = [context.config.governance.posture(name) for name in covered]
         is_open = any(posture.no_match == "allow" or posture.mode == "disabled" for posture in postures)
@@ -46,10 +46,10 @@ def unreachable_evaluators(context: CheckContext) -> Iterator[Finding]:
         has_rule = any(covers(rule, trigger.method, name) for rule in allowing for name in covered)
         if trigger.method in TARGET_TYPES and not (is_open or has_rule):
             yield context.in_config(
-                (*at, "trigger"),
+                context.place(evaluator, "trigger"),
                 "error",
                 "no-match",
-                f"`no_match: deny` refuses every {trigger.method} before `{definition.name}` sees it, "
+                f"`no_match: deny` refuses every {trigger.method} before `{evaluator.name}` sees it, "
                 "as no allow rule covers them.",
                 advice.allow_rule(Request(trigger.method, {}, covered[0])).text,
             )
@@ -72,7 +72,9 @@ def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
             fix(found[0].request).text,
         )
 
-    curated = [name for name in context.project.namespaces if context.evaluator_for("tools/list", name)]
+    curated = [
+        name for name in context.project.namespaces if context.snapshot.evaluator_for("tools/list", name)
+    ]
     tools: dict[tuple[str | None, str], list[Entry]] = {}
     for tool in context.served:
         # A shared tool may be meant for use only where a curator copies it.
@@ -145,7 +147,8 @@ def _targets(context: CheckContext, rule: Rule) -> list[tuple[Request, Entry]]:
         for tool in tools:
             request = calling(tool, selectors.namespace or tool.namespace)
             request = structs.replace(request, method="prompts/get") if is_prompt else request
-            found += [(request, tool)] if selects(rule, request, tool) else []
+            if selects(rule, request, tool):
+                found.append((request, tool))
         if found:
             return found
     return []

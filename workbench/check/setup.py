@@ -8,7 +8,7 @@ from gateway.config.settings import SETTINGS_NAME
 from gateway.config.yamltext import Location
 from gateway.model.errors import suggest
 from gateway.network import is_loopback
-from workbench.check.context import CheckContext, Placed
+from workbench.check.context import CheckContext
 from workbench.check.findings import Finding, some
 from workbench.project.actions import Actions
 from workbench.replies.stand_in import is_stand_in
@@ -31,11 +31,10 @@ _OPEN_POSTURES = {
 
 
 def stand_ins(context: CheckContext) -> Iterator[Finding]:
-    for position, connection in enumerate(context.config.connections.llm.values()):
+    connections = context.config.connections
+    for position, connection in enumerate(connections.llm.values()):
         users = [
-            each.name
-            for each, _ in context.evaluators
-            if each.connection(context.config.connections) is connection
+            each.name for each in context.evaluators if each.definition.connection(connections) is connection
         ]
         if users and is_stand_in(connection):
             yield context.in_config(
@@ -49,39 +48,31 @@ def stand_ins(context: CheckContext) -> Iterator[Finding]:
 
 
 def hidden_evaluators(context: CheckContext) -> Iterator[Finding]:
-    for position, (definition, at) in enumerate(context.evaluators):
-        trigger = definition.trigger
-        for earlier, _ in context.evaluators[:position]:
-            if earlier.trigger.hides(trigger):
-                is_narrower = earlier.trigger.namespace != trigger.namespace
-                yield context.in_config(
-                    (*at, "trigger"),
-                    "error",
-                    "hidden-evaluator",
-                    f"`{definition.name}` never runs: only the first match does, and `{earlier.name}` "
-                    "matches every request that it would.",
-                    f"Move it above `{earlier.name}`."
-                    if is_narrower
-                    else "Merge the two, or give each a namespace.",
-                )
-                break
-        else:
-            yield from _shadowed_wherever_served(context, context.evaluators[position])
-
-
-def _shadowed_wherever_served(context: CheckContext, placed: Placed) -> Iterator[Finding]:
-    definition = placed.definition
-    firsts = [context.evaluator_for(definition.trigger.method, name) for name in context.project.namespaces]
-    if not any(first is placed for first in firsts):
-        earlier = some(dict.fromkeys(first.definition.name for first in firsts if first))
-        yield context.in_config(
-            (*placed.at, "trigger"),
-            "warning",
-            "hidden-evaluator",
-            f"`{definition.name}` runs in no namespace that the project names: only the first match does, "
-            f"and there that is {earlier}.",
-            "Merge them, unless it is meant for namespaces that are added later.",
-        )
+    for position, evaluator in enumerate(context.evaluators):
+        trigger, at = evaluator.definition.trigger, context.place(evaluator, "trigger")
+        before = (each.definition for each in context.evaluators[:position])
+        firsts = [context.snapshot.evaluator_for(trigger.method, name) for name in context.project.namespaces]
+        if earlier := next((each for each in before if each.trigger.hides(trigger)), None):
+            is_narrower = earlier.trigger.namespace != trigger.namespace
+            yield context.in_config(
+                at,
+                "error",
+                "hidden-evaluator",
+                f"`{evaluator.name}` never runs: only the first match does, and `{earlier.name}` "
+                "matches every request that it would.",
+                f"Move it above `{earlier.name}`."
+                if is_narrower
+                else "Merge the two, or give each a namespace.",
+            )
+        elif evaluator not in firsts:
+            yield context.in_config(
+                at,
+                "warning",
+                "hidden-evaluator",
+                f"`{evaluator.name}` runs in no namespace that the project names: only the first match does, "
+                f"and there that is {some(first.name for first in firsts if first)}.",
+                "Merge them, unless it is meant for namespaces that are added later.",
+            )
 
 
 def unknown_actions(context: CheckContext) -> Iterator[Finding]:
@@ -107,20 +98,19 @@ def postures(context: CheckContext) -> Iterator[Finding]:
             if getattr(posture, key) == value:
                 yield context.in_config((*at, key), "warning", "fail-open", message, fix)
 
-    for placed, evaluator in zip(context.evaluators, context.snapshot.evaluators, strict=True):
-        definition = placed.definition
+    for evaluator in context.evaluators:
         skipped = [
             name
             for name in context.project.namespaces
             if evaluator.is_skipped(governance.posture(name))
-            and context.evaluator_for(definition.trigger.method, name) is placed
+            and context.snapshot.evaluator_for(evaluator.definition.trigger.method, name) is evaluator
         ]
         if skipped:
             yield context.in_config(
-                (*placed.at, "engine"),
+                context.place(evaluator, "engine"),
                 "warning",
                 "basic-audit",
-                f"Basic audit asks no external engine, so `{definition.name}` is skipped in {some(skipped)} "
+                f"Basic audit asks no external engine, so `{evaluator.name}` is skipped in {some(skipped)} "
                 "and the trail will not show what it would refuse.",
                 "Set `audit_level: full`.",
             )
@@ -167,13 +157,13 @@ def ignored_sections(context: CheckContext) -> Iterator[Finding]:
 
 
 def builds(context: CheckContext) -> Iterator[Finding]:
-    for definition, at in context.evaluators:
-        action = context.project.actions[definition.processor.path]
+    for evaluator in context.evaluators:
+        action = context.project.actions[evaluator.definition.processor.path]
         if action.folder and action.stale:
             exists = action.component.exists()
             state = "was not built from its present source" if exists else "is not built yet"
             yield context.in_config(
-                (*at, "processor", "path"),
+                context.place(evaluator, "processor", "path"),
                 "warning" if exists else "note",
                 "stale-build",
                 f"`{action.path}` {state}, so no case was run to check its fuel and its portability.",
