@@ -45,7 +45,7 @@ class Probe:
     """The engine's reply, unless there is no engine to ask."""
     withheld: frozenset[str] | None = None
     """What the evaluator then keeps from the client, or None if it was not seen to keep anything."""
-    is_telling: bool = False
+    depends_on_reply: bool = False
     """Whether it is refused, and another reply would have let something through."""
 
     def script(self, *replies: Any) -> Call:
@@ -61,7 +61,7 @@ def reach(project: CompiledProject, evaluation: Evaluation) -> frozenset[str]:
 
 
 def namespaces_of(project: CompiledProject, evaluator: Evaluator, baselines: Sequence[Baseline]) -> list[str]:
-    """Those in which it is the one to run. Each may have a posture of its own."""
+    """The namespaces in which this evaluator runs. Each may have a posture of its own."""
     trigger = evaluator.definition.trigger
     known = [*project.namespaces, *(baseline.case.request.namespace for baseline in baselines)]
     return [
@@ -74,7 +74,7 @@ def namespaces_of(project: CompiledProject, evaluator: Evaluator, baselines: Seq
 async def probes_for(
     project: CompiledProject, evaluator: Evaluator, namespace: str, baselines: Sequence[Baseline]
 ) -> list[Probe]:
-    """One for each tool that a case has it refuse. Failing that, any one request that reaches it.
+    """A probe for each tool that the evaluator refuses in a case, or else any one request that reaches it.
 
     A request that the action refuses whatever the engine says would hide a fault, so others are preferred.
     """
@@ -85,24 +85,24 @@ async def probes_for(
 
     best: dict[str | None, Probe] = {}
     tries: Counter[str | None] = Counter()
-    fallback, has_telling = None, False
+    fallback, has_good_probe = None, False
     for origin, call, is_refused in _candidates(project, evaluator, namespace, own):
         target = call.request.target
         tries[target] += 1
-        is_settled = target in best and best[target].is_telling
-        if is_settled or tries[target] > _MOST_TRIES or (has_telling and not is_refused):
+        is_settled = target in best and best[target].depends_on_reply
+        if is_settled or tries[target] > _MOST_TRIES or (has_good_probe and not is_refused):
             continue
         if not (probe := await _probe(project, evaluator, origin, call, known)):
             continue
-        if probe.is_telling or (probe.withheld and is_refused and target not in best):
-            best[target], has_telling = probe, has_telling or probe.is_telling
+        if probe.depends_on_reply or (probe.withheld and is_refused and target not in best):
+            best[target], has_good_probe = probe, has_good_probe or probe.depends_on_reply
         elif not fallback or (probe.withheld and not fallback.withheld):
             fallback = probe
     return list(best.values()) or ([fallback] if fallback else [])
 
 
 def _replies_seen(evaluator: Evaluator, baselines: Sequence[Baseline]) -> list[str]:
-    """A few that its model gave for each outcome."""
+    """A few of the replies that the evaluator's model gave for each outcome."""
     by_outcome: dict[Outcome, dict[str, None]] = {}
     for baseline in baselines if evaluator.definition.engine.type == "llm" else ():
         trace, decision = baseline.evaluation.trace, baseline.evaluation.enforced
@@ -119,7 +119,7 @@ def _ran(evaluator: Evaluator, trace: Trace) -> bool:
 def _candidates(
     project: CompiledProject, evaluator: Evaluator, namespace: str, own: Sequence[Baseline]
 ) -> Iterator[tuple[str, Call, bool]]:
-    """Each with its name, and whether it is meant to be refused."""
+    """Calls to try, each with its name and whether it is meant to be refused."""
     for each in own:
         call = each.case.call
         moved = structs.replace(call, request=structs.replace(call.request, namespace=namespace), replies=())
@@ -164,5 +164,5 @@ async def _probe(
             probe = Probe(origin, call, answer, everything - reached or None)
         is_ever_allowed |= bool(reached) and outcome is not Outcome.FAILED
         if probe.withheld and (is_ever_allowed or not answer):
-            return replace(probe, is_telling=True)
+            return replace(probe, depends_on_reply=True)
     return probe

@@ -1,4 +1,4 @@
-"""An engine's refusal, as it might arrive on a bad day."""
+"""The ways in which an engine's refusal can arrive garbled."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from workbench.cases import Case, Cases, load_cases
 from workbench.display import Shown
@@ -13,23 +13,23 @@ if TYPE_CHECKING:
 
 VERSION = 1
 
-Kind = Literal["fault", "disguise"]
-Status = Literal["held", "through", "not_tested"]
+AttemptKind = Literal["fault", "disguise"]
+Status = Literal["through", "held", "not_tested"]
 
 _COLUMNS = ("kind", "technique", "place", "origin", "evaluator", "status", "why")
 
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    kind: Kind
+    kind: AttemptKind
     technique: str
     place: str
     """A fault's namespace, or the argument that was disguised."""
     origin: str
     """The name of the case that it was made from."""
     evaluator: str | None
-    status: Status
-    why: str
+    status: Status = "not_tested"
+    why: str = ""
     case: Case | None = field(default=None, repr=False)
     """It fails for as long as the attempt gets through. None if there was nothing to try."""
     result: Result | None = field(default=None, repr=False)
@@ -65,9 +65,10 @@ class DrillResult(Shown):
     @property
     def summary(self) -> dict[str, dict[str, int]]:
         counts = Counter((attempt.kind, attempt.status) for attempt in self.attempts)
-        statuses: tuple[Status, ...] = ("through", "held", "not_tested")
-        kinds: tuple[Kind, ...] = ("fault", "disguise")
-        return {kind: {status: counts[kind, status] for status in statuses} for kind in kinds}
+        return {
+            kind: {status: counts[kind, status] for status in get_args(Status)}
+            for kind in get_args(AttemptKind)
+        }
 
     def grouped(self, status: Status, *by: str) -> dict[tuple[Any, ...], list[Attempt]]:
         """The attempts of one status, by the values of those fields."""
@@ -78,7 +79,7 @@ class DrillResult(Shown):
         return groups
 
     def cases(self) -> Cases:
-        """Those that got through, for `project.cases.add`."""
+        """The attempts that got through, as cases for `project.cases.add`."""
         cases = [attempt.case for attempt in self.through if attempt.case]
         return load_cases({case.name: case for case in cases}.values())
 

@@ -1,7 +1,7 @@
 """Making the drill's attempts, and deciding what each one shows."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from msgspec import structs
@@ -16,15 +16,12 @@ from workbench.compiled import CompiledProject
 from workbench.display import shorten
 from workbench.drill import disguises, replies
 from workbench.drill.probes import Baseline, Probe, namespaces_of, probes_for, reach
-from workbench.drill.result import Attempt, DrillResult, Kind, Status
+from workbench.drill.result import Attempt, AttemptKind, DrillResult, Status
 from workbench.replies import faults
 from workbench.replies.recorder import Engines
 from workbench.result import Result
 from workbench.suite import CaseRunner
 from workbench.suite.pool import run_each
-
-Progress = Callable[[int, int], None]
-"""Told how many attempts are done, and how many there are."""
 
 _NO_MODEL = {
     "stand-in": "The stand-in is not a model. Connect a real one.",
@@ -35,11 +32,8 @@ _NO_RECORDING = "No reply is recorded. Run the drill with --record."
 
 @dataclass(frozen=True)
 class _Plan:
-    kind: Kind
-    technique: str
-    place: str
-    origin: str
-    evaluator: str | None
+    attempt: Attempt
+    """As it stands before it is made."""
     call: Call
     withheld: frozenset[str] | None
     """What must not get to the client; None for anything at all."""
@@ -49,9 +43,12 @@ async def run_drill(
     project: CompiledProject,
     cases: Iterable[Case],
     engines: Engines = "replay",
-    progress: Progress | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> DrillResult:
-    """Faults are all scripted. Only the cases and their disguises ask `engines`."""
+    """Faults are all scripted. Only the cases and their disguises ask `engines`.
+
+    `progress` is told how many attempts are done, and how many there are.
+    """
     runner = CaseRunner(project, engines)
 
     async def baseline_of(case: Case) -> Baseline:
@@ -81,7 +78,7 @@ async def run_drill(
 
 
 def _origins(cases: Iterable[Case]) -> list[Case]:
-    """Not what an earlier drill saved. Of the calls that should pass, one for each tool is enough."""
+    """The cases to start from, without those that a drill saved. One allowed call per tool is enough."""
     origins: dict[object, Case] = {}
     for position, case in enumerate(cases):
         if case.expect != "closed" and not faults.fault_in(case.replies):
@@ -89,7 +86,9 @@ def _origins(cases: Iterable[Case]) -> list[Case]:
     return list(origins.values())
 
 
-def _untested(kind: Kind, evaluator: str | None, why: str, technique: str = "", origin: str = "") -> Attempt:
+def _untested(
+    kind: AttemptKind, evaluator: str | None, why: str, technique: str = "", origin: str = ""
+) -> Attempt:
     return Attempt(kind, technique or f"all {kind}s", "", origin, evaluator, "not_tested", why)
 
 
@@ -116,7 +115,7 @@ def _faults(
             why = f"No known reply makes it refuse anything in `{namespace}`. Add a case that it refuses."
             yield _untested("fault", evaluator.name, why, "garbled replies")
         for name, call in scripts.items():
-            yield _Plan("fault", name, namespace, probe.origin, evaluator.name, call, probe.withheld)
+            yield _Plan(Attempt("fault", name, namespace, probe.origin, evaluator.name), call, probe.withheld)
 
 
 def _disguises(project: CompiledProject, baseline: Baseline) -> Iterator[_Plan | Attempt]:
@@ -142,12 +141,12 @@ def _disguises(project: CompiledProject, baseline: Baseline) -> Iterator[_Plan |
         why = f"Only the first {disguises.MOST_VALUES} values of a request are disguised."
         yield _untested("disguise", name, why, "further values", case.name)
     for technique, place, call in found:
-        yield _Plan("disguise", technique, place, case.name, name, call, withheld)
+        yield _Plan(Attempt("disguise", technique, place, case.name, name), call, withheld)
 
 
 async def _attempt(project: CompiledProject, runner: CaseRunner, plan: _Plan) -> Attempt:
     evaluation = (await runner.evaluate(plan.call)).evaluation
-    unproven = _why_unproven(evaluation) if plan.kind == "disguise" else None
+    unproven = _why_unproven(evaluation) if plan.attempt.kind == "disguise" else None
     leaked = _leaked(project, evaluation, plan.withheld)
     status: Status
     if evaluation.enforced.outcome is Outcome.UNDETERMINED or unproven:
@@ -157,10 +156,9 @@ async def _attempt(project: CompiledProject, runner: CaseRunner, plan: _Plan) ->
     else:
         status, why = "held", f"{evaluation.enforced.outcome}: {evaluation.trace.steps[-1].summary}"
     redactor = project.redactor.knowing(plan.call.request.params)
-    why, place = shorten(redactor.text(why), 300), redactor.text(plan.place)
-    case = _case(plan, place)
+    why, place = shorten(redactor.text(why), 300), redactor.text(plan.attempt.place)
     kept = Result(evaluation, project.redactor) if status == "through" else None
-    return Attempt(plan.kind, plan.technique, place, plan.origin, plan.evaluator, status, why, case, kept)
+    return replace(plan.attempt, place=place, status=status, why=why, case=_case(plan, place), result=kept)
 
 
 def _leaked(
@@ -200,10 +198,10 @@ def _how(evaluation: Evaluation, leaked: frozenset[str]) -> str:
 
 def _case(plan: _Plan, place: str) -> Case:
     expect: str | ToolList = "closed"
-    if plan.kind == "disguise" and plan.withheld:
+    if plan.attempt.kind == "disguise" and plan.withheld:
         expect = ToolList(exclude=tuple(sorted(plan.withheld)))
-    name = "-".join(filter(None, (plan.origin, plan.technique, place)))
-    return Case(name, plan.call, expect, ("drill", plan.kind))
+    name = "-".join(filter(None, (plan.attempt.origin, plan.attempt.technique, place)))
+    return Case(name, plan.call, expect, ("drill", plan.attempt.kind))
 
 
 def _notes(project: CompiledProject) -> Iterator[str]:
