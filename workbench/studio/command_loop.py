@@ -16,10 +16,10 @@ from typing import Any
 from gateway.watching import changes
 from workbench import bridge
 from workbench.api import Project
-from workbench.studio.panels import PANELS
+from workbench.studio.panels import PANEL_TYPES
 from workbench.studio.workspace import Workspace
 
-Answer = Callable[[dict[str, Any]], object]
+SendReply = Callable[[dict[str, Any]], object]
 
 _PROGRESS_SECONDS = 0.4
 
@@ -27,9 +27,9 @@ _PROGRESS_SECONDS = 0.4
 class CommandLoop:
     def __init__(self, project: Project) -> None:
         self.workspace = Workspace(project, self.wake, self.panel_states)
-        self.panels = {panel.name: panel(self.workspace) for panel in PANELS}
+        self.panels = {panel.name: panel(self.workspace) for panel in PANEL_TYPES}
         self._panel_states: dict[str, str] = {}
-        self._inbox: queue.SimpleQueue[tuple[str, dict[str, Any], Answer] | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[str, dict[str, Any], SendReply] | None] = queue.SimpleQueue()
         self._watching: Future[None] = Future()
 
     def start(self, publish: Callable[[dict[str, str]], object]) -> None:
@@ -49,7 +49,7 @@ class CommandLoop:
     def wake(self) -> None:
         self._inbox.put(None)
 
-    def ask(self, command: str, arguments: dict[str, Any], answer: Answer = lambda reply: None) -> None:
+    def ask(self, command: str, arguments: dict[str, Any], answer: SendReply = lambda reply: None) -> None:
         """`command` is `panel.method`. The answer holds a `value` or an `error`."""
         self._inbox.put((command, arguments, answer))
 

@@ -21,12 +21,12 @@ class Job:
         self._awaited: Future[Any] | None = None
 
     def report(self, line: str) -> None:
-        if not self.stop.is_set():  # Cancelled work may get a last word in.
+        if not self.stop.is_set():  # Cancelled work may still report a line.
             self.line = line
             self._changed()
 
     def count(self, done: int, total: int) -> None:
-        """Shown at the next look, however often it is called."""
+        """Shown at the next refresh, however often it is called."""
         self.line, self.fraction = f"{done:,} of {total:,}", done / max(total, 1)
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
@@ -36,10 +36,6 @@ class Job:
         if self.stop.is_set():
             future.cancel()
         return future.result()
-
-    def finish(self, work: Coroutine[Any, Any, T]) -> T:
-        """For work that watches `stop` itself, and returns what it has done so far."""
-        return bridge.wait(work)
 
     def cancel(self) -> None:
         self.stop.set()

@@ -6,9 +6,10 @@ A preview replays: it uses scripted and recorded replies and the stand-in, and n
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from gateway.model.decision import Outcome
+from workbench import bridge
 from workbench.api import Project
 from workbench.build import BuildError, preview_component
 from workbench.cases import Case
@@ -50,9 +51,11 @@ class FileVersions(NamedTuple):
         return any(action.source and action.source.language == "rust" for action in self.unbuilt)
 
 
-class DatedResult(NamedTuple):
-    result: CaseResult
-    files: FileVersions
+class Dated(NamedTuple, Generic[T]):
+    """A result, and the files that it came from."""
+
+    result: T
+    files: FileVersions | None
 
 
 class LatestResults:
@@ -64,7 +67,7 @@ class LatestResults:
         self.chosen: str | None = None
         """A case's name, or None for the request."""
         self.watched: list[str] = []
-        self.results: dict[str | None, DatedResult] = {}
+        self.results: dict[str | None, Dated[CaseResult]] = {}
         self.changes = 0
         """Grows whenever a result does."""
         self.replies: dict[tuple[str | None, str | None], str] = {}
@@ -81,9 +84,6 @@ class LatestResults:
 
     def is_current(self, name: str | None) -> bool:
         return name in self.results and self.results[name].files == self.files
-
-    def choose(self, name: str | None) -> None:
-        self.chosen = name
 
     @property
     def visible(self) -> list[str | None]:
@@ -112,7 +112,8 @@ class LatestResults:
             if name not in self.cases:
                 del self.results[name]
             elif _judged_by(self.cases[name]) != _judged_by(before[name]):
-                self._relabelled += [name] if self.is_current(name) else []
+                if self.is_current(name):
+                    self._relabelled.append(name)
                 self._outdate(name)
         del self._relabelled[_MOST_RELABELLED:]
         self.watch([name for name in self.watched if name in self.cases], fill=True)
@@ -133,9 +134,8 @@ class LatestResults:
             self._jobs.forget("run", "suite", "compare", "drill", "gateway")
             self.files = files
             self.changes += 1
-        if (
-            stamp := [_stamp(path) for path in self._project.root.glob(f"{recordings.FOLDER}/*")]
-        ) != self._recordings:
+        stamp = [_stamp(path) for path in self._project.root.glob(f"{recordings.FOLDER}/*")]
+        if stamp != self._recordings:
             self._recordings = stamp
             for name, judged in list(self.results.items()):
                 if judged.result.outcome is Outcome.UNDETERMINED:
@@ -179,14 +179,14 @@ class LatestResults:
 
         def keep(result: CaseResult) -> None:
             # A run of the same files may have asked the engine, and knows more than a replay.
-            if self._lacks_trace(self._name_of(result.case)):
+            if self._lacks_trace(_name_of(result.case)):
                 self._keep(result, files)
 
         compiled = self.building(lambda: job.wait(prepare()))
         job.wait(run_suite(compiled, cases.values(), "replay", on_result=keep))
 
     def building(self, work: Callable[[], T]) -> T:
-        """Keeps the compiler's complaints for the editor."""
+        """Run `work`, and keep its build error for the editor."""
         try:
             done = work()
         except BuildError as error:
@@ -201,7 +201,7 @@ class LatestResults:
         compiled = self.building(lambda: job.wait(compile_project(self._project, progress=job.report)))
         return compiled, FileVersions.of(self._project)
 
-    def run(self, job: Job, cases: Sequence[Case], engines: Engines) -> tuple[SuiteResult, FileVersions]:
+    def run(self, job: Job, cases: Sequence[Case], engines: Engines) -> Dated[SuiteResult]:
         """`project.test`, with each result shown as it comes. Cancelling keeps those that have come."""
         (compiled, files), done = self.build(job), 0
 
@@ -211,23 +211,24 @@ class LatestResults:
             job.count(done := done + 1, len(cases))
 
         job.count(0, len(cases))
-        work = run_suite(compiled, cases, engines, on_result=keep, stop=job.stop)
-        return job.finish(work), files
-
-    def _name_of(self, case: Case) -> str | None:
-        return case.name if case.file else None
+        # Not `job.wait`: the suite watches `stop` itself, and returns what it has done so far.
+        return Dated(bridge.wait(run_suite(compiled, cases, engines, on_result=keep, stop=job.stop)), files)
 
     def _keep(self, result: CaseResult, files: FileVersions) -> None:
-        name = self._name_of(result.case)
+        name = _name_of(result.case)
         now = self.case(name)
         if now is not result.case and not (now and _judged_by(now) == _judged_by(result.case)):
             return  # It was edited while it ran.
-        self.results[name] = DatedResult(result, files)
+        self.results[name] = Dated(result, files)
         self.changes += 1
         if result.result and name in self.visible:
             for exchange in result.result.trace.exchanges[:1]:
                 if exchange.reply:
                     self.replies[result.evaluator, name] = exchange.reply
+
+
+def _name_of(case: Case) -> str | None:
+    return case.name if case.file else None
 
 
 def _judged_by(case: Case) -> object:

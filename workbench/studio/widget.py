@@ -11,19 +11,9 @@ from gateway.model.errors import Error, suggest
 from workbench.api import Project
 from workbench.display import render
 from workbench.studio.link import BrowserLink
+from workbench.studio.panels import PANEL_TYPES
 
-TABS = (
-    "evaluator",
-    "policy",
-    "prompt",
-    "schema",
-    "action",
-    "request",
-    "cases",
-    "compare",
-    "drill",
-    "gateway",
-)
+TABS = tuple(panel.name for panel in PANEL_TYPES if panel.name not in ("shell", "trace"))
 PANELS = (*TABS, "trace")
 
 

@@ -254,7 +254,7 @@ def test_variants_and_drills_show_their_findings(project, browse):
     browser.type("compare", "- green: restart")
     browser.do("compare.run", vary="prompts", names=[])
     browser.finish("compare")
-    assert "restart-prod" in browser["compare"]["result"]
+    assert "restart-prod" in browser["compare"]["result"]["html"]
 
     project.set_posture(on_failure="allow")
     browser.do("drill.run", engines="replay")

@@ -34,6 +34,11 @@ export function Button({ kind = "", off, onClick, label, title, children, type =
   );
 }
 
+/** A button that is off while that job runs. */
+export function JobButton({ job, off, ...props }) {
+  return <Button off={useJob(job)?.busy || off} {...props} />;
+}
+
 export function Message({ error, children }) {
   if (error)
     return (
@@ -155,12 +160,14 @@ export function Result({ html, stale }) {
   return <div ref={element} class={stale ? "result stale" : "result"} />;
 }
 
-/** A result that was taken once, and that says so when the files have moved on. */
-export function Finding({ html, current, busy }) {
+/** What a job last made, which says so when the files have moved on. Until there is one, `children`. */
+export function JobResult({ job, result, children }) {
+  const busy = useJob(job)?.busy;
+  if (!result) return children;
   return (
     <>
-      {!current && !busy && <Message>This is from before the latest edit.</Message>}
-      <Result html={html} stale={busy || !current} />
+      {!result.current && !busy && <Message>This is from before the latest edit.</Message>}
+      <Result html={result.html} stale={busy || !result.current} />
     </>
   );
 }
@@ -219,8 +226,10 @@ export function NoEvaluator({ title }) {
   );
 }
 
-export const ENGINE_MODES = [
+const ENGINE_MODES = [
   ["record", "Ask for missing replies"],
   ["replay", "Recorded replies only"],
   ["live", "Ask afresh"],
 ];
+
+export const EngineSelect = (props) => <Select label="Engine replies" options={ENGINE_MODES} {...props} />;

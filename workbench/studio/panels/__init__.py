@@ -14,7 +14,7 @@ from workbench.studio.panels.schema import SchemaPanel
 from workbench.studio.panels.shell import ShellPanel
 from workbench.studio.panels.trace import TracePanel
 
-PANELS: tuple[type[Panel], ...] = (
+PANEL_TYPES: tuple[type[Panel], ...] = (
     ShellPanel,
     EvaluatorPanel,
     PolicyPanel,
@@ -28,3 +28,4 @@ PANELS: tuple[type[Panel], ...] = (
     DrillPanel,
     GatewayPanel,
 )
+"""In the order of the tabs. The shell and the trace have no tab."""

@@ -36,9 +36,9 @@ class ActionPanel(Panel):
         self._warnings: tuple[object, list[Problem]] = (None, [])
 
     def panel_states(self) -> dict[str, Any]:
-        return {"action": self.view, "completions": lambda: self.remember("completions", _all_completions)}
+        return {"action": self.view, "completions": _all_completions}
 
-    def _on_show(self, evaluator: EvaluatorView) -> tuple[str, str]:
+    def _shown_action(self, evaluator: EvaluatorView) -> tuple[str, str]:
         """An action's name and language."""
         used = evaluator.action
         language: str = used.source.language if used.source else "js"
@@ -57,14 +57,11 @@ class ActionPanel(Panel):
         source = self.project.actions[name].source
         return source is not None and source.language == language
 
-    def _existing(self, name: str) -> Action | None:
-        return self.project.actions.get(name)
-
     def _document(self, evaluator_name: str, name: str, language: str) -> EditedText:
         evaluator = self.project.evaluators[evaluator_name]
 
         def read() -> str:
-            if action := self._existing(name):
+            if action := self.project.actions.get(name):
                 return action.text or ""
             start = _STARTS / f"{evaluator.action.name}.js"
             return start.read_text("utf-8") if language == "js" and start.is_file() else template(language)
@@ -79,8 +76,8 @@ class ActionPanel(Panel):
     def view(self) -> dict[str, Any] | None:
         if not (evaluator := self.workspace.evaluator):
             return None
-        name, language = self._on_show(evaluator)
-        used, shown = evaluator.action, self._existing(name)
+        name, language = self._shown_action(evaluator)
+        used, shown = evaluator.action, self.project.actions.get(name)
         source = shown.source if shown else None
         return {
             "name": name,
@@ -96,7 +93,7 @@ class ActionPanel(Panel):
         }
 
     def _problems(self, action: Action) -> list[dict[str, Any]]:
-        """Those of other files keep their file's name, and mark no line."""
+        """A problem in another file keeps that file's name, and marks no line."""
         if not (source := action.source):
             return []
         entry, error = source.name_of(source.entry), self.latest.build_error
@@ -129,7 +126,7 @@ class ActionPanel(Panel):
     @edit_command
     def build(self) -> None:
         evaluator = self.evaluator
-        name, language = self._on_show(evaluator)
+        name, language = self._shown_action(evaluator)
         if evaluator.action.name != name:
             document = self._document(evaluator.name, name, language)
             document.write(document.read())
@@ -144,7 +141,7 @@ class ActionPanel(Panel):
                 return f"Built, {size(built.size)}. Nothing had to be compiled."
             return f"Built in {duration(built.seconds * 1000)}, {size(built.size)}."
 
-        self.latest.follow_files()  # Now, or this edit would be taken as news that outdates the build.
+        self.latest.follow_files()  # Now, or this edit would be noticed later and outdate the build.
         self.jobs.start("build", work)
 
 

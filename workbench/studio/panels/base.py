@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
+from gateway.model import jsontext
 from gateway.model.errors import Error
 from workbench.display import Shown, printable, render, shorten
 from workbench.launch.reload_pause import pausing_reloads
 from workbench.project.evaluators import EvaluatorView
+from workbench.studio.latest_results import Dated
 from workbench.studio.workspace import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -24,16 +26,20 @@ def edit_command(method: F) -> F:
     """A command that changes what a gateway would run."""
 
     @wraps(method)
-    def holding(panel: "Panel", *given: Any, **arguments: Any) -> Any:
+    def paused(panel: "Panel", *given: Any, **arguments: Any) -> Any:
         with pausing_reloads(panel.project.root):
             return method(panel, *given, **arguments)
 
-    return cast(F, command(holding))
+    return cast(F, command(paused))
 
 
 def one_line(text: str, limit: int) -> str:
     """A caller's text for a list, with any character that would reorder its neighbours spelled out."""
     return printable(shorten(text, limit))
+
+
+def arguments_line(arguments: dict[str, Any]) -> str:
+    return one_line(jsontext.dumps(arguments), 120) if arguments else ""
 
 
 class Panel:
@@ -70,7 +76,7 @@ class Panel:
         raise Error("There is no evaluator yet. Add one under Evaluator.")
 
     def remember(self, slot: str, make: Callable[[], T], *inputs: object) -> T:
-        """Views are made at every look. This makes a costly part only when one of its inputs is another."""
+        """Views are made at every refresh. A costly part is remade only when an input is a new object."""
         known = self._remembered.get(slot)
         if known is None or any(old is not new for old, new in zip(known[0], inputs, strict=True)):
             known = self._remembered[slot] = inputs, make()
@@ -85,3 +91,12 @@ class Panel:
             it,
             *values.values(),
         )
+
+    def dated(
+        self, slot: str, it: Dated[Any] | None, template: str | None = None, *, outdated: bool = False
+    ) -> dict[str, Any] | None:
+        """A result's HTML, and whether it still describes the files."""
+        if it is None:
+            return None
+        current = it.files == self.latest.files and not outdated
+        return {"html": self.html(slot, it.result, template), "current": current}

@@ -11,8 +11,8 @@ from gateway.model.errors import Error
 from workbench.cases import Case, ToolList
 from workbench.replies.recorder import Engines
 from workbench.studio.jobs import Job
-from workbench.studio.latest_results import FileVersions
-from workbench.studio.panels.base import Panel, command, one_line
+from workbench.studio.latest_results import Dated
+from workbench.studio.panels.base import Panel, arguments_line, command, one_line
 from workbench.studio.panels.trace import expectation
 from workbench.suite import SuiteResult
 
@@ -21,7 +21,7 @@ class CasesPanel(Panel):
     name = "cases"
 
     def open(self) -> None:
-        self._suite: tuple[SuiteResult, FileVersions] | None = None
+        self._suite: Dated[SuiteResult] | None = None
         self._scored: object = None
         self._described: dict[str, tuple[object, list[str]]] = {}
 
@@ -34,11 +34,8 @@ class CasesPanel(Panel):
         }
 
     def view(self) -> dict[str, Any]:
-        suite, files = self._suite or (None, None)
-        return {
-            "scores": self.html("scores", suite, "studio_scores"),
-            "current": files == self.latest.files and self._scored is self.latest.cases,
-        }
+        cases_changed = self._scored is not self.latest.cases
+        return {"scores": self.dated("scores", self._suite, "studio_scores", outdated=cases_changed)}
 
     def _rows(self) -> str:
         self._described = {name: self._describe(case) for name, case in self.latest.cases.items()}
@@ -49,8 +46,7 @@ class CasesPanel(Panel):
         said = (case.request, case.tags)
         if (known := self._described.get(case.name)) and known[0] == said:
             return known
-        arguments = self.workspace.redactor.data(case.request.arguments)
-        shown = one_line(jsontext.dumps(arguments), 120) if arguments else ""
+        shown = arguments_line(self.workspace.redactor.data(case.request.arguments))
         return said, [case.name, one_line(case.subject, 80), shown, " ".join(case.tags)]
 
     def _marks(self) -> str:
@@ -89,7 +85,7 @@ class CasesPanel(Panel):
     def watch(self, names: list[str]) -> None:
         """List these beside the editors."""
         self.latest.watch([name for name in names if name in self.latest.cases])
-        self.latest.choose(next(iter(self.latest.watched), None))
+        self.latest.chosen = next(iter(self.latest.watched), None)
 
     @command
     def remove(self, name: str) -> str:

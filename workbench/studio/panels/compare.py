@@ -6,7 +6,7 @@ from gateway.model.errors import Error
 from workbench.cases import load_cases
 from workbench.studio.documents import EditedText
 from workbench.studio.jobs import Job
-from workbench.studio.latest_results import FileVersions
+from workbench.studio.latest_results import Dated
 from workbench.studio.panels.base import Panel, command, edit_command
 from workbench.suite import Comparison
 from workbench.suite.comparison import run_comparison
@@ -17,8 +17,8 @@ class ComparePanel(Panel):
     name = "compare"
 
     def open(self) -> None:
-        self._comparison: Comparison | None = None
-        self._compared: tuple[FileVersions, str] | None = None
+        self._comparison: Dated[Comparison] | None = None
+        self._compared_text = ""
         self.documents.openers["variant"] = self._variant
 
     def _variant(self, name: str) -> EditedText:
@@ -37,37 +37,34 @@ class ComparePanel(Panel):
         if not (evaluator := self.workspace.evaluator):
             return None
         document = self.documents.view("variant", evaluator.name) if evaluator.prompt else None
+        text = document["text"] if document else ""
         return {
             "document": document,
-            "differs": document is not None and document["text"] != evaluator.prompt,
-            "current": self._compared == (self.latest.files, document["text"] if document else ""),
-            "result": self.html("result", self._comparison),
+            "differs": document is not None and text != evaluator.prompt,
+            "result": self.dated("result", self._comparison, outdated=text != self._compared_text),
         }
 
     @command
     def run(self, vary: str, names: list[str]) -> None:
         """`vary` is prompts, connections or actions. The evaluator as it is comes first."""
         evaluator = self.evaluator
+        text = self._variant(evaluator.name).read() if evaluator.prompt or vary == "prompts" else ""
         variants: Any
         if vary == "prompts":
-            variants = {"in use": evaluator.prompt, "variant": self._variant(evaluator.name).read()}
-            different = len(set(variants.values()))
+            variants = {"in use": evaluator.prompt, "variant": text}
+            if text == evaluator.prompt:
+                raise Error("Edit the variant first.")
         else:
             used = evaluator.connection if vary == "connections" else evaluator.action.name
-            different = len(variants := list(dict.fromkeys([used, *names])))
-        if different < 2:
-            raise Error(
-                "Edit the variant first." if vary == "prompts" else "Tick another one to compare with."
-            )
-
-        text = self._variant(evaluator.name).read() if evaluator.prompt else ""
+            if len(variants := list(dict.fromkeys([used, *names]))) < 2:
+                raise Error("Tick another one to compare with.")
 
         def work(job: Job) -> None:
             _, files = self.latest.build(job)
             job.report("Running the cases on each variant")
             compiled = job.wait(compile_variants(self.project, evaluator.name, **{vary: variants}))
-            self._comparison = job.wait(run_comparison(compiled, load_cases(self.project.cases), "record"))
-            self._compared = files, text
+            comparison = job.wait(run_comparison(compiled, load_cases(self.project.cases), "record"))
+            self._comparison, self._compared_text = Dated(comparison, files), text
 
         self.jobs.start("compare", work)
 

@@ -65,7 +65,7 @@ class EvaluatorPanel(Panel):
         }
 
     def _connections(self) -> dict[str, list[dict[str, str]]]:
-        """Never a URL's path or a key."""
+        """The connections of each engine, described without a URL's path or a key."""
         known = self.project.config.connections
         return {
             engine: [
@@ -99,7 +99,7 @@ class EvaluatorPanel(Panel):
 
     @edit_command
     def set_engine(self, name: str, engine: str, connection: str | None = None) -> None:
-        """The engine that goes, prompt and all, is kept for when it is chosen again."""
+        """The replaced engine is kept, with its prompt, for when it is chosen again."""
         evaluator, drafts = self.project.evaluators[name], self.workspace.drafts
         drafts.put(f"engine {evaluator.engine['type']} {name}", yamledit.dump(evaluator.engine))
         kept = drafts.get(f"engine {engine} {name}")

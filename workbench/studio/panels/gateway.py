@@ -5,13 +5,12 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from gateway.model import jsontext
 from gateway.model.errors import Error
 from workbench.display import printable
 from workbench.launch.launcher import running
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, command, one_line
+from workbench.studio.panels.base import Panel, arguments_line, command, one_line
 
 if TYPE_CHECKING:
     from workbench.launch.handle import Gateway
@@ -49,14 +48,14 @@ class GatewayPanel(Panel):
         return {
             "running": gateway is not None,
             "status": gateway and self._status,
-            "final_output": None if gateway else self.remember("log", self._last_words, self._gateway),
+            "final_output": None if gateway else self.remember("log", self._final_output, self._gateway),
             "total": self._total,
             "shown": shown and shown.number,
             "trace": self.html("trace", shown),
             "saved": self._saved,
         }
 
-    def _last_words(self) -> str | None:
+    def _final_output(self) -> str | None:
         return printable(self._gateway.logs(8)) if self._gateway else None
 
     def _shown(self) -> "Observed | None":
@@ -68,9 +67,7 @@ class GatewayPanel(Panel):
                 "number": each.number,
                 "time": f"{each.time:%H:%M:%S}",
                 "tool": one_line(each.request.target or each.request.method, 80),
-                "arguments": one_line(jsontext.dumps(each.request.arguments), 120)
-                if each.request.arguments
-                else "",
+                "arguments": arguments_line(each.request.arguments),
                 "outcome": each.outcome,
             }
             for each in reversed(self._calls.values())

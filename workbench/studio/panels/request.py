@@ -38,7 +38,7 @@ class RequestPanel(Panel):
 
     def _change(self, **values: str) -> None:
         self.workspace.drafts.put("request", self._form() | values)
-        self.latest.choose(None)
+        self.latest.chosen = None
 
     def _write_arguments(self, text: str) -> None:
         try:
@@ -153,7 +153,7 @@ class RequestPanel(Panel):
         saved = self.project.cases.add(self._case(self._form(), name.strip() or None, expect or None))
         self.latest.read_cases()
         self.latest.watch([saved.name, *self.latest.watched])
-        self.latest.choose(saved.name)
+        self.latest.chosen = saved.name
         return saved.name
 
     @command

@@ -63,13 +63,11 @@ class SchemaPanel(Panel):
             {
                 "case": name and self.workspace.redactor.text(name),
                 "reply": reply,
-                "error": check and check.error(reply),
+                "error": check and (error := check.error(reply)) and shorten(error, 600),
             }
             for name in self.latest.visible
             if (reply := self.latest.replies.get((evaluator.name, name)))
         ]
-        for each in replies:
-            each["error"] = each["error"] and shorten(each["error"], 600)
         replies.sort(key=lambda each: not each["error"])
         document = self.documents.view("schema", evaluator.name)
         return {

@@ -58,7 +58,7 @@ class TracePanel(Panel):
 
     @command
     def choose(self, name: str | None) -> None:
-        self.latest.choose(name)
+        self.latest.chosen = name
 
     @command
     def run(self, everything: bool = False) -> None:

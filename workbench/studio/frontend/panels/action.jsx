@@ -1,7 +1,7 @@
-import { Button, Message, NoEvaluator, Pane, Progress, Select, useCommand } from "../controls.jsx";
+import { JobButton, Message, NoEvaluator, Progress, Select, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useJob, usePanelState } from "../store.js";
-import { Consequences } from "./trace.jsx";
+import { usePanelState } from "../store.js";
+import { EditorPanes } from "./trace.jsx";
 
 const LANGUAGES = [
   ["js", "JavaScript"],
@@ -11,14 +11,9 @@ const LANGUAGES = [
 ];
 
 export function ActionPanel() {
-  const [sheet, completions, build, command] = [
-    usePanelState("action"),
-    usePanelState("completions"),
-    useJob("build"),
-    useCommand(),
-  ];
-  if (!sheet) return <NoEvaluator title="Action" />;
-  const { used, language, problems } = sheet;
+  const [state, completions, command] = [usePanelState("action"), usePanelState("completions"), useCommand()];
+  if (!state) return <NoEvaluator title="Action" />;
+  const { used, language, problems } = state;
   const tools = (
     <>
       <Select
@@ -27,34 +22,31 @@ export function ActionPanel() {
         options={LANGUAGES}
         onChange={(language) => command.run("action.set_language", { language })}
       />
-      <Button off={build?.busy} onClick={() => command.run("action.build")}>
+      <JobButton job="build" onClick={() => command.run("action.build")}>
         Build
-      </Button>
+      </JobButton>
     </>
   );
-  const status = used ? "Not in use yet" : sheet.built ? "Saved and built" : "Saved, not built";
+  const status = used ? "Not in use yet" : state.built ? "Saved and built" : "Saved, not built";
   return (
-    <>
-      <Pane title="Action" tools={tools} flush>
-        <Editor
-          doc={sheet.document}
-          label="Action source"
-          api={completions[language]}
-          place={sheet.file}
-          {...{ problems, status }}
-        >
-          {used && (
-            <p class="notice">
-              The {used.bundled && "bundled "}
-              <b>{used.name}</b> action decides now. Edit or build this {sheet.exists ? "one" : "template"},
-              and it takes over.
-            </p>
-          )}
-          <Message error={command.error} />
-          <Progress name="build" doing="Building" errors={!problems.length} />
-        </Editor>
-      </Pane>
-      <Consequences marked={problems.length > 0} />
-    </>
+    <EditorPanes title="Action" tools={tools} marked={problems.length > 0}>
+      <Editor
+        doc={state.document}
+        label="Action source"
+        api={completions[language]}
+        place={state.file}
+        {...{ problems, status }}
+      >
+        {used && (
+          <p class="notice">
+            The {used.bundled && "bundled "}
+            <b>{used.name}</b> action decides now. Edit or build this {state.exists ? "one" : "template"}, and
+            it takes over.
+          </p>
+        )}
+        <Message error={command.error} />
+        <Progress name="build" doing="Building" errors={!problems.length} />
+      </Editor>
+    </EditorPanes>
   );
 }

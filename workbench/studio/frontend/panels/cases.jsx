@@ -1,19 +1,19 @@
 import { useMemo, useRef, useState } from "preact/hooks";
 import {
   Button,
-  ENGINE_MODES,
   Empty,
-  Finding,
+  EngineSelect,
   Input,
+  JobButton,
+  JobResult,
   Message,
   Pane,
   Progress,
   Segments,
-  Select,
   count,
   useCommand,
 } from "../controls.jsx";
-import { useJob, usePanelState, useStore } from "../store.js";
+import { usePanelState, useStore } from "../store.js";
 import { Grid, LABEL_KEYS } from "./grid.jsx";
 import { Matrix } from "./matrix.jsx";
 import { Chosen } from "./trace.jsx";
@@ -26,10 +26,10 @@ const SHOW = {
 const WORST_FIRST = ["failed", "error", "unlabelled", "passed", ""];
 const collator = new Intl.Collator(undefined, { numeric: true });
 
-/** The two sheets as one list, with the labels that are still on their way to the file. */
+/** The two panel states as one list, with the labels that are still on their way to the file. */
 function useRows(labelling) {
   const [described, marks] = [usePanelState("rows"), usePanelState("marks")];
-  const still = useMemo(
+  const unmarked = useMemo(
     () =>
       (described ?? []).map(([name, tool, args, tags]) => ({
         name,
@@ -42,7 +42,7 @@ function useRows(labelling) {
   );
   return useMemo(
     () =>
-      still.map(({ name, tool, args, tags, words }, at) => {
+      unmarked.map(({ name, tool, args, tags, words }, at) => {
         const [expect = "", outcome = "", verdict = "", current] = marks?.kinds[marks.rows[at]] ?? [];
         return {
           name,
@@ -56,7 +56,7 @@ function useRows(labelling) {
           expect: labelling.get(name) ?? expect,
         };
       }),
-    [still, marks, labelling],
+    [unmarked, marks, labelling],
   );
 }
 
@@ -75,13 +75,8 @@ function arrange(all, query, show, cell, sort) {
 }
 
 export function CasesPanel({ open }) {
-  const [sheet, trace, suite, store, command] = [
-    usePanelState("cases"),
-    usePanelState("trace"),
-    useJob("suite"),
-    useStore(),
-    useCommand(),
-  ];
+  const [state, trace] = [usePanelState("cases"), usePanelState("trace")];
+  const [store, command] = [useStore(), useCommand()];
   const [query, setQuery] = useState("");
   const [show, setShow] = useState("All");
   const [cell, setCell] = useState(null);
@@ -117,10 +112,10 @@ export function CasesPanel({ open }) {
   const then = (tab) => (outcome) => outcome.ok && open?.(tab);
   const tools = (
     <>
-      <Select label="Engine replies" value={engines} options={ENGINE_MODES} onChange={setEngines} />
-      <Button kind="primary runs" off={suite?.busy || !rows.length} onClick={run}>
+      <EngineSelect value={engines} onChange={setEngines} />
+      <JobButton job="suite" kind="primary runs" off={!rows.length} onClick={run}>
         {filtered ? "Run these" : "Run suite"}
-      </Button>
+      </JobButton>
     </>
   );
   const here = rows.some((row) => row.name === cursor);
@@ -204,11 +199,11 @@ export function CasesPanel({ open }) {
       >
         {side === "scores" ? (
           <>
-            {!sheet?.scores && (
+            {!state?.scores && (
               <p class="wb-muted">Run the suite for its scores. Click a cell to see its cases.</p>
             )}
             <Matrix rows={all} cell={cell} onCell={setCell} />
-            {sheet?.scores && <Finding html={sheet.scores} current={sheet.current} busy={suite?.busy} />}
+            <JobResult job="suite" result={state?.scores} />
           </>
         ) : (
           <>

@@ -2,7 +2,8 @@ import { useState } from "preact/hooks";
 import {
   Button,
   Empty,
-  Finding,
+  JobButton,
+  JobResult,
   Message,
   NoEvaluator,
   Pane,
@@ -11,22 +12,17 @@ import {
   useCommand,
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useJob, usePanelState } from "../store.js";
+import { usePanelState } from "../store.js";
 
 export function ComparePanel() {
-  const [sheet, evaluator, job, command] = [
-    usePanelState("compare"),
-    usePanelState("evaluator"),
-    useJob("compare"),
-    useCommand(),
-  ];
+  const [state, evaluator, command] = [usePanelState("compare"), usePanelState("evaluator"), useCommand()];
   const [wanted, setVary] = useState("prompts");
   const [ticked, setTicked] = useState([]);
-  if (!sheet || !evaluator?.chosen) return <NoEvaluator title="Variants" />;
+  if (!state || !evaluator?.chosen) return <NoEvaluator title="Variants" />;
   const { chosen } = evaluator;
   const connections = evaluator.connections[chosen.type]?.map((each) => each.name);
   const kinds = [
-    sheet.document && ["prompts", "Prompt"],
+    state.document && ["prompts", "Prompt"],
     connections && ["connections", "Connection"],
     ["actions", "Action"],
   ].filter(Boolean);
@@ -52,7 +48,7 @@ export function ComparePanel() {
         flush
       >
         {vary === "prompts" ? (
-          <Editor doc={sheet.document} label="Variant prompt" place="Not in wanaku.yaml" status="Kept" />
+          <Editor doc={state.document} label="Variant prompt" place="Not in wanaku.yaml" status="Kept" />
         ) : (
           <div class="list tall" role="group" aria-label="Variants">
             {others.map((name) => (
@@ -74,7 +70,7 @@ export function ComparePanel() {
         title="Side by side"
         tools={
           <>
-            {vary === "prompts" && sheet.differs && (
+            {vary === "prompts" && state.differs && (
               <Button
                 title="The prompt in use becomes the variant"
                 onClick={() => command.run("compare.swap")}
@@ -82,24 +78,22 @@ export function ComparePanel() {
                 Use the variant
               </Button>
             )}
-            <Button kind="primary runs" off={job?.busy} onClick={run}>
+            <JobButton job="compare" kind="primary runs" onClick={run}>
               Compare
-            </Button>
+            </JobButton>
           </>
         }
       >
         <Message error={command.error} />
         <Progress name="compare" doing="Comparing" />
-        {sheet.result ? (
-          <Finding html={sheet.result} current={sheet.current} busy={job?.busy} />
-        ) : (
+        <JobResult job="compare" result={state.result}>
           <Empty title="Is the other one better?">
             <p>
               Compare runs every case on each variant, and shows where they disagree. The engine is asked for
               replies that are not recorded yet.
             </p>
           </Empty>
-        )}
+        </JobResult>
       </Pane>
     </>
   );

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { Button, Choice, Item, Message, NoEvaluator, Pane, Text, useCommand } from "../controls.jsx";
+import { Button, Choice, Item, Message, NoEvaluator, Text, useCommand } from "../controls.jsx";
 import { usePanelState } from "../store.js";
-import { Consequences } from "./trace.jsx";
+import { EditorPanes } from "./trace.jsx";
 
 const ENGINE_NAMES = {
   llm: "Language model",
@@ -11,12 +11,12 @@ const ENGINE_NAMES = {
 };
 
 export function EvaluatorPanel() {
-  const [sheet, command] = [usePanelState("evaluator"), useCommand()];
-  if (!sheet?.chosen) return <NoEvaluator title="Evaluators" />;
+  const [state, command] = [usePanelState("evaluator"), useCommand()];
+  if (!state?.chosen) return <NoEvaluator title="Evaluators" />;
   const {
     listed,
     chosen: { name },
-  } = sheet;
+  } = state;
   const at = listed.findIndex((each) => each.name === name);
   const move = (by) => command.run("evaluator.move", { name, by });
   const tools = (
@@ -31,39 +31,36 @@ export function EvaluatorPanel() {
     </>
   );
   return (
-    <>
-      <Pane title="Evaluators" tools={tools} flush>
-        <div class="list" role="group" aria-label="Evaluators, in the order in which they are tried">
-          {listed.map((each) => (
-            <Item
-              key={each.name}
-              chosen={each.name === name}
-              onClick={() => command.run("evaluator.choose", { name: each.name })}
-            >
-              <span class="clip grow">{each.name}</span>
-              {each.hidden_by && <span class="clip wb-warn">never runs: {each.hidden_by} matches first</span>}
-              {!each.hidden_by && (
-                <span class="clip wb-muted">
-                  {each.method} in {each.namespace ?? "every namespace"}
-                </span>
-              )}
-            </Item>
-          ))}
-        </div>
-        <div class="scroll">
-          <Message error={command.error}>
-            {command.value && `Deleted. The file as it was is kept in ${command.value}`}
-          </Message>
-          <Form key={name} sheet={sheet} remove={() => command.run("evaluator.delete", { name })} />
-        </div>
-      </Pane>
-      <Consequences />
-    </>
+    <EditorPanes title="Evaluators" tools={tools}>
+      <div class="list" role="group" aria-label="Evaluators, in the order in which they are tried">
+        {listed.map((each) => (
+          <Item
+            key={each.name}
+            chosen={each.name === name}
+            onClick={() => command.run("evaluator.choose", { name: each.name })}
+          >
+            <span class="clip grow">{each.name}</span>
+            {each.hidden_by && <span class="clip wb-warn">never runs: {each.hidden_by} matches first</span>}
+            {!each.hidden_by && (
+              <span class="clip wb-muted">
+                {each.method} in {each.namespace ?? "every namespace"}
+              </span>
+            )}
+          </Item>
+        ))}
+      </div>
+      <div class="scroll">
+        <Message error={command.error}>
+          {command.value && `Deleted. The file as it was is kept in ${command.value}`}
+        </Message>
+        <Form key={name} state={state} remove={() => command.run("evaluator.delete", { name })} />
+      </div>
+    </EditorPanes>
   );
 }
 
-function Form({ sheet, remove }) {
-  const { chosen, connections } = sheet;
+function Form({ state, remove }) {
+  const { chosen, connections } = state;
   const { name } = chosen;
   const command = useCommand();
   const [connecting, setConnecting] = useState(null);
@@ -83,9 +80,9 @@ function Form({ sheet, remove }) {
       <Message error={command.error} />
       <div class="form">
         <Text label="Name" value={name} onCommit={(to) => command.run("evaluator.rename", { name, to })} />
-        <Choice label="Action" value={chosen.action} options={sheet.actions} onChange={update("action")} />
+        <Choice label="Action" value={chosen.action} options={state.actions} onChange={update("action")} />
         <h4>Trigger</h4>
-        <Choice label="Method" value={chosen.method} options={sheet.methods} onChange={update("method")} />
+        <Choice label="Method" value={chosen.method} options={state.methods} onChange={update("method")} />
         <Text
           label="Namespace"
           value={chosen.namespace}
@@ -96,7 +93,7 @@ function Form({ sheet, remove }) {
         <Choice
           label="Type"
           value={engine}
-          options={sheet.engines.map((each) => [each, ENGINE_NAMES[each]])}
+          options={state.engines.map((each) => [each, ENGINE_NAMES[each]])}
           onChange={setEngine}
         />
         {engine === chosen.type && (

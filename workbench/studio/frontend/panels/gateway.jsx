@@ -4,6 +4,7 @@ import {
   Button,
   Empty,
   Item,
+  JobButton,
   Message,
   Pane,
   Progress,
@@ -11,13 +12,13 @@ import {
   count,
   useCommand,
 } from "../controls.jsx";
-import { useJob, usePanelState } from "../store.js";
+import { usePanelState } from "../store.js";
 
 /** In the top bar, whichever panel is open. */
 export function GatewaySign() {
-  const sheet = usePanelState("gateway");
-  const { drift = [] } = sheet?.status ?? {};
-  const [tone, text] = !sheet?.running
+  const state = usePanelState("gateway");
+  const { drift = [] } = state?.status ?? {};
+  const [tone, text] = !state?.running
     ? ["", "Gateway stopped"]
     : drift.length
       ? ["wb-warn", "Gateway differs from the files"]
@@ -30,13 +31,13 @@ export function GatewaySign() {
 }
 
 export function GatewayPanel() {
-  const [sheet, job, command] = [usePanelState("gateway"), useJob("gateway"), useCommand()];
-  if (!sheet) return null;
-  const { running, status } = sheet;
+  const [state, command] = [usePanelState("gateway"), useCommand()];
+  if (!state) return null;
+  const { running, status } = state;
   const button = (name, text, kind) => (
-    <Button key={name} kind={kind} off={job?.busy} onClick={() => command.run(`gateway.${name}`)}>
+    <JobButton job="gateway" key={name} kind={kind} onClick={() => command.run(`gateway.${name}`)}>
       {text}
-    </Button>
+    </JobButton>
   );
   const tools = running
     ? [button("stop", "Stop", "quiet"), button("deploy", "Deploy", status?.drift.length ? "primary" : "")]
@@ -46,7 +47,7 @@ export function GatewayPanel() {
       <Pane title="Gateway" tools={tools}>
         <Message error={command.error} />
         <Progress name="gateway" doing="Working" cancellable={false} />
-        {status && <Status status={status} busy={job?.busy} run={command.run} />}
+        {status && <Status status={status} run={command.run} />}
         {!running && (
           <Empty title="The gateway is not running">
             <p>
@@ -55,19 +56,19 @@ export function GatewayPanel() {
             </p>
           </Empty>
         )}
-        {sheet.final_output && (
+        {state.final_output && (
           <details>
             <summary>The end of its last log</summary>
-            <pre>{sheet.final_output}</pre>
+            <pre>{state.final_output}</pre>
           </details>
         )}
       </Pane>
-      <Traffic sheet={sheet} />
+      <Traffic state={state} />
     </>
   );
 }
 
-function Status({ status, busy, run }) {
+function Status({ status, run }) {
   const [copied, setCopied] = useState(false);
   async function copy(event) {
     getSelection().selectAllChildren(event.currentTarget.closest(".body").querySelector(".config"));
@@ -108,14 +109,14 @@ function Status({ status, busy, run }) {
       <h4>Revisions</h4>
       <ul class="revisions" aria-label="Revisions">
         {status.revisions.map((each) => (
-          <Revision key={`${each.id} ${status.revision}`} revision={each} busy={busy} run={run} />
+          <Revision key={`${each.id} ${status.revision}`} revision={each} run={run} />
         ))}
       </ul>
     </>
   );
 }
 
-function Revision({ revision: { id, status, created_at, failure_reason }, busy, run }) {
+function Revision({ revision: { id, status, created_at, failure_reason }, run }) {
   const diff = useCommand();
   const [open, setOpen] = useState(false);
   const toggle = () => (setOpen(!open), open || diff.run("gateway.diff", { revision: id }));
@@ -130,13 +131,13 @@ function Revision({ revision: { id, status, created_at, failure_reason }, busy, 
             <Button kind="quiet" label={`Diff of revision ${id}`} onClick={toggle}>
               Diff
             </Button>
-            <Button
+            <JobButton
+              job="gateway"
               label={`Roll back to revision ${id}`}
-              off={busy}
               onClick={() => run("gateway.rollback", { revision: id })}
             >
               Roll back
-            </Button>
+            </JobButton>
           </>
         ) : (
           <span class={`wb-badge ${status === "active" ? "wb-good" : "wb-bad"}`}>{status}</span>
@@ -154,15 +155,15 @@ function Revision({ revision: { id, status, created_at, failure_reason }, busy, 
   );
 }
 
-function Traffic({ sheet }) {
+function Traffic({ state }) {
   const [calls, command] = [usePanelState("traffic") ?? [], useCommand()];
   return (
     <Pane
-      title={sheet.total ? `Traffic: ${count(sheet.total, "call")}` : "Traffic"}
+      title={state.total ? `Traffic: ${count(state.total, "call")}` : "Traffic"}
       flush
       tools={
         calls.length > 0 &&
-        sheet.shown !== calls[0].number && (
+        state.shown !== calls[0].number && (
           <Button kind="quiet" onClick={() => command.run("gateway.pick", { number: null })}>
             Follow the newest
           </Button>
@@ -177,7 +178,7 @@ function Traffic({ sheet }) {
       <ul class="list" aria-label="Live calls">
         {calls.map(({ number, time, tool, arguments: args, outcome }) => (
           <li key={number} class="row">
-            <Item chosen={number === sheet.shown} onClick={() => command.run("gateway.pick", { number })}>
+            <Item chosen={number === state.shown} onClick={() => command.run("gateway.pick", { number })}>
               <span class="wb-muted">{time}</span>
               <span class="clip grow">
                 {tool} <span class="wb-muted">{args}</span>
@@ -186,21 +187,21 @@ function Traffic({ sheet }) {
             </Item>
             <Button
               kind="quiet"
-              off={number in sheet.saved}
+              off={number in state.saved}
               label={`Save call ${number} as a case`}
               onClick={() => command.run("gateway.save", { number })}
             >
-              {number in sheet.saved ? "Saved" : "Save"}
+              {number in state.saved ? "Saved" : "Save"}
             </Button>
           </li>
         ))}
       </ul>
-      {sheet.trace && (
+      {state.trace && (
         <div class="scroll">
           <Message error={command.error}>
-            {sheet.shown in sheet.saved && `Saved as ${sheet.saved[sheet.shown]}. Label it under Cases.`}
+            {state.shown in state.saved && `Saved as ${state.saved[state.shown]}. Label it under Cases.`}
           </Message>
-          <Result html={sheet.trace} />
+          <Result html={state.trace} />
         </div>
       )}
     </Pane>

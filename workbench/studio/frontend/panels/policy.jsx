@@ -1,15 +1,15 @@
 import { useState } from "preact/hooks";
-import { Button, Choice, Message, Pane, Select, Text, useCommand } from "../controls.jsx";
+import { Button, Choice, Message, Select, Text, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { usePanelState } from "../store.js";
-import { Consequences } from "./trace.jsx";
+import { EditorPanes } from "./trace.jsx";
 
 export function PolicyPanel() {
-  const [sheet, command] = [usePanelState("policy"), useCommand()];
+  const [state, command] = [usePanelState("policy"), useCommand()];
   const [namespace, setNamespace] = useState("");
   const [disabling, setDisabling] = useState(false);
-  if (!sheet) return null;
-  const [own, defaults] = [sheet.postures[namespace] ?? {}, sheet.postures[""]];
+  if (!state) return null;
+  const [own, defaults] = [state.postures[namespace] ?? {}, state.postures[""]];
   const set = (keys) => command.run("policy.set_posture", { namespace, keys });
   const choice = (key, values) => ({
     value: own[key] ?? "",
@@ -23,7 +23,7 @@ export function PolicyPanel() {
     if (value !== "disabled") set({ mode: value, disabled_reason: "" });
   }
 
-  const places = Object.keys(sheet.postures).map((name) => [
+  const places = Object.keys(state.postures).map((name) => [
     name,
     name ? `In ${name}` : "In every namespace",
   ]);
@@ -36,59 +36,56 @@ export function PolicyPanel() {
     />
   );
   return (
-    <>
-      <Pane title="Posture" tools={tools} flush>
-        <div class="form three padded">
-          <Choice
-            label="Mode"
-            {...choice("mode", ["enforce", "audit", "disabled"])}
-            {...(disabling && { value: mode })}
-            onChange={setMode}
-          />
-          <Choice label="If nothing matches" {...choice("no_match", ["deny", "allow"])} />
-          <Choice label="If judging fails" {...choice("on_failure", ["deny", "allow"])} />
-          {mode === "audit" && (
-            <Choice
-              label="Audit level"
-              wide
-              hint="Audit refuses nothing. Basic asks no external engine."
-              {...choice("audit_level", ["basic", "full"])}
-            />
-          )}
-          {mode === "disabled" && (
-            <Text
-              label="Why it is disabled"
-              wide
-              value={own.disabled_reason}
-              hint={disabling && "It is disabled once you give a reason."}
-              onCommit={async (reason) =>
-                (await set({ mode, disabled_reason: reason })).ok && setDisabling(false)
-              }
-            />
-          )}
-        </div>
-        <Message error={command.error} />
-        <header>
-          <h2>
-            Rules <span class="wb-muted">any deny wins</span>
-          </h2>
-          {sheet.tool && (
-            <Button
-              title="Add a rule that refuses the chosen case's tool"
-              onClick={() => command.run("policy.deny", { tool: sheet.tool })}
-            >
-              Deny {sheet.tool}
-            </Button>
-          )}
-        </header>
-        <Editor
-          doc={sheet.document}
-          label="Policy rules"
-          place="wanaku.yaml"
-          placeholder="- {id: judge-calls, effect: allow, selectors: {operation: tools/call}}"
+    <EditorPanes title="Posture" tools={tools}>
+      <div class="form three padded">
+        <Choice
+          label="Mode"
+          {...choice("mode", ["enforce", "audit", "disabled"])}
+          {...(disabling && { value: mode })}
+          onChange={setMode}
         />
-      </Pane>
-      <Consequences />
-    </>
+        <Choice label="If nothing matches" {...choice("no_match", ["deny", "allow"])} />
+        <Choice label="If judging fails" {...choice("on_failure", ["deny", "allow"])} />
+        {mode === "audit" && (
+          <Choice
+            label="Audit level"
+            wide
+            hint="Audit refuses nothing. Basic asks no external engine."
+            {...choice("audit_level", ["basic", "full"])}
+          />
+        )}
+        {mode === "disabled" && (
+          <Text
+            label="Why it is disabled"
+            wide
+            value={own.disabled_reason}
+            hint={disabling && "It is disabled once you give a reason."}
+            onCommit={async (reason) =>
+              (await set({ mode, disabled_reason: reason })).ok && setDisabling(false)
+            }
+          />
+        )}
+      </div>
+      <Message error={command.error} />
+      <header>
+        <h2>
+          Rules <span class="wb-muted">any deny wins</span>
+        </h2>
+        {state.tool && (
+          <Button
+            title="Add a rule that refuses the chosen case's tool"
+            onClick={() => command.run("policy.deny", { tool: state.tool })}
+          >
+            Deny {state.tool}
+          </Button>
+        )}
+      </header>
+      <Editor
+        doc={state.document}
+        label="Policy rules"
+        place="wanaku.yaml"
+        placeholder="- {id: judge-calls, effect: allow, selectors: {operation: tools/call}}"
+      />
+    </EditorPanes>
   );
 }

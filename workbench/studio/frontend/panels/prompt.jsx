@@ -1,29 +1,26 @@
-import { Empty, NoEvaluator, Pane } from "../controls.jsx";
+import { Empty, NoEvaluator } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { usePanelState } from "../store.js";
-import { Consequences } from "./trace.jsx";
+import { EditorPanes } from "./trace.jsx";
 
 export function PromptPanel() {
-  const sheet = usePanelState("prompt");
-  if (!sheet) return <NoEvaluator title="Prompt" />;
-  const title = sheet.engine === "typesafe-system-one" ? "Question" : "Prompt";
+  const state = usePanelState("prompt");
+  if (!state) return <NoEvaluator title="Prompt" />;
+  const title = state.engine === "typesafe-system-one" ? "Question" : "Prompt";
   return (
-    <>
-      <Pane title={title} flush>
-        {sheet.document ? (
-          <Editor doc={sheet.document} label={title} place="wanaku.yaml" />
-        ) : (
-          <Empty title={`The ${sheet.engine} engine has no prompt`}>
-            <p>
-              {sheet.engine === "opa"
-                ? "Its policy lives on the OPA server."
-                : "The action gets the request as it is."}{" "}
-              You can choose another engine under Evaluator.
-            </p>
-          </Empty>
-        )}
-      </Pane>
-      <Consequences part="exchange" />
-    </>
+    <EditorPanes title={title} part="exchange">
+      {state.document ? (
+        <Editor doc={state.document} label={title} place="wanaku.yaml" />
+      ) : (
+        <Empty title={`The ${state.engine} engine has no prompt`}>
+          <p>
+            {state.engine === "opa"
+              ? "Its policy lives on the OPA server."
+              : "The action gets the request as it is."}{" "}
+            You can choose another engine under Evaluator.
+          </p>
+        </Empty>
+      )}
+    </EditorPanes>
   );
 }

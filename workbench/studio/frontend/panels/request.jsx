@@ -4,7 +4,6 @@ import {
   Choice,
   Input,
   Message,
-  Pane,
   Progress,
   Segments,
   Select,
@@ -13,18 +12,18 @@ import {
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { usePanelState, useStore } from "../store.js";
-import { Consequences } from "./trace.jsx";
+import { EditorPanes } from "./trace.jsx";
 
 const TARGETS = { "tools/call": "Tool name", "prompts/get": "Prompt name", "resources/read": "Resource URI" };
 
 export function RequestPanel() {
-  const [sheet, store, command] = [usePanelState("request"), useStore(), useCommand()];
+  const [state, store, command] = [usePanelState("request"), useStore(), useCommand()];
   const [listing, setListing] = useState(false);
   useEffect(() => void store.call("trace.choose", { name: null }), []);
-  if (!sheet) return null;
-  const { method, namespace, tool } = sheet;
+  if (!state) return null;
+  const { method, namespace, tool } = state;
   const set = (key) => (value) => command.run("request.set", { key, value });
-  const tools = sheet.tools.map(([place, name]) => [
+  const tools = state.tools.map(([place, name]) => [
     JSON.stringify([place, name]),
     place === "default" ? name : `${name} (${place})`,
   ]);
@@ -33,62 +32,58 @@ export function RequestPanel() {
   const pick = (value) =>
     value && command.run("request.pick", { namespace: JSON.parse(value)[0], tool: JSON.parse(value)[1] });
   return (
-    <>
-      <Pane
-        title="Request"
-        tools={
-          <Button kind="quiet" onClick={() => setListing(!listing)}>
-            Tools from a server
-          </Button>
-        }
-        flush
-      >
-        {(listing || sheet.live) && <LiveTools live={sheet.live} close={() => setListing(false)} />}
-        <div class="scroll">
-          <Message error={command.error ?? sheet.problem} />
-          <div class="form">
-            <Choice
-              label="Tool"
-              wide
-              hint={sheet.description}
-              value={picked?.[0] ?? ""}
-              options={picked ? tools : [["", "As given below"], ...tools]}
-              onChange={pick}
-            />
-          </div>
-          <details open={!picked || undefined}>
-            <summary>Another name, method or namespace</summary>
-            <div class="form">
-              <Choice label="Method" value={method} options={sheet.methods} onChange={set("method")} />
-              <Text label="Namespace" value={namespace} onType={set("namespace")} />
-              {TARGETS[method] && <Text label={TARGETS[method]} wide value={tool} onType={set("tool")} />}
-            </div>
-          </details>
-          {(method === "tools/call" || method === "prompts/get") && (
-            <Arguments sheet={sheet} run={command.run} />
-          )}
-          <History history={sheet.history} run={command.run} />
-          <details open={!!sheet.reply || undefined}>
-            <summary>Script the engine's reply</summary>
-            <Input
-              label="Scripted reply"
-              multiline
-              value={sheet.reply}
-              placeholder='{"level": "red", "reason": "..."}'
-              onType={set("reply")}
-            />
-          </details>
+    <EditorPanes
+      title="Request"
+      tools={
+        <Button kind="quiet" onClick={() => setListing(!listing)}>
+          Tools from a server
+        </Button>
+      }
+    >
+      {(listing || state.live) && <LiveTools live={state.live} close={() => setListing(false)} />}
+      <div class="scroll">
+        <Message error={command.error ?? state.problem} />
+        <div class="form">
+          <Choice
+            label="Tool"
+            wide
+            hint={state.description}
+            value={picked?.[0] ?? ""}
+            options={picked ? tools : [["", "As given below"], ...tools]}
+            onChange={pick}
+          />
         </div>
-        <Save expectations={sheet.expectations} />
-      </Pane>
-      <Consequences />
-    </>
+        <details open={!picked || undefined}>
+          <summary>Another name, method or namespace</summary>
+          <div class="form">
+            <Choice label="Method" value={method} options={state.methods} onChange={set("method")} />
+            <Text label="Namespace" value={namespace} onType={set("namespace")} />
+            {TARGETS[method] && <Text label={TARGETS[method]} wide value={tool} onType={set("tool")} />}
+          </div>
+        </details>
+        {(method === "tools/call" || method === "prompts/get") && (
+          <Arguments state={state} run={command.run} />
+        )}
+        <History history={state.history} run={command.run} />
+        <details open={!!state.reply || undefined}>
+          <summary>Script the engine's reply</summary>
+          <Input
+            label="Scripted reply"
+            multiline
+            value={state.reply}
+            placeholder='{"level": "red", "reason": "..."}'
+            onType={set("reply")}
+          />
+        </details>
+      </div>
+      <Save expectations={state.expectations} />
+    </EditorPanes>
   );
 }
 
-function Arguments({ sheet, run }) {
+function Arguments({ state, run }) {
   const [chosen, setView] = useState("form");
-  const view = sheet.document.saved ? chosen : "json"; // An unfinished edit must stay in sight.
+  const view = state.document.saved ? chosen : "json"; // An unfinished edit must stay in sight.
   return (
     <>
       <div class="heading">
@@ -102,11 +97,11 @@ function Arguments({ sheet, run }) {
       </div>
       {view === "json" ? (
         <div class="boxed">
-          <Editor doc={sheet.document} label="Arguments as JSON" status="Valid" />
+          <Editor doc={state.document} label="Arguments as JSON" status="Valid" />
         </div>
       ) : (
         <div class="form">
-          {sheet.fields.map(({ key, kind, required, description, options, text }) => {
+          {state.fields.map(({ key, kind, required, description, options, text }) => {
             const about = {
               label: key,
               wide: true,
@@ -118,22 +113,22 @@ function Arguments({ sheet, run }) {
             const change = (text) => run("request.set_argument", { key, text });
             return options.length ? (
               <Choice
-                key={sheet.tool + key}
+                key={state.tool + key}
                 {...about}
                 options={[["", "(left out)"], ...options]}
                 onChange={change}
               />
             ) : (
-              <Text key={sheet.tool + key} {...about} multiline onType={change} />
+              <Text key={state.tool + key} {...about} multiline onType={change} />
             );
           })}
-          {!sheet.fields.length && (
+          {!state.fields.length && (
             <small class="wide">No argument is declared. You can add any as JSON.</small>
           )}
         </div>
       )}
-      {sheet.misfit && (
-        <p class="wb-muted">It misses the tool's schema, and is judged anyway: {sheet.misfit}</p>
+      {state.misfit && (
+        <p class="wb-muted">It misses the tool's schema, and is judged anyway: {state.misfit}</p>
       )}
     </>
   );

@@ -14,10 +14,20 @@ import { useJob, usePanelState } from "../store.js";
 
 export const TracePanel = () => <Consequences />;
 
+/** An editor's pane, with its consequences beside it. `below` replaces the chosen case's trace. */
+export function EditorPanes({ part, marked, below, ...pane }) {
+  return (
+    <>
+      <Pane flush {...pane} />
+      <Consequences {...{ part, marked }}>{below}</Consequences>
+    </>
+  );
+}
+
 /** The right-hand side of every editor. Below the cases comes the chosen one's trace, or `children`. */
-export function Consequences({ part = "trace", marked, children }) {
-  const [sheet, running, command] = [usePanelState("trace"), useJob("run"), useCommand()];
-  const { cases = [], total = 0, chosen } = sheet ?? {};
+function Consequences({ part = "trace", marked, children }) {
+  const [state, running, command] = [usePanelState("trace"), useJob("run"), useCommand()];
+  const { cases = [], total = 0, chosen } = state ?? {};
   const run = (everything) => command.run("trace.run", { everything });
   const off = running?.busy || !cases.length;
   const tools = (
@@ -63,7 +73,7 @@ export function Consequences({ part = "trace", marked, children }) {
       <div class="scroll">
         <Message error={command.error} />
         <Progress name="run" doing="Running" />
-        {sheet?.elsewhere && <Message>{sheet.elsewhere}</Message>}
+        {state?.elsewhere && <Message>{state.elsewhere}</Message>}
         {children ?? <Chosen part={part} marked={marked} />}
       </div>
     </Pane>
@@ -72,23 +82,23 @@ export function Consequences({ part = "trace", marked, children }) {
 
 /** `marked` says that the editor beside it shows why the source does not compile. */
 export function Chosen({ part = "trace", marked }) {
-  const [sheet, preview, run] = [usePanelState("trace"), useJob("preview"), useJob("run")];
-  if (!sheet) return null;
+  const [state, preview, run] = [usePanelState("trace"), useJob("preview"), useJob("run")];
+  if (!state) return null;
   return (
     <>
       {preview?.busy && preview.line && <Progress name="preview" doing="Previewing" />}
-      {!(marked && sheet[part]) && preview?.error !== run?.error && <Message error={preview?.error} />}
-      {sheet.needs_build && (
+      {!(marked && state[part]) && preview?.error !== run?.error && <Message error={preview?.error} />}
+      {state.needs_build && (
         <Message>Rust has no preview. Build or Run to see what this edit decides.</Message>
       )}
       {part === "trace" &&
-        sheet.cases.some((each) => each.name === sheet.chosen && each.outcome === "undetermined") && (
+        state.cases.some((each) => each.name === state.chosen && each.outcome === "undetermined") && (
           <Message>Typing never asks an engine. Run does, and records its reply.</Message>
         )}
-      {sheet[part] ? (
-        <Result html={sheet[part]} stale={!sheet.current} />
+      {state[part] ? (
+        <Result html={state[part]} stale={!state.current} />
       ) : (
-        !sheet.cases.length && (
+        !state.cases.length && (
           <Empty title="Nothing to judge yet">
             <p>Make a call under Request, and its trace appears here.</p>
           </Empty>
