@@ -69,5 +69,5 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(json=jsontext.dumps, duration=duration, shorten=shorten, number="{:,}".format)
-    environment.filters.update(FILTERS)
+    environment.filters.update(FILTERS, counted=counted)
     return environment
