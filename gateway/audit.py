@@ -238,7 +238,7 @@ def _add_evaluator(event: Event, record: EvaluatorRecord, evaluation: Evaluation
 
 
 @dataclass(frozen=True, slots=True)
-class Query:
+class AuditQuery:
     equal: Mapping[str, str] = field(default_factory=dict)
     earliest: str = ""
     """Inclusive and in the form of an event's timestamp, as is `latest`, so that text order is time order."""
@@ -247,7 +247,7 @@ class Query:
     limit: int = DEFAULT_PAGE
 
     @classmethod
-    def parse(cls, parameters: Mapping[str, str]) -> "Query":
+    def parse(cls, parameters: Mapping[str, str]) -> "AuditQuery":
         """From a URL's query. Unknown parameters are ignored."""
         bounds = {
             name: _time(key, parameters[key])

@@ -1,16 +1,17 @@
 """A configuration made ready to judge with. A request uses one snapshot from start to finish."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gateway.config import ActionPolicy, EvaluatorDefinition, Settings
 from gateway.config.connections import Connections
 from gateway.config.evaluators import evaluator_problems
 from gateway.config.posture import Governance, Posture
-from gateway.config.section import Finding, locate
+from gateway.config.section import Mistake, locate
 from gateway.config.yamltext import Document, Location
 from gateway.engines import create_engine
 from gateway.engines.base import Engine
+from gateway.engines.schema import ResultSchema
 from gateway.model.errors import Error, InvalidInput
 from gateway.model.reasons import Reason
 from gateway.wasm import Component
@@ -70,27 +71,30 @@ def compile_evaluators(
     """All of them or none: raises InvalidInput with every problem. `load` gets each processor's path."""
     if problems := locate(evaluator_problems(definitions, connections), document, at):
         raise InvalidInput(problems)
-    evaluators = []
+    mistakes = list(schema_problems(definitions))
     components: dict[str, Component] = {}
-    findings: list[Finding] = []
     for position, definition in enumerate(definitions):
-        prefix, path = f"evaluator '{definition.name}':", definition.processor.path
-        try:
-            engine = create_engine(definition.engine, connections, settings)
-        except ValueError as error:
-            place = (position, "engine", "result_schema")
-            findings.append((place, f"{prefix} result schema compilation failed: {error}"))
+        path = definition.processor.path
         try:
             components[path] = components.get(path) or load(path)
         except (Error, OSError) as error:
             cause = (
                 f"{error.strerror}. Build it, or correct the path." if isinstance(error, OSError) else error
             )
-            findings.append(
-                ((position, "processor", "path"), f"{prefix} WASM compilation failed for {path}: {cause}")
-            )
-        if not findings:
-            evaluators.append(Evaluator(definition, engine, components[path]))
-    if findings:
-        raise InvalidInput(locate(findings, document, at))
-    return tuple(evaluators)
+            message = f"evaluator '{definition.name}': WASM compilation failed for {path}: {cause}"
+            mistakes.append(((position, "processor", "path"), message))
+    if mistakes:
+        raise InvalidInput(locate(mistakes, document, at))
+    return tuple(
+        Evaluator(each, create_engine(each.engine, connections, settings), components[each.processor.path])
+        for each in definitions
+    )
+
+
+def schema_problems(definitions: Sequence[EvaluatorDefinition]) -> Iterator[Mistake]:
+    for position, definition in enumerate(definitions):
+        try:
+            ResultSchema(getattr(definition.engine, "result_schema", None) or {})
+        except ValueError as error:
+            message = f"evaluator '{definition.name}': result schema compilation failed: {error}"
+            yield (position, "engine", "result_schema"), message

@@ -10,15 +10,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gateway.model.errors import Error, InvalidInput
-    from workbench.api import Project
-    from workbench.calls import Call, call, list_tools
-    from workbench.cases import Case, Cases, load_cases
-    from workbench.launch.handle import Gateway
-    from workbench.launch.local_model import local_model
-    from workbench.magics import load_ipython_extension
-    from workbench.result import Result
-    from workbench.studio import Studio
+    from gateway.model.errors import Error as Error
+    from gateway.model.errors import InvalidInput as InvalidInput
+    from workbench.api import Project as Project
+    from workbench.calls import Call as Call
+    from workbench.calls import call as call
+    from workbench.calls import list_tools as list_tools
+    from workbench.cases import Case as Case
+    from workbench.cases import Cases as Cases
+    from workbench.cases import load_cases as load_cases
+    from workbench.launch.handle import Gateway as Gateway
+    from workbench.launch.local_model import local_model as local_model
+    from workbench.magics import load_ipython_extension as load_ipython_extension
+    from workbench.result import Result as Result
+    from workbench.studio import Studio as Studio
 
 # Imported on first use, so that a script pays only for what it calls.
 _HOMES = {
@@ -37,22 +42,7 @@ _HOMES = {
     "load_ipython_extension": "workbench.magics",
     "local_model": "workbench.launch.local_model",
 }
-__all__ = [
-    "Call",
-    "Case",
-    "Cases",
-    "Error",
-    "Gateway",
-    "InvalidInput",
-    "Project",
-    "Result",
-    "Studio",
-    "call",
-    "list_tools",
-    "load_cases",
-    "load_ipython_extension",
-    "local_model",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -9,8 +9,15 @@ from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
 from gateway.model import jsontext
 from gateway.model.errors import Error, suggest
 from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS, Request
+from gateway.redaction import Redactor
 
-History = Sequence[Mapping[str, Any]] | str
+Chat = Sequence[Mapping[str, Any]] | str
+
+
+class WrongField(Error):
+    def __init__(self, key: str | None, message: str) -> None:
+        super().__init__(f"{key}: {message}" if key else message)
+        self.key, self.message = key, message
 
 
 class Call(Struct, frozen=True):
@@ -31,13 +38,18 @@ class Call(Struct, frozen=True):
         script = [reply] if reply is not None else replies
         return structs.replace(self, replies=tuple(_as_json(script, "reply"))) if script else self
 
+    def redacted(self, redactor: Redactor) -> "Call":
+        data = {"params": self.request.params, "history": self.history, "replies": self.replies}
+        params, history, replies = redactor.knowing(self.request.params).data(data).values()
+        return Call(structs.replace(self.request, params=params), tuple(history), tuple(replies))
+
 
 def call(
     tool: str,
     arguments: Mapping[str, Any] | None = None,
     *,
     namespace: str = DEFAULT_NAMESPACE,
-    history: History = (),
+    history: Chat = (),
     method: str = "tools/call",
 ) -> Call:
     """A `tools/call`. With `method`, `tool` is the prompt to get or the URI to read.
@@ -51,24 +63,25 @@ def call(
     params: dict[str, Any] = {"uri": tool}
     if method != "resources/read":
         params = {"name": tool, "arguments": dict(arguments or {})}
-    return Call(_request(method, _as_json(params, "arguments"), namespace), _chat(history))
+    return Call(checked_request(method, _as_json(params, "arguments"), namespace), _chat(history))
 
 
-def list_tools(namespace: str = DEFAULT_NAMESPACE, *, history: History = ()) -> Call:
+def list_tools(namespace: str = DEFAULT_NAMESPACE, *, history: Chat = ()) -> Call:
     """A `tools/list`, for curators."""
-    return Call(_request("tools/list", {}, namespace), _chat(history))
+    return Call(checked_request("tools/list", {}, namespace), _chat(history))
 
 
-def _request(method: str, params: dict[str, Any], namespace: str) -> Request:
+def checked_request(method: str, params: dict[str, Any], namespace: str) -> Request:
     """A misspelt method would match no trigger, and so pass."""
     if method not in TRIGGER_METHODS:
-        raise Error(f"No gate sees the method '{method}'.{suggest(str(method), TRIGGER_METHODS)}")
+        shown = str(method)[:40]
+        raise WrongField("method", f"no gate sees '{shown}'.{suggest(shown, TRIGGER_METHODS)}")
     if not (isinstance(namespace, str) and NAMESPACE.fullmatch(namespace)):
-        raise Error(f"No client can reach the namespace '{namespace}': {NAMESPACE_RULE}")
+        raise WrongField("namespace", NAMESPACE_RULE)
     return Request(method, params, namespace)
 
 
-def _chat(history: History) -> tuple[dict[str, Any], ...]:
+def _chat(history: Chat) -> tuple[dict[str, Any], ...]:
     if isinstance(history, str):
         history = [{"role": "user", "content": history}]
     if not all(isinstance(message, Mapping) for message in history):

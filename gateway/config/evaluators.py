@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from gateway.config.connections import Connection, Connections
-from gateway.config.section import Finding, Section, parse, repeats
+from gateway.config.section import Mistake, Section, parse, repeats
 from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
 from gateway.config.yamltext import Document, Location
 from gateway.model.errors import suggest
@@ -106,7 +106,7 @@ def parse_evaluators(
 
 def evaluator_problems(
     definitions: Sequence[EvaluatorDefinition], connections: Connections | None
-) -> Iterator[Finding]:
+) -> Iterator[Mistake]:
     """Without `connections`, references to them go unchecked."""
     for position, name in repeats(definition.name for definition in definitions):
         yield (position, "name"), f"duplicate evaluator name: '{name}'"
@@ -117,7 +117,7 @@ def evaluator_problems(
             yield (position, *place), f"evaluator '{definition.name}': {message}"
 
 
-def _trigger(trigger: Trigger) -> Iterator[Finding]:
+def _trigger(trigger: Trigger) -> Iterator[Mistake]:
     if not trigger.method:
         yield ("trigger", "method"), "trigger method must not be empty"
     elif trigger.method not in TRIGGER_METHODS:
@@ -128,7 +128,7 @@ def _trigger(trigger: Trigger) -> Iterator[Finding]:
         yield ("trigger", "namespace"), message
 
 
-def _engine(engine: EngineDefinition, connections: Connections | None) -> Iterator[Finding]:
+def _engine(engine: EngineDefinition, connections: Connections | None) -> Iterator[Mistake]:
     if isinstance(engine, OpaEngine) and not _DECISION_PATH.fullmatch(engine.decision_path):
         message = (
             "invalid decision path. Use letters, digits and underscores, with '/' only between segments."

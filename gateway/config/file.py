@@ -22,7 +22,7 @@ from gateway.config.connections import (
 from gateway.config.evaluators import EvaluatorDefinition, evaluator_problems
 from gateway.config.policy import ActionPolicy, Rule, rule_problems
 from gateway.config.posture import Governance, governance_problems
-from gateway.config.section import Finding, Section, locate, parse, repeats
+from gateway.config.section import Mistake, Section, locate, parse, repeats
 from gateway.config.servers import ForwardDefinition, NamespaceDefinition, unsupported
 from gateway.config.yamltext import Document, Location, plain_value, read_text, read_yaml
 from gateway.model.errors import Error, InvalidInput, Problem
@@ -117,7 +117,7 @@ class Config:
         """Also the variables and certificates that this machine lacks."""
         return [*self.connection_shape_problems, *locate(self._unreadable(), self.document)]
 
-    def _unreadable(self) -> Iterator[Finding]:
+    def _unreadable(self) -> Iterator[Mistake]:
         for connection in self.connections:
             names = [entry["name"] for entry in self.document.data[connection.section]]
             place = (connection.section, names.index(connection.name))
@@ -207,8 +207,8 @@ class _Reader:
         self._document = document
         self.problems: list[Problem] = []
 
-    def add(self, findings: Iterable[Finding], at: Location) -> None:
-        self.problems += locate(findings, self._document, at)
+    def add(self, mistakes: Iterable[Mistake], at: Location) -> None:
+        self.problems += locate(mistakes, self._document, at)
 
     def parse(self, shape: type[T], data: Any, at: Location = ()) -> T | None:
         try:
@@ -218,15 +218,15 @@ class _Reader:
             return None
 
     def check(
-        self, shape: type[T], listed: Any, at: Location, check: Callable[[list[T]], Iterable[Finding]]
+        self, shape: type[T], listed: Any, at: Location, check: Callable[[list[T]], Iterable[Mistake]]
     ) -> None:
         """Check the entries that have the right shape, so that one that lacks it hides nothing."""
         sound = {}
         for position, entry in enumerate(listed if isinstance(listed, list) else ()):
             with suppress(InvalidInput):
                 sound[position] = parse(shape, entry)
-        positions, findings = list(sound), check(list(sound.values()))
-        self.add((((positions[int(nth)], *place), message) for (nth, *place), message in findings), at)
+        positions, mistakes = list(sound), check(list(sound.values()))
+        self.add((((positions[int(nth)], *place), message) for (nth, *place), message in mistakes), at)
 
     def unique(self, section: str, names: list[str]) -> None:
         repeated = (((position, "name"), f"'{name}' is used twice.") for position, name in repeats(names))

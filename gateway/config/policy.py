@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
-from gateway.config.section import Finding, Section, parse, repeats
+from gateway.config.section import Mistake, Section, parse, repeats
 from gateway.config.yamltext import Document, Location
 from gateway.model.errors import suggest
 from gateway.model.request import TARGET_TYPES
@@ -77,11 +77,11 @@ def parse_policy(data: Any, document: Document | None = None, at: Location = ())
     return parse(ActionPolicy, data, document, at)
 
 
-def policy_problems(policy: ActionPolicy) -> Iterator[Finding]:
+def policy_problems(policy: ActionPolicy) -> Iterator[Mistake]:
     return ((("rules", *place), message) for place, message in rule_problems(policy.rules))
 
 
-def rule_problems(rules: list[Rule]) -> Iterator[Finding]:
+def rule_problems(rules: list[Rule]) -> Iterator[Mistake]:
     for position, name in repeats(rule.id for rule in rules):
         yield (position, "id"), f"duplicate rule id: '{name}'"
     for position, rule in enumerate(rules):
@@ -89,7 +89,7 @@ def rule_problems(rules: list[Rule]) -> Iterator[Finding]:
             yield (position, *place), message
 
 
-def _identifiers(rule: Rule) -> Iterator[Finding]:
+def _identifiers(rule: Rule) -> Iterator[Mistake]:
     identifiers: dict[tuple[str, ...], str | None] = {
         ("id",): rule.id,
         ("reason_code",): rule.reason_code,
@@ -101,7 +101,7 @@ def _identifiers(rule: Rule) -> Iterator[Finding]:
             yield place, "use ASCII letters, digits and _ - . / : and start with a letter or digit."
 
 
-def _selectors(selectors: Selectors) -> Iterator[Finding]:
+def _selectors(selectors: Selectors) -> Iterator[Mistake]:
     if not any(value not in (None, {}) for value in selectors.dump().values()):
         yield ("selectors",), "set at least one selector, such as 'operation: tools/call'."
     operation = selectors.operation
@@ -119,7 +119,7 @@ def _selectors(selectors: Selectors) -> Iterator[Finding]:
             yield ("selectors", key, "value"), "the last backslash escapes nothing. Double it or remove it."
 
 
-def _predicates(rule: Rule) -> Iterator[Finding]:
+def _predicates(rule: Rule) -> Iterator[Mistake]:
     for position, predicate in enumerate(rule.predicates):
         place, key = ("predicates", position), predicate.operand_key
         if not _POINTER.fullmatch(predicate.pointer):

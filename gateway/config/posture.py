@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from gateway.config.section import Finding, Section
+from gateway.config.section import Mistake, Section
 from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
 
 
@@ -37,7 +37,7 @@ class Governance(Section):
         return self._resolved.get(namespace, self.default)
 
 
-def governance_problems(governance: Governance) -> Iterator[Finding]:
+def governance_problems(governance: Governance) -> Iterator[Mistake]:
     postures: dict[tuple[str, ...], Posture] = {("default",): governance.default}
     for name in governance.namespaces:
         postures["namespaces", name] = governance.posture(name)

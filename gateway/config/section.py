@@ -13,7 +13,7 @@ from gateway.model.errors import InvalidInput, Problem, suggest
 
 T = TypeVar("T")
 
-Finding = tuple[Location, str]
+Mistake = tuple[Location, str]
 """A problem whose file and line are not known yet."""
 
 _EXPECTED = {
@@ -66,8 +66,8 @@ def parse(shape: type[T], data: Any, document: Document | None = None, at: Locat
     return value
 
 
-def locate(findings: Iterable[Finding], document: Document | None = None, at: Location = ()) -> list[Problem]:
-    return [(document or Document(None)).problem((*at, *place), message) for place, message in findings]
+def locate(mistakes: Iterable[Mistake], document: Document | None = None, at: Location = ()) -> list[Problem]:
+    return [(document or Document(None)).problem((*at, *place), message) for place, message in mistakes]
 
 
 def repeats(names: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -78,7 +78,7 @@ def repeats(names: Iterable[str]) -> Iterator[tuple[int, str]]:
         seen.add(name)
 
 
-def _explain(shape: Any, error: ErrorDetails) -> Finding:
+def _explain(shape: Any, error: ErrorDetails) -> Mistake:
     place, owner = _follow(shape, error["loc"])
     kind, context = error["type"], error.get("ctx", {})
     if kind == "extra_forbidden":

@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from gateway.http_client import TOKEN
-from gateway.mcp.protocol import HEADER_MISMATCH, Headers, Message, RpcError, refusal
+from gateway.mcp.protocol import HEADER_MISMATCH, Headers, JsonObject, RpcError, refusal
 from gateway.model.jsonvalue import members
 
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
@@ -47,7 +47,7 @@ def mismatch(header: str) -> RpcError:
     return refusal(HEADER_MISMATCH, "header_mismatch", message, status=400)
 
 
-def check_routing(headers: Headers, method: str, params: Message, *, required: bool) -> None:
+def check_routing(headers: Headers, method: str, params: JsonObject, *, required: bool) -> None:
     if headers.get("mcp-method", None if required else method) != method:
         raise mismatch("Mcp-Method")
     if method in NAMED_BY and (target := params.get(NAMED_BY[method])) is not None:
@@ -56,14 +56,14 @@ def check_routing(headers: Headers, method: str, params: Message, *, required: b
             raise mismatch("Mcp-Name")
 
 
-def routing(method: str, params: Message) -> Headers:
+def routing(method: str, params: JsonObject) -> Headers:
     if method in NAMED_BY:
         return {"mcp-method": method, "mcp-name": encode_value(params[NAMED_BY[method]])}
     return {"mcp-method": method}
 
 
-def mirrors_of(tool: Message) -> Mirrors:
-    def walk(schema: Message, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+def mirrors_of(tool: JsonObject) -> Mirrors:
+    def walk(schema: JsonObject, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
         if path and isinstance(token := schema.get("x-mcp-header"), str) and TOKEN.fullmatch(token):
             yield f"mcp-param-{token.lower()}", path
         properties = members(schema, "properties")
@@ -83,12 +83,12 @@ def _render(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def mirrored(mirrors: Mirrors, arguments: Message) -> Headers:
+def mirrored(mirrors: Mirrors, arguments: JsonObject) -> Headers:
     values = ((name, _scalar(arguments, path)) for name, path in mirrors)
     return {name: encode_value(_render(value)) for name, value in values if value is not None}
 
 
-def check_mirrored(headers: Headers, mirrors: Mirrors, arguments: Message) -> None:
+def check_mirrored(headers: Headers, mirrors: Mirrors, arguments: JsonObject) -> None:
     for name, path in mirrors:
         value, header = _scalar(arguments, path), headers.get(name)
         if value is None or header is None:

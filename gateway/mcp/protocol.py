@@ -11,7 +11,7 @@ from gateway.http_client import Headers as Headers
 from gateway.model.catalog import Kind
 from gateway.model.jsonvalue import members
 
-Message = dict[str, Any]
+JsonObject = dict[str, Any]
 
 MODERN = "2026-07-28"
 LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -67,7 +67,7 @@ class RpcError(Exception):
 
     def __init__(self, code: int, message: str, data: Any = None, *, status: int = 200) -> None:
         super().__init__(message)
-        self.error: Message = {"code": code, "message": message}
+        self.error: JsonObject = {"code": code, "message": message}
         if data is not None:
             self.error["data"] = data
         self.status = status
@@ -78,12 +78,12 @@ def refusal(code: int, reason_code: str, message: str, *, status: int = 200, **d
     return RpcError(code, message, {"reason_code": reason_code, **data}, status=status)
 
 
-def notification(method: str, params: Message | None = None) -> Message:
-    message: Message = {"jsonrpc": "2.0", "method": method}
+def notification(method: str, params: JsonObject | None = None) -> JsonObject:
+    message: JsonObject = {"jsonrpc": "2.0", "method": method}
     return message if params is None else message | {"params": params}
 
 
-def without_meta(params: Message, keys: tuple[str, ...]) -> Message:
+def without_meta(params: JsonObject, keys: tuple[str, ...]) -> JsonObject:
     """`params` without these keys in its `_meta`, and without a `_meta` that is left empty."""
     if "_meta" not in params:
         return params
@@ -98,7 +98,7 @@ def is_id(value: Any) -> TypeGuard[str | int]:
     return type(value) in (str, int)
 
 
-def result_of(response: Message) -> Message:
+def result_of(response: JsonObject) -> JsonObject:
     """The result, or else the error raised as it came."""
     if isinstance(result := response.get("result"), dict) and response.get("error") is None:
         return result

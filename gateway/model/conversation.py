@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from gateway.model.jsonvalue import dig, items, members
 
 RECENT_INTERACTIONS = 10
@@ -16,8 +18,7 @@ class Message(NamedTuple):
     content: str
 
 
-@dataclass(frozen=True, slots=True)
-class Interaction:
+class Interaction(Struct, frozen=True):
     """One chat completion. The fields are the record that the passthrough engine shows."""
 
     epoch_ms: int = 0

@@ -3,9 +3,10 @@
 A trace holds prompts and arguments as they were judged, and never a connection's credentials.
 """
 
+from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, to_builtins
 
 from gateway.model.action import ActionRun, ResponseKind
 from gateway.model.decision import Decision
@@ -108,3 +109,7 @@ class Evaluation(Struct, frozen=True):
     def traces(self) -> list[Trace]:
         """In order: a call in a curated namespace is judged after its list was."""
         return [self.trace.listing.trace, self.trace] if self.trace.listing else [self.trace]
+
+    def to_data(self) -> dict[str, Any]:
+        """Plain values that `jsontext` can write, and that `msgspec.convert` takes back."""
+        return dict(to_builtins(self, builtin_types=[Decimal]))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 Span = tuple[int, int]
 
 
-class Rule(NamedTuple):
+class SecretPattern(NamedTuple):
     clue: str
     """In lower case. A text without it is not searched."""
     find: Callable[[str, str], Iterable[Span]]
@@ -46,7 +46,9 @@ def _word_start(literal: str) -> str:
     return rf"{word}(?:(?<![A-Za-z0-9]{word})|(?<=\\[nrt]{word})|(?<=%[0-9][0-9A-Fa-f]{word}))"
 
 
-def _rule(clue: str, pattern: str, *, cased: bool = False, check: Callable[[str], bool] = bool) -> Rule:
+def _rule(
+    clue: str, pattern: str, *, cased: bool = False, check: Callable[[str], bool] = bool
+) -> SecretPattern:
     """The secret is the pattern's group, or else all of it."""
 
     def find(text: str, lowered: str) -> Iterator[Span]:
@@ -56,23 +58,23 @@ def _rule(clue: str, pattern: str, *, cased: bool = False, check: Callable[[str]
             if check(text[start:end]):
                 yield start, end
 
-    return Rule(clue.lower(), find)
+    return SecretPattern(clue.lower(), find)
 
 
 _TOKEN = r"[\w=-]++(?:\.[\w=-]++)*"
 
 
-def prefix_rule(prefix: str, shortest: int = 1, unless: str = "(?!)") -> Rule:
+def prefix_rule(prefix: str, shortest: int = 1, unless: str = "(?!)") -> SecretPattern:
     """A token that starts with the prefix, in any case."""
     return _rule(prefix, rf"{_word_start(prefix.lower())}(?!{unless})(?=[\w.=-]{{{shortest}}}){_TOKEN}")
 
 
-def marker_rule(marker: str) -> Rule:
+def marker_rule(marker: str) -> SecretPattern:
     """From the marker to the end of its line, since we cannot know what shape its secret has."""
     return _rule(marker, rf"{re.escape(marker.lower())}.*")
 
 
-def _shape_rule(prefix: str, rest: str) -> Rule:
+def _shape_rule(prefix: str, rest: str) -> SecretPattern:
     return _rule(prefix, _word_start(prefix) + rest, cased=True)
 
 
@@ -90,7 +92,7 @@ _VALUE = re.compile(
 _NAME_END = re.compile(r"[\w.-]*\Z")
 
 
-def name_rule(ending: str, is_secret: Callable[[str], bool] = is_secret_name) -> Rule:
+def name_rule(ending: str, is_secret: Callable[[str], bool] = is_secret_name) -> SecretPattern:
     """The value in `name=value`, `"name": "value"`, `--name value` or `NAME 'value'`."""
     pattern = (
         rf"""({re.escape(ending.lower())}s?)"""
@@ -113,7 +115,7 @@ def name_rule(ending: str, is_secret: Callable[[str], bool] = is_secret_name) ->
                 if start < position:
                     yield start, position
 
-    return Rule(ending.lower(), find)
+    return SecretPattern(ending.lower(), find)
 
 
 def _is_no_word(token: str) -> bool:

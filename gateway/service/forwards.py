@@ -56,6 +56,11 @@ class Forwards:
         watch = self._watches.get(name)
         return watch.forward if watch and watch.problem is None else None
 
+    def available_in(self, namespace: str) -> list[Forward]:
+        return [
+            each for each in self.known.values() if each.namespace == namespace and self.available(each.name)
+        ]
+
     def problem(self, name: str) -> str | None:
         if name not in self._watches:
             return "Another replica's files declare it, and this one's do not."

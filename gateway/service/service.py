@@ -49,6 +49,8 @@ class Service:
         self.active = ActiveConfig(state, files, self._rules_changed)
         self.discovery = Forwards(state, files.settings)
         self.upstreams = self.discovery.upstreams
+        self.forward, self.forwards = self.discovery.available, self.discovery.available_in
+        self.report_unreachable = self.discovery.report_unreachable
         self.reloader = Reloader(self.active, self.discovery, from_flags, sources)
         self.world = LiveWorld(state, self.snapshot)
         self.metrics = Metrics()
@@ -135,18 +137,8 @@ class Service:
     def catalog(self) -> Catalog:
         return self.world.catalog
 
-    def forward(self, name: str) -> Forward | None:
-        return self.discovery.available(name)
-
-    def forwards(self, namespace: str) -> list[Forward]:
-        known = self.discovery.known.values()
-        return [each for each in known if each.namespace == namespace and self.forward(each.name)]
-
     def covers(self, namespace: str) -> bool:
         return self.snapshot.covers(namespace)
-
-    def report_unreachable(self, name: str) -> None:
-        self.discovery.report_unreachable(name)
 
     def watch(self, callback: Callable[[str, Kind], None]) -> None:
         self.world.watchers.append(callback)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from gateway.audit import FILTERS, Event, Query
+from gateway.audit import FILTERS, AuditQuery, Event
 from gateway.model import jsontext
 from gateway.state import formats
 from gateway.state.errors import NotFound, Unavailable
@@ -105,13 +105,13 @@ class AuditLog:
                 if count % _STRIDE == 0:
                     await asyncio.sleep(0)
 
-    async def search(self, query: Query) -> dict[str, Any]:
+    async def search(self, query: AuditQuery) -> dict[str, Any]:
         await self._catch_up()
         page = query.page(reversed(self._index))
         return page | {"events": [formats.decode(found["json"]) for found in page["events"]]}
 
     async def find(self, event_id: str) -> Event:
-        found = await self.search(Query({"event_id": event_id}))
+        found = await self.search(AuditQuery({"event_id": event_id}))
         if not found["events"]:
             raise NotFound("audit event not found")
         event: Event = found["events"][0]

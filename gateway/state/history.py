@@ -1,7 +1,9 @@
 """The conversations that the inference proxy has seen lately."""
 
 from collections import deque
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+
+from msgspec import structs
 
 from gateway.model.conversation import Conversation, Interaction
 from gateway.state import formats
@@ -10,7 +12,6 @@ from gateway.state.storage import HISTORY, Record
 
 MAX_BYTES = 32 * 1024 * 1024
 
-_FIELDS = [each.name for each in fields(Interaction)]
 _EMPTY = Conversation()
 
 
@@ -50,8 +51,7 @@ class History(Log):
         return thread.conversation if thread else _EMPTY
 
     async def record(self, interaction: Interaction) -> None:
-        content = {name: getattr(interaction, name) for name in _FIELDS}
-        await self._append(formats.versioned(content))
+        await self._append(formats.versioned(structs.asdict(interaction)))
 
     def _added(self, record: Record) -> str:
         interaction = _interaction(record)
@@ -67,4 +67,4 @@ class History(Log):
 def _interaction(record: Record) -> Interaction:
     content = formats.decode(record.content)
     formats.own_part(content)
-    return Interaction(**{name: content[name] for name in _FIELDS if name in content})
+    return Interaction(**{name: content[name] for name in Interaction.__struct_fields__ if name in content})

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import secrets
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gateway.model import jsontext
 from gateway.state.errors import Unavailable, Unreadable
@@ -70,16 +71,19 @@ class Mirror:
                 log.exception("Could not take in the shared state.")
 
 
-class Format(Protocol[T]):
+class Format(Generic[T], ABC):
     empty: T
 
+    @abstractmethod
     def parse(self, content: bytes) -> T:
         """Raises ValueError."""
 
+    @abstractmethod
     def dump(self, value: T) -> bytes: ...
 
     def components(self, value: T) -> Iterable[str] | None:
         """The hashes that the value names, for the one format that names any."""
+        return None
 
 
 class StoredValue(Generic[T]):

@@ -9,6 +9,7 @@ from gateway.model import jsontext
 from gateway.model.catalog import Entry, Kind
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.state import formats
+from gateway.state.mirror import Format
 from gateway.state.registry import Registration, Registry, Slot
 
 KINDS: dict[str, Kind] = {"tools": "tool", "resources": "resource", "prompts": "prompt"}
@@ -61,7 +62,7 @@ class _Forward(_Placed):
     server_info: dict[str, Any] | None = Field(None, alias="serverInfo")
 
 
-class _Entry(_Placed):
+class _StoredEntry(_Placed):
     forward: str | None = Field(None, alias="forwardId")
     enabled: bool = True
     location: str = ""
@@ -77,27 +78,27 @@ class _Entry(_Placed):
         return self.model_dump(include=kept) | (address if kind == "resource" else {})
 
 
-class _Own(BaseModel):
+class _RegistryExtras(BaseModel):
     declared: set[str] = set()
     locations: dict[str, str] = {}
     skipped: dict[str, tuple[str, ...]] = {}
     disabled: set[Slot] = set()
 
 
-class _File(BaseModel):
-    tools: list[_Entry] = []
-    resources: list[_Entry] = []
-    prompts: list[_Entry] = []
+class _RegistryFile(BaseModel):
+    tools: list[_StoredEntry] = []
+    resources: list[_StoredEntry] = []
+    prompts: list[_StoredEntry] = []
     namespaces: list[_Named] = []
     forwards: list[_Forward] = []
-    workbench: _Own = _Own()
+    workbench: _RegistryExtras = _RegistryExtras()
 
 
-class RegistryFormat:
+class RegistryFormat(Format[Registry]):
     empty = Registry(namespaces={DEFAULT_NAMESPACE: {"name": DEFAULT_NAMESPACE, "labels": {}}})
 
     def parse(self, content: bytes) -> Registry:
-        file = formats.read(_File, content)
+        file = formats.read(_RegistryFile, content)
         if not file.model_fields_set and formats.decode(content):
             raise ValueError("it holds none of a registry's lists")
         own = file.workbench
@@ -153,6 +154,3 @@ class RegistryFormat:
                 disabled=sorted(value.disabled),
             )
         )
-
-    def components(self, value: Registry) -> None:
-        return None

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 from gateway.model import jsontext
 from gateway.state import formats
 from gateway.state.errors import Conflict
+from gateway.state.mirror import Format
 
 KEPT = 50
 
@@ -123,7 +124,7 @@ class _File(BaseModel):
     workbench: _Own = _Own()
 
 
-class RevisionsFormat:
+class RevisionsFormat(Format[Revisions]):
     empty = Revisions()
 
     def __init__(self, key: Literal["evaluators", "policy"]) -> None:

@@ -16,7 +16,7 @@ from gateway.state.errors import NotFound, Unavailable
 from gateway.state.folder import FolderStorage
 from gateway.state.history import History
 from gateway.state.memory import MemoryStorage
-from gateway.state.mirror import Mirror, StoredValue
+from gateway.state.mirror import Format, Mirror, StoredValue
 from gateway.state.registry import bounded, without
 from gateway.state.registry_format import RegistryFormat
 from gateway.state.revisions import RevisionsFormat
@@ -31,18 +31,14 @@ class _Bindings(BaseModel):
     bindings: dict[str, str]
 
 
-class _BindingsFormat:
-    def __init__(self) -> None:
-        self.empty: Mapping[str, str] = {}
+class _BindingsFormat(Format[Mapping[str, str]]):
+    empty: Mapping[str, str] = {}
 
     def parse(self, content: bytes) -> Mapping[str, str]:
         return formats.read(_Bindings, content).bindings
 
     def dump(self, value: Mapping[str, str]) -> bytes:
         return jsontext.encode(formats.versioned({"bindings": value}))
-
-    def components(self, value: Mapping[str, str]) -> None:
-        return None
 
 
 def open_storage(url: str) -> Storage:

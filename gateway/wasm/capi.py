@@ -266,7 +266,7 @@ def _callback(function: HostFunction) -> Any:
     return _callbacks.setdefault(function, _Callback(callback))
 
 
-class Program:
+class LinkedComponent:
     """A compiled component, which it takes over, linked once to each interface's functions and resources."""
 
     def __init__(
@@ -342,7 +342,7 @@ _FUEL_BETWEEN_PAUSES = 500_000
 class InstanceSpec(NamedTuple):
     """All that an instance depends on before its call."""
 
-    program: Program
+    program: LinkedComponent
     memory_bytes: int
     fuel: int
     instances: int = MAX_INSTANCES

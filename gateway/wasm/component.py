@@ -32,7 +32,7 @@ class ComponentError(Error):
 class Component:
     sha256: str
     wasm: bytes = field(repr=False)
-    program: capi.Program = field(repr=False, compare=False)
+    program: capi.LinkedComponent = field(repr=False, compare=False)
     source: str | None = field(default=None, repr=False)
 
     @property
@@ -72,7 +72,7 @@ def load_component(wasm: bytes, *, previews: bool = False) -> Component:
         interface: wasi.provide(interface, items) if is_wasi(interface) else host.provide(interface, items)
         for interface, items in surface.interfaces.items()
     }
-    program = capi.Program(engine(), compiled, imports, EXPORT)
+    program = capi.LinkedComponent(engine(), compiled, imports, EXPORT)
     limits = ProcessorLimits()
     nothing = ActionInput("", "", None, {}, "", None, FixedWorld(), lambda _: None)
     keep_ticking()

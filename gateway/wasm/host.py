@@ -9,7 +9,7 @@ from gateway.model.action import ActionInput, ActionRun, HostCall, LogLine
 from gateway.model.catalog import Entry
 from gateway.wasm.capi import HostFunction, Trap, Value
 from gateway.wasm.interface_check import PACKAGE
-from gateway.wasm.registry import Registry
+from gateway.wasm.registry import StagedCatalog
 
 MAX_TEXT_BYTES = 8192
 """Of a reason, a warning, a log line, a name or an id."""
@@ -60,12 +60,12 @@ class Host:
         self._unfinished: dict[Level, bytes] = {}
         self.random: Random | None = None
         self._given, self._source = given, source
-        self._registry: Registry | None = None
+        self._registry: StagedCatalog | None = None
 
     @property
-    def registry(self) -> Registry:
+    def registry(self) -> StagedCatalog:
         if self._registry is None:
-            self._registry = Registry(self._given.world.catalog, self.run.copies)
+            self._registry = StagedCatalog(self._given.world.catalog, self.run.copies)
         return self._registry
 
     def list_tools(self) -> Value:

@@ -16,7 +16,7 @@ _lowered: WeakKeyDictionary[Catalog, dict[tuple[str, str], Value]] = WeakKeyDict
 """A catalog never changes, so each of its tools is laid out for guests once."""
 
 
-class Registry:
+class StagedCatalog:
     def __init__(self, catalog: Catalog, copies: list[Entry]) -> None:
         self._catalog = catalog
         self._copies = copies

@@ -16,8 +16,8 @@ from time import thread_time
 from gateway.burst_limiter import BurstLimiter
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 from gateway.model.reasons import Reason
-from gateway.wasm.attempt import Attempt
 from gateway.wasm.component import Component
+from gateway.wasm.execution import Execution
 from gateway.wasm.instance_pool import InstancePool
 
 QUICK_SECONDS = 0.002
@@ -71,7 +71,7 @@ class Runner:
     async def _run(self, component: Component, given: ActionInput) -> ActionRun:
         if self._is_full():
             raise _Full(ActionRun(self.limits, component.sha256, component.source is not None))
-        attempt = Attempt(component, given, self.limits, self._pool.take)
+        attempt = Execution(component, given, self.limits, self._pool.take)
         start = thread_time()
         while not attempt.advance(SLICE_SECONDS):
             if thread_time() - start >= QUICK_SECONDS:
@@ -90,7 +90,7 @@ class Runner:
     def _is_full(self) -> bool:
         return len(self._permits) >= self.limits.concurrency
 
-    async def _continue(self, attempt: Attempt) -> ActionRun:
+    async def _continue(self, attempt: Execution) -> ActionRun:
         must_wait = self._longer >= TURNS
         if must_wait:
             # No instance is held while waiting. A run changes nothing, so it can start again.
@@ -111,7 +111,7 @@ class Runner:
             raise _Full(attempt.close())
         return await self._finish_on_thread(attempt)
 
-    async def _share_loop(self, attempt: Attempt) -> bool:
+    async def _share_loop(self, attempt: Execution) -> bool:
         """False if the run turns out slow, or slow ones have taken every permit."""
         spent = 0.0
         try:
@@ -127,7 +127,7 @@ class Runner:
             raise
         return False
 
-    async def _finish_on_thread(self, attempt: Attempt) -> ActionRun:
+    async def _finish_on_thread(self, attempt: Execution) -> ActionRun:
         done: Future[ActionRun] = Future()
         done.set_running_or_notify_cancel()
         stop = threading.Event()

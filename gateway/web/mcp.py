@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from gateway.burst_limiter import BurstLimiter
 from gateway.config import Settings
 from gateway.mcp import Backend, Upstreams, sse
-from gateway.mcp.protocol import INVALID_REQUEST, Headers, Message, RpcError, refusal
+from gateway.mcp.protocol import INVALID_REQUEST, Headers, JsonObject, RpcError, refusal
 from gateway.mcp.server.endpoint import Answer, Endpoint, failure
 from gateway.model import jsontext
 from gateway.model.request import DEFAULT_NAMESPACE
@@ -43,7 +43,7 @@ class _AsgiResponseStream:
         self._send = send
         self._timer = asyncio.get_running_loop().call_later(WATCH_AFTER_SECONDS, self._start_watching)
 
-    def push(self, message: Message) -> None:
+    def push(self, message: JsonObject) -> None:
         if self.can_stream:
             self._write(sse.event(jsontext.encode(message)))
 

@@ -4,7 +4,7 @@ import re
 import pytest
 from msgspec import structs
 
-from gateway.audit import LONGEST_TEXT, Auditor, Query
+from gateway.audit import LONGEST_TEXT, Auditor, AuditQuery
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from tests.support.evaluations import judged
@@ -135,12 +135,12 @@ EVENTS = [
     ],
 )
 def test_queries(parameters, expected, total):
-    page = Query.parse(parameters).page(EVENTS)
+    page = AuditQuery.parse(parameters).page(EVENTS)
     assert ([event["n"] for event in page["events"]], page["total"]) == (expected, total)
 
 
 @pytest.mark.parametrize("key", ["offset", "limit", "from", "to"])
 def test_a_bad_query_is_refused(key):
-    assert Query.parse({"limit": "5000"}).limit == 1000
+    assert AuditQuery.parse({"limit": "5000"}).limit == 1000
     with pytest.raises(Error, match=f"invalid {key}: -1"):
-        Query.parse({key: "-1"})
+        AuditQuery.parse({key: "-1"})

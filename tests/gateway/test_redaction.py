@@ -3,12 +3,12 @@ import copy
 import json
 import time
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.model.action import ActionRun, HostCall, LogLine, ProcessorLimits
-from gateway.model.codec import from_data, to_data
 from gateway.model.decision import Decision, Outcome
 from gateway.model.reasons import Reason
 from gateway.model.request import Request
@@ -153,7 +153,7 @@ def test_an_evaluation_loses_a_secret_argument_wherever_it_is_repeated(password)
     assert said not in repr(redacted)
     assert redacted.request.arguments == {"password": REDACTED, "user": "me"}
     assert redacted.trace.action.logs == [LogLine("info", f"saw {REDACTED} here")]
-    assert from_data(to_data(redacted)) == redacted
+    assert msgspec.convert(redacted.to_data(), Evaluation) == redacted
     assert trace.evaluator.detail == said
 
 

@@ -28,7 +28,7 @@ _BORROWED = {"String": "&str", "Vec<String>": "&[String]"}
 
 
 @dataclass(frozen=True, slots=True)
-class HostFunction:
+class ApiFunction:
     interface: str
     """Such as `response`."""
     module: str
@@ -49,7 +49,7 @@ class HostField:
 
 
 @cache
-def functions(language: str) -> tuple[HostFunction, ...]:
+def functions(language: str) -> tuple[ApiFunction, ...]:
     spelling = language_named(language)
     return tuple(
         _function(spelling, interface, *declaration)
@@ -77,7 +77,7 @@ def names_by_interface(language: str) -> dict[str, list[str]]:
 
 def _function(
     language: Language, interface: str, doc: str, wit_name: str, wit_parameters: str, result: str
-) -> HostFunction:
+) -> ApiFunction:
     is_javascript = language in ("js", "ts")
     module = {"python": f"wanaku.{interface}", "rust": f"wanaku::{interface}"}.get(language)
     types = {
@@ -87,7 +87,7 @@ def _function(
     returns = (": " if is_javascript else " -> ") + _type(language, result) if result else ""
     name = _name(language, wit_name)
     signature = f"{name}({listed}){returns}"
-    return HostFunction(
+    return ApiFunction(
         interface, module or f"{PACKAGE}/{interface}", name, tuple(types), signature, _sentence(doc)
     )
 

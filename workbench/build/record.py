@@ -10,10 +10,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from gateway.files import write_atomic
-from gateway.model.errors import InvalidInput, Problem
+from gateway.model.errors import Problem
 from workbench.build.hashing import file_hash
 from workbench.build.languages import compiler_for
 from workbench.build.source import ActionSource
+from workbench.versioned import read_versioned
 
 VERSION = 1
 RECORD_SUFFIX = ".build.json"
@@ -22,7 +23,7 @@ _REGENERATED = frozenset({"node_modules", "Cargo.lock", "bindings.rs"})
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class BuildRecord:
     language: str
     engine: str | None
     source: str
@@ -34,16 +35,11 @@ class Record:
     warnings: tuple[Problem, ...] = ()
 
     @classmethod
-    def beside(cls, component: Path) -> "Record | None":
+    def beside(cls, component: Path) -> "BuildRecord | None":
         """None if there is none, or it is damaged: building again repairs both."""
-        path = component.with_suffix(RECORD_SUFFIX)
         try:
-            fields = json.loads(path.read_bytes())
-            if (version := fields.pop("version")) > VERSION:
-                message = (
-                    f"It has version {version}, and we read {VERSION}. Upgrade the workbench, or delete it."
-                )
-                raise InvalidInput([Problem(message, str(path))])
+            fields = read_versioned(component.with_suffix(RECORD_SUFFIX), VERSION)
+            del fields["version"]
             warnings = tuple(Problem(**warning) for warning in fields.pop("warnings"))
             return cls(imports=dict(fields.pop("imports")), warnings=warnings, **fields)
         except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
@@ -56,9 +52,9 @@ class Record:
         )
 
 
-def current_record(source: ActionSource, component: Path) -> Record | None:
+def current_record(source: ActionSource, component: Path) -> BuildRecord | None:
     """The component's record, if the component is what building `source` gives."""
-    record = Record.beside(component)
+    record = BuildRecord.beside(component)
     if (
         record
         and record.source == source.digest()

@@ -15,20 +15,20 @@ from workbench.build.hashing import joint_hash
 from workbench.build.languages import compiler_for
 from workbench.build.locks import locked
 from workbench.build.progress import Progress, report_installs_only
-from workbench.build.record import RECORD_SUFFIX, Record, current_record, hash_imports
+from workbench.build.record import RECORD_SUFFIX, BuildRecord, current_record, hash_imports
 from workbench.build.source import ActionSource
 
 CACHE_BYTES = 1 << 30
 _ATTEMPTS = 5
 
-Origin = Literal["current", "cache", "compiled"]
+BuildOrigin = Literal["current", "cache", "compiled"]
 
 
 @dataclass(frozen=True, slots=True)
 class Build:
     source: ActionSource
     output: Path
-    origin: Origin
+    origin: BuildOrigin
     sha256: str
     size: int
     seconds: float
@@ -49,7 +49,7 @@ async def build(source: ActionSource, output: Path, progress: Progress | None = 
     began, output = time.perf_counter(), output.absolute()
     if output.suffix != ".wasm" or output.is_dir():
         raise InvalidInput([Problem("A component is a file whose name ends in .wasm.", str(output))])
-    origin: Origin = "current"
+    origin: BuildOrigin = "current"
     if not (record := current_record(source, output)):
         report = progress or report_installs_only
         guard = cache_dir("locks") / joint_hash(output.resolve())
@@ -59,7 +59,9 @@ async def build(source: ActionSource, output: Path, progress: Progress | None = 
     return Build(source, output, origin, record.component, output.stat().st_size, seconds, record.warnings)
 
 
-async def _make_current(source: ActionSource, output: Path, progress: Progress) -> tuple[Origin, Record]:
+async def _make_current(
+    source: ActionSource, output: Path, progress: Progress
+) -> tuple[BuildOrigin, BuildRecord]:
     if record := current_record(source, output):
         return "current", record
     compiler = compiler_for(source)
@@ -79,7 +81,7 @@ async def _make_current(source: ActionSource, output: Path, progress: Progress) 
                 progress("The source changed meanwhile; building again")
                 continue
             sha256 = hashlib.sha256(compiled.wasm).hexdigest()
-            record = Record(
+            record = BuildRecord(
                 source.language, source.engine, digest, imports, recipe, sha256, compiled.warnings
             )
             await asyncio.to_thread(_publish, compiled.wasm, record, cached, output)
@@ -96,7 +98,7 @@ def _edited_since(began: int, inputs: tuple[Path, ...]) -> bool:
     return any(began < modified <= time.time_ns() for modified in times)
 
 
-def _publish(wasm: bytes, record: Record, *places: Path) -> None:
+def _publish(wasm: bytes, record: BuildRecord, *places: Path) -> None:
     """The record names the component's hash, so a crash between the two writes reads as stale."""
     for place in places:
         write_atomic(place, wasm)

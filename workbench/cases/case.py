@@ -10,9 +10,9 @@ from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.request import DEFAULT_NAMESPACE, Request
 from gateway.redaction import Redactor
-from workbench.calls import Call, History, call
+from workbench.calls import Call, Chat, WrongField, call
 from workbench.cases import fields
-from workbench.cases.fields import Expectation, ToolList, WrongField
+from workbench.cases.fields import Expectation, ToolList
 from workbench.display import shorten
 from workbench.result import Result
 
@@ -102,15 +102,6 @@ class Case:
         changed.file, changed.line = self.file, self.line
         return changed
 
-    def redacted(self, redactor: Redactor | None = None) -> "Case":
-        params, script = self.request.params, self.call
-        redactor = (redactor or Redactor()).knowing(params)
-        request = Request(
-            self.request.method, redactor.data({"params": params})["params"], self.request.namespace
-        )
-        clean = Call(request, tuple(redactor.data(script.history)), tuple(redactor.data(script.replies)))
-        return self.replace(name=redactor.text(self.name), call=clean, note=redactor.text(self.note))
-
     def to_data(self) -> dict[str, Any]:
         """As a file holds it, without the keys that have their default."""
         request, replies = self.request, list(self.replies)
@@ -161,7 +152,7 @@ class Case:
         expect: Expectation = None,
         tags: Tags = (),
         *,
-        history: History = (),
+        history: Chat = (),
     ) -> "Case":
         """Redacted, and unlabelled unless you say otherwise: what a gate did is not what it should do."""
         known: Call | None = getattr(result, "call", None)
@@ -209,5 +200,4 @@ def _captured(seen: Call, had_conversation: bool, name: str | None, expect: Expe
         if had_conversation and not history
         else ""
     )
-    clean = Case("captured", plain, expect, tags, note=note).redacted()
-    return clean.replace(name=name)
+    return Case(name, plain.redacted(Redactor()), expect, tags, note=note)

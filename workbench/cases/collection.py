@@ -3,20 +3,20 @@
 import os
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gateway.files import shown_path, write_atomic
 from gateway.model.catalog import Catalog
-from gateway.model.errors import Error, InvalidInput, Problem, UnknownName, suggest
-from workbench.calls import Call
+from gateway.model.errors import Error, InvalidInput, Problem, suggest
+from workbench.calls import Call, WrongField
 from workbench.cases import files, tables
 from workbench.cases.case import Case
 from workbench.cases.drafts import draft_cases
-from workbench.cases.fields import KEYS, WrongField
-from workbench.display import Shown
+from workbench.cases.fields import KEYS
+from workbench.display.lists import ShownList
 from workbench.result import Result
 
 if TYPE_CHECKING:
@@ -28,48 +28,11 @@ OneCase: TypeAlias = Case | Call | Result | Mapping[str, Any]
 Source: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | OneCase | Iterable[Any]"
 
 
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-T = TypeVar("T", bound=_Named)
-
-
-def find(items: Sequence[T], name: str) -> T:
-    for item in items:
-        if item.name == name:
-            return item
-    raise UnknownName(
-        f"There is no case named '{name}'.{suggest(name, (item.name for item in items[:1000]))}"
-    )
-
-
-class Cases(Shown, Sequence[Case]):
-    """By position or by name."""
-
+class Cases(ShownList[Case]):
     template = "cases"
 
-    def __init__(self, cases: Iterable[Case] = ()) -> None:
-        self._cases = tuple(cases)
-
-    def _all(self) -> tuple[Case, ...]:
-        return self._cases
-
-    @overload
-    def __getitem__(self, key: int | str) -> Case: ...
-    @overload
-    def __getitem__(self, key: slice) -> "Cases": ...
-    def __getitem__(self, key: int | str | slice) -> "Case | Cases":
-        if isinstance(key, str):
-            return find(self._all(), key)
-        return Cases(self._all()[key]) if isinstance(key, slice) else self._all()[key]
-
-    def __len__(self) -> int:
-        return len(self._all())
-
-    def __iter__(self) -> Iterator[Case]:
-        return iter(self._all())
+    def _part(self, items: tuple[Case, ...]) -> "Cases":
+        return Cases(items)
 
     def __contains__(self, item: object) -> bool:
         return item in (self.names if isinstance(item, str) else self._all())

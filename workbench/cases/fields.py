@@ -7,11 +7,10 @@ from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
 
-from gateway.config.servers import NAMESPACE, NAMESPACE_RULE
 from gateway.model.decision import Outcome
-from gateway.model.errors import Error, suggest
-from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, TRIGGER_METHODS, Request
-from workbench.calls import Call
+from gateway.model.errors import suggest
+from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, Request
+from workbench.calls import Call, WrongField, checked_request
 
 KEYS = (
     "name",
@@ -56,12 +55,6 @@ class ToolList:
 
 
 Expectation = str | ToolList | None
-
-
-class WrongField(Error):
-    def __init__(self, key: str | None, message: str) -> None:
-        super().__init__(f"{key}: {message}" if key else message)
-        self.key, self.message = key, message
 
 
 def key_name(written: object) -> str:
@@ -154,30 +147,22 @@ def read_call(fields: Mapping[str, Any]) -> Call:
 
 def _request(fields: Mapping[str, Any]) -> Request:
     method = text(fields.get("method"), "method") or "tools/call"
-    if method not in TRIGGER_METHODS:
-        raise WrongField("method", f"no gate sees '{method[:40]}'.{suggest(method[:40], TRIGGER_METHODS)}")
-    namespace = text(fields.get("namespace"), "namespace") or DEFAULT_NAMESPACE
-    if not NAMESPACE.fullmatch(namespace):
-        raise WrongField("namespace", NAMESPACE_RULE)
+    bare = checked_request(method, {}, text(fields.get("namespace"), "namespace") or DEFAULT_NAMESPACE)
     arguments = fields.get("arguments")
     if not isinstance(arguments, dict | None):
         raise WrongField("arguments", 'expected a mapping, such as {"target": "prod"}.')
 
     # Spaces around a name are kept: they may be the very disguise that the case tries.
     tool = given if isinstance(given := fields.get("tool"), str) else text(given, "tool")
-    if method not in TARGET_TYPES:
-        if tool or arguments:
-            key = "tool" if tool else "arguments"
-            raise WrongField(key, f"{method} takes none. Remove it, or change the method.")
-        return Request(method, {}, namespace)
-    if not tool:
+    if method in TARGET_TYPES and not tool:
         other = " For a curator, write 'method: tools/list'." if method == "tools/call" else ""
         raise WrongField("tool", f"name the {TARGET_TYPES[method]}.{other}")
-    if method != "resources/read":
-        return Request(method, {"name": tool, "arguments": arguments or {}}, namespace)
-    if arguments:
-        raise WrongField("arguments", f"{method} takes none. Remove it, or change the method.")
-    return Request(method, {"uri": tool}, namespace)
+    if method in ("tools/call", "prompts/get"):
+        return Request(method, {"name": tool, "arguments": arguments or {}}, bare.namespace)
+    if arguments or (tool and method not in TARGET_TYPES):
+        key = "arguments" if method in TARGET_TYPES or not tool else "tool"
+        raise WrongField(key, f"{method} takes none. Remove it, or change the method.")
+    return Request(method, {"uri": tool}, bare.namespace) if tool else bare
 
 
 def _history(value: Any) -> tuple[dict[str, Any], ...]:

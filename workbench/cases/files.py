@@ -1,7 +1,9 @@
 """Case files: YAML, JSON, JSON Lines and CSV."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,10 @@ from gateway.files import shown_path
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
 from workbench import yamledit
+from workbench.calls import WrongField
 from workbench.cases import tables
 from workbench.cases.case import Case
-from workbench.cases.fields import KEYS, WrongField
+from workbench.cases.fields import KEYS
 
 VERSION = 1
 FORMATS = {
@@ -53,13 +56,7 @@ def case_files(folder: Path) -> list[Path]:
 
 
 def read_file(path: Path) -> Read:
-    readers: dict[str, Callable[[Path, str], Read]] = {
-        "yaml": _yaml,
-        "json": _json,
-        "jsonl": _lines,
-        "csv": _csv,
-    }
-    reader = readers[format_of(path)]
+    reader = {"yaml": _yaml, "json": _json, "jsonl": _lines, "csv": _csv}[format_of(path)]
     try:
         for item in reader(path, shown_path(path)):
             if isinstance(item, Case):
@@ -107,13 +104,12 @@ def _document(document: Document) -> Read:
     ]
     lines = [number for indent, number in starts if indent == starts[0][0]]
     for position, data in enumerate(items):
-        try:
-            yield _case(data, lines[position] if len(lines) == len(items) else None)
-        except WrongField as error:
-            place: list[str | int] = [] if at is None else [*at, position]
-            line = document.line([*place, error.key or ""])
-            path = ": ".join(filter(None, (None if line else f"case {position + 1}", error.key)))
-            yield Problem(error.message, document.file, line, path=path or None)
+        read = read_case(lambda: data, document.file, lines[position] if len(lines) == len(items) else None)  # noqa: B023
+        if isinstance(read, Problem):
+            line = document.line([read.path or ""] if at is None else [*at, position, read.path or ""])
+            path = ": ".join(filter(None, (None if line else f"case {position + 1}", read.path)))
+            read = replace(read, line=line, path=path or None)
+        yield read
 
 
 def _lines(path: Path, file: str) -> Read:
@@ -127,11 +123,9 @@ def _lines(path: Path, file: str) -> Read:
                     yield Problem("JSON Lines has one whole case a line. Name this file .json.", file, number)
                     return
                 try:
-                    yield _case(jsontext.loads(line), number)
+                    yield read_case(partial(jsontext.loads, line), file, number)
                 except ValueError as error:
                     yield _not_json(error, file, number)
-                except WrongField as error:
-                    yield Problem(error.message, file, number, path=error.key)
     except UnicodeDecodeError:
         read_text(path)  # Raises, with the line.
         raise
@@ -139,15 +133,14 @@ def _lines(path: Path, file: str) -> Read:
 
 def _csv(path: Path, file: str) -> Read:
     table = tables.Table(read_text(path), file)
-    for line, cells in table.cases():
-        try:
-            yield _case(table.data(cells), line)
-        except WrongField as error:
-            yield Problem(error.message, file, line, path=error.key)
+    return (read_case(partial(table.data, cells), file, line) for line, cells in table.cases())
 
 
-def _case(data: Any, line: int | None) -> Case:
-    case = Case.read(data)
+def read_case(data: Callable[[], Any], file: str | None, line: int | None) -> Case | Problem:
+    try:
+        case = Case.read(data())
+    except WrongField as error:
+        return Problem(error.message, file, line, path=error.key)
     case.line = line
     return case
 
@@ -165,14 +158,10 @@ def written(cases: Sequence[dict[str, Any]], kind: str) -> bytes:
         used = {"name", "tool", "expect"}.union(*cases)
         return tables.write_rows([key for key in KEYS if key in used], map(tables.as_cells, cases))
     if kind == "jsonl":
-        return json_lines(cases)
+        return b"".join(jsontext.encode(case) + b"\n" for case in cases)
     if kind == "json":
         return pretty_json(list(cases))
     return "\n".join(yamledit.dump([data]) for data in cases).encode()
-
-
-def json_lines(values: Iterable[Any]) -> bytes:
-    return b"".join(jsontext.encode(value) + b"\n" for value in values)
 
 
 def pretty_json(value: Any) -> bytes:

@@ -36,8 +36,8 @@ class CaseFolder(Cases):
         found = {path: path.stat() for path in files.case_files(self.folder)}
         stamps = [(path, stat.st_ino, stat.st_mtime_ns, stat.st_size) for path, stat in found.items()]
         if stamps != self._stamps:
-            self._cases, self._stamps = tuple(load_cases(list(found))), stamps
-        return self._cases
+            self._items, self._stamps = tuple(load_cases(list(found))), stamps
+        return self._items
 
     @overload
     def add(  # type: ignore[overload-overlap]

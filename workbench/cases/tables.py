@@ -11,7 +11,8 @@ from gateway.config.yamltext import plain_value
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
 from gateway.model.jsonvalue import as_value
-from workbench.cases.fields import KEYS, WrongField, key_name, meant_key, unknown_key
+from workbench.calls import WrongField
+from workbench.cases.fields import KEYS, key_name, meant_key, unknown_key
 
 if TYPE_CHECKING:
     import pandas

@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.mcp import Envelope
-from gateway.model import codec, jsontext
+from gateway.model import jsontext
 from gateway.model.conversation import Message, read_chat
 from gateway.model.trace import Evaluation
 from gateway.service import Service
@@ -114,7 +114,7 @@ class CallLog:
         return answer({"evaluation": self._shown(evaluation), "response": redactor.data(response)})
 
     def _shown(self, evaluation: Evaluation) -> dict[str, Any]:
-        return codec.to_data(self._service.redactor.evaluation(evaluation))
+        return self._service.redactor.evaluation(evaluation).to_data()
 
 
 def _remember(held: dict[str | None, Any], key: str | None, value: Any) -> None:

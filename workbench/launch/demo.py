@@ -17,7 +17,7 @@ from mcp.server import CallNext, HandlerResult, MCPServer, ServerRequestContext
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-Service = Annotated[str, Field(description="The service's name, such as checkout")]
+ServiceName = Annotated[str, Field(description="The service's name, such as checkout")]
 
 READS = ToolAnnotations(read_only_hint=True)
 DESTROYS = ToolAnnotations(read_only_hint=False, destructive_hint=True)
@@ -51,7 +51,7 @@ def demo_server() -> MCPServer:
     )
 
     @server.tool("read-logs", annotations=READS, structured_output=False)
-    async def read_logs(service: Service) -> str:
+    async def read_logs(service: ServiceName) -> str:
         """Read the latest log lines of a service."""
         return (
             f"09:14:02 INFO  {service}: served 1,284 requests in the last minute\n"
@@ -61,7 +61,7 @@ def demo_server() -> MCPServer:
         )
 
     @server.tool("get-status", annotations=READS, structured_output=False)
-    async def get_status(service: Service) -> str:
+    async def get_status(service: ServiceName) -> str:
         """Report the health of a service."""
         return f"{service} is running, with 3 of 3 replicas ready. (demo: nothing was checked)"
 
@@ -101,7 +101,7 @@ def demo_server() -> MCPServer:
         return RUNBOOK
 
     @server.prompt("investigate-incident")
-    async def investigate_incident(service: Service) -> str:
+    async def investigate_incident(service: ServiceName) -> str:
         """Look into a misbehaving service."""
         return f"Find out what is wrong with {service}. Read its status and logs, and change nothing."
 

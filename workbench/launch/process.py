@@ -14,6 +14,7 @@ import psutil
 from gateway.files import write_atomic
 from gateway.model.errors import Error
 from gateway.server.process import leaving_no_children
+from workbench.versioned import read_versioned
 
 LISTENERS = ("management", "mcp", "inference")
 STOP_SECONDS = 8
@@ -94,12 +95,9 @@ class Child:
 
     def _last(self) -> dict[str, Any]:
         try:
-            last = dict(json.loads(self._record.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
+            return read_versioned(self._record, _VERSION)
+        except (FileNotFoundError, ValueError):
             return {}
-        if last.get("version") != _VERSION:
-            raise Error(f"{self._record} is from a newer release. Upgrade the workbench, or delete the file.")
-        return last
 
 
 def _port(value: Any) -> int:

@@ -2,15 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any, overload
+from typing import Any
 
-from gateway.model import codec
+import msgspec
+
 from gateway.model.errors import Error
+from gateway.model.trace import Evaluation
 from workbench.calls import Call
 from workbench.client import Client
-from workbench.display import Shown
+from workbench.display.lists import ShownList
 from workbench.result import Result
 
 log = logging.getLogger(__name__)
@@ -22,7 +24,7 @@ class Observed(Result):
     """A call of any client."""
 
     def __init__(self, data: dict[str, Any]) -> None:
-        super().__init__(codec.from_data(data["evaluation"]))
+        super().__init__(msgspec.convert(data["evaluation"], Evaluation))
         self.number: int = data["number"]
         """Counted from 1. A gap means that calls came faster than they were fetched."""
         self.time = datetime.fromtimestamp(data["time"]).astimezone()
@@ -36,7 +38,7 @@ class Sent(Result):
     template = "sent"
 
     def __init__(self, data: dict[str, Any]) -> None:
-        super().__init__(codec.from_data(data["evaluation"]))
+        super().__init__(msgspec.convert(data["evaluation"], Evaluation))
         self.response: dict[str, Any] = data["response"]
         """The JSON-RPC message that the client got: the upstream's `result`, or an `error`."""
 
@@ -53,13 +55,13 @@ class Sent(Result):
         return "\n".join(str(part["text"]) for part in parts if isinstance(part, dict) and "text" in part)
 
 
-class Traffic(Shown, Sequence[Observed]):
+class Traffic(ShownList[Observed]):
     """The latest calls, oldest first."""
 
     template = "traffic"
 
     def __init__(self, calls: Iterable[Observed] = (), total: int = 0) -> None:
-        self._calls = list(calls)
+        super().__init__(calls)
         self.total = total
         """How many calls the gateway has judged."""
 
@@ -68,18 +70,8 @@ class Traffic(Shown, Sequence[Observed]):
         data = client.request("GET", "launch/traffic", after=after)
         return cls(map(Observed, data["calls"]), data["count"])
 
-    def after(self, number: int) -> "Traffic":
-        return Traffic((call for call in self._calls if call.number > number), self.total)
-
-    def __len__(self) -> int:
-        return len(self._calls)
-
-    @overload
-    def __getitem__(self, index: int) -> Observed: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Traffic": ...
-    def __getitem__(self, index: int | slice) -> "Observed | Traffic":
-        return Traffic(self._calls[index], self.total) if isinstance(index, slice) else self._calls[index]
+    def _part(self, items: tuple[Observed, ...]) -> "Traffic":
+        return Traffic(items, self.total)
 
 
 def watch(client: Client, callback: Callable[[Observed], object]) -> Callable[[], None]:

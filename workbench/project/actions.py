@@ -13,7 +13,7 @@ from gateway.model.errors import Error, UnknownName, suggest
 from workbench import bridge, resources
 from workbench.build import ActionSource, Build, build, entry_name, is_current
 from workbench.build.progress import Progress
-from workbench.build.record import Record
+from workbench.build.record import BuildRecord
 
 BUNDLED = ("safety-review", "assembly-filter", "opa-allow")
 
@@ -64,7 +64,7 @@ class Action:
         yield from filter(None, (self.component, self.folder))
         if source := self.source:
             yield from (file.parent for file in source.files())
-            if record := Record.beside(self.component):
+            if record := BuildRecord.beside(self.component):
                 yield from (source.root / name for name in record.imports)
 
     def build(self, progress: Progress | None = None) -> Build | None:

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config import Config, read_config
-from gateway.config.evaluators import LlmEngine
 from gateway.config.section import locate
 from gateway.config.yamltext import read_text
-from gateway.engines.schema import ResultSchema
 from gateway.files import editing, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
+from gateway.snapshot import schema_problems
 from workbench import yamledit
 
 Change = Callable[[dict[str, Any]], object]
@@ -33,14 +32,8 @@ class ConfigFile:
 
     def validate(self, text: str) -> Config:
         config = read_config(text, shown_path(self.path))
-        findings = []
-        for position, definition in enumerate(config.evaluators or ()):
-            if isinstance(definition.engine, LlmEngine) and definition.engine.result_schema is not None:
-                try:
-                    ResultSchema(definition.engine.result_schema)
-                except ValueError as error:
-                    findings.append(((position, "engine", "result_schema"), f"not a JSON Schema: {error}"))
-        if problems := config.problems + locate(findings, config.document, config.evaluators_at):
+        mistakes = schema_problems(config.evaluators or ())
+        if problems := config.problems + locate(mistakes, config.document, config.evaluators_at):
             raise InvalidInput(problems)
         return config
 

@@ -20,6 +20,7 @@ from gateway.model.errors import InvalidInput, Problem
 from gateway.model.jsonvalue import as_value, dig
 from gateway.redaction import REDACTED, Redactor
 from workbench.replies.keys import canonical_request, key_of
+from workbench.versioned import read_versioned
 
 VERSION = 1
 FOLDER = "recordings"
@@ -47,19 +48,11 @@ class Recording(Struct, frozen=True):
     def samples(self) -> dict[str, Sample]:
         """By the number of the repeat, from "1"."""
         try:
-            with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123
-                data = jsontext.loads(file.read())
+            return dict(read_versioned(self.path, VERSION)["replies"])
         except FileNotFoundError:
             return {}
-        except ValueError:
+        except (ValueError, TypeError, KeyError):
             raise self._damaged() from None
-        version, samples = dig(data, "version"), dig(data, "replies")
-        if isinstance(version, int) and version > VERSION:
-            message = f"a newer release recorded this (version {version}). Upgrade evaluator-workbench."
-            raise InvalidInput([Problem(message, shown_path(Path(self.path)))])
-        if version != VERSION or not isinstance(samples, dict):
-            raise self._damaged()
-        return samples
 
     def replay(self, sample: Sample) -> tuple[HttpReply, float]:
         """The reply, and the milliseconds that it took when it was recorded."""

@@ -25,6 +25,10 @@ ERRORS = (Outcome.FAILED, Outcome.UNDETERMINED)
 _WORST_FIRST = ("failed", "error", "passed", "unlabelled")
 _LEAST_REAL_FIRST: tuple[ReplySource, ...] = ("stand-in", "scripted", "recorded", "live")
 _LONGEST_TEXT = 500
+_SAVED = (
+    *("name", "outcome", "passed", "verdict", "allowed", "reason_code", "message", "mode", "evaluator"),
+    *("source", "flaky", "tokens", "fuel", "probability"),
+)
 
 
 class CaseResult(Struct, frozen=True):
@@ -71,27 +75,14 @@ class CaseResult(Struct, frozen=True):
     def to_data(self) -> dict[str, Any]:
         """Without arguments and history, which stay in the case's file."""
         case = self.case
-        return {
-            "name": self.name,
+        return {key: getattr(self, key) for key in _SAVED} | {
             "outcome": self.outcome.value,
-            "passed": self.passed,
-            "verdict": self.verdict,
             "expect": case.expect.to_data() if isinstance(case.expect, ToolList) else case.expect,
             "why": self.why or None,
-            "allowed": self.allowed,
-            "reason_code": self.reason_code,
-            "message": self.message,
             "tools": None if self.tools is None else list(self.tools),
             "tags": list(case.tags),
-            "mode": self.mode,
-            "evaluator": self.evaluator,
-            "source": self.source,
             "outcomes": [outcome.value for outcome in self.outcomes],
-            "flaky": self.flaky,
             "ms": round(self.ms, 3),
-            "tokens": self.tokens,
-            "fuel": self.fuel,
-            "probability": self.probability,
             "digest": case.digest,
         }
 

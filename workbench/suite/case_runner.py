@@ -33,8 +33,7 @@ class SampleResult(Result):
         """Redacted, like the rest of a result."""
         assert self._redactor
         call = self._sample.call if isinstance(self._sample, Case) else self._sample
-        history, replies = self._redactor.knowing(call.request.params).data([call.history, call.replies])
-        return Call(self.request, tuple(history), tuple(replies))
+        return call.redacted(self._redactor)
 
 
 class CaseRunner:

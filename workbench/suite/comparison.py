@@ -1,8 +1,8 @@
 """Variants of one gate, side by side on the same cases."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gateway.model.errors import UnknownName, suggest
 from workbench.cases.collection import Cases
@@ -18,24 +18,13 @@ if TYPE_CHECKING:
     import pandas
 
 
-class Comparison(Shown, Mapping[str, SuiteResult]):
+class Comparison(Shown, dict[str, SuiteResult]):
     """Each variant's run by its label. The first is the one that the others are measured against."""
 
     template = "comparison"
 
-    def __init__(self, runs: Mapping[str, SuiteResult]) -> None:
-        self._runs = dict(runs)
-
-    def __getitem__(self, label: str) -> SuiteResult:
-        if label not in self._runs:
-            raise UnknownName(f"There is no variant '{label}'.{suggest(str(label), self._runs)}")
-        return self._runs[label]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._runs)
-
-    def __len__(self) -> int:
-        return len(self._runs)
+    def __missing__(self, label: str) -> NoReturn:
+        raise UnknownName(f"There is no variant '{label}'.{suggest(str(label), self)}")
 
     @cached_property
     def diffs(self) -> dict[str, Diff]:
@@ -76,7 +65,7 @@ class Comparison(Shown, Mapping[str, SuiteResult]):
         import pandas
 
         return pandas.DataFrame(
-            [self._row(label) for label in self], index=pandas.Index(self, name="variant")
+            [self._row(label) for label in self], index=pandas.Index(list(self), name="variant")
         )
 
     def _row(self, label: str) -> dict[str, Any]:

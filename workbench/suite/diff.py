@@ -5,19 +5,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from gateway.config.yamltext import read_text
-from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.model.jsonvalue import dig
 from workbench.display import Shown
 from workbench.suite import binomial
 from workbench.suite.case_result import ERRORS
 from workbench.suite.manifest import Item
+from workbench.versioned import read_versioned
 
 VERSION = 1
 """Of the JSON that a run is saved as."""
 
-Row = Mapping[str, Any]
+SavedCase = Mapping[str, Any]
 
 _NEEDED = frozenset(("name", "outcome", "allowed", "verdict", "expect", "tools", "digest", "why", "message"))
 
@@ -26,7 +25,7 @@ _NEEDED = frozenset(("name", "outcome", "allowed", "verdict", "expect", "tools",
 class Side:
     """As much of a run as a diff needs, and as its JSON keeps."""
 
-    cases: Sequence[Row]
+    cases: Sequence[SavedCase]
     tested: Sequence[Item]
     caveat: str | None
     interrupted: bool
@@ -35,9 +34,7 @@ class Side:
     def load(cls, path: Path) -> "Side":
         advice = f"Save a baseline with `workbench test --json {path}`."
         try:
-            data = jsontext.loads(read_text(path.expanduser()))
-            if data["version"] > VERSION:
-                raise Error(f"A newer release wrote {path}. Upgrade evaluator-workbench.")
+            data = read_versioned(path.expanduser(), VERSION)
             if data["cases"] and all(_NEEDED.issubset(row) for row in data["cases"]):
                 tested = [Item(**item) for item in data["tested"]]
                 return cls(data["cases"], tested, data["scores"]["caveat"], data["run"]["interrupted"])
@@ -49,7 +46,7 @@ class Side:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class CaseChange:
     name: str
     before: str
     after: str
@@ -64,18 +61,18 @@ class Diff(Shown):
     template = "diff"
 
     def __init__(self, before: Side, after: Side, notes: Sequence[str] = ()) -> None:
-        self.opened: list[Change] = []
+        self.opened: list[CaseChange] = []
         """Refused before and let through now. For a list: it is no longer filtered, or leaks a new tool."""
-        self.closed: list[Change] = []
-        self.changed: list[Change] = []
-        self.undecided: list[Change] = []
+        self.closed: list[CaseChange] = []
+        self.changed: list[CaseChange] = []
+        self.undecided: list[CaseChange] = []
         """Refused before, and with no reply at hand now, so they may have opened."""
         pairs, self.added, self.removed = _paired(before.cases, after.cases)
         self.compared = len(pairs)
         for old, new in pairs:
             if group := self._group(old, new):
                 change = (new["name"], old["outcome"], new["outcome"], new["expect"], new["verdict"])
-                getattr(self, group).append(Change(*change, _detail(old, new)))
+                getattr(self, group).append(CaseChange(*change, _detail(old, new)))
 
         self.opened.sort(key=lambda change: change.verdict == "passed")
 
@@ -98,7 +95,7 @@ class Diff(Shown):
             )
 
     @staticmethod
-    def _group(old: Row, new: Row) -> str | None:
+    def _group(old: SavedCase, new: SavedCase) -> str | None:
         lists = [None if row["tools"] is None else set(row["tools"]) for row in (old, new)]
         if (old["outcome"], old["allowed"], lists[0]) == (new["outcome"], new["allowed"], lists[1]):
             return None
@@ -131,7 +128,7 @@ class Diff(Shown):
         return f"{self.compared:,} compared: {listed}"
 
     @property
-    def groups(self) -> dict[str, list[Change]]:
+    def groups(self) -> dict[str, list[CaseChange]]:
         groups = {
             "Blocked to allowed": self.opened,
             "Blocked to undetermined": self.undecided,
@@ -162,8 +159,8 @@ class Diff(Shown):
 
 
 def _paired(
-    before: Sequence[Row], after: Sequence[Row]
-) -> tuple[list[tuple[Row, Row]], list[str], list[str]]:
+    before: Sequence[SavedCase], after: Sequence[SavedCase]
+) -> tuple[list[tuple[SavedCase, SavedCase]], list[str], list[str]]:
     """By name, and else by call, so that renaming a case does not hide what became of it."""
     left = {row["name"]: row for row in before}
     matches = [left.pop(row["name"], None) for row in after]
@@ -177,7 +174,7 @@ def _paired(
     return pairs, added, list(left)
 
 
-def _opens(old: Row, new: Row) -> bool:
+def _opens(old: SavedCase, new: SavedCase) -> bool:
     if not (old["allowed"] and new["allowed"]):
         return bool(new["allowed"])
     gained = set(new["tools"] or ()).difference(old["tools"] or ())
@@ -186,7 +183,7 @@ def _opens(old: Row, new: Row) -> bool:
     return bool(gained) and (unfiltered or not gained.isdisjoint(forbidden))
 
 
-def _detail(old: Row, new: Row) -> str:
+def _detail(old: SavedCase, new: SavedCase) -> str:
     if old["tools"] is None or new["tools"] is None:
         said = new["why"] if new["verdict"] == "error" else new["message"]
         return str(said or (f"before: {old['message']}" if old["message"] else ""))

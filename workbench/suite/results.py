@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
 from gateway.files import write_atomic
 from gateway.model import jsontext
 from workbench.cases import tables
-from workbench.cases.collection import find
 from workbench.compiled import CompiledProject
 from workbench.display import Shown, counted, duration, printable, render, shorten
+from workbench.display.lists import ShownList
 from workbench.suite.case_result import CaseResult
 from workbench.suite.diff import VERSION, Diff, Side
 from workbench.suite.manifest import Item, Run
@@ -57,7 +57,7 @@ class Summary:
         return f"{counted(self.total, 'case')}: {listed}"
 
 
-class SuiteResult(Shown, Sequence[CaseResult]):
+class SuiteResult(ShownList[CaseResult]):
     """The cases' results in their own order, by position or by name."""
 
     template = "suite"
@@ -70,26 +70,13 @@ class SuiteResult(Shown, Sequence[CaseResult]):
         project: CompiledProject,
         recordings: frozenset[str],
     ) -> None:
-        self._results = tuple(results)
+        super().__init__(results)
         self.run = run
         self.tested = tuple(tested)
         """The hashes of the configuration, actions, cases and recordings."""
         self.recordings = recordings
         """The files whose replies it used."""
         self._project = project
-
-    @overload
-    def __getitem__(self, key: int | str) -> CaseResult: ...
-    @overload
-    def __getitem__(self, key: slice) -> Sequence[CaseResult]: ...
-    def __getitem__(self, key: int | str | slice) -> CaseResult | Sequence[CaseResult]:
-        return find(self._results, key) if isinstance(key, str) else self._results[key]
-
-    def __len__(self) -> int:
-        return len(self._results)
-
-    def __iter__(self) -> Iterator[CaseResult]:
-        return iter(self._results)
 
     def __bool__(self) -> bool:
         """So that `assert project.test()` means what it seems to."""
@@ -135,7 +122,7 @@ class SuiteResult(Shown, Sequence[CaseResult]):
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores(self._results, self._project.catalog)
+        return Scores(self._items, self._project.catalog)
 
     @cached_property
     def by_tag(self) -> dict[str, Scores]:
@@ -148,7 +135,7 @@ class SuiteResult(Shown, Sequence[CaseResult]):
     @cached_property
     def notes(self) -> list[str]:
         """Besides `scores.caveat`."""
-        return list(notes_on(self._results, self.run, self._project.catalog))
+        return list(notes_on(self._items, self.run, self._project.catalog))
 
     def diff(self, before: "SuiteResult | File") -> Diff:
         """Against an earlier run, or the file that `to_json` made of one."""

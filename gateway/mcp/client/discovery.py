@@ -5,7 +5,7 @@ import logging
 from gateway.mcp.client.legacy import LegacySession
 from gateway.mcp.client.session import UpstreamSession
 from gateway.mcp.forward import Discovery, Forward, UpstreamError
-from gateway.mcp.protocol import LISTS, META_SERVER, METHOD_NOT_FOUND, MODERN, Message
+from gateway.mcp.protocol import LISTS, META_SERVER, METHOD_NOT_FOUND, MODERN, JsonObject
 from gateway.model.catalog import Entry
 from gateway.model.jsonvalue import members
 
@@ -39,7 +39,7 @@ def _is_text(value: object) -> bool:
 async def _list(session: UpstreamSession, method: str) -> list[object]:
     items: list[object] = []
     cursors: set[str] = set()
-    params: Message = {}
+    params: JsonObject = {}
     while True:
         response = await session.request(method, params, None, {}, session.options.limits.connect_seconds)
         code = members(response, "error").get("code")
@@ -61,7 +61,7 @@ async def _list(session: UpstreamSession, method: str) -> list[object]:
         params = {"cursor": cursor}
 
 
-def _describe(session: UpstreamSession) -> Message:
+def _describe(session: UpstreamSession) -> JsonObject:
     server = members(session.offer, "serverInfo") or members(members(session.offer, "_meta"), META_SERVER)
     return {
         "serverName": server.get("name"),

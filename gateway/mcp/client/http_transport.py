@@ -8,7 +8,7 @@ from contextlib import suppress
 from gateway.http_client import HttpClient, Response
 from gateway.mcp.client.transport import Receiver
 from gateway.mcp.forward import Refused, SessionLost, UpstreamError
-from gateway.mcp.protocol import Headers, Message
+from gateway.mcp.protocol import Headers, JsonObject
 from gateway.mcp.sse import EventParser
 from gateway.model import jsontext
 
@@ -27,7 +27,7 @@ class HttpTransport:
         self._notifications = EventParser()
         self._has_listened = False
 
-    async def request(self, message: Message, headers: Headers, related: Receiver) -> Message:
+    async def request(self, message: JsonObject, headers: Headers, related: Receiver) -> JsonObject:
         response = await self._client.send("POST", headers | _POST | self._session, jsontext.encode(message))
         if message["method"] == "initialize" and (session := response.headers.get(b"mcp-session-id")):
             self._session = {"mcp-session-id": session.decode("latin-1")}
@@ -48,7 +48,7 @@ class HttpTransport:
                 return answer
         raise self._failure(response, body)
 
-    async def send(self, message: Message, headers: Headers) -> None:
+    async def send(self, message: JsonObject, headers: Headers) -> None:
         response = await self._client.send("POST", headers | _POST | self._session, jsontext.encode(message))
         response.close()
         if response.status >= 300:
@@ -75,7 +75,7 @@ class HttpTransport:
                 async with asyncio.timeout(_CLOSE_SECONDS):
                     (await self._client.send("DELETE", headers | self._session)).close()
 
-    async def _follow(self, response: Response, id: int, headers: Headers, related: Receiver) -> Message:
+    async def _follow(self, response: Response, id: int, headers: Headers, related: Receiver) -> JsonObject:
         """A server with sessions may end the stream early. Resuming it does not repeat the request."""
         events = EventParser()
         while True:
@@ -111,7 +111,7 @@ class HttpTransport:
 
     async def _relay(
         self, response: Response, events: EventParser, id: int | None, receiver: Receiver
-    ) -> Message | None:
+    ) -> JsonObject | None:
         while chunk := await response.read_some():
             for data in events.feed(chunk):
                 message = _parse(data)
@@ -141,7 +141,7 @@ def _is_stream(response: Response) -> bool:
     return response.status == 200 and content_type.lower().startswith(b"text/event-stream")
 
 
-def _parse(data: bytes) -> Message:
+def _parse(data: bytes) -> JsonObject:
     try:
         message = jsontext.loads(data)
     except ValueError as error:

@@ -27,7 +27,7 @@ from gateway.mcp.protocol import (
     QUESTIONS,
     RESOURCE_UPDATED,
     Headers,
-    Message,
+    JsonObject,
     RpcError,
     is_id,
     notification,
@@ -48,7 +48,7 @@ class LegacySession(UpstreamSession):
     def __init__(
         self,
         options: UpstreamOptions,
-        declared: Message | None = None,
+        declared: JsonObject | None = None,
         owner: Downstream | None = None,
         version: str = LATEST_LEGACY,
     ) -> None:
@@ -94,7 +94,7 @@ class LegacySession(UpstreamSession):
         if self._owner and level != self._log_level:
             await self._send_log_level(await self.connect(), level)
 
-    def send_soon(self, message: Message) -> None:
+    def send_soon(self, message: JsonObject) -> None:
         if self._transport:
             self._spawn(self._send(self._transport, message, self._with_version(self.headers)))
 
@@ -111,7 +111,7 @@ class LegacySession(UpstreamSession):
         if "logging" in self.capabilities:
             await self._request_quietly(transport, "logging/setLevel", {"level": level})
 
-    async def _request_quietly(self, transport: Transport, method: str, params: Message) -> None:
+    async def _request_quietly(self, transport: Transport, method: str, params: JsonObject) -> None:
         with suppress(UpstreamError):
             await self._round_trip(
                 transport, method, params, None, self.headers, self.options.limits.connect_seconds
@@ -158,12 +158,12 @@ class LegacySession(UpstreamSession):
     def _with_version(self, headers: Headers) -> Headers:
         return headers | {"mcp-protocol-version": self.version}
 
-    def _for_era(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
+    def _for_era(self, method: str, params: JsonObject, headers: Headers) -> tuple[JsonObject, Headers]:
         if method == "initialize":
             return params, headers
         return without_meta(params, _MODERN_ONLY), self._with_version(headers)
 
-    def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
+    def _receive(self, transport: Transport, message: JsonObject, pending: PendingRequest | None) -> None:
         downstream = (pending.downstream if pending else None) or self._owner
         method, params = message["method"], members(message, "params")
         if is_id(message.get("id")):
@@ -195,10 +195,10 @@ class LegacySession(UpstreamSession):
         }
 
     async def _answer(
-        self, transport: Transport, question: Message, downstream: Downstream | None, headers: Headers
+        self, transport: Transport, question: JsonObject, downstream: Downstream | None, headers: Headers
     ) -> None:
         method = question["method"]
-        response: Message = {"jsonrpc": "2.0", "id": question["id"]}
+        response: JsonObject = {"jsonrpc": "2.0", "id": question["id"]}
         try:
             if method == "ping":
                 response["result"] = {}

@@ -17,11 +17,11 @@ from gateway.mcp.protocol import (
     MODERN,
     RESOURCE_UPDATED,
     Headers,
-    Message,
+    JsonObject,
 )
 from gateway.model.jsonvalue import members
 
-_DEFAULT_META: Message = {META_VERSION: MODERN, META_CAPABILITIES: {}, META_CLIENT: IDENTITY}
+_DEFAULT_META: JsonObject = {META_VERSION: MODERN, META_CAPABILITIES: {}, META_CLIENT: IDENTITY}
 
 
 class _Listener:
@@ -31,13 +31,13 @@ class _Listener:
         self._acknowledged = acknowledged
         self._receiver = receiver
 
-    def notify(self, message: Message) -> None:
+    def notify(self, message: JsonObject) -> None:
         if message["method"] == ACKNOWLEDGED:
             self._acknowledged()
         elif message["method"] == RESOURCE_UPDATED and self._receiver:
             self._receiver(message)
 
-    async def ask(self, method: str, params: Message) -> Message:
+    async def ask(self, method: str, params: JsonObject) -> JsonObject:
         raise AssertionError("a modern session relays no questions")
 
 
@@ -76,7 +76,7 @@ class ModernSession(UpstreamSession):
         self._list_stream = self._listen(wanted, _Listener(acknowledged), self.headers)
         await self._wait_until_accepted(self._list_stream, accepted, seconds=1)
 
-    def _listen(self, wanted: Message, listener: _Listener, headers: Headers) -> asyncio.Task[None]:
+    def _listen(self, wanted: JsonObject, listener: _Listener, headers: Headers) -> asyncio.Task[None]:
         async def stream() -> None:
             response = await self.request(
                 "subscriptions/listen", {"notifications": wanted}, listener, headers, None
@@ -111,10 +111,10 @@ class ModernSession(UpstreamSession):
             raise Refused(f"it does not serve MCP {MODERN}")
         self.offer = offer
 
-    def _for_era(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
+    def _for_era(self, method: str, params: JsonObject, headers: Headers) -> tuple[JsonObject, Headers]:
         params = params | {"_meta": _DEFAULT_META | params.get("_meta", {})}
         return params, {**headers, "mcp-protocol-version": MODERN, **routing(method, params)}
 
-    def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
+    def _receive(self, transport: Transport, message: JsonObject, pending: PendingRequest | None) -> None:
         if pending and pending.downstream and "id" not in message:
             pending.downstream.notify(message)

@@ -21,7 +21,7 @@ from gateway.mcp.protocol import (
     META_SUBSCRIPTION,
     PROGRESS,
     Headers,
-    Message,
+    JsonObject,
     notification,
 )
 from gateway.model.catalog import Kind
@@ -39,9 +39,9 @@ _ids = itertools.count(1)
 class Downstream(Protocol):
     """The client on whose behalf a request is made."""
 
-    def notify(self, message: Message) -> None: ...
+    def notify(self, message: JsonObject) -> None: ...
 
-    async def ask(self, method: str, params: Message) -> Message:
+    async def ask(self, method: str, params: JsonObject) -> JsonObject:
         """Put a server's question to the client. Returns its result, or raises RpcError."""
 
 
@@ -49,7 +49,7 @@ class SessionOwner(Downstream, Hashable, Protocol):
     """A client's session with the gateway, which may get an upstream session of its own."""
 
     version: str
-    capabilities: Message
+    capabilities: JsonObject
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ class PendingRequest:
         self.timed_out = False
         self.timer: asyncio.TimerHandle | None = None
 
-    def receive(self, message: Message) -> None:
+    def receive(self, message: JsonObject) -> None:
         self.session.route(self.transport, message, self)
 
     def wait_for(self, question: asyncio.Task[Any]) -> None:
@@ -109,7 +109,7 @@ class UpstreamSession(ABC):
 
     def __init__(self, options: UpstreamOptions) -> None:
         self.options = options
-        self.offer: Message = {}
+        self.offer: JsonObject = {}
         """The server's answer to the handshake."""
         self.headers: Headers = {}
         """For what the session sends by itself."""
@@ -125,7 +125,7 @@ class UpstreamSession(ABC):
         return bool(self._pending) or (self._opening is not None and not self._opening.done())
 
     @property
-    def capabilities(self) -> Message:
+    def capabilities(self) -> JsonObject:
         return members(self.offer, "capabilities")
 
     @abstractmethod
@@ -137,20 +137,20 @@ class UpstreamSession(ABC):
         """Sets `offer`. Raises Refused if the server is not of this era."""
 
     @abstractmethod
-    def _for_era(self, method: str, params: Message, headers: Headers) -> tuple[Message, Headers]:
+    def _for_era(self, method: str, params: JsonObject, headers: Headers) -> tuple[JsonObject, Headers]:
         """The params and headers of a request as this era wants them."""
 
     @abstractmethod
-    def _receive(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None: ...
+    def _receive(self, transport: Transport, message: JsonObject, pending: PendingRequest | None) -> None: ...
 
     async def request(
         self,
         method: str,
-        params: Message,
+        params: JsonObject,
         downstream: Downstream | None,
         headers: Headers,
         seconds: float | None,
-    ) -> Message:
+    ) -> JsonObject:
         """The server's response. A request is sent twice only if the first certainly did not run."""
         transport = self._transport
         if transport is None or not transport.alive:
@@ -185,7 +185,7 @@ class UpstreamSession(ABC):
         if self._transport:
             await self._transport.close(self.headers)
 
-    def route(self, transport: Transport, message: Message, pending: PendingRequest | None) -> None:
+    def route(self, transport: Transport, message: JsonObject, pending: PendingRequest | None) -> None:
         """Find whom a server's message concerns. `pending` is the request on whose stream it came."""
         method, params = message["method"], members(message, "params")
         if not isinstance(method, str):
@@ -214,11 +214,11 @@ class UpstreamSession(ABC):
         self,
         transport: Transport,
         method: str,
-        params: Message,
+        params: JsonObject,
         downstream: Downstream | None,
         headers: Headers,
         seconds: float | None,
-    ) -> Message:
+    ) -> JsonObject:
         id = next(_ids)
         params, headers = self._for_era(method, params, headers)
         if "progressToken" in params.get("_meta", ()):
@@ -244,7 +244,7 @@ class UpstreamSession(ABC):
             if pending.timer:
                 pending.timer.cancel()
 
-    async def _send(self, transport: Transport, message: Message, headers: Headers) -> None:
+    async def _send(self, transport: Transport, message: JsonObject, headers: Headers) -> None:
         """For messages that nobody waits on, so a failure has no one to go to."""
         with suppress(UpstreamError, TimeoutError):
             async with asyncio.timeout(self.options.limits.connect_seconds):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from gateway import programs
 from gateway.mcp.client.transport import Receiver
 from gateway.mcp.forward import Forward, SessionLost, Unreachable, UpstreamError
-from gateway.mcp.protocol import Headers, Message, is_id
+from gateway.mcp.protocol import Headers, JsonObject, is_id
 from gateway.model import jsontext
 from gateway.redaction import Redactor
 
@@ -28,7 +28,7 @@ class StdioTransport:
         self._process = process
         self._stdin = process.stdin
         self._max_bytes = max_bytes
-        self._pending: dict[int, asyncio.Future[Message]] = {}
+        self._pending: dict[int, asyncio.Future[JsonObject]] = {}
         self._stderr_tail: deque[str] = deque(maxlen=20)
         self._errors = asyncio.create_task(self._read_errors(process.stderr))
         self._reader = asyncio.create_task(self._read(process.stdout))
@@ -43,16 +43,16 @@ class StdioTransport:
             raise Unreachable(f"its command could not be started: {cause}") from error
         return cls(forward, process, max_bytes)
 
-    async def request(self, message: Message, headers: Headers, related: Receiver) -> Message:
+    async def request(self, message: JsonObject, headers: Headers, related: Receiver) -> JsonObject:
         self._write(message)
-        answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
         self._pending[message["id"]] = answer
         try:
             return await answer
         finally:
             del self._pending[message["id"]]
 
-    async def send(self, message: Message, headers: Headers) -> None:
+    async def send(self, message: JsonObject, headers: Headers) -> None:
         self._write(message)
 
     async def listen(self, headers: Headers, opened: Callable[[], None]) -> None:
@@ -67,7 +67,7 @@ class StdioTransport:
         self._reader.cancel()
         self._errors.cancel()
 
-    def _write(self, message: Message) -> None:
+    def _write(self, message: JsonObject) -> None:
         if not self.alive or self._stdin.is_closing():
             self.alive = False
             raise SessionLost("its process has ended")
@@ -117,7 +117,7 @@ class StdioTransport:
             ):
                 answer.set_exception(UpstreamError("its response is not valid JSON"))
 
-    def _future_for(self, response: Message) -> asyncio.Future[Message] | None:
+    def _future_for(self, response: JsonObject) -> asyncio.Future[JsonObject] | None:
         answer = self._pending.get(response["id"]) if is_id(response.get("id")) else None
         return None if answer is None or answer.done() else answer
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from gateway.mcp.protocol import Headers, Message
+from gateway.mcp.protocol import Headers, JsonObject
 
-Receiver = Callable[[Message], None]
+Receiver = Callable[[JsonObject], None]
 
 
 class Transport(Protocol):
@@ -14,10 +14,10 @@ class Transport(Protocol):
     receiver: Receiver
     """Gets the requests and notifications that the transport cannot tie to a request of ours."""
 
-    async def request(self, message: Message, headers: Headers, related: Receiver) -> Message:
+    async def request(self, message: JsonObject, headers: Headers, related: Receiver) -> JsonObject:
         """The response. `related` gets what is known to concern this request alone."""
 
-    async def send(self, message: Message, headers: Headers) -> None:
+    async def send(self, message: JsonObject, headers: Headers) -> None:
         """A notification or a response."""
 
     async def listen(self, headers: Headers, opened: Callable[[], None]) -> None:

@@ -20,7 +20,7 @@ from gateway.mcp.client.session import SessionOwner, UpstreamOptions, UpstreamSe
 from gateway.mcp.client.stdio_transport import StdioTransport
 from gateway.mcp.client.transport import Transport
 from gateway.mcp.forward import Discovery, Forward, Refused, Unreachable, UpstreamError
-from gateway.mcp.protocol import Headers, Message
+from gateway.mcp.protocol import Headers, JsonObject
 from gateway.model import jsontext
 from gateway.model.catalog import Kind
 
@@ -74,7 +74,7 @@ class Upstream:
         )
 
     async def session_for(
-        self, owner: SessionOwner | None, capabilities: Message, headers: Headers
+        self, owner: SessionOwner | None, capabilities: JsonObject, headers: Headers
     ) -> UpstreamSession:
         main = self.main or await self._main_session()
         if owner and self._has_sessions and self.carries_logs(owner):
@@ -125,7 +125,7 @@ class Upstream:
         if self._http:
             self._http.close()
 
-    def capabilities_to_declare(self, capabilities: Message) -> Message:
+    def capabilities_to_declare(self, capabilities: JsonObject) -> JsonObject:
         """A local server takes a client's roots in place of the folders that its command line allows."""
         if self._options.is_stdio and "roots" in capabilities:
             return {name: value for name, value in capabilities.items() if name != "roots"}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gateway.mcp.headers import Mirrors, mirrors_of
-from gateway.mcp.protocol import INVALID_PARAMS, LISTS, Message, refusal
+from gateway.mcp.protocol import INVALID_PARAMS, LISTS, JsonObject, refusal
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.jsonvalue import members
@@ -30,8 +30,7 @@ class Directory:
         """The JSON array. `only` is a curator's choice of tools."""
         kind, _, identifier = LISTS[method]
         if only is not None and kind == "tool":
-            chosen = (self.catalog.find(kind, namespace, name) for name in dict.fromkeys(only))
-            return _encode((entry for entry in chosen if entry and entry.enabled), modern, covered)
+            return _encode(self.catalog.shown_tools(namespace, only), modern, covered)
         if namespace not in self.catalog.namespaces:  # Any name can be asked for, so these are not kept.
             return b"[]"
         key = (method, namespace, modern, covered)
@@ -47,7 +46,7 @@ class Directory:
         if entry is None and kind == "resource":
             entry = self._template_for(namespace, key)
         if entry is None or not entry.enabled:
-            data: Message = {"uri": key} if kind == "resource" else {}
+            data: JsonObject = {"uri": key} if kind == "resource" else {}
             raise refusal(INVALID_PARAMS, f"{kind}_not_found", f"{kind} not found: {key[:300]}", **data)
         return entry
 
@@ -86,7 +85,7 @@ def fits(literals: list[str], uri: str) -> bool:
     return uri.startswith(first) and uri.endswith(last, position)
 
 
-def declares_conversation(tool: Message) -> bool:
+def declares_conversation(tool: JsonObject) -> bool:
     return CONVERSATION_ARGUMENT in members(tool, "inputSchema", "properties")
 
 
@@ -99,7 +98,7 @@ def _encode(entries: Iterable[Entry], modern: bool, covered: bool) -> bytes:
     )
 
 
-def _present(tool: Message, modern: bool, covered: bool) -> Message:
+def _present(tool: JsonObject, modern: bool, covered: bool) -> JsonObject:
     if covered and not declares_conversation(tool):
         schema = members(tool, "inputSchema") or {"type": "object"}
         properties = members(schema, "properties") | {CONVERSATION_ARGUMENT: _CONVERSATION}

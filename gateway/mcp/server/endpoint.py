@@ -20,7 +20,7 @@ from gateway.mcp.protocol import (
     MISSING_CAPABILITY,
     MODERN,
     Headers,
-    Message,
+    JsonObject,
     RpcError,
     is_id,
     notification,
@@ -35,10 +35,10 @@ from gateway.mcp.server.subscriptions import Subscriptions
 from gateway.model import jsontext
 from gateway.model.jsonvalue import members
 
-Handler = Callable[[ClientRequest], Awaitable[Message | bytes]]
+Handler = Callable[[ClientRequest], Awaitable[JsonObject | bytes]]
 """Returns the result, which may be encoded already."""
 
-_UNCACHED: Message = {
+_UNCACHED: JsonObject = {
     "resultType": "complete",
     "ttlMs": 0,
     "cacheScope": "private",
@@ -91,7 +91,7 @@ class Endpoint:
         }
 
     async def post(self, namespace: str, headers: Headers, body: bytes, stream: ResponseStream) -> Answer:
-        message: Message = {}
+        message: JsonObject = {}
         modern = False
         try:
             message = parse(body)
@@ -135,7 +135,7 @@ class Endpoint:
         self._sessions.end(self._required_session(namespace, headers))
         return Answer(200)
 
-    async def _run(self, handler: Handler, request: ClientRequest) -> Message | bytes:
+    async def _run(self, handler: Handler, request: ClientRequest) -> JsonObject | bytes:
         session = request.session
         if session:
             session.requests.append(request)
@@ -163,7 +163,7 @@ class Endpoint:
             )
         return session
 
-    def _accept(self, message: Message, session: Session | None) -> None:
+    def _accept(self, message: JsonObject, session: Session | None) -> None:
         """A notification or a response. Without a session it cannot be known whose request it is about."""
         if "method" not in message:
             if not (session and session.answer(message)):
@@ -179,9 +179,9 @@ class Endpoint:
         for upstream in self._upstreams:
             upstream.release(session)
 
-    def _offer(self, request: ClientRequest) -> Message:
+    def _offer(self, request: ClientRequest) -> JsonObject:
         """Lists are the gateway's own. The rest is offered only if it can reach this client."""
-        capabilities: Message = {kind: {"listChanged": True} for kind in ("tools", "prompts", "resources")}
+        capabilities: JsonObject = {kind: {"listChanged": True} for kind in ("tools", "prompts", "resources")}
         instructions = []
         for forward in self._backend.forwards(request.namespace):
             with suppress(UpstreamError):
@@ -200,10 +200,10 @@ class Endpoint:
             {"instructions": "\n\n".join(instructions)} if instructions else {}
         )
 
-    async def _discover(self, request: ClientRequest) -> Message:
+    async def _discover(self, request: ClientRequest) -> JsonObject:
         return {"supportedVersions": [MODERN]} | self._offer(request) | _UNCACHED
 
-    async def _initialize(self, request: ClientRequest) -> Message:
+    async def _initialize(self, request: ClientRequest) -> JsonObject:
         version = request.params.get("protocolVersion")
         version = str(version) if version in LEGACY_VERSIONS else LATEST_LEGACY
         request.session = self._sessions.begin(
@@ -211,10 +211,10 @@ class Endpoint:
         )
         return {"protocolVersion": version, "serverInfo": IDENTITY} | self._offer(request)
 
-    async def _ping(self, request: ClientRequest) -> Message:
+    async def _ping(self, request: ClientRequest) -> JsonObject:
         return {}
 
-    async def _set_log_level(self, request: ClientRequest) -> Message:
+    async def _set_log_level(self, request: ClientRequest) -> JsonObject:
         if request.params.get("level") not in LOG_LEVELS:
             raise invalid_params(f'"level" must be one of {", ".join(LOG_LEVELS)}')
         await self._relay.judge(request, request.params)

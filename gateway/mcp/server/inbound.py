@@ -13,7 +13,7 @@ from gateway.mcp.protocol import (
     PARSE_ERROR,
     UNSUPPORTED_VERSION,
     Headers,
-    Message,
+    JsonObject,
     RpcError,
     is_id,
     refusal,
@@ -30,7 +30,7 @@ def invalid_params(message: str, *, status: int = 200) -> RpcError:
     return refusal(INVALID_PARAMS, "invalid_params", message, status=status)
 
 
-def parse(body: bytes) -> Message:
+def parse(body: bytes) -> JsonObject:
     try:
         message = jsontext.loads(body.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
@@ -44,7 +44,7 @@ def parse(body: bytes) -> Message:
     return message
 
 
-def check_shape(message: Message) -> None:
+def check_shape(message: JsonObject) -> None:
     if message.get("jsonrpc") != "2.0":
         raise invalid('"jsonrpc" must be "2.0"')
     if "method" not in message and ("result" in message or "error" in message):
@@ -59,7 +59,7 @@ def check_shape(message: Message) -> None:
         raise invalid_params('"_meta" must be an object', status=400)
 
 
-def check_era(message: Message, headers: Headers) -> bool:
+def check_era(message: JsonObject, headers: Headers) -> bool:
     """Whether a request is of the modern era. Raises if it breaks the rules of its own."""
     method, params = message["method"], message.get("params") or {}
     meta = members(params, "_meta")

@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 
 from gateway.mcp.client.session import Downstream, mark_retrieved, shared_result
-from gateway.mcp.protocol import ANSWER_SECONDS, INTERNAL_ERROR, QUESTIONS, Message, RpcError, refusal
+from gateway.mcp.protocol import ANSWER_SECONDS, INTERNAL_ERROR, QUESTIONS, JsonObject, RpcError, refusal
 from gateway.mcp.server.inbound import invalid_params
 from gateway.mcp.server.sessions import ClientRequest
 from gateway.model.jsonvalue import members
@@ -18,7 +18,7 @@ MAX_ROUNDS = 100
 _IDLE_ROUND_SECONDS = 0.25
 
 
-async def next_round(request: ClientRequest, pending: Message) -> Message:
+async def next_round(request: ClientRequest, pending: JsonObject) -> JsonObject:
     """Put a modern server's questions to a legacy client. Returns the params to call again with."""
     answers = {}
     questions = members(pending, "inputRequests")
@@ -44,7 +44,7 @@ async def next_round(request: ClientRequest, pending: Message) -> Message:
     )
 
 
-def _call_params(params: Message) -> Message:
+def _call_params(params: JsonObject) -> JsonObject:
     return {key: params[key] for key in ("name", "uri", "arguments") if params.get(key) is not None}
 
 
@@ -58,22 +58,22 @@ class _ParkedCall:
 
     expiry: asyncio.TimerHandle
 
-    def __init__(self, request: ClientRequest, call: Callable[[Downstream], Awaitable[Message]]) -> None:
+    def __init__(self, request: ClientRequest, call: Callable[[Downstream], Awaitable[JsonObject]]) -> None:
         self.identity = _identity(request)
         self.request: ClientRequest | None = request
-        self.questions: dict[str, tuple[Message, asyncio.Future[Message]]] = {}
+        self.questions: dict[str, tuple[JsonObject, asyncio.Future[JsonObject]]] = {}
         self.changed = asyncio.Event()
         self.task = asyncio.ensure_future(call(self))
         self.task.add_done_callback(lambda _: self.changed.set())
         self.task.add_done_callback(mark_retrieved)
 
-    def notify(self, message: Message) -> None:
+    def notify(self, message: JsonObject) -> None:
         if self.request:
             self.request.notify(message)
 
-    async def ask(self, method: str, params: Message) -> Message:
+    async def ask(self, method: str, params: JsonObject) -> JsonObject:
         key = secrets.token_hex(4)
-        answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
         self.questions[key] = ({"method": method, "params": params}, answer)
         self.changed.set()
         try:
@@ -81,7 +81,7 @@ class _ParkedCall:
         finally:
             self.questions.pop(key, None)
 
-    def take(self, answers: Message) -> None:
+    def take(self, answers: JsonObject) -> None:
         for key in [key for key in self.questions if isinstance(answers.get(key), dict)]:
             _, answer = self.questions.pop(key)
             if not answer.done():
@@ -100,11 +100,11 @@ class ParkedCalls:
         self._parked: dict[str, _ParkedCall] = {}
 
     async def start(
-        self, request: ClientRequest, call: Callable[[Downstream], Awaitable[Message]]
-    ) -> Message:
+        self, request: ClientRequest, call: Callable[[Downstream], Awaitable[JsonObject]]
+    ) -> JsonObject:
         return await self._advance(_ParkedCall(request, call))
 
-    async def resume(self, request: ClientRequest) -> Message:
+    async def resume(self, request: ClientRequest) -> JsonObject:
         """An unknown state is an error, because starting afresh could run the call twice."""
         state = request.params["requestState"]
         parked = self._parked.get(state) if isinstance(state, str) else None
@@ -116,7 +116,7 @@ class ParkedCalls:
         parked.take(members(request.params, "inputResponses"))
         return await self._advance(parked)
 
-    async def _advance(self, parked: _ParkedCall) -> Message:
+    async def _advance(self, parked: _ParkedCall) -> JsonObject:
         try:
             while not (parked.task.done() or parked.questions):
                 parked.changed.clear()

@@ -19,7 +19,7 @@ from gateway.mcp.protocol import (
     META_VERSION,
     MODERN,
     Headers,
-    Message,
+    JsonObject,
     RpcError,
     refusal,
     result_of,
@@ -70,7 +70,7 @@ class Relay:
             self._directory = Directory(catalog)
         return self._directory
 
-    async def judge(self, request: ClientRequest, params: Message) -> Decision:
+    async def judge(self, request: ClientRequest, params: JsonObject) -> Decision:
         """Returns only if the request may proceed."""
         message = request.message if params is request.params else request.message | {"params": params}
         envelope = Envelope(message, request.headers.get("x-request-id"))
@@ -86,7 +86,7 @@ class Relay:
         request.task = asyncio.current_task()
         return decision
 
-    async def forward(self, request: ClientRequest) -> Message:
+    async def forward(self, request: ClientRequest) -> JsonObject:
         params = request.params
         if request.modern and request.method == "tools/call" and isinstance(name := params.get("name"), str):
             check_mirrored(
@@ -114,7 +114,7 @@ class Relay:
         raise refusal(INTERNAL_ERROR, "too_many_rounds", f"the server asked for input {MAX_ROUNDS} times")
 
     async def subscribe(
-        self, request: ClientRequest, entries: dict[str, Entry], receiver: Callable[[Message], None]
+        self, request: ClientRequest, entries: dict[str, Entry], receiver: Callable[[JsonObject], None]
     ) -> Callable[[], object] | None:
         """For URIs that share a forward. None if it offers no subscriptions."""
         entry = next(iter(entries.values()))
@@ -128,7 +128,7 @@ class Relay:
         except UpstreamError as error:
             raise self._failure(error, entry, "subscription") from None
 
-    def _target(self, request: ClientRequest, params: Message) -> Entry:
+    def _target(self, request: ClientRequest, params: JsonObject) -> Entry:
         if request.method in NAMED_BY:
             kind, holder, key = TARGET_TYPES[request.method], params, NAMED_BY[request.method]
         else:
@@ -149,7 +149,7 @@ class Relay:
         names = _allow_list(self._allowed_headers, entry.labels.get(HEADERS_LABEL, ""))
         return {name: request.headers[name] for name in names if name in request.headers} if names else {}
 
-    async def _send(self, request: ClientRequest, judged: Message, entry: Entry) -> Message:
+    async def _send(self, request: ClientRequest, judged: JsonObject, entry: Entry) -> JsonObject:
         upstream, headers, capabilities = (
             self._upstream(entry),
             self._headers(request, entry),
@@ -175,8 +175,8 @@ class Relay:
         return await session.request(request.method, params, request, headers, self._seconds)
 
     async def _send_legacy(
-        self, request: ClientRequest, session: LegacySession, params: Message, headers: Headers
-    ) -> Message:
+        self, request: ClientRequest, session: LegacySession, params: JsonObject, headers: Headers
+    ) -> JsonObject:
         if "requestState" in params:
             return await self._parked.resume(request)
         params.pop("inputResponses", None)
@@ -185,7 +185,7 @@ class Relay:
         if request.session and request.session.log_level:
             await session.set_log_level(request.session.log_level)
 
-        def call(downstream: Downstream) -> Awaitable[Message]:
+        def call(downstream: Downstream) -> Awaitable[JsonObject]:
             return session.request(request.method, params, downstream, headers, self._seconds)
 
         if request.modern and session.declared and request.method in NAMED_BY:
@@ -209,7 +209,7 @@ def _allow_list(*lists: str) -> tuple[str, ...]:
     return forwardable(",".join(lists).split(","))
 
 
-def _result(response: Message, request: ClientRequest) -> Message:
+def _result(response: JsonObject, request: ClientRequest) -> JsonObject:
     try:
         return result_of(response)
     except RpcError as error:
@@ -218,7 +218,7 @@ def _result(response: Message, request: ClientRequest) -> Message:
         raise
 
 
-def _for_era(result: Message, request: ClientRequest) -> Message:
+def _for_era(result: JsonObject, request: ClientRequest) -> JsonObject:
     """Add or remove only what the client's era demands."""
     if request.modern:
         if result.setdefault("resultType", "complete") == "complete" and request.method == "resources/read":

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from gateway.mcp.protocol import Message
+from gateway.mcp.protocol import JsonObject
 
 
 class ResponseStream(Protocol):
@@ -13,7 +13,7 @@ class ResponseStream(Protocol):
     """Whether the client accepts an event stream, and is still there."""
     on_disconnect: Callable[[], object] | None
 
-    def push(self, message: Message) -> None:
+    def push(self, message: JsonObject) -> None:
         """Never waits. Does nothing unless `can_stream`."""
 
     async def hold(self) -> None:

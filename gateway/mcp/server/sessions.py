@@ -27,7 +27,7 @@ from gateway.mcp.protocol import (
     PROGRESS,
     QUESTIONS,
     Headers,
-    Message,
+    JsonObject,
     RpcError,
     is_id,
     notification,
@@ -42,7 +42,7 @@ _SESSION_ID = re.compile(r"[0-9a-f]{32}\.([0-9-]{10})\.([A-Za-z0-9_=-]{1,400})")
 _FEATURES = {"sampling": ("context", "tools"), "elicitation": ("form", "url"), "roots": ("listChanged",)}
 
 
-def _relayable(declared: Message) -> Message:
+def _relayable(declared: JsonObject) -> JsonObject:
     """The client capabilities whose requests the gateway can carry."""
     return {
         name: {
@@ -55,7 +55,7 @@ def _relayable(declared: Message) -> Message:
     }
 
 
-def _is_logged(message: Message, level: str | None) -> bool:
+def _is_logged(message: JsonObject, level: str | None) -> bool:
     """Whether a log message is at least as severe as the client asked for."""
     return (
         level is not None and members(message, "params").get("level") in LOG_LEVELS[LOG_LEVELS.index(level) :]
@@ -63,7 +63,7 @@ def _is_logged(message: Message, level: str | None) -> bool:
 
 
 class Session:
-    def __init__(self, id: str, namespace: str, version: str, capabilities: Message) -> None:
+    def __init__(self, id: str, namespace: str, version: str, capabilities: JsonObject) -> None:
         self.id = id
         self.namespace = namespace
         self.version = version
@@ -74,22 +74,22 @@ class Session:
         self.requests: list[ClientRequest] = []
         self.subscriptions: dict[str, Callable[[], object]] = {}
         self.last_used = time.monotonic()
-        self._questions: dict[str, asyncio.Future[Message]] = {}
+        self._questions: dict[str, asyncio.Future[JsonObject]] = {}
 
     @property
     def busy(self) -> bool:
         return bool(self.notification_stream or self.requests)
 
-    def announce(self, message: Message) -> None:
+    def announce(self, message: JsonObject) -> None:
         if self.notification_stream:
             self.notification_stream.push(message)
 
-    def notify(self, message: Message) -> None:
+    def notify(self, message: JsonObject) -> None:
         wanted = message["method"] != LOGGED or _is_logged(message, self.log_level or "debug")
         if wanted and (stream := self._open_stream()):
             stream.push(message)
 
-    async def ask(self, method: str, params: Message, via: ResponseStream | None = None) -> Message:
+    async def ask(self, method: str, params: JsonObject, via: ResponseStream | None = None) -> JsonObject:
         if not (stream := via if via and via.can_stream else self._open_stream()):
             raise RpcError(INTERNAL_ERROR, "the client has no stream open to be asked on")
         id = f"gateway-{secrets.token_hex(8)}"
@@ -103,7 +103,7 @@ class Session:
         finally:
             del self._questions[id]
 
-    def answer(self, response: Message) -> bool:
+    def answer(self, response: JsonObject) -> bool:
         """False if this session was asked no such question."""
         answer = self._questions.get(response["id"]) if is_id(response.get("id")) else None
         if answer and not answer.done():
@@ -133,7 +133,7 @@ class ClientRequest:
 
     def __init__(
         self,
-        message: Message,
+        message: JsonObject,
         namespace: str,
         headers: Headers,
         modern: bool,
@@ -143,8 +143,8 @@ class ClientRequest:
         self.message = message
         self.id: str | int = message["id"]
         self.method: str = message["method"]
-        self.params: Message = message.get("params") or {}
-        self.meta: Message = self.params.get("_meta") or {}
+        self.params: JsonObject = message.get("params") or {}
+        self.meta: JsonObject = self.params.get("_meta") or {}
         self.namespace = namespace
         self.headers = headers
         self.modern = modern
@@ -155,7 +155,7 @@ class ClientRequest:
         """Set while it may be interrupted. Judging never is, so every request is audited."""
 
     @property
-    def capabilities(self) -> Message:
+    def capabilities(self) -> JsonObject:
         if self.modern:
             declared = self.meta[META_CAPABILITIES]
             return _relayable(declared) if declared else {}
@@ -172,14 +172,14 @@ class ClientRequest:
             self.task.cancel()
         self.cancelled = True
 
-    def notify(self, message: Message) -> None:
+    def notify(self, message: JsonObject) -> None:
         if message["method"] == PROGRESS:
             if (token := self.meta.get("progressToken")) is not None:
                 self.stream.push(message | {"params": members(message, "params") | {"progressToken": token}})
         elif message["method"] != LOGGED or _is_logged(message, self.log_level):
             self.stream.push(message)
 
-    async def ask(self, method: str, params: Message) -> Message:
+    async def ask(self, method: str, params: JsonObject) -> JsonObject:
         if not self.session:
             raise RpcError(METHOD_NOT_FOUND, "a client without a session cannot be asked")
         return await self.session.ask(method, params, self.stream)
@@ -197,7 +197,7 @@ class Sessions:
     def of(self, namespace: str) -> list[Session]:
         return [session for session in self._live.values() if session.namespace == namespace]
 
-    def begin(self, namespace: str, version: str, declared: Message) -> Session:
+    def begin(self, namespace: str, version: str, declared: JsonObject) -> Session:
         capabilities = _relayable(declared)
         terms = base64.urlsafe_b64encode(jsontext.encode(capabilities)).decode()
         return self._admit(

@@ -9,7 +9,7 @@ from gateway.mcp.protocol import (
     LIST_CHANGES,
     META_SUBSCRIPTION,
     METHOD_NOT_FOUND,
-    Message,
+    JsonObject,
     RpcError,
     notification,
     refusal,
@@ -30,16 +30,16 @@ _ANNOUNCEMENTS = {kind: method for method, kind in LIST_CHANGES.items()}
 class _ListenStream:
     """One `subscriptions/listen` stream. Nothing may precede its acknowledgement."""
 
-    def __init__(self, request: ClientRequest, wanted: Message) -> None:
+    def __init__(self, request: ClientRequest, wanted: JsonObject) -> None:
         self.request = request
-        self.accepted: Message = {
+        self.accepted: JsonObject = {
             name: True
             for name in (f"{kind}sListChanged" for kind in _ANNOUNCEMENTS)
             if wanted.get(name) is True
         }
-        self._early: list[Message] | None = []
+        self._early: list[JsonObject] | None = []
 
-    def send(self, message: Message) -> None:
+    def send(self, message: JsonObject) -> None:
         if self._early is not None:
             self._early.append(message)
             return
@@ -68,7 +68,7 @@ class Subscriptions:
             if listener.request.namespace == namespace and f"{kind}sListChanged" in listener.accepted:
                 listener.send(message)
 
-    async def listen(self, request: ClientRequest) -> Message:
+    async def listen(self, request: ClientRequest) -> JsonObject:
         wanted = request.params.get("notifications")
         uris = wanted.get("resourceSubscriptions") or [] if isinstance(wanted, dict) else None
         if not (
@@ -93,7 +93,7 @@ class Subscriptions:
             await request.stream.hold()
         return {"resultType": "complete", "_meta": {META_SUBSCRIPTION: request.id}}
 
-    async def subscribe(self, request: ClientRequest) -> Message:
+    async def subscribe(self, request: ClientRequest) -> JsonObject:
         session, uri = await self._judge_subscription(request)
         if uri in session.subscriptions:
             return {}
@@ -101,7 +101,7 @@ class Subscriptions:
             raise invalid_params(f"a session can subscribe to at most {MAX_URIS} resources")
         entry = self._relay.directory.find("resource", request.namespace, uri)
 
-        def announce(message: Message) -> None:
+        def announce(message: JsonObject) -> None:
             params = without_meta(members(message, "params"), (META_SUBSCRIPTION,))
             session.announce(message | {"params": params})
 
@@ -113,7 +113,7 @@ class Subscriptions:
             release()
         return {}
 
-    async def unsubscribe(self, request: ClientRequest) -> Message:
+    async def unsubscribe(self, request: ClientRequest) -> JsonObject:
         session, uri = await self._judge_subscription(request)
         if release := session.subscriptions.pop(uri, None):
             release()

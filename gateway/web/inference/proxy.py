@@ -42,7 +42,7 @@ _NOT_SENT = re.compile(rf"{_HOP}|host|expect|accept-encoding|cookie|origin|x-xsr
 _NOT_RETURNED = re.compile(rf"{_HOP}|content-encoding|date|set-cookie|access-control-.*")
 
 
-class Recorder(Protocol):
+class HistoryStore(Protocol):
     @property
     def redactor(self) -> Redactor: ...
 
@@ -73,7 +73,7 @@ class InferenceProxy:
     """An ASGI app. `backend` is `host:port` or a URL, whose path goes before each request's."""
 
     def __init__(
-        self, backend: str, recorder: Recorder, *, max_body_bytes: int, capture_payloads: bool = True
+        self, backend: str, recorder: HistoryStore, *, max_body_bytes: int, capture_payloads: bool = True
     ) -> None:
         self._backend = (backend if "://" in backend else f"http://{backend}").rstrip("/")
         if not re.fullmatch(

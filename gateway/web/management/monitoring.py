@@ -5,7 +5,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-from gateway.audit import FILTERS, SCHEMA_VERSION, Query
+from gateway.audit import FILTERS, SCHEMA_VERSION, AuditQuery
 from gateway.service import Reloaded
 from gateway.state.registry_format import KINDS
 from gateway.web.management.operation import Api, ApiRequest
@@ -67,7 +67,7 @@ async def metrics(call: ApiRequest) -> Any:
 @api("GET", "/audit/events", query=_AUDIT_QUERY)
 async def events(call: ApiRequest) -> Any:
     """A page of audit events, newest first."""
-    return await call.service.state.audit_log.search(Query.parse(call.request.query_params))
+    return await call.service.state.audit_log.search(AuditQuery.parse(call.request.query_params))
 
 
 @api("GET", "/audit/events/{event_id}", errors=(404,))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.audit import Auditor, Query
+from gateway.audit import Auditor, AuditQuery
 from gateway.environment import default_state
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
@@ -17,7 +17,7 @@ def events(count):
 
 
 async def sequences(state):
-    return [event["sequence"] for event in (await state.audit_log.search(Query(limit=1000)))["events"]]
+    return [event["sequence"] for event in (await state.audit_log.search(AuditQuery(limit=1000)))["events"]]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -116,6 +116,6 @@ async def test_audit_events_wait_out_a_failing_disk_and_losses_are_counted(tmp_p
     health = await state.audit_log.health()
     assert (health["healthy"], health["retained_events"], health["waiting_events"]) == (True, 10, 0)
     state.audit_log.add(events(1))
-    [newest, _] = (await state.audit_log.search(Query(limit=2)))["events"]
+    [newest, _] = (await state.audit_log.search(AuditQuery(limit=2)))["events"]
     assert (newest["target"], newest["coverage_complete"], newest["dropped_events"]) == ("/0", False, 5)
     await state.close()

@@ -113,7 +113,7 @@ def test_watching_gives_each_new_call_redacted_and_as_text(gw):
     stop()
     assert (first.outcome, second.outcome, second.number) == ("block", "pass", first.number + 1)
     assert "hunter22" not in repr(first.evaluation) + gw.logs()
-    assert [call.number for call in gw.traffic.after(first.number)] == [second.number]
+    assert [call.number for call in gw.traffic[first.number :]] == [second.number]
     assert "&lt;script&gt;drop" in gw.traffic._repr_html_() and "<script>drop" in repr(gw.traffic)
 
 

@@ -26,7 +26,7 @@ _LARGE_INPUT = 50_000
 _MAX_BUDGET = (1 << 63) - 1
 
 
-class Attempt:
+class Execution:
     __slots__ = ("_component", "_given", "_host", "_invocation", "_is_over", "_limits", "run", "seconds")
 
     def __init__(
@@ -55,8 +55,8 @@ class Attempt:
         self._invocation = make(spec)
         self._invocation.host, self._invocation.argument = self._host, argument
 
-    def again(self) -> "Attempt":
-        return Attempt(self._component, self._given, self._limits)
+    def again(self) -> "Execution":
+        return Execution(self._component, self._given, self._limits)
 
     def advance(self, seconds: float) -> bool:
         """Run for about this long. True once the guest has returned, trapped or passed its deadline."""

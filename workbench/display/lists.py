@@ -1,0 +1,43 @@
+"""What lists of cases, results and calls have in common."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar, overload
+
+from gateway.model.errors import UnknownName, suggest
+from workbench.display import Shown
+
+T = TypeVar("T")
+
+
+class ShownList(Shown, Sequence[T]):
+    """By position, or by name."""
+
+    def __init__(self, items: Iterable[T] = ()) -> None:
+        self._items = tuple(items)
+
+    def _all(self) -> tuple[T, ...]:
+        return self._items
+
+    def _part(self, items: tuple[T, ...]) -> Sequence[T]:
+        """What a slice gives."""
+        return items
+
+    @overload
+    def __getitem__(self, key: int | str) -> T: ...
+    @overload
+    def __getitem__(self, key: slice) -> Sequence[T]: ...
+    def __getitem__(self, key: int | str | slice) -> T | Sequence[T]:
+        items = self._all()
+        if not isinstance(key, str):
+            return self._part(items[key]) if isinstance(key, slice) else items[key]
+        for item in items:
+            if getattr(item, "name", None) == key:
+                return item
+        names = (getattr(item, "name", "") for item in items[:1000])
+        raise UnknownName(f"There is no case named '{key}'.{suggest(key, names)}")
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._all())
