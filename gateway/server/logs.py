@@ -38,9 +38,6 @@ def start(level: str, prefix: str = "", file: str | None = None) -> Formatter:
     logging.basicConfig(
         level=max(logging.WARNING, getattr(logging, level.upper())), handlers=[handler], force=True
     )
-    # An action may log on every call. The logging HOWTO names these as the costs that we can do without.
-    logging._srcfile = None
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     for package in ("gateway", "workbench"):
         logging.getLogger(package).setLevel(level.upper())
     return formatter

@@ -1,6 +1,5 @@
 """`workbench serve`."""
 
-import gc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ import click
 from gateway import environment
 from gateway.model.errors import Error
 from gateway.server import logs
+from workbench import garbage
 from workbench.launch.options import Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -99,7 +99,7 @@ def serve(
     Stale actions are rebuilt first. Processor paths resolve against the working directory. Port 0 takes a
     free port. A server's NAME may be NAMESPACE/NAME.
     """
-    gc.disable()  # Until the gateway runs: importing makes no garbage.
+    garbage.pause()
     from gateway.config.file import CONFIG_NAME
     from gateway.server.apps import bind
     from gateway.server.listeners import Address
@@ -134,5 +134,5 @@ def serve(
     else:
         from gateway.server.workers import supervise
 
-        gc.enable()
+        garbage.resume()
         supervise(workers, partial(runtime.serve_as_worker, options, sockets), announce)

@@ -1,9 +1,5 @@
 """`workbench test`, `check` and `drill`."""
 
-import gc
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,29 +56,29 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     if given["prune"] and (files or tags or given["live"]):
         raise Error("--prune must see every recording in use, so it cannot go with --cases, --tag or --live.")
     make_room_for_connections()
-    # To find its plugins pydantic reads every installed package, and none of them has business with keys.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # noqa: TID251 - a write, not a read
-    with _lasting():
-        from workbench.api import Project
-        from workbench.cases import load_cases
-        from workbench.suite import Diff
-        from workbench.suite.diff import Side
+    garbage.pause()
+    click.get_current_context().call_on_close(garbage.resume)
+    from workbench.api import Project
+    from workbench.cases import load_cases
+    from workbench.suite import Diff
+    from workbench.suite.diff import Side
 
-        project = Project(folder)
-        # Read first: --json may replace this very file, and a wrong path should cost no model calls.
-        before = Side.load(given["baseline"]) if given["baseline"] else None
-        cases = load_cases(files or project.cases)
-        cases = cases.tagged(*tags) if tags else cases
-        if not cases:
-            raise Error(
-                f"There are no cases in {', '.join(files) or project.cases.folder}, so nothing was tested."
-            )
-        _protect_inputs(
-            project,
-            {case.file for case in cases},
-            [given[key] for key in ("json_file", "junit", "csv_file", "html")],
+    project = Project(folder)
+    # Read first: --json may replace this very file, and a wrong path should cost no model calls.
+    before = Side.load(given["baseline"]) if given["baseline"] else None
+    cases = load_cases(files or project.cases)
+    cases = cases.tagged(*tags) if tags else cases
+    if not cases:
+        raise Error(
+            f"There are no cases in {', '.join(files) or project.cases.folder}, so nothing was tested."
         )
+    _protect_inputs(
+        project,
+        {case.file for case in cases},
+        [given[key] for key in ("json_file", "junit", "csv_file", "html")],
+    )
 
+    garbage.resume()
     options = {key: given[key] for key in ("repeats", "concurrency", "target") if given[key] is not None}
     results = project.test(cases, engines=engines, **options)
     diff = Diff(before, results.side()) if before else None
@@ -100,16 +96,6 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     cases_pass = not results.failures if diff else results.ok
     if not (cases_pass and all(part.ok for part in parts.values())):
         raise SystemExit(1)
-
-
-@contextmanager
-def _lasting() -> Iterator[None]:
-    """For what stays to the end of the process, which the collector would only walk again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        garbage.collect_from_now()
 
 
 def _write(results: "SuiteResult", parts: dict[str, Any], given: dict[str, Any]) -> None:

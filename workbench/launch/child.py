@@ -5,7 +5,6 @@ notebook builds and stops the last launch, goes on at a second line, and answers
 """
 
 import asyncio
-import gc
 import json
 import os
 import sys
@@ -14,13 +13,14 @@ from typing import Any, TextIO
 
 from gateway import programs
 from gateway.server import process
+from workbench import garbage
 
 PATIENCE_SECONDS = 4
 """After the kernel has died, a gateway that has not stopped by then is ended."""
 
 
 def main() -> None:
-    gc.disable()  # Until the gateway runs: importing makes no garbage.
+    garbage.pause()
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # So that nothing else can write to the notebook's pipe.
     if line := sys.stdin.readline():

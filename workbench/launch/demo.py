@@ -5,13 +5,14 @@ python -m workbench.launch.demo --port 8090    # http://127.0.0.1:8090/mcp
 """
 
 import argparse
-import gc
 import json
 from collections import deque
 from typing import Annotated, Any
 
+from workbench import garbage
+
 if __name__ == "__main__":
-    gc.disable()  # A launch waits for the SDK's import, which makes many objects and frees none.
+    garbage.pause()
 
 from mcp.server import CallNext, HandlerResult, MCPServer, ServerRequestContext
 from mcp.types import ToolAnnotations
@@ -120,6 +121,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    gc.freeze()
-    gc.enable()
+    garbage.resume()
     main()

@@ -70,7 +70,7 @@ async def running(
                 worker=worker,
             )
         )
-        garbage.collect_from_now()
+        garbage.resume()
         yield
 
 
