@@ -96,5 +96,6 @@ def schema_problems(definitions: Sequence[EvaluatorDefinition]) -> Iterator[Mist
         try:
             ResultSchema(getattr(definition.engine, "result_schema", None) or {})
         except ValueError as error:
-            message = f"evaluator '{definition.name}': result schema compilation failed: {error}"
+            cause = f"result schema compilation failed. It is not a JSON Schema: {error}"
+            message = f"evaluator '{definition.name}': {cause}"
             yield (position, "engine", "result_schema"), message

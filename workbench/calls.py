@@ -77,7 +77,9 @@ def checked_request(method: str, params: dict[str, Any], namespace: str) -> Requ
         shown = str(method)[:40]
         raise WrongField("method", f"no gate sees '{shown}'.{suggest(shown, TRIGGER_METHODS)}")
     if not (isinstance(namespace, str) and NAMESPACE.fullmatch(namespace)):
-        raise WrongField("namespace", NAMESPACE_RULE)
+        raise WrongField(
+            "namespace", f"no client can reach the namespace '{str(namespace)[:70]}': {NAMESPACE_RULE}"
+        )
     return Request(method, params, namespace)
 
 

@@ -14,7 +14,7 @@ from gateway.model.world import FixedWorld
 from gateway.wasm import Runner, inspect_component, load_component
 from tests.support.guests import action_input
 from workbench.build import ActionSource, build
-from workbench.build.record import Record
+from workbench.build.record import BuildRecord
 from workbench.resources import ACTIONS, WIT
 
 NAMES = ["safety-review", "assembly-filter", "opa-allow"]
@@ -48,7 +48,11 @@ async def decide(component, result, **fields):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_committed_component_was_built_from_the_committed_source(name):
-    source, record, wasm = ActionSource.find(ACTIONS / name), Record.beside(committed(name)), committed(name)
+    source, record, wasm = (
+        ActionSource.find(ACTIONS / name),
+        BuildRecord.beside(committed(name)),
+        committed(name),
+    )
     assert record.source == source.digest(), f"Run: workbench build actions/{name} -o {wasm}"
     assert record.component == hashlib.sha256(wasm.read_bytes()).hexdigest()
 

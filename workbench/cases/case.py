@@ -102,6 +102,12 @@ class Case:
         changed.file, changed.line = self.file, self.line
         return changed
 
+    def redacted(self) -> "Case":
+        """For a display."""
+        redactor = Redactor().knowing(self.request.params)
+        call = self.call.redacted(redactor)
+        return self.replace(name=redactor.text(self.name), call=call, note=redactor.text(self.note))
+
     def to_data(self) -> dict[str, Any]:
         """As a file holds it, without the keys that have their default."""
         request, replies = self.request, list(self.replies)

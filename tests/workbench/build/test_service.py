@@ -73,7 +73,7 @@ async def test_another_engine_or_other_tools_make_it_stale(done, monkeypatch):
 
 async def test_a_record_from_a_newer_version_is_refused(done):
     done.output.with_suffix(RECORD_SUFFIX).write_text(json.dumps({"version": 99}))
-    with pytest.raises(InvalidInput, match=r"gate\.build\.json: It has version 99"):
+    with pytest.raises(InvalidInput, match=r"gate\.build\.json: a newer release wrote this \(version 99"):
         await build(done.source, done.output)
 
 

@@ -70,7 +70,7 @@ def test_deploying_and_rolling_back_by_hand(project):
 def test_an_edit_typed_during_the_gateways_build_is_not_applied(project):
     with project.serve() as gw:
         project.actions.put("own", js=blocking(uuid4().hex))
-        eventually(lambda: "Building" in gw.logs())
+        eventually(lambda: "Making the component" in gw.logs())
         with pausing_reloads(project.root):
             pass
         eventually(lambda: "edited in the Studio" in gw.logs())
