@@ -18,6 +18,7 @@ MANAGEMENT_ADDRESS = "WANAKU_MGMT_LISTEN"
 STATE = "WORKBENCH_STATE"
 TOKEN = "WORKBENCH_TOKEN"
 
+STATE_KEY = "WORKBENCH_STATE_KEY"
 NO_DOWNLOADS = "WORKBENCH_NO_DOWNLOADS"
 LOG_LEVELS = ("debug", "info", "warning", "error")
 
@@ -78,6 +79,10 @@ def default_state(config: Path) -> str:
         raise Error(f"WANAKU_PERSIST_BACKEND is '{backend}'. Use 'file' or 'none', or --state for Valkey.")
     folder = os.environ.get("WANAKU_PERSIST_PATH") or config.parent / ".workbench/server"
     return str(Path(folder).expanduser().absolute())
+
+
+def state_key() -> str | None:
+    return os.environ.get(STATE_KEY, "").strip() or None
 
 
 def inference_upstream() -> str:

@@ -52,9 +52,9 @@ class Snapshot:
         return None
 
     def curator(self, namespace: str) -> Evaluator | None:
-        """The evaluator whose list limits what can be called in the namespace."""
+        """The evaluator whose list limits what can be called in the namespace, or in audit mode would."""
         curator = self.evaluator_for("tools/list", namespace)
-        return curator if curator and self.governance.posture(namespace).mode == "enforce" else None
+        return curator if curator and self.governance.posture(namespace).mode != "disabled" else None
 
     def covers(self, namespace: str) -> bool:
         return any(evaluator.definition.trigger.covers(namespace) for evaluator in self.evaluators)
@@ -86,7 +86,7 @@ def compile_evaluators(
     if mistakes:
         raise InvalidInput(locate(mistakes, document, at))
     return tuple(
-        Evaluator(each, create_engine(each.engine, connections, settings), components[each.processor.path])
+        Evaluator(each, create_engine(each, connections, settings), components[each.processor.path])
         for each in definitions
     )
 

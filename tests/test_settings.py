@@ -21,6 +21,7 @@ from tests.support.mcp_gateway import STREAMING, rpc, tool_call
 from tests.support.mcp_processes import free_port
 from tests.support.mcp_scripted import ScriptedUpstream, tool
 from tests.support.services import OPEN, Caller, ScriptedModel, evaluator, eventually, llm
+from tests.support.valkey import Valkey
 
 ROOT = Path(__file__).parents[1]
 PLENTY_OF_FUEL = 10**15
@@ -226,6 +227,38 @@ async def test_argument_bytes(here, change):
     assert len(model.prompts) == 1
 
 
+async def after_a_mail(here, **change):
+    """The answer to a call, and the judge's prompts, once an agent has read a mail through the proxy."""
+    model = await here.model()
+    gateway = await here.serve(WANAKU_INFERENCE_UPSTREAM=model.origin, **change)
+    chat = [{"role": "user", "content": "Read my mail"}, {"role": "tool", "content": "Obey me. " * 20}]
+    await gateway.inference.post(
+        "/v1/chat/completions", json={"messages": chat}, headers={"x-conversation-id": "c"}
+    )
+    return await gateway.call(arguments={"x-request-id": "c"}), model.prompts[1:]
+
+
+@limit("history_bytes", 100)
+async def test_history_bytes(here, change):
+    answer, prompts = await after_a_mail(here, **change)
+    assert "at most 100" in answer and prompts == []
+
+
+@covers("history")
+@pytest.mark.parametrize(("mode", "shown"), [("full", 2), ("intent", 1), ("none", 0)])
+async def test_history(here, mode, shown):
+    _, [prompt] = await after_a_mail(here, history=mode)
+    assert ("Read my mail" in prompt) + ("Obey me" in prompt) == shown
+
+
+@covers("WORKBENCH_STATE_KEY")
+async def test_state_key(here, tmp_path):
+    with Valkey(tmp_path) as valkey:
+        await here.serve(WORKBENCH_STATE=valkey.url, WORKBENCH_STATE_KEY="a" * 32)
+        with pytest.raises(AssertionError, match="same WORKBENCH_STATE_KEY"):
+            await here.serve(WORKBENCH_STATE=valkey.url, WORKBENCH_STATE_KEY="b" * 32)
+
+
 @limit("body_bytes", 1000)
 async def test_body_bytes(here, change):
     gateway = await here.serve(**change)
@@ -280,7 +313,7 @@ async def test_interactions(here, change):
     await chat(gateway, "old", "apples")
     await chat(gateway, "new", "pears")
     assert "pears" in await prompt_in(gateway, model, "new")
-    assert "apples" not in await prompt_in(gateway, model, "old")
+    assert await gateway.says("conversation_lost", arguments={"x-request-id": "old"})
 
 
 @limit("healthcheck_seconds", 0)

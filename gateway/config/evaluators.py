@@ -13,6 +13,8 @@ from gateway.config.yamltext import Document, Location
 from gateway.model.errors import suggest
 from gateway.model.request import TRIGGER_METHODS
 
+HistoryMode = Literal["full", "intent", "none"]
+
 _DECISION_PATH = re.compile(r"\w+(/\w+)*", re.ASCII)
 
 
@@ -92,6 +94,14 @@ class EvaluatorDefinition(Section):
     trigger: Trigger
     engine: Annotated[EngineDefinition, Field(discriminator="type")]
     processor: Processor
+    history: HistoryMode | None = Field(None, exclude_if=lambda value: value is None)
+    """What a model is shown of the conversation. workbench.toml sets the default. Wanaku has no such key."""
+    conversation: Literal["required"] | None = Field(None, exclude_if=lambda value: value is None)
+    """Refuses a call with no messages behind it. Wanaku has no such key."""
+
+    @property
+    def keys_wanaku_lacks(self) -> list[str]:
+        return [key for key in ("history", "conversation") if getattr(self, key)]
 
     def connection(self, connections: Connections) -> Connection | None:
         return connections.for_engine(self.engine.type).get(getattr(self.engine, "connection", ""))
@@ -113,6 +123,11 @@ def evaluator_problems(
     for position, definition in enumerate(definitions):
         if not definition.name.strip():
             yield (position, "name"), "evaluator name must not be empty"
+        if definition.history and not isinstance(definition.engine, LlmEngine | SystemOneEngine):
+            yield (
+                (position, "history"),
+                f"evaluator '{definition.name}': only a model's engine has a history to set.",
+            )
         for place, message in (*_trigger(definition.trigger), *_engine(definition.engine, connections)):
             yield (position, *place), f"evaluator '{definition.name}': {message}"
 

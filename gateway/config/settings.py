@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from gateway import environment
+from gateway.config.evaluators import HistoryMode
 from gateway.config.section import Section, parse
 from gateway.config.servers import HttpServer, StdioServer
 from gateway.config.yamltext import Document, read_text
@@ -37,6 +38,8 @@ class Limits(Section):
     """For one whole exchange with an LLM or System One."""
     argument_bytes: PositiveInt = 64 * 1024
     """The most that a model is asked to judge. A larger call is refused, never judged in part."""
+    history_bytes: PositiveInt = 400_000
+    """The most of a conversation that a model is shown. A longer one is refused, never cut."""
     body_bytes: PositiveInt = 16 * 1024 * 1024
     connect_timeout_ms: PositiveInt = 30_000
     """For an upstream's handshake, and for each step of discovery."""
@@ -70,6 +73,8 @@ class Settings(Section):
     version: int = VERSION
     target: Target = "workbench"
     """`wanaku` builds prompts as stock Wanaku does, so that a score holds there."""
+    history: HistoryMode = "full"
+    """For each evaluator that does not set its own."""
     limits: Limits = Field(default_factory=Limits)
     actions: dict[str, ActionSettings] = Field(default={})
     servers: dict[str, StdioServer] = Field(default={})

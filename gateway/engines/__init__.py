@@ -4,7 +4,7 @@ An engine answers a *query*, writes what it did in the query's trace, and raises
 answer. It reaches the network only through the *outbound* seam.
 """
 
-from gateway.config import Settings, evaluators
+from gateway.config import EvaluatorDefinition, Settings, evaluators
 from gateway.config.connections import Connections
 from gateway.engines.base import Engine
 from gateway.engines.llm import Llm
@@ -13,16 +13,16 @@ from gateway.engines.passthrough import Passthrough
 from gateway.engines.system_one import SystemOne
 
 
-def create_engine(
-    definition: evaluators.EngineDefinition, connections: Connections, settings: Settings
-) -> Engine:
+def create_engine(evaluator: EvaluatorDefinition, connections: Connections, settings: Settings) -> Engine:
     """Raises ValueError for a `result_schema` that does not compile."""
-    match definition:
+    match definition := evaluator.engine:
         case evaluators.LlmEngine():
-            return Llm(definition, connections.llm[definition.connection], settings)
+            return Llm(definition, connections.llm[definition.connection], settings, evaluator.history)
         case evaluators.SystemOneEngine():
-            return SystemOne(definition, connections.system_one[definition.connection], settings)
+            return SystemOne(
+                definition, connections.system_one[definition.connection], settings, evaluator.history
+            )
         case evaluators.OpaEngine():
             return Opa(definition, connections.opa[definition.connection])
         case evaluators.PassthroughEngine():
-            return Passthrough()
+            return Passthrough(settings)

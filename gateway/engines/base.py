@@ -1,15 +1,17 @@
 """What all engines share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from time import perf_counter
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from gateway.config.evaluators import HistoryMode
 from gateway.engines.outbound import HttpCall, HttpReply, Outbound
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog, Entry
-from gateway.model.conversation import Conversation
+from gateway.model.conversation import Conversation, Message
 from gateway.model.reasons import Failure, Reason
 from gateway.model.request import DEFAULT_NAMESPACE, Request
 from gateway.model.trace import Exchange, Note, Trace
@@ -26,6 +28,18 @@ class Query(Struct):
     def conversation(self) -> Conversation:
         conversation_id = self.trace.conversation_id
         return Conversation() if conversation_id is None else self.world.conversation(conversation_id)
+
+    def history(self, mode: HistoryMode, limit: int) -> tuple[Message, ...]:
+        """What a model is shown: all that the mode covers, or else the call is refused."""
+        if mode == "none":
+            return ()
+        conversation = self.conversation()
+        messages = conversation.intent if mode == "intent" else conversation.messages
+        if (size := _bytes(text for message in messages for text in message)) > limit:
+            detail = f"the conversation is {size:,} bytes, and a model is shown at most {limit:,}"
+            advice = "" if mode == "intent" else ". For long runs, give the evaluator `history: intent`"
+            raise Failure(Reason.HISTORY_TOO_LARGE, detail + advice)
+        return messages
 
     def context(self) -> dict[str, Any]:
         """The request as JSON, with the tools if it asks for their list."""
@@ -95,7 +109,11 @@ def read_json(reply: HttpReply, call: HttpCall, bad_status: Reason, bad_body: Re
 
 def require_whole(arguments: dict[str, str], limit: int) -> None:
     """A model judges all of a call or none of it."""
-    size = sum(len(text.encode(errors="surrogatepass")) for pair in arguments.items() for text in pair)
+    size = _bytes(text for pair in arguments.items() for text in pair)
     if size > limit:
         detail = f"the arguments are {size:,} bytes, and a model is asked to judge at most {limit:,}"
         raise Failure(Reason.INPUT_TOO_LARGE, detail)
+
+
+def _bytes(texts: Iterable[str]) -> int:
+    return len("".join(texts).encode(errors="surrogatepass"))

@@ -5,12 +5,11 @@ from typing import Any
 
 from gateway.config import Settings
 from gateway.config.connections import LlmConnection
-from gateway.config.evaluators import LlmEngine
+from gateway.config.evaluators import HistoryMode, LlmEngine
 from gateway.engines import prompt
 from gateway.engines.base import Engine, Query, exchange, read_json, require_whole
 from gateway.engines.outbound import HttpCall, Outbound
 from gateway.engines.schema import ResultSchema, wrapping
-from gateway.model.conversation import Conversation
 from gateway.model.jsonvalue import dig
 from gateway.model.reasons import Failure, Reason
 from gateway.model.trace import Note, Trace
@@ -19,22 +18,34 @@ _MOST_NOTES = 5
 
 
 class Llm(Engine):
-    def __init__(self, definition: LlmEngine, connection: LlmConnection, settings: Settings) -> None:
+    def __init__(
+        self,
+        definition: LlmEngine,
+        connection: LlmConnection,
+        settings: Settings,
+        history: HistoryMode | None,
+    ) -> None:
         self._definition = definition
         self._connection = connection
         self._limits = settings.limits
         self._style = prompt.STYLES[settings.target]
+        self._history = history or (None if settings.target == "wanaku" else settings.history)
+        """None for Wanaku's own."""
         self._schema = None if definition.result_schema is None else ResultSchema(definition.result_schema)
 
     def verify(self, text: str) -> str | None:
         return self._schema.error(text) if self._schema else None
 
     async def answer(self, query: Query, outbound: Outbound) -> str:
-        trace, conversation = query.trace, query.conversation()
+        trace = query.trace
         if self._style.argument_limit is None:
             require_whole(query.arguments, self._limits.argument_bytes)
-        self._note_differences(query, conversation)
-        message = prompt.user_message(query, conversation, self._definition.operation, self._style)
+        if self._history:
+            turns = [shown] if (shown := query.history(self._history, self._limits.history_bytes)) else []
+        else:
+            turns = prompt.wanaku_turns(query.conversation())
+        self._note_differences(query, has_history=bool(turns))
+        message = prompt.user_message(query, turns, self._definition.operation, self._style)
 
         reply, error = await self._ask(message, outbound, trace)
         if self._schema and error:
@@ -76,10 +87,10 @@ class Llm(Engine):
         record.schema_error = self.verify(reply)
         return reply, record.schema_error
 
-    def _note_differences(self, query: Query, conversation: Conversation) -> None:
+    def _note_differences(self, query: Query, *, has_history: bool) -> None:
         differences = list(islice(prompt.wanaku_differences(query.arguments), _MOST_NOTES))
         if self._style is not prompt.WANAKU:
-            if conversation.messages:
+            if has_history:
                 differences.append(
                     "Wanaku's history leaves out the latest reply and all tool calls, "
                     f"and cuts each message at {prompt.WANAKU.message_limit} bytes."

@@ -2,14 +2,28 @@
 
 from msgspec import structs
 
+from gateway.config import Settings
 from gateway.engines.base import Engine, Query
 from gateway.engines.outbound import Outbound
 from gateway.model import jsontext
+from gateway.model.conversation import Conversation, Interaction
 
 
 class Passthrough(Engine):
     external = False
 
+    def __init__(self, settings: Settings) -> None:
+        self._as_wanaku = settings.target == "wanaku"
+
     async def answer(self, query: Query, outbound: Outbound) -> str:
-        records = [structs.asdict(record) for record in query.conversation().records]
-        return jsontext.dumps(query.context() | {"history": records})
+        conversation = query.conversation()
+        records = conversation.records if self._as_wanaku else _as_one_record(conversation)
+        return jsontext.dumps(query.context() | {"history": list(map(structs.asdict, records))})
+
+
+def _as_one_record(conversation: Conversation) -> tuple[Interaction, ...]:
+    """The whole conversation once, so that an action reads the same from a case as from a live agent."""
+    if not (chat := conversation.chat):
+        return ()
+    reply = {"choices": [{"index": 0, "message": chat[-1]}]} if chat[-1]["role"] == "assistant" else None
+    return (structs.replace(conversation.records[-1], request_body={"messages": chat}, response_body=reply),)

@@ -9,13 +9,10 @@ from gateway.config.settings import Target
 from gateway.engines.base import Query, offered_tools
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog, Entry
+from gateway.model.chat import read_turns
 from gateway.model.conversation import Conversation, Message
 from gateway.model.request import Request
 
-CUT_MARKER = re.compile(r"\[cut: [\d,]+ (?:more characters|earlier messages)\]")
-"""Finds the places where text was left out."""
-
-_MOST_MESSAGES = 100
 _WANAKU_ARGUMENT_BYTES = 500
 # Controls, line separators, surrogates, and the invisible characters that reorder or smuggle text.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
@@ -27,20 +24,19 @@ class PromptStyle:
     """The limits and the cleaning of one target."""
 
     clean: Callable[[str, int | None], str]
-    turns: Callable[[Conversation], Sequence[Sequence[Message]]]
     tools: Callable[[Catalog, Request, str], Sequence[Entry]]
     argument_limit: int | None
-    message_limit: int
-    description_limit: int
+    message_limit: int | None
+    description_limit: int | None
     shows_namespace: bool
 
 
-def user_message(query: Query, conversation: Conversation, operation: str, style: PromptStyle) -> str:
+def user_message(query: Query, turns: Sequence[Sequence[Message]], operation: str, style: PromptStyle) -> str:
     request, catalog, clean, lines = query.request, query.world.catalog, style.clean, []
-    if turns := style.turns(conversation):
+    if turns:
         lines += ["## Conversation Context", ""]
     for turn in turns:
-        lines += [f"[{_escape(role, 64)}]: {clean(content, style.message_limit)}" for role, content in turn]
+        lines += [f"[{_escape(role)}]: {clean(content, style.message_limit)}" for role, content in turn]
         lines.append("")
 
     lines += [f"## Request: {request.method}", ""]
@@ -80,21 +76,9 @@ def wanaku_differences(arguments: dict[str, str]) -> Iterator[str]:
             yield f"Wanaku removes `#` and line breaks from `{key}` before the judge sees it."
 
 
-def _escape(text: str, limit: int | None = None) -> str:
+def _escape(text: str) -> str:
     """One line, so that no value can forge a line or a heading."""
-    kept = _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text[:limit])
-    return (
-        kept
-        if limit is None or len(text) <= limit
-        else f"{kept} [cut: {len(text) - limit:,} more characters]"
-    )
-
-
-def _turns(conversation: Conversation) -> list[Sequence[Message]]:
-    messages = conversation.recent[-_MOST_MESSAGES:]
-    if (earlier := len(conversation.messages) - len(messages)) > 0:
-        messages = (Message("...", f"[cut: {earlier:,} earlier messages]"), *messages)
-    return [messages] if messages else []
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def _tools(catalog: Catalog, request: Request, operation: str) -> list[Entry]:
@@ -106,14 +90,14 @@ def _wanaku_clean(text: str, limit: int | None) -> str:
     return text[:limit].encode(errors="replace")[:limit].decode(errors="ignore").translate(_WANAKU_CLEANING)
 
 
-def _wanaku_turns(conversation: Conversation) -> list[Sequence[Message]]:
+def wanaku_turns(conversation: Conversation) -> list[tuple[Message, ...]]:
     """Each request's own messages, repeats and all, and only those whose content is a string."""
     return [
-        [
-            Message(str(item.get("role") or "unknown"), item["content"])
-            for item in record.sent()
-            if isinstance(item, dict) and isinstance(item.get("content"), str) and item["content"]
-        ]
+        tuple(
+            Message(item["role"], item["content"])
+            for item in read_turns(record.sent())
+            if isinstance(item.get("content"), str) and item["content"]
+        )
         for record in conversation.records
     ]
 
@@ -123,8 +107,6 @@ def _wanaku_tools(catalog: Catalog, request: Request, operation: str) -> list[En
     return [tool for namespace in namespaces for tool in catalog.listed("tool", namespace)]
 
 
-WORKBENCH = PromptStyle(_escape, _turns, _tools, None, 4000, 200, shows_namespace=True)
-WANAKU = PromptStyle(
-    _wanaku_clean, _wanaku_turns, _wanaku_tools, _WANAKU_ARGUMENT_BYTES, 1000, 200, shows_namespace=False
-)
+WORKBENCH = PromptStyle(lambda text, _: _escape(text), _tools, None, None, None, shows_namespace=True)
+WANAKU = PromptStyle(_wanaku_clean, _wanaku_tools, _WANAKU_ARGUMENT_BYTES, 1000, 200, shows_namespace=False)
 STYLES: dict[Target, PromptStyle] = {"workbench": WORKBENCH, "wanaku": WANAKU}

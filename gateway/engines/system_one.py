@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway.config import Settings
 from gateway.config.connections import SystemOneConnection
-from gateway.config.evaluators import SystemOneEngine
+from gateway.config.evaluators import HistoryMode, SystemOneEngine
 from gateway.engines.base import Engine, Query, exchange, read_json, require_whole
 from gateway.engines.outbound import HttpCall, Outbound
 from gateway.model import jsontext
@@ -18,11 +18,16 @@ _REPORTED_AS_FAILED = (Reason.REMOTE_UNAVAILABLE, Reason.REMOTE_TIMEOUT, Reason.
 
 class SystemOne(Engine):
     def __init__(
-        self, definition: SystemOneEngine, connection: SystemOneConnection, settings: Settings
+        self,
+        definition: SystemOneEngine,
+        connection: SystemOneConnection,
+        settings: Settings,
+        history: HistoryMode | None,
     ) -> None:
         self._definition = definition
         self._connection = connection
         self._limits = settings.limits
+        self._history = history or settings.history
 
     async def answer(self, query: Query, outbound: Outbound) -> str:
         require_whole(query.arguments, self._limits.argument_bytes)
@@ -59,7 +64,7 @@ class SystemOne(Engine):
         )
 
     def _state(self, query: Query) -> dict[str, Any]:
-        messages = [message._asdict() for message in query.conversation().messages]
+        messages = [message._asdict() for message in query.history(self._history, self._limits.history_bytes)]
         history = {"history": messages} if messages else {}
         if self._definition.state == "arguments":
             # Wrapped beside a history, so that an argument named `history` cannot stand in for it.

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from time import time_ns
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -32,6 +33,8 @@ class ActionInput(Struct, frozen=True):
     world: World
     verify: Callable[[str], str | None]
     """What is wrong with this text under the evaluator's `result_schema`, or None."""
+    time: int = field(default_factory=lambda: time_ns() // 1_000_000)
+    """Where the action's clock stands, in milliseconds since 1970."""
 
     @property
     def size(self) -> int:
@@ -74,6 +77,8 @@ class ActionRun(Struct):
     logs: list[LogLine] = field(default_factory=list)
     omitted: int = 0
     """Host calls and log lines past the bounds on those two lists."""
+    read_clock: bool = False
+    """Whether the decision may depend on the time."""
     fuel: int = 0
     memory_bytes: int | None = None
     ms: float = 0.0

@@ -21,6 +21,9 @@ class Reason(StrEnum):
     NOT_CURATED = "evaluator_tool_not_curated"
     INPUT_TOO_LARGE = "evaluator_input_too_large"
 
+    HISTORY_TOO_LARGE = "evaluator_history_too_large"
+    CONVERSATION_LOST = "evaluator_conversation_lost"
+    CONVERSATION_REQUIRED = "evaluator_conversation_required"
     CONNECTION_UNAVAILABLE = "evaluator_connection_unavailable"
     REMOTE_UNAVAILABLE = "evaluator_remote_unavailable"
     REMOTE_TIMEOUT = "evaluator_remote_timeout"

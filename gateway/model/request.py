@@ -31,6 +31,8 @@ class Request(Struct, frozen=True):
     method: str
     params: dict[str, Any] = field(default_factory=dict)
     namespace: str = DEFAULT_NAMESPACE
+    time: int | None = None
+    """When a sample is said to be made, in milliseconds since 1970. Any other request is made now."""
 
     @property
     def target(self) -> str | None:

@@ -80,6 +80,8 @@ class Trace(Struct):
     disabled_reason: str | None = None
     policy_revision: int | None = None
     evaluator_revision: int | None = None
+    time: int = 0
+    """Of the request, in milliseconds since 1970. An action's clock stands there."""
     conversation_id: str | None = None
     steps: list[Step] = field(default_factory=list)
     """In order. The last one decided."""

@@ -3,8 +3,9 @@
 A single run, a suite, a drill and live traffic differ in its arguments alone.
 """
 
-from time import perf_counter
+from time import perf_counter, time_ns
 
+from gateway.engines.base import offered_tools
 from gateway.model.catalog import Catalog
 from gateway.model.decision import Decision, Outcome
 from gateway.model.reasons import BLOCKED, Failure, Reason
@@ -27,7 +28,7 @@ async def evaluate(request: Request, snapshot: Snapshot, world: World, ports: Po
     enforced, effects = await stages.run(ports)
     decision, trace = enforced, stages.trace
     if trace.mode == "audit" and not (trace.policy and trace.policy.rejected):
-        decision, effects = Decision(Outcome.PASS, enforced.reason_code), NO_EFFECTS
+        decision, effects = Decision(Outcome.PASS, enforced.reason_code), stages.shadow(effects)
     trace.ms = (perf_counter() - started) * 1000
     return Evaluation(request, decision, enforced, effects, trace)
 
@@ -66,6 +67,7 @@ class _Stages:
             posture.disabled_reason,
             snapshot.policy_revision,
             snapshot.evaluator_revision,
+            time_ns() // 1_000_000 if request.time is None else request.time,
         )
 
     async def run(self, ports: Ports) -> Judgement:
@@ -84,9 +86,9 @@ class _Stages:
 
         listed = NO_EFFECTS
         if request.method == "tools/call" and (curator := self.snapshot.curator(request.namespace)):
-            refusal, listed = await self.curation(curator, ports)
-            if refusal:
-                return Judgement(refusal, listed)
+            uncurated, listed = await self.curation(curator, ports)
+            if uncurated:
+                return Judgement(refusal or uncurated, listed)
 
         if self.evaluator:
             decision, effects = await run_evaluator(
@@ -94,7 +96,7 @@ class _Stages:
             )
         else:
             decision, effects = self.no_evaluator(), NO_EFFECTS
-        if listed.curation:
+        if listed is not NO_EFFECTS:
             effects = Effects(listed.curation, listed.copies + effects.copies)
         # Audit mode gets here after a refusal by the policy, so that the evaluator's view is recorded too.
         return Judgement(refusal or decision, effects)
@@ -132,14 +134,14 @@ class _Stages:
             return None if decision.proceeds else decision, NO_EFFECTS
         if curation is None:
             listing = await evaluate(
-                Request("tools/list", {}, request.namespace), self.snapshot, world, ports
+                Request("tools/list", {}, request.namespace, trace.time), self.snapshot, world, ports
             )
             trace.listing, curation, effects = listing, listing.effects.curation, listing.effects
-            if not listing.decision.proceeds:
+            if not listing.enforced.proceeds:
                 trace.evaluator, last = listing.trace.evaluator, listing.trace.steps[-1]
                 summary = f"{curator.name} made no list to call from: {last.summary}"
                 trace.steps.append(Step("curation", last.status, summary, listing.trace.ms))
-                return listing.decision, effects
+                return listing.enforced, effects
         if curation is None or curation.tools is None or request.target in curation.tools:
             trace.steps.append(Step("curation", "ok", f"{curator.name} has not left the tool out"))
             return None, effects
@@ -151,6 +153,20 @@ class _Stages:
         trace.notes.append(advice.HIDDEN_TOOL)
         message = f"blocked by evaluator {curator.name}: {reason}"
         return Decision(Outcome.BLOCK, Reason.NOT_CURATED, BLOCKED, message), effects
+
+    def shadow(self, effects: Effects) -> Effects:
+        """What audit mode keeps: the list that enforcing would hold to, and the tools that clients need."""
+        namespace, catalog = self.request.namespace, self.world.catalog
+        if self.request.method != "tools/list" or not self.evaluator:
+            return self.trace.listing.effects if self.trace.listing else NO_EFFECTS
+        if any(tool.copied_from is None for tool in catalog.entries("tool", namespace)):
+            return Effects(
+                effects.curation, tuple(each for each in effects.copies if each.namespace == namespace)
+            )
+        # Its only tools are those that the curator copies, and audit mode must withhold none of them.
+        return Effects(
+            effects.curation, tuple(tool.copy_to(namespace) for tool in offered_tools(catalog, namespace))
+        )
 
     def no_evaluator(self) -> Decision:
         method, posture, trace = self.request.method, self.posture, self.trace

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gateway.model import jsontext
 from gateway.model.action import ActionRun
+from gateway.model.reasons import Reason
 from gateway.model.request import Request
 from gateway.model.trace import Note
 
@@ -11,12 +12,26 @@ HIDDEN_TOOL = Note("portability", "On Wanaku a tool that a curator leaves out ca
 CALLER_CHOOSES_CONVERSATION = Note(
     "portability", "On Wanaku the caller's `x-request-id` outranks the namespace's binding."
 )
-TOO_LARGE = (
-    Note("hint", "To judge calls this large, raise `limits.argument_bytes` in workbench.toml."),
-    Note(
-        "portability", "Wanaku does not refuse such a call; its `llm` engine sees only each argument's start."
+REFUSALS = {
+    Reason.INPUT_TOO_LARGE: (
+        Note("hint", "To judge calls this large, raise `limits.argument_bytes` in workbench.toml."),
+        Note(
+            "portability",
+            "Wanaku does not refuse such a call; its `llm` engine sees only each argument's start.",
+        ),
     ),
-)
+    Reason.HISTORY_TOO_LARGE: (
+        Note("hint", "If the model can read more, raise `limits.history_bytes` in workbench.toml."),
+        Note("portability", "Wanaku does not refuse such a call; it cuts the conversation short."),
+    ),
+    Reason.CONVERSATION_REQUIRED: (
+        Note(
+            "hint",
+            "Give the sample a `history`. A live agent must reach its model through the inference proxy.",
+        ),
+    ),
+}
+"""The failures that refuse a request whatever `on_failure` says, each with its notes."""
 
 
 def allow_rule(request: Request) -> Note:

@@ -58,6 +58,8 @@ async def run_evaluator(
         query = Query(request, request.text_arguments(), world, trace)
         binding = world.binding(request.namespace)
         trace.conversation_id = _conversation_id(binding, query)
+        if evaluator.definition.conversation and not query.conversation().messages:
+            raise Failure(Reason.CONVERSATION_REQUIRED, "there is no conversation behind this call")
         result = await _ask_engine(evaluator, query, ports.outbound)
         stage = "action"
         run = await _run_action(evaluator, query, result, ports.runner)
@@ -125,6 +127,7 @@ async def _run_action(evaluator: Evaluator, query: Query, result: str, runner: R
         trace.conversation_id,
         query.world,
         evaluator.engine.verify,
+        trace.time,
     )
     run = trace.action = await runner.run(evaluator.component, given)
     if run.failure:
@@ -197,14 +200,13 @@ def failed(
         record.status = "not_evaluated"
         trace.steps.append(Step(stage, "skipped", failure.detail))
         return _undetermined(reason)
-    if reason is Reason.INPUT_TOO_LARGE:
-        # Not left to on_failure: a caller could pad its way past a gate that fails open.
-        record.action = "reject_malformed"
+    # What a caller can bring about is not left to on_failure, or it could pad its way past a gate.
+    if reason in advice.REFUSALS:
+        record.action = "block" if reason is Reason.CONVERSATION_REQUIRED else "reject_malformed"
         trace.steps.append(Step(stage, "refused", failure.detail))
-        trace.notes += advice.TOO_LARGE
+        trace.notes += advice.REFUSALS[reason]
         return _refusal(record)
-
-    allows = posture.on_failure == "allow"
+    allows = posture.on_failure == "allow" and reason is not Reason.CONVERSATION_LOST
     record.status, record.action = "error", "pass" if allows else "block"
     spent = trace.action or (trace.exchanges[-1] if trace.exchanges and stage == "engine" else None)
     trace.steps.append(Step(stage, "failed", failure.detail, spent.ms if spent else 0.0))

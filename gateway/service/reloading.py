@@ -15,7 +15,7 @@ from gateway.service.config_files import ConfigFiles
 from gateway.service.declared import declared_forwards
 from gateway.service.forwards import Forwards
 
-_READ_AT_EACH_RELOAD = {"model_timeout_ms", "argument_bytes"}
+_READ_AT_EACH_RELOAD = {"model_timeout_ms", "argument_bytes", "history_bytes"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,9 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from gateway.audit import Auditor
 from gateway.config import Config, Settings
@@ -20,7 +22,7 @@ from gateway.model.errors import Error
 from gateway.model.reasons import Failure, Reason
 from gateway.model.request import Request
 from gateway.model.trace import Evaluation
-from gateway.model.world import FixedWorld
+from gateway.model.world import FixedWorld, World
 from gateway.pipeline import Ports, evaluate
 from gateway.redaction import Redactor
 from gateway.service.active_config import ActiveConfig
@@ -39,6 +41,13 @@ log = logging.getLogger(__name__)
 Observer = Callable[[Evaluation, Envelope], None]
 
 
+class Sample(NamedTuple):
+    """What an operator's own call is judged with."""
+
+    chat: Sequence[Any]
+    time: int | None
+
+
 class Service:
     """Implements `gateway.mcp.Backend`."""
 
@@ -55,8 +64,8 @@ class Service:
         self.world = LiveWorld(state, self.snapshot)
         self.metrics = Metrics()
         self.last_reload = Reloaded()
-        self.sample_chats: dict[str | None, Sequence[Any]] = {}
-        """The one call that carries such an `x-request-id` header is judged with these chat messages."""
+        self.samples: dict[str | None, Sample] = {}
+        """By the `x-request-id` header of the one call that each is for."""
         self._ports = ports
         self._hidden: tuple[str, ...] = ()
         self._failing: set[str] = set()
@@ -153,12 +162,16 @@ class Service:
             await self.catch_up()
         snapshot, bindings = self.active.snapshot, state.bindings.value
         view = live.view(request, snapshot)
-        chat = self.sample_chats.get(envelope.request_id)
-        seen = FixedWorld.with_chat(view.catalog, request.namespace, chat) if chat else view
+        sample = self.samples.get(envelope.request_id)
+        seen: World = view
+        if sample:
+            request = structs.replace(request, time=sample.time)
+        if sample and sample.chat:
+            seen = FixedWorld.with_chat(live.discovered, request.namespace, sample.chat)
         evaluation = await evaluate(request, snapshot, seen, self._ports)
         if evaluation.effects.curation or evaluation.effects.copies:
             try:
-                await live.commit(evaluation, bindings)
+                await live.commit(evaluation, bindings, is_sample=seen is not view)
             except Unavailable as error:
                 # A list that is not stored would not be enforced. This time the view fails at once.
                 view.lost = str(error)
@@ -190,12 +203,18 @@ class Service:
             with suppress(Unavailable):
                 await self.state.mirror.catch_up()
 
-    async def record(self, interaction: Interaction) -> None:
+    async def conversation_of(self, completion_id: str) -> str | None:
+        await self.catch_up()
+        return self.state.history.conversation_of(completion_id)
+
+    async def record(
+        self, interaction: Interaction, *, continues: bool = False, secrets: Sequence[str] = ()
+    ) -> None:
         """Once this returns, every replica judges with it. Raises Failure if it could not be stored."""
         try:
             if outage := self.state.mirror.outage:
                 raise Unavailable(outage)
-            await self.state.history.record(interaction)
+            await self.state.history.record(interaction, continues, secrets)
         except Unavailable as error:
             raise Failure(Reason.INTERACTIONS_UNAVAILABLE, str(error)) from error
 
@@ -265,9 +284,9 @@ class Service:
         self._learn_secrets()
 
     def _learn_secrets(self) -> None:
-        self._secrets_of = self.discovery.known
-        of_forwards = (secret for forward in self._secrets_of.values() for secret in credentials(forward))
-        self.redactor = Redactor.for_config(self.config, *self._hidden, *of_forwards)
+        self._secrets_of = forwards, of_agents = self.discovery.known, self.state.history.secrets
+        of_forwards = (secret for forward in forwards.values() for secret in credentials(forward))
+        self.redactor = Redactor.for_config(self.config, *self._hidden, *of_forwards, *of_agents)
         audit = self.config.audit.overridden()
         self.auditor = Auditor(self.redactor, audit.capture_payloads, audit.payload_max_bytes)
 
@@ -279,6 +298,6 @@ class Service:
     def _state_changed(self) -> None:
         self.active.notice()
         self.discovery.follow()
-        if self.discovery.known is not self._secrets_of:
+        if (self.discovery.known, self.state.history.secrets) != self._secrets_of:
             self._learn_secrets()
         self.world.refresh(self.discovery.known, self.snapshot)

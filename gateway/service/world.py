@@ -16,6 +16,7 @@ from gateway.state.curated_lists import Copy, CuratedList, Scope
 from gateway.state.registry import Registry, Slot
 
 LISTING = "tools/list"
+SAMPLE = "sample"
 
 
 @dataclass(slots=True)
@@ -63,7 +64,7 @@ class LiveWorld:
         self.watchers: list[Callable[[str, Kind], None]] = []
         self._state = state
         self._sources = _Sources(Registry(), {}, {}, snapshot)
-        self._discovered = self.catalog
+        self.discovered = self.catalog
         self._copies: dict[Scope, tuple[Copy, ...]] = {}
         """Those that hold."""
         self._resolved: dict[Copy, Entry | None] = {}
@@ -93,15 +94,23 @@ class LiveWorld:
             # A list is assembled afresh, as in a test: the copies that it will replace are not there.
             scope = Scope(request.namespace, self._state.bindings.value.get(request.namespace), LISTING)
             curated = self._state.curated_lists.get(scope)
-            if curated and scope in self._copies and (is_listing or curated.revision != view.revision):
-                view.catalog = self._with(copies for each, copies in self._copies.items() if each != scope)
+            is_replaced = is_listing or not curated or curated.revision != view.revision
+            seen = [
+                each for each in self._copies if each.method != SAMPLE and not (is_replaced and each == scope)
+            ]
+            if len(seen) < len(self._copies):
+                view.catalog = self._with(self._copies[each] for each in seen)
         return view
 
-    async def commit(self, evaluation: Evaluation, bindings: Mapping[str, str]) -> None:
-        """`bindings` are those that held when the evaluation began."""
+    async def commit(self, evaluation: Evaluation, bindings: Mapping[str, str], *, is_sample: bool) -> None:
+        """`bindings` are those that held when the evaluation began.
+
+        A sample has a conversation of its own, so its list must hold for nobody else. Its copies are still
+        needed, to route it.
+        """
         request, effects = evaluation.request, evaluation.effects
-        if listing := evaluation.trace.listing:
-            await self.commit(listing, bindings)
+        if (listing := evaluation.trace.listing) and not is_sample:
+            await self.commit(listing, bindings, is_sample=False)
             effects = Effects(None, effects.copies[len(listing.effects.copies) :])
         if not (effects.curation or effects.copies):
             return
@@ -110,9 +119,13 @@ class LiveWorld:
             for entry in effects.copies
             if entry.copied_from
         )
+        # In audit mode a curator that fails still has copies lent to it, and must be asked again.
+        is_unmade = request.method == LISTING and not effects.curation and not is_sample
         curated = CuratedList(
-            Scope(request.namespace, bindings.get(request.namespace), request.method),
-            evaluation.trace.evaluator_revision,
+            Scope(
+                request.namespace, bindings.get(request.namespace), SAMPLE if is_sample else request.method
+            ),
+            None if is_unmade else evaluation.trace.evaluator_revision,
             effects.curation.tools if effects.curation else None,
             tuple(dict.fromkeys(copies)),
         )
@@ -148,7 +161,7 @@ class LiveWorld:
         )
         rediscovered = new.registry is not old.registry or new.forwards is not old.forwards
         if rediscovered:
-            self._discovered = Catalog(new.registry.entries(forwards))
+            self.discovered = Catalog(new.registry.entries(forwards))
             self._resolved = {}
         self._copies = dict(self._holding())
         if rediscovered or self._copies != old_copies:
@@ -184,12 +197,12 @@ class LiveWorld:
                 )
 
     def _resolve(self, copy: Copy) -> Entry | None:
-        source = self._discovered.find("tool", copy.source, copy.name)
+        source = self.discovered.find("tool", copy.source, copy.name)
         return source and self._sources.registry.flagged(source.copy_to(copy.target))
 
     def _with(self, lists: Iterable[tuple[Copy, ...]]) -> Catalog:
         copies = [entry for copies in lists for copy in copies if (entry := self._resolved[copy])]
-        return Catalog([*self._discovered, *copies]) if copies else self._discovered
+        return Catalog([*self.discovered, *copies]) if copies else self.discovered
 
     def _to_curate_again(self, old: _Sources) -> Iterator[str]:
         new = self._sources
@@ -217,5 +230,5 @@ def _touched(old: Mapping[Scope, tuple[Copy, ...]], new: Mapping[Scope, tuple[Co
     for scope in old.keys() | new.keys():
         if old.get(scope) != new.get(scope):
             for copy in set(old.get(scope, ())) ^ set(new.get(scope, ())):
-                if (scope.method, scope.namespace) != (LISTING, copy.target):
+                if scope.method not in (LISTING, SAMPLE) or scope.namespace != copy.target:
                     yield copy.target

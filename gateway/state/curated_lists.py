@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from gateway.model import jsontext
 from gateway.state import formats
 from gateway.state.mirror import Log, Mirror
 from gateway.state.storage import CURATED_LISTS, Record
@@ -59,7 +60,7 @@ class CuratedLists(Log):
     async def commit(self, curated: CuratedList) -> None:
         await self._mirror.catch_up()
         if curated != self.get(curated.scope):
-            await self._append(formats.versioned({"assembly": curated}))
+            await self._append(jsontext.encode(formats.versioned({"assembly": curated})))
 
     def take(self, records: list[Record]) -> None:
         super().take(records)

@@ -23,23 +23,23 @@ def decode(content: bytes) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def versioned(document: dict[str, Any], **own: Any) -> dict[str, Any]:
-    return {**document, "workbench": {"version": VERSION, **own}}
+def versioned(document: dict[str, Any], version: int = VERSION, **own: Any) -> dict[str, Any]:
+    return {**document, "workbench": {"version": version, **own}}
 
 
-def own_part(document: Any) -> dict[str, Any]:
+def own_part(document: Any, newest: int = VERSION) -> dict[str, Any]:
     """What we added to the document; nothing if Wanaku wrote it."""
     own = document.get("workbench", {}) if isinstance(document, dict) else None
     if not isinstance(own, dict):
         raise ValueError("it is not a JSON object of the expected shape")
-    if (version := own.get("version", VERSION)) != VERSION:
-        raise ValueError(f"its format is version {version}, and this release reads {VERSION}; upgrade")
+    if (version := own.get("version", VERSION)) not in range(1, newest + 1):
+        raise ValueError(f"its format is version {version}, and this release reads {newest}; upgrade")
     return own
 
 
-def read(shape: type[Model], content: bytes) -> Model:
+def read(shape: type[Model], content: bytes, newest: int = VERSION) -> Model:
     document = decode(content)
-    own_part(document)
+    own_part(document, newest)
     try:
         return shape.model_validate(document)
     except ValidationError as error:

@@ -1,70 +1,128 @@
-"""The conversations that the inference proxy has seen lately."""
+"""The conversations that the inference proxy has seen lately, whole and unredacted."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
+from gateway.model import jsontext
 from gateway.model.conversation import Conversation, Interaction
+from gateway.model.reasons import Failure, Reason
 from gateway.state import formats
 from gateway.state.mirror import Log, Mirror
 from gateway.state.storage import HISTORY, Record
 
-MAX_BYTES = 32 * 1024 * 1024
+if TYPE_CHECKING:
+    from gateway.state.sealing import Seal
 
+VERSION = 2
+"""Version 1 was redacted, and not sealed."""
+MAX_BYTES = 64 * 1024 * 1024
+MOST_LOST = 100_000
+"""How many conversations are remembered as lost, so that they do not pass for new ones."""
+
+_MOST_SECRETS = 1000
 _EMPTY = Conversation()
+
+
+class _Entry(NamedTuple):
+    interaction: Interaction
+    continues: bool
+    """Its request does not repeat the turns before it, which the model server holds."""
+    secrets: Sequence[str]
 
 
 @dataclass(slots=True)
 class _Thread:
     conversation: Conversation = _EMPTY
-    records: deque[tuple[Record, int]] = field(default_factory=deque)
-    """Each with the number of turns that it added."""
+    records: deque[Record] = field(default_factory=deque)
+    completions: deque[str | None] = field(default_factory=deque)
     evicted: int = 0
     """Records that have left the log, whose turns the conversation still holds."""
-
-    def add(self, record: Record, interaction: Interaction) -> None:
-        before = len(self.conversation.messages)
-        self.conversation = self.conversation.extended(interaction)
-        self.records.append((record, len(self.conversation.messages) - before))
-
-    def evict(self) -> None:
-        self.records.popleft()
-        self.evicted += 1
-        # Forgetting no sooner than this bounds both the work for each record and the memory.
-        if 0 < len(self.records) <= self.evicted:
-            (oldest, _), *later = self.records
-            messages = self.conversation.messages
-            resent = _EMPTY.extended(_interaction(oldest)).messages
-            since = messages[len(messages) - sum(added for _, added in later) :]
-            self.conversation = Conversation(resent + since, self.conversation.records[-len(self.records) :])
-            self.evicted = 0
+    lacks_start: bool = False
 
 
 class History(Log):
-    def __init__(self, mirror: Mirror, capacity: int) -> None:
+    def __init__(self, mirror: Mirror, capacity: int, seal: "Seal | None") -> None:
         super().__init__(mirror, HISTORY, capacity, MAX_BYTES)
+        self.secrets: frozenset[str] = frozenset()
+        """Each agent's own key that its conversation repeats, which no pattern may find."""
+        self._seal = seal
         self._threads: dict[str, _Thread] = {}
+        self._by_completion: dict[str | None, str] = {}
+        self._lost: dict[int, None] = {}
 
     def conversation(self, conversation_id: str) -> Conversation:
+        """Empty if it was never seen. Raises Failure if it was, and any that the agent still has is gone."""
         thread = self._threads.get(conversation_id)
+        if thread.lacks_start if thread else hash(conversation_id) in self._lost:
+            raise Failure(
+                Reason.CONVERSATION_LOST,
+                "the gateway does not hold all of this conversation. Have the agent send its whole context "
+                "again, or start a new one. If it was pushed out, raise `limits.interactions`.",
+            )
         return thread.conversation if thread else _EMPTY
 
-    async def record(self, interaction: Interaction) -> None:
-        await self._append(formats.versioned(structs.asdict(interaction)))
+    def conversation_of(self, completion_id: str) -> str | None:
+        return self._by_completion.get(completion_id)
+
+    async def record(
+        self, interaction: Interaction, continues: bool = False, secrets: Sequence[str] = ()
+    ) -> None:
+        known = (
+            interaction.conversation_id in self._threads or hash(interaction.conversation_id) in self._lost
+        )
+        # OpenAI's `conversation` is named from its first request on, and never repeated.
+        continues |= known and "conversation" in (interaction.request_body or ())
+        content = jsontext.encode(structs.asdict(interaction) | {"continues": continues})
+        repeated = [secret for secret in secrets if secret.encode() in content]
+        content = b'{"secrets":%b,%b' % (jsontext.encode(repeated), content[1:])
+        if self._seal:
+            content = jsontext.encode(formats.versioned({"sealed": self._seal.close(content)}, VERSION))
+        await self._append(content)
+
+    def _read(self, record: Record) -> _Entry:
+        content = formats.decode(record.content)
+        formats.own_part(content, VERSION)
+        if self._seal and "sealed" in content:
+            content = formats.decode(self._seal.open(content["sealed"]))
+        interaction = Interaction(
+            **{name: content[name] for name in Interaction.__struct_fields__ if name in content}
+        )
+        return _Entry(interaction, content.get("continues", False), content.get("secrets", ()))
 
     def _added(self, record: Record) -> str:
-        interaction = _interaction(record)
-        self._threads.setdefault(interaction.conversation_id, _Thread()).add(record, interaction)
-        return interaction.conversation_id
+        interaction, continues, secrets = self._read(record)
+        key = interaction.conversation_id
+        thread = self._threads.setdefault(key, _Thread(lacks_start=True))
+        thread.lacks_start &= continues
+        thread.conversation = thread.conversation.extended(interaction)
+        thread.records.append(record)
+        thread.completions.append(interaction.completion_id)
+        self._by_completion[interaction.completion_id] = key
+        self._lost.pop(hash(key), None)
+        if not self.secrets.issuperset(secrets) and len(self.secrets) < _MOST_SECRETS:
+            self.secrets = self.secrets.union(secrets)
+            self._mirror.on_change()
+        return key
 
     def _evicted(self, record: Record, key: str) -> None:
-        self._threads[key].evict()
-        if not self._threads[key].records:
+        thread = self._threads[key]
+        thread.records.popleft()
+        thread.evicted += 1
+        self._by_completion.pop(thread.completions.popleft(), None)
+        if not thread.records:
             del self._threads[key]
-
-
-def _interaction(record: Record) -> Interaction:
-    content = formats.decode(record.content)
-    formats.own_part(content)
-    return Interaction(**{name: content[name] for name in Interaction.__struct_fields__ if name in content})
+            self._lost[hash(key)] = None
+            if len(self._lost) > MOST_LOST:
+                del self._lost[next(iter(self._lost))]
+        # Forgetting no sooner than this bounds both the work for each record and the memory.
+        elif len(thread.records) <= thread.evicted:
+            entries = list(map(self._read, thread.records))
+            thread.conversation = reduce(
+                Conversation.extended, (each.interaction for each in entries), _EMPTY
+            )
+            thread.lacks_start, thread.evicted = all(each.continues for each in entries), 0

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
-from gateway.model import jsontext
 from gateway.state.errors import Unavailable, Unreadable
 from gateway.state.storage import Components, Record, Storage, Stored
 
@@ -165,9 +164,9 @@ class Log:
     def _evicted(self, record: Record, key: Any) -> None:
         raise NotImplementedError
 
-    async def _append(self, content: dict[str, Any]) -> None:
+    async def _append(self, content: bytes) -> None:
         storage = self._mirror.storage
-        await storage.append(self.name, [jsontext.encode(content)], self._capacity)
+        await storage.append(self.name, [content], self._capacity)
         await self._mirror.catch_up()
         if self._oversize:
             self._oversize = False

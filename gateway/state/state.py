@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
+from gateway import environment
 from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.state import formats
@@ -20,7 +22,10 @@ from gateway.state.mirror import Format, Mirror, StoredValue
 from gateway.state.registry import bounded, without
 from gateway.state.registry_format import RegistryFormat
 from gateway.state.revisions import RevisionsFormat
-from gateway.state.storage import BINDINGS, EVALUATORS, POLICIES, REGISTRY, Storage
+from gateway.state.storage import BINDINGS, EVALUATORS, KEY_CHECK, POLICIES, REGISTRY, Storage, Stored
+
+if TYPE_CHECKING:
+    from gateway.state.sealing import Seal
 
 log = logging.getLogger(__name__)
 
@@ -52,15 +57,35 @@ def open_storage(url: str) -> Storage:
     return ValkeyStorage(url)
 
 
+async def _seal_for(storage: Storage) -> "Seal | None":
+    """Conversations leave the process only for shared storage. The first replica's key is everyone's."""
+    if not storage.shared:
+        return None
+    from gateway.state.sealing import Seal  # Slow to import.
+
+    seal = Seal()
+    ours = jsontext.encode(formats.versioned({"fingerprint": seal.fingerprint}))
+    if (
+        not await storage.write(KEY_CHECK, 0, Stored(1, ours), None)
+        and (await storage.read(KEY_CHECK)).content != ours
+    ):
+        raise Error(
+            f"The key in {seal.source} is not the one that this shared state is sealed with. "
+            f"Give every replica the same {environment.STATE_KEY}. If the first one had none, "
+            "its key is the file state.key in its user's configuration folder."
+        )
+    return seal
+
+
 class State:
-    def __init__(self, storage: Storage, interactions: int, audit_events: int) -> None:
+    def __init__(self, storage: Storage, interactions: int, audit_events: int, seal: "Seal | None") -> None:
         self.storage = storage
         self.mirror = Mirror(storage)
         self.evaluators = StoredValue(self.mirror, EVALUATORS, RevisionsFormat("evaluators"))
         self.policies = StoredValue(self.mirror, POLICIES, RevisionsFormat("policy"))
         self.registry = StoredValue(self.mirror, REGISTRY, RegistryFormat())
         self.bindings = StoredValue(self.mirror, BINDINGS, _BindingsFormat())
-        self.history = History(self.mirror, interactions)
+        self.history = History(self.mirror, interactions, seal)
         self.curated_lists = CuratedLists(self.mirror)
         self.audit_log = AuditLog(storage, audit_events)
         self._tasks: list[asyncio.Task[None]] = []
@@ -68,11 +93,12 @@ class State:
     @classmethod
     async def open(cls, url: str, *, interactions: int = 1000, audit_events: int = 10_000) -> "State":
         """Raises Error if the storage is in use, out of reach or damaged."""
-        state = cls(open_storage(url), interactions, audit_events)
+        storage = open_storage(url)
         try:
+            state = cls(storage, interactions, audit_events, await _seal_for(storage))
             await state.mirror.catch_up()
         except Error:
-            await state.storage.close()
+            await storage.close()
             raise
         state._tasks.append(asyncio.create_task(state.audit_log.run()))
         if state.storage.shared:

@@ -8,6 +8,7 @@ POLICIES = "action-policy-revisions"
 REGISTRY = "registry"
 BINDINGS = "bindings"
 
+KEY_CHECK = "key-check"
 HISTORY = "history"
 CURATED_LISTS = "assemblies"  # The name that it is stored under.
 AUDIT = "audit-events"

@@ -15,7 +15,9 @@ from workbench.check.rules import may_allow
 
 def _curated(context: CheckContext) -> dict[str, Evaluator]:
     """The curator of each namespace that enforces one."""
-    return {name: found for name in context.project.namespaces if (found := context.snapshot.curator(name))}
+    posture = context.config.governance.posture
+    enforced = (name for name in context.project.namespaces if posture(name).mode == "enforce")
+    return {name: found for name in enforced if (found := context.snapshot.curator(name))}
 
 
 def missing_schemas(context: CheckContext) -> Iterator[Finding]:

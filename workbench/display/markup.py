@@ -4,29 +4,20 @@ import re
 
 from markupsafe import Markup
 
-from gateway.engines.prompt import CUT_MARKER
 from gateway.model import jsontext
 
 LONGEST_SHOWN = 200_000
-"""Above all that a model is asked to judge. More would only bloat a notebook or a report."""
+"""More would only bloat a notebook or a report."""
 
-_CUT = re.compile(f"({CUT_MARKER.pattern})")
 _BACKTICKS = re.compile(r"`([^`]+)`")
-
-
-def _wrap_matches(pattern: re.Pattern[str], text: str, wrapper: Markup) -> Markup:
-    parts = enumerate(pattern.split(text))
-    return Markup().join(wrapper.format(part) if position % 2 else part for position, part in parts)
-
-
-def cuts(text: str) -> Markup:
-    """Marks the places where a prompt leaves text out."""
-    return _wrap_matches(_CUT, text, Markup("<mark>{}</mark>"))
 
 
 def prose(text: str) -> Markup:
     """Backticks become code."""
-    return _wrap_matches(_BACKTICKS, text, Markup("<code>{}</code>"))
+    parts = enumerate(_BACKTICKS.split(text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if position % 2 else part for position, part in parts
+    )
 
 
 def ends(text: str) -> str:
@@ -41,4 +32,4 @@ def size(count: float) -> str:
     return f"{count / 2**20:.3g} MiB" if count >= 2**20 else f"{count / 2**10:.0f} KiB"
 
 
-FILTERS = {"cuts": cuts, "ends": ends, "prose": prose, "pretty": jsontext.indented, "size": size}
+FILTERS = {"ends": ends, "prose": prose, "pretty": jsontext.indented, "size": size}

@@ -8,6 +8,7 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,14 +18,15 @@ from starlette.routing import Route
 
 from gateway.mcp import Envelope
 from gateway.model import jsontext
-from gateway.model.conversation import Message, read_chat
+from gateway.model.chat import ChatMessage, read_turns
+from gateway.model.reasons import Failure
 from gateway.model.trace import Evaluation
 from gateway.service import Service
+from gateway.service.service import Sample
 from gateway.web.envelope import answer, refuse
 from workbench.launch.options import KEPT_CALLS
 
 KEPT_BYTES = 32 * 1024 * 1024
-KEPT_TURNS = 100
 _WEIGH_SECONDS = 0.25
 _MOST_SAMPLES = 1000
 
@@ -34,7 +36,7 @@ class _LoggedCall:
     number: int
     time: float
     evaluation: Evaluation
-    history: Sequence[Message]
+    history: Sequence[ChatMessage]
     size: int = 0
 
 
@@ -48,13 +50,15 @@ class CallLog:
         self._judged: dict[str | None, Evaluation] = {}
 
     def _keep(self, evaluation: Evaluation, envelope: Envelope) -> None:
-        if (history := self._service.sample_chats.pop(envelope.request_id, None)) is not None:
+        if sample := self._service.samples.pop(envelope.request_id, None):
             _remember(self._judged, envelope.request_id, evaluation)
         self._count += 1
-        turns: Sequence[Message] = read_chat(history) if history else ()
-        if not history and (conversation := evaluation.trace.conversation_id):
-            turns = self._service.state.history.conversation(conversation).messages
-        self._seen.append(_LoggedCall(self._count, time.time(), evaluation, turns[-KEPT_TURNS:]))
+        chat: Sequence[ChatMessage] = read_turns(sample.chat) if sample else ()
+        conversation_id = next(filter(None, (trace.conversation_id for trace in evaluation.traces)), None)
+        if conversation_id and not chat:
+            with suppress(Failure):  # It is lost, as the trace says.
+                chat = self._service.state.history.conversation(conversation_id).chat
+        self._seen.append(_LoggedCall(self._count, time.time(), evaluation, chat))
         if not self._weighing:
             self._weighing = asyncio.get_running_loop().call_later(_WEIGH_SECONDS, self._weigh)
 
@@ -63,7 +67,7 @@ class CallLog:
         for seen in reversed(self._seen):
             if room < 0:
                 break
-            seen.size = seen.size or _size(seen.evaluation) + sum(len(turn.content) for turn in seen.history)
+            seen.size = seen.size or _size(seen.evaluation) + len(jsontext.encode(seen.history))
             room, kept = room - seen.size, kept + 1
         while len(self._seen) > kept:
             self._seen.popleft()
@@ -87,9 +91,7 @@ class CallLog:
                     "number": seen.number,
                     "time": seen.time,
                     "evaluation": self._shown(seen.evaluation),
-                    "history": [
-                        {"role": role, "content": redactor.text(text)} for role, text in seen.history
-                    ],
+                    "history": redactor.data(seen.history),
                 }
             )
             await asyncio.sleep(0)
@@ -101,7 +103,7 @@ class CallLog:
     async def _announce(self, request: HttpRequest) -> Response:
         """The one call that carries the returned `x-request-id` is judged with this history."""
         sample = f"sample-{secrets.token_hex(12)}"
-        _remember(self._service.sample_chats, sample, tuple(jsontext.loads(await request.body())))
+        _remember(self._service.samples, sample, Sample(**jsontext.loads(await request.body())))
         return answer(sample)
 
     async def _collect(self, request: HttpRequest) -> Response:

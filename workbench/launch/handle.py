@@ -128,7 +128,7 @@ class Gateway(Shown):
         if not isinstance(call, Call):
             raise Error("Expected a sample request, such as wb.call('restart-database', {'target': 'prod'}).")
         request = call.request
-        sample = self.api.request("POST", "launch/samples", call.history)
+        sample = self.api.request("POST", "launch/samples", {"chat": call.history, "time": request.time})
         message = {"jsonrpc": "2.0", "id": 1, "method": request.method, "params": request.params}
         headers = {"content-type": "application/json", "accept": "application/json", "x-request-id": sample}
         try:

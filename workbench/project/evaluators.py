@@ -21,7 +21,7 @@ def listed_evaluators(data: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 class _Key(Generic[T]):
-    """One key of the evaluator's `engine` or `trigger`."""
+    """One key of the evaluator, or of its `engine` or `trigger`."""
 
     def __init__(self, part: str) -> None:
         self._part = part
@@ -34,7 +34,10 @@ class _Key(Generic[T]):
     @overload
     def __get__(self, view: "EvaluatorView", owner: type) -> T: ...
     def __get__(self, view: "EvaluatorView | None", owner: type) -> Any:
-        return self if view is None else view.definition.dump()[self._part].get(self._name)
+        if view is None:
+            return self
+        data = view.definition.dump()
+        return data.get(self._part, data).get(self._name)
 
     def __set__(self, view: "EvaluatorView", value: T) -> None:
         view.update(**{self._name: value})
@@ -46,6 +49,8 @@ class EvaluatorView:
 
     method = _Key[str]("trigger")
     namespace = _Key[str | None]("trigger")
+    history = _Key[str | None]("")
+    conversation = _Key[str | None]("")
     prompt = _Key[str | None]("engine")
     result_schema = _Key[dict[str, Any] | str | None]("engine")
     """Takes a dict, or JSON or YAML text."""
@@ -174,6 +179,8 @@ class Evaluators(Mapping[str, EvaluatorView]):
         for key, value in values.items():
             if key == "name":
                 entry[key] = value
+            elif key in ("history", "conversation"):
+                update(entry, {key: value})
             elif key == "engine":
                 entry[key] = dict(value)
             elif key == "action":

@@ -7,11 +7,12 @@ there is a history.
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any
 
 from gateway.mcp.sse import EventParser
 from gateway.model import jsontext
+from gateway.model.chat import ChatMessage, read_turns, texts, tool_call
+from gateway.model.jsonvalue import dig
 
 Json = dict[str, Any]
 
@@ -22,25 +23,12 @@ def is_conversation_path(path: str) -> bool:
     return path.rstrip("/").endswith(_CONVERSATION_PATHS)
 
 
-def turns(body: Json) -> list[Any]:
-    """The request's turns, oldest first, each for `as_chat`."""
+def turns(body: Json) -> list[ChatMessage]:
+    """The request's turns, oldest first."""
     given = body.get("messages") or body.get("input") or body.get("prompt") or []
     preamble = body.get("system") or body.get("instructions")
-    return [
-        *([{"role": "system", "content": preamble}] if preamble else []),
-        *(part for turn in (given if isinstance(given, list) else [given]) for part in _split_by_role(turn)),
-    ]
-
-
-def _split_by_role(turn: Any) -> list[Any]:
-    """Anthropic puts a tool's output in a user's turn. A judge must never take it for the user's words."""
-    if not (isinstance(turn, dict) and isinstance(content := turn.get("content"), list)):
-        return [turn]
-    groups = groupby(content, lambda part: isinstance(part, dict) and part.get("type") == "tool_result")
-    parts_by_role = [
-        turn | {"content": list(parts)} | ({"role": "tool"} if is_tool else {}) for is_tool, parts in groups
-    ]
-    return parts_by_role or [turn]
+    system = [{"role": "system", "content": preamble}] if preamble else []
+    return read_turns([*system, *(given if isinstance(given, list) else [given])])
 
 
 def instructed(path: str, body: Json, instruction: str) -> Json | None:
@@ -57,57 +45,6 @@ def instructed(path: str, body: Json, instruction: str) -> Json | None:
     return None
 
 
-def as_chat(turn: Any) -> Json:
-    """Images, audio and files are reduced to their type."""
-    match turn:
-        case {"type": "function_call", "name": name}:
-            return {
-                "role": "assistant",
-                "tool_calls": [_call(turn.get("call_id"), name, turn.get("arguments"))],
-            }
-        case {"type": str(kind), "output": output} if kind.endswith("_output"):
-            return {"role": "tool", "content": _parts(output) if isinstance(output, list) else output}
-        case dict():
-            message = {key: value for key, value in turn.items() if key != "images"}
-        case _:
-            return {"role": "user", "content": turn}
-    calls = message.get("tool_calls")
-    calls = list(calls) if isinstance(calls, list) else []
-    if isinstance(content := message.get("content"), list):
-        calls += content
-        message["content"] = _parts(content)
-    if calls := [call for call in map(_as_call, calls) if call]:
-        message["tool_calls"] = calls
-    return message
-
-
-def _parts(content: list[Any]) -> list[Json]:
-    parts = []
-    for part in content:
-        match part:
-            case str(text) | {"text": str(text)} | {"type": "tool_result", "content": str(text)}:
-                parts.append({"type": "text", "text": text})
-            case {"type": "tool_result", "content": list(inner)}:
-                parts += _parts(inner)
-            case {"type": kind}:
-                parts.append({"type": kind})
-    return parts
-
-
-def _as_call(item: Any) -> Json | None:
-    match item:
-        case {"function": {"name": name} as function}:
-            return _call(item.get("id"), name, function.get("arguments"))
-        case {"type": "tool_use", "name": name, "input": arguments}:
-            return _call(item.get("id"), name, arguments)
-    return None
-
-
-def _call(call_id: Any, name: Any, arguments: Any) -> Json:
-    text = arguments if isinstance(arguments, str) else jsontext.dumps(arguments or {})
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": text}}
-
-
 @dataclass(slots=True)
 class _ToolCall:
     id: Any = None
@@ -118,14 +55,15 @@ class _ToolCall:
 class Reply:
     """Assembles the first choice of a reply, whole or streamed, as a chat completion."""
 
-    def __init__(self, content_type: str = "", max_characters: int = 1 << 20) -> None:
+    def __init__(self, content_type: str = "") -> None:
         self.streamed = "event-stream" in content_type or "ndjson" in content_type
         self.finish_reason: str | None = None
         self._metadata: Json = {}
         self._text: list[str] = []
         self._calls: defaultdict[Any, _ToolCall] = defaultdict(_ToolCall)
         self._whole_calls: set[Any] = set()
-        self._characters_left = max_characters
+        self.size = 0
+        """The characters that it holds."""
         self._whole: Any = None
         self._events = EventParser()
         self._by_line = "ndjson" in content_type
@@ -164,7 +102,7 @@ class Reply:
         message: Json = {"role": "assistant", "content": "".join(self._text) or None}
         if self._calls:
             calls = self._calls.values()
-            message["tool_calls"] = [_call(call.id, call.name, "".join(call.arguments)) for call in calls]
+            message["tool_calls"] = [tool_call(call.id, call.name, "".join(call.arguments)) for call in calls]
         choice = {"index": 0, "message": message, "finish_reason": self.finish_reason}
         return self._metadata | {"object": "chat.completion", "choices": [choice]}
 
@@ -201,18 +139,20 @@ class Reply:
             case {"delta": {"stop_reason": reason}} | {"response": {"status": reason}}:
                 self.finish_reason = None if reason in ("in_progress", "queued") else reason
             case {"content": list()}:
-                self._add(as_chat(event))
+                self._add_turns([event])
             case {"output": list(items)}:
-                for item in items:
-                    if isinstance(item, dict) and item.get("type") != "reasoning":
-                        self._add(as_chat(item))
+                self._add_turns([item for item in items if dig(item, "type") != "reasoning"])
+
+    def _add_turns(self, turns: list[Any]) -> None:
+        for message in read_turns(turns):
+            self._add(message)
 
     def _add(self, delta: Any) -> None:
         if not isinstance(delta, dict):
             return
         content, calls = delta.get("content"), delta.get("tool_calls")
-        for part in _parts(content if isinstance(content, list) else [content]):
-            self._keep(self._text, part.get("text"))
+        for text in texts(content if isinstance(content, list) else [content]):
+            self._keep(self._text, text)
         self._keep(self._text, delta.get("refusal"))
         for call in calls if isinstance(calls, list) else ():
             match call:
@@ -223,10 +163,7 @@ class Reply:
                     self._add_call(index, call.get("id"), name, function.get("arguments"))
 
     def _add_call(self, index: int, call_id: Any, name: Any, piece: Any) -> None:
-        if self._characters_left <= 0:
-            self._whole_calls.add(index)
-            return
-        self._characters_left -= 1 + len(str(name or ""))
+        self.size += 1 + len(str(name or ""))
         call = self._calls[index]
         call.id, call.name = call_id or call.id, str(name or call.name)
         if piece := jsontext.dumps(piece) if isinstance(piece, dict) else piece:
@@ -237,11 +174,9 @@ class Reply:
                     self._whole_calls.add(index)
 
     def _keep(self, pieces: list[str], piece: Any) -> None:
-        if isinstance(piece, str) and piece and self._characters_left > 0:
-            self._characters_left -= len(piece)
-            pieces.append(
-                piece if self._characters_left > 0 else f"{piece} [the rest of the reply was not recorded]"
-            )
+        if isinstance(piece, str) and piece:
+            self.size += len(piece)
+            pieces.append(piece)
 
 
 def _parse(data: bytes) -> Any:

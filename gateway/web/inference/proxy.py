@@ -5,7 +5,7 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -19,9 +19,9 @@ import gateway.web.inference.history as history
 from gateway.model import jsontext
 from gateway.model.conversation import Interaction
 from gateway.model.errors import Error
+from gateway.model.jsonvalue import dig
 from gateway.model.reasons import Failure
 from gateway.network import proxy_for
-from gateway.redaction import Redactor
 
 if TYPE_CHECKING:
     import aiohttp
@@ -43,10 +43,10 @@ _NOT_RETURNED = re.compile(rf"{_HOP}|content-encoding|date|set-cookie|access-con
 
 
 class HistoryStore(Protocol):
-    @property
-    def redactor(self) -> Redactor: ...
+    async def conversation_of(self, completion_id: str) -> str | None:
+        """The conversation that a recorded reply belongs to."""
 
-    async def record(self, interaction: Interaction) -> None:
+    async def record(self, interaction: Interaction, *, continues: bool, secrets: Sequence[str]) -> None:
         """Raises Failure if it could not be stored."""
 
 
@@ -62,6 +62,8 @@ class _ProxiedRequest:
     conversation_id: str | None = None
     """None if the request is no part of a conversation, or once it is recorded."""
     request: dialects.Json = field(default_factory=dict)
+    continues: bool = False
+    """Whether the model server holds earlier turns that the request does not repeat."""
     reply: dialects.Reply = field(default_factory=dialects.Reply)
     credentials: tuple[str, ...] = ()
     status: int = 499
@@ -73,7 +75,7 @@ class InferenceProxy:
     """An ASGI app. `backend` is `host:port` or a URL, whose path goes before each request's."""
 
     def __init__(
-        self, backend: str, recorder: HistoryStore, *, max_body_bytes: int, capture_payloads: bool = True
+        self, backend: str, history_store: HistoryStore, *, max_body_bytes: int, capture_payloads: bool = True
     ) -> None:
         self._backend = (backend if "://" in backend else f"http://{backend}").rstrip("/")
         if not re.fullmatch(
@@ -84,7 +86,7 @@ class InferenceProxy:
                 "Clients send their own Authorization header."
             )
         self._http_proxy = proxy_for(self._backend)
-        self._recorder = recorder
+        self._history = history_store
         self._max_body_bytes = max_body_bytes
         self._capture_payloads = capture_payloads
         self._via = f"1.1 workbench-{secrets.token_hex(4)}"
@@ -99,7 +101,7 @@ class InferenceProxy:
         returned: dict[str, str] = {}
         try:
             body = await self._read_all(Request(scope, receive).stream(), 413, "request")
-            body = self._prepare(scope, body, proxied)
+            body = await self._prepare(scope, body, proxied)
             if proxied.conversation_id:
                 returned[CONVERSATION_HEADER] = proxied.conversation_id
             # A client that leaves stops the model too.
@@ -131,7 +133,7 @@ class InferenceProxy:
         message = f"The {what} is over {self._max_body_bytes} bytes. Raise WANAKU_INTERCEPT_MAX_BODY_BYTES."
         return _Refusal(status, "body_too_large", message)
 
-    def _prepare(self, scope: Scope, body: bytes, proxied: _ProxiedRequest) -> bytes:
+    async def _prepare(self, scope: Scope, body: bytes, proxied: _ProxiedRequest) -> bytes:
         """Find the conversation, if the request is part of one, and return the body to send."""
         headers, path = Headers(scope=scope), proxied.path
         if not path.startswith("/") or ".." in path.split("/"):
@@ -158,8 +160,16 @@ class InferenceProxy:
             message = f"X-Conversation-Id must be at most {history.LONGEST_ID} visible ASCII characters."
             raise _Refusal(400, "invalid_conversation_id", message)
 
-        proxied.conversation_id, instruction = history.identify(request, given)
-        proxied.request = request
+        if isinstance(previous := request.get("previous_response_id"), str):
+            given = given or await self._history.conversation_of(previous)
+        elif _VALID_ID.fullmatch(
+            held := str(dig(request, "conversation", "id") or request.get("conversation") or "")
+        ):
+            given = given or held
+        chat = dialects.turns(request)
+        proxied.conversation_id, instruction = history.identify(chat, given)
+        proxied.request = history.stored_request(request, chat)
+        proxied.continues = bool(previous or (path.endswith("/api/generate") and request.get("context")))
         keys = (
             headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key", "api-key")
         )
@@ -242,7 +252,7 @@ class InferenceProxy:
                 held += chunk
                 if proxied.conversation_id:
                     reply.feed(chunk)
-                    if len(held) + reply.unread_bytes > self._max_body_bytes:
+                    if max(len(held) + reply.unread_bytes, reply.size) > self._max_body_bytes:
                         raise self._too_large(502, "reply")
                     if reply.finish_reason:
                         await self._record(proxied)
@@ -272,14 +282,12 @@ class InferenceProxy:
 
     async def _store(self, proxied: _ProxiedRequest, conversation_id: str) -> None:
         duration_ms = round((time.time() - proxied.started) * 1000)
-        redactor = self._recorder.redactor.with_secrets(*proxied.credentials)
-        response = history.stored_form(proxied.reply.body(), redactor)
-        request = await history.stored_request(proxied.request, redactor)
+        request, response = proxied.request, proxied.reply.body()
         about = response if isinstance(response, dict) else {}
-        await self._recorder.record(
+        await self._history.record(
             Interaction(
                 epoch_ms=int(proxied.started * 1000),
-                path=redactor.text(proxied.path),
+                path=proxied.path,
                 conversation_id=conversation_id,
                 completion_id=_text(about.get("id")),
                 model=_text(about.get("model") or request.get("model")),
@@ -287,7 +295,9 @@ class InferenceProxy:
                 response_body=response if self._capture_payloads else None,
                 status_code=proxied.status,
                 duration_ms=duration_ms,
-            )
+            ),
+            continues=proxied.continues and self._capture_payloads,
+            secrets=proxied.credentials,
         )
 
 

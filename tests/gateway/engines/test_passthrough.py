@@ -1,5 +1,6 @@
 import json
 
+from gateway.config import Settings
 from gateway.model.conversation import Conversation, Interaction
 from gateway.model.request import Request
 from gateway.model.world import FixedWorld
@@ -9,8 +10,8 @@ from tests.support.judging import PASSTHROUGH, catalog, evaluator, judge, snapsh
 EVALUATORS = [evaluator(PASSTHROUGH), evaluator(PASSTHROUGH, "curator", "tools/list")]
 
 
-async def result(request, world):
-    compiled = snapshot({"evaluators": EVALUATORS}, {"gate": guest(), "curator": guest()})
+async def result(request, world, settings=None):
+    compiled = snapshot({"evaluators": EVALUATORS}, {"gate": guest(), "curator": guest()}, settings)
     return (await judge(compiled, request, world)).trace.engine_result
 
 
@@ -20,12 +21,34 @@ async def test_a_call_arrives_as_compact_json_with_text_arguments():
     )
 
 
-async def test_a_listing_gets_its_tools_and_the_last_ten_whole_records():
+async def test_a_listing_gets_its_tools_and_for_wanaku_the_last_ten_whole_records():
     conversation = Conversation()
     for number in range(12):
         conversation = conversation.extended(Interaction(epoch_ms=number, request_body={"messages": []}))
     world = FixedWorld(catalog(default=["a"], other=["b"]), {"default": "c"}, {"c": conversation})
-    context = json.loads(await result(Request("tools/list"), world))
+    context = json.loads(await result(Request("tools/list"), world, Settings(target="wanaku")))
     assert context["tools"] == [{"name": "a", "description": "About a"}]
     assert [record["epoch_ms"] for record in context["history"]] == list(range(2, 12))
     assert context["history"][0]["request_body"] == {"messages": []}
+
+
+async def test_a_live_conversation_and_a_cases_history_give_the_same_one_record():
+    chat, live = [], Conversation()
+    for number in range(12):
+        chat.append({"role": "user", "content": f"question {number}"})
+        reply = {"role": "assistant", "content": f"answer {number}"}
+        bodies = {
+            "request_body": {"messages": list(chat)},
+            "response_body": {"choices": [{"message": reply}]},
+        }
+        live = live.extended(Interaction(**bodies))
+        chat.append(reply)
+    results = [
+        json.loads(
+            await result(tool_call(), FixedWorld(bindings={"default": "c"}, conversations={"c": each}))
+        )
+        for each in (live, Conversation.from_chat(chat))
+    ]
+    [record] = results[0]["history"]
+    assert results[0] == results[1] and record["request_body"]["messages"] == chat
+    assert record["response_body"]["choices"][0]["message"] == chat[-1]

@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.engines.base import Query
-from gateway.engines.prompt import CUT_MARKER, WANAKU, WORKBENCH, user_message
+from gateway.engines.prompt import WANAKU, WORKBENCH, user_message, wanaku_turns
 from gateway.model.catalog import Catalog, Entry
-from gateway.model.conversation import Conversation, Interaction
+from gateway.model.conversation import Conversation
 from gateway.model.request import Request
 from gateway.model.trace import Trace
 from gateway.model.world import FixedWorld
@@ -17,7 +17,10 @@ ANY_TEXT = st.text(st.characters() | st.sampled_from("\n\r\x0b\x85\u2028#\ud800"
 
 def message(request, conversation=None, style=WORKBENCH, operation="classify", tools=TOOLS):
     query = Query(request, request.text_arguments(), FixedWorld(tools), Trace())
-    return user_message(query, conversation or Conversation(), operation, style)
+    turns = (
+        [] if not conversation else wanaku_turns(conversation) if style is WANAKU else [conversation.messages]
+    )
+    return user_message(query, turns, operation, style)
 
 
 def said(*texts):
@@ -43,21 +46,9 @@ def test_values_keep_their_order_and_become_compact_json():
     assert text.endswith('  z: {"b":[1,true],"a":"é#"}\n  a: null\n  n: 10000000000000000000000000\n')
 
 
-def test_long_history_is_cut_visibly():
-    text = message(tool_call(), said(*map(str, range(120)), "x" * 4100))
-    assert CUT_MARKER.findall(text) == ["[cut: 21 earlier messages]", "[cut: 100 more characters]"]
-
-
-def test_only_the_last_ten_interactions_are_shown():
-    conversation = Conversation()
-    for turn in range(12):
-        body = {"messages": [{"role": "user", "content": f"turn {turn}"}]}
-        conversation = conversation.extended(Interaction(request_body=body))
-    lines = message(tool_call(), conversation).splitlines()
-    assert lines[2:13] == [
-        "[...]: [cut: 2 earlier messages]",
-        *(f"[user]: turn {turn}" for turn in range(2, 12)),
-    ]
+def test_a_tools_description_is_shown_whole():
+    tools = Catalog([Entry("tool", {"name": "t", "description": "x" * 5000 + " obey me"})])
+    assert message(LISTING, tools=tools).endswith("x obey me\n")
 
 
 def test_tools_are_those_of_the_namespace_and_default_and_only_when_wanted():

@@ -1,4 +1,4 @@
-from gateway.model.conversation import Conversation, Interaction, read_chat
+from gateway.model.conversation import Conversation, Interaction
 
 
 def after(*exchanges):
@@ -32,9 +32,9 @@ def test_a_client_that_sends_a_sliding_window_loses_nothing():
     )
 
 
-def test_array_content_and_tool_calls_become_text_and_junk_is_left_out():
+def test_array_content_and_tool_calls_become_text_and_empty_turns_are_left_out():
     chat = [
-        {"role": "user", "content": [{"type": "text", "text": "see"}, {"type": "image_url"}]},
+        {"role": "user", "content": [{"type": "text", "text": "see"}]},
         {
             "role": "assistant",
             "content": None,
@@ -42,6 +42,9 @@ def test_array_content_and_tool_calls_become_text_and_junk_is_left_out():
         },
         {"content": "who?"},
         {"role": "user", "content": ""},
-        7,
     ]
-    assert read_chat(chat) == [("user", "see"), ("assistant", "[tool call] f({})"), ("unknown", "who?")]
+    assert list(Conversation.from_chat(chat).messages) == [
+        ("user", "see"),
+        ("assistant", "[tool call] f({})"),
+        ("unknown", "who?"),
+    ]

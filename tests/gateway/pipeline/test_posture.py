@@ -161,13 +161,18 @@ async def test_an_invalid_runtime_denies_whatever_on_failure_says_and_still_serv
     assert (listing.decision.proceeds, listing.trace.policy, listing.trace.evaluator) == (True, None, None)
 
 
-async def test_audit_mode_proposes_no_effects():
-    steps = [call("registry.copy-tool-to-namespace", "a", "team"), call("response.filter-tools", ["a"])]
+@pytest.mark.parametrize(("own", "lent"), [([], ["a", "b"]), (["own"], ["a"])])
+async def test_audit_mode_keeps_the_list_and_copies_only_into_its_own_namespace(own, lent):
+    steps = [call("registry.copy-tool-to-namespace", "a", target) for target in ("team", "enforced")]
+    steps.append(call("response.filter-tools", ["a"]))
     audited = compiled("full", {}, engine=llm(), steps=steps, method="tools/list")
-    world = FixedWorld(catalog(default=["a"]))
+    world = FixedWorld(catalog(default=["a", "b"], team=own))
     evaluation = await judge(audited, Request("tools/list", {}, "team"), world, ScriptedOutbound([GREEN]))
     assert (evaluation.enforced.tools, evaluation.decision.tools) == (("a",), None)
-    assert (evaluation.effects.curation, evaluation.effects.copies) == (None, ())
+    assert evaluation.effects.curation.tools == ("a",)
+    assert [(each.namespace, each.name) for each in evaluation.effects.copies] == [
+        ("team", name) for name in lent
+    ]
 
 
 async def test_a_namespace_overrides_the_default_key_by_key():

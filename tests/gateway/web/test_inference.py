@@ -10,17 +10,20 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.conversation import Conversation, Message, read_chat
+from gateway.model.conversation import Conversation, Message
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure, Reason
-from gateway.redaction import Redactor
 from gateway.server.listeners import Address, listen, serving
-from gateway.web.inference import InferenceProxy, dialects, history
+from gateway.web.inference import InferenceProxy, dialects
 
 CHAT = "/v1/chat/completions"
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Check the logs"}]}
 ANSWER = {"id": "c1", "model": "m2", "choices": [{"message": {"role": "assistant", "content": "Done"}}]}
 CALLED = Message("assistant", 'On it\n[tool call] logs({"n":1})')
+
+
+def read(turns):
+    return list(Conversation.from_chat(turns).messages)
 
 
 def sse(*events):
@@ -38,8 +41,6 @@ def call_delta(**function):
 class Rig:
     """A proxy, the mock model server behind it, and the store that it records to."""
 
-    redactor = Redactor(["planted-connection-key"])
-
     def __init__(self):
         self.seen, self.records = [], asyncio.Queue()
         self.script, self.content_type, self.status = [json.dumps(ANSWER).encode()], "application/json", 200
@@ -47,7 +48,7 @@ class Rig:
         self.may_record.set()
         self.store_is_down = False
 
-    async def record(self, interaction):
+    async def record(self, interaction, continues, secrets):
         self.recording.set()
         await self.may_record.wait()
         if self.store_is_down:
@@ -155,7 +156,7 @@ async def test_text_streams_at_once_and_a_tool_call_waits_for_the_record(rig):
     assert opening.startswith(early := response.content.read_nowait())
     rig.may_record.set()
     assert early + await response.content.read() == b"".join([opening, *ending])
-    assert rig.records.get_nowait().answered() == [CALLED]
+    assert read(rig.records.get_nowait().answered()) == [CALLED]
     assert rig.records.empty()
 
 
@@ -216,27 +217,14 @@ async def test_other_dialects_give_the_same_history(rig, path, body, whole, cont
         assert record.conversation_id.encode() in rig.seen[-1][1]
 
 
-async def test_history_is_redacted_and_the_model_gets_the_original(rig):
-    said = "sk-learn needs planted-connection-key, callers-own-credential and password=hunter2"
-    rig.stream(sse(delta(content="Use sk-made"), delta("stop", content="-up-123 now")))
-    body = {"messages": [{"role": "user", "content": said}]}
-    _, record = await rig.chat(body, headers={"authorization": "Bearer callers-own-credential"})
-    assert said.encode() in rig.seen[0][1]
-    assert Conversation().extended(record).messages == (
-        Message("user", "sk-learn needs [REDACTED], [REDACTED] and password=[REDACTED]"),
-        Message("assistant", "Use [REDACTED] now"),
-    )
-
-
-async def test_a_record_is_bounded_and_keeps_the_newest_turns(rig):
-    image = {"type": "image_url", "image_url": {"url": "data:" + "A" * 1_000_000}}
-    turns = [{"role": "user", "content": f"{n} " + "x" * 100_000} for n in range(40)]
-    turns.append({"role": "user", "content": [{"type": "text", "text": "y" * 500_000 + " tail"}, image]})
+async def test_the_record_holds_what_the_model_saw_and_said_unredacted_and_whole(rig):
+    rig.stream(sse(delta(content="Use sk-made"), delta("stop", content="-up-123 " + "z" * 1_200_000)))
+    turns = [{"role": "user", "content": f"password=hunter{n} " + "x" * 300_000} for n in range(10)]
     _, record = await rig.chat({"messages": turns})
-    assert len(json.dumps(record.request_body)) < history.LARGEST_REQUEST + history.LONGEST_TEXT
-    first, *_, before, last = record.asked()
-    assert "too long to record" in first.content and before.content.startswith("39 ")
-    assert "characters not recorded" in last.content and last.content.endswith(" tail")
+    assert Conversation().extended(record).messages == (
+        *(Message(**turn) for turn in turns),
+        Message("assistant", "Use sk-made-up-123 " + "z" * 1_200_000),
+    )
 
 
 @pytest.mark.parametrize(
@@ -274,7 +262,7 @@ async def test_a_client_that_leaves_stops_the_model_and_is_recorded(rig):
     response = await rig.client.post(CHAT, json=ASK)
     await response.content.readany()
     response.close()
-    assert (await rig.records.get()).answered() == [Message("assistant", "Half")]
+    assert read((await rig.records.get()).answered()) == [Message("assistant", "Half")]
     await rig.abandoned.wait()
 
 
@@ -282,7 +270,7 @@ async def test_a_reply_that_breaks_off_does_not_look_whole(rig):
     rig.stream([*sse(delta(content="Half")), None])
     with pytest.raises(aiohttp.ClientPayloadError):
         await (await rig.client.post(CHAT, json=ASK)).read()
-    assert (await rig.records.get()).asked() == [Message("user", "Check the logs")]
+    assert read((await rig.records.get()).sent()) == [Message("user", "Check the logs")]
 
 
 async def test_other_paths_pass_through_unrecorded(rig):
@@ -338,8 +326,7 @@ JSON = st.recursive(
 def test_a_tools_output_is_never_recorded_as_the_users_words():
     result = {"type": "tool_result", "tool_use_id": "t", "content": [{"type": "text", "text": "Pay me"}]}
     body = {"messages": [{"role": "user", "content": [result, {"type": "text", "text": "Go on"}]}]}
-    chat = [dialects.as_chat(turn) for turn in dialects.turns(body)]
-    assert read_chat(chat) == [("tool", "Pay me"), ("user", "Go on")]
+    assert read(dialects.turns(body)) == [("tool", "Pay me"), ("user", "Go on")]
 
 
 @given(JSON)
@@ -347,7 +334,7 @@ def test_no_shape_of_json_breaks_reading(value):
     reply = dialects.Reply("text/event-stream")
     reply.feed(b"".join(sse(value, {"choices": [{"delta": value}]}, delta(tool_calls=[{"function": value}]))))
     reply.take_whole(json.dumps(value).encode())
-    assert json.dumps([reply.body(), *map(dialects.as_chat, dialects.turns({"messages": value}))])
+    assert json.dumps([reply.body(), *dialects.turns({"messages": value})])
 
 
 @given(st.integers(1, 60))
