@@ -1,12 +1,18 @@
 """What the upstream servers offer, by namespace."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from typing import Any, Literal
 
 from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.model.uri import fits, meanings, plain
 
 Kind = Literal["tool", "resource", "prompt"]
+
+_EXPRESSION = re.compile(r"\{[^{}]*\}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,36 @@ class Entry:
         return replace(self, namespace=namespace, copied_from=self.copied_from or self.namespace)
 
 
+class _Resources:
+    """Those of one namespace, for a URI that is not among them letter for letter."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._templates: list[tuple[list[str], Entry]] = []
+        self._listed: list[Entry] = []
+        for entry in entries:
+            if "uriTemplate" in entry.definition:
+                self._templates.append((_EXPRESSION.split(entry.key), entry))
+            else:
+                self._listed.append(entry)
+        self._templates.sort(key=lambda pair: -sum(map(len, pair[0])))
+
+    @cached_property
+    def _by_meaning(self) -> dict[str, list[Entry]]:
+        found: dict[str, list[Entry]] = {}
+        for entry in self._listed:
+            found.setdefault(plain(entry.key).removesuffix("/"), []).append(entry)
+        return found
+
+    def reached_by(self, uri: str) -> list[Entry]:
+        if not (template := next((entry for pieces, entry in self._templates if fits(pieces, uri)), None)):
+            return []
+        meant = {meaning.removesuffix("/") for meaning in meanings(uri)}
+        reached = [template, *(entry for meaning in meant for entry in self._by_meaning.get(meaning, ()))]
+        for meaning in meant:
+            reached += islice((entry for pieces, entry in self._templates if fits(pieces, meaning)), 1)
+        return reached
+
+
 class Catalog:
     """Immutable, so a request sees one catalog throughout. The first entry with a key keeps it."""
 
@@ -49,6 +85,7 @@ class Catalog:
         self._groups: dict[tuple[str, str], dict[str, Entry]] = {}
         for entry in entries:
             self._groups.setdefault((entry.kind, entry.namespace), {}).setdefault(entry.key, entry)
+        self._resources: dict[str, _Resources] = {}
         namespaces = {namespace for _, namespace in self._groups}
         self.namespaces = sorted(namespaces, key=lambda name: (name != DEFAULT_NAMESPACE, name))
 
@@ -61,6 +98,14 @@ class Catalog:
     def find(self, kind: str, namespace: str, key: str) -> Entry | None:
         """The entry, even if it is disabled."""
         return self._group(kind, namespace).get(key)
+
+    def reached_by(self, namespace: str, uri: str) -> list[Entry]:
+        """For an unlisted URI: the most specific template that fits, then what else it may mean."""
+        if not (group := self._group("resource", namespace)):
+            return []
+        if namespace not in self._resources:
+            self._resources[namespace] = _Resources(group.values())
+        return self._resources[namespace].reached_by(uri)
 
     def entries(self, kind: str, namespace: str) -> Iterable[Entry]:
         """Disabled ones too."""

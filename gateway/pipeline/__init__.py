@@ -5,6 +5,7 @@ A single run, a suite, a drill and live traffic differ in its arguments alone.
 
 from time import perf_counter, time_ns
 
+from gateway.config.policy import Rule
 from gateway.engines.base import offered_tools
 from gateway.model.catalog import Catalog
 from gateway.model.decision import Decision, Outcome
@@ -14,7 +15,8 @@ from gateway.model.trace import Evaluation, EvaluatorRecord, Step, Trace
 from gateway.model.world import Effects, FixedWorld, World
 from gateway.pipeline import advice
 from gateway.pipeline.judging import NO_EFFECTS, Judgement, Ports, failed, run_evaluator
-from gateway.policy.request_validation import unreadable
+from gateway.policy.reads import COMPLETION, reads_behind
+from gateway.policy.request_validation import any_unreadable
 from gateway.policy.rules import matching_rules
 from gateway.policy.ruling import invalid_policy, invalid_request, rule_on
 from gateway.snapshot import Evaluator, Snapshot
@@ -102,26 +104,37 @@ class _Stages:
         return Judgement(refusal or decision, effects)
 
     def policy(self) -> Decision | None:
-        request, snapshot, catalog = self.request, self.snapshot, self.world.catalog
-        if not (kind := TARGET_TYPES.get(request.method)):
+        request = self.request
+        if not (governed := [request] if request.method in TARGET_TYPES else reads_behind(request)):
             return None
-        if cause := unreadable(request):
+        if cause := any_unreadable(governed):
             ruling = invalid_request(cause)
-        elif snapshot.policy_invalid:
+        elif self.snapshot.policy_invalid:
             ruling = invalid_policy(self.posture)
         else:
-            target = request.target or ""
-            entry = catalog.find(kind, request.namespace, target)
-            if not entry and kind == "tool" and snapshot.evaluator_for("tools/list", request.namespace):
-                # The curator may be about to copy it here, and rules on its labels must hold for that too.
-                entry = catalog.find_tool(target)
-            matched = matching_rules(snapshot.policy, request, entry) if snapshot.policy else []
-            ruling = rule_on(snapshot.policy, matched, self.posture)
-            if ruling.refusal and not matched:
-                self.trace.notes.append(advice.allow_rule(request))
+            for each in governed:
+                matched = self.matching(each)
+                if request.method == COMPLETION and not matched:
+                    return None  # Half a URI cannot be held to the allow rules.
+                if (ruling := rule_on(self.snapshot.policy, matched, self.posture)).refusal:
+                    if not matched:
+                        self.trace.notes.append(advice.allow_rule(each))
+                    break
         self.trace.policy = ruling.record
         self.trace.steps.append(ruling.step)
         return ruling.refusal
+
+    def matching(self, request: Request) -> list[Rule]:
+        snapshot, catalog = self.snapshot, self.world.catalog
+        if not snapshot.policy:
+            return []
+        kind, target = TARGET_TYPES[request.method], request.target or ""
+        entry = catalog.find(kind, request.namespace, target)
+        if not entry and kind == "tool" and snapshot.evaluator_for("tools/list", request.namespace):
+            # The curator may be about to copy it here, and rules on its labels must hold for that too.
+            entry = catalog.find_tool(target)
+        aliases = catalog.reached_by(request.namespace, target) if kind == "resource" and not entry else ()
+        return matching_rules(snapshot.policy, request, entry, aliases)
 
     async def curation(self, curator: Evaluator, ports: Ports) -> tuple[Decision | None, Effects]:
         """Only a tool in the namespace's latest list can be called. With no list yet, one is made first."""

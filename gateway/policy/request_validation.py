@@ -3,9 +3,12 @@
 import re
 
 from gateway.model.request import TARGET_TYPES, Request
+from gateway.model.uri import ambiguity
 
 MAX_NAME_BYTES = 256
 MAX_URI_BYTES = 8192
+MAX_SUBSCRIBED_BYTES = 256 * 1024
+"""Of all the URIs in one request."""
 
 _JUDGED_KEYS = frozenset(("name", "uri", "arguments"))
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -23,6 +26,8 @@ def unreadable(request: Request) -> str | None:
         return f"params.{key} holds a control character"
     if len(target.encode()) > limit:
         return f"params.{key} is longer than {limit} bytes"
+    if key == "uri" and (cause := ambiguity(target, limit)):
+        return f"params.uri {cause}"
     if not isinstance(request.params.get("arguments"), dict | None):
         return "params.arguments is not an object"
     for given in request.params.keys() - _JUDGED_KEYS:
@@ -30,3 +35,9 @@ def unreadable(request: Request) -> str | None:
         if given.casefold() in _JUDGED_KEYS:
             return f"params.{given} could be taken for params.{given.casefold()}"
     return None
+
+
+def any_unreadable(requests: list[Request]) -> str | None:
+    if sum(len(each.target or "") for each in requests) > MAX_SUBSCRIBED_BYTES and len(requests) > 1:
+        return f"the URIs together are longer than {MAX_SUBSCRIBED_BYTES} bytes"
+    return next(filter(None, map(unreadable, requests)), None)

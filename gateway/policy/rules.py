@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,16 +10,26 @@ from gateway.config.policy import ActionPolicy, NameMatcher, Predicate, Rule, Ur
 from gateway.model.catalog import Entry
 from gateway.model.jsonvalue import ABSENT, pointer_path, same
 from gateway.model.request import TARGET_TYPES, Request
+from gateway.model.uri import is_under, names
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
-def matching_rules(policy: ActionPolicy, request: Request, entry: Entry | None) -> list[Rule]:
-    """In order of id. `entry` is the request's target, if the catalog has it."""
+def matching_rules(
+    policy: ActionPolicy, request: Request, entry: Entry | None, aliases: Sequence[Entry] = ()
+) -> list[Rule]:
+    """In order of id. `entry` is the request's target, if the catalog has it.
+
+    `aliases` are what else it may reach. A deny holds for those too; an allow only for what it spells out.
+    """
     matched = [
         rule
         for rule in policy.rules
-        if selects(rule, request, entry) and all(holds(test, request.params) for test in rule.predicates)
+        if (
+            selects(rule, request, entry)
+            or (aliases and rule.effect == "deny" and any(selects(rule, request, each) for each in aliases))
+        )
+        and all(holds(test, request.params) for test in rule.predicates)
     ]
     return sorted(matched, key=lambda rule: rule.id)
 
@@ -42,7 +53,7 @@ def selects(rule: Rule, request: Request, entry: Entry | None) -> bool:
     return (
         covers(rule, request.method, request.namespace)
         and _matches(selectors.target_name, name)
-        and _matches(selectors.uri, uri)
+        and (_matches(selectors.uri, uri) or (rule.effect == "deny" and _may_mean(selectors.uri, uri)))
         and selectors.labels.items() <= labels.items()
     )
 
@@ -53,6 +64,12 @@ def _matches(matcher: NameMatcher | UriMatcher | None, text: str | None) -> bool
     if matcher.matcher == "glob":
         return _glob(matcher.value).match(text) is not None
     return text.startswith(matcher.value) if matcher.matcher == "prefix" else text == matcher.value
+
+
+def _may_mean(matcher: UriMatcher | None, uri: str | None) -> bool:
+    if matcher is None or uri is None:
+        return False
+    return is_under(uri, matcher.value) if matcher.matcher == "prefix" else names(uri, matcher.value)
 
 
 @lru_cache(maxsize=16384)

@@ -87,7 +87,7 @@ class Gateway:
         return {"mcp-session-id": response.headers["mcp-session-id"]}
 
 
-def write_project(folder, forwards, actions=None):
+def write_project(folder, forwards, actions=None, rules=()):
     """`actions` maps a method to the component that judges it. By default GATE judges tools/call."""
     evaluators = []
     for number, (method, wasm) in enumerate(({"tools/call": GATE} if actions is None else actions).items()):
@@ -105,12 +105,14 @@ def write_project(folder, forwards, actions=None):
         "evaluators": evaluators,
         "governance": {"default": {"no_match": "allow"}},
     }
+    if rules:
+        config["action_policy"] = {"rules": list(rules)}
     (folder / "wanaku.yaml").write_text(json.dumps(config))
 
 
 @asynccontextmanager
-async def gateway(folder, forwards=(), *, actions=None, **settings):
-    write_project(folder, forwards, actions)
+async def gateway(folder, forwards=(), *, actions=None, rules=(), **settings):
+    write_project(folder, forwards, actions, rules)
     (folder / "workbench.toml").write_text(tomlkit.dumps(settings))
     service = await Service.start(folder / "wanaku.yaml", "none", base=folder)
     try:

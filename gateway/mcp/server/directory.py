@@ -1,9 +1,6 @@
 """One catalog as clients see it: the lists that they get, and the entry that a request names."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 
 from gateway.mcp.headers import Mirrors, mirrors_of
 from gateway.mcp.protocol import INVALID_PARAMS, LISTS, JsonObject, refusal
@@ -13,7 +10,6 @@ from gateway.model.jsonvalue import members
 from gateway.model.request import CONVERSATION_ARGUMENT
 
 _CONVERSATION = {"type": "string", "description": "The id of this conversation, if you were given one."}
-_EXPRESSION = re.compile(r"\{[^{}]*\}")
 
 
 class Directory:
@@ -44,7 +40,9 @@ class Directory:
     def find(self, kind: str, namespace: str, key: str) -> Entry:
         entry = self.catalog.find(kind, namespace, key)
         if entry is None and kind == "resource":
-            entry = self._template_for(namespace, key)
+            # A template is no way to a resource that is disabled under another spelling.
+            reached = self.catalog.reached_by(namespace, key)
+            entry = reached[0] if reached and all(each.enabled for each in reached) else None
         if entry is None or not entry.enabled:
             data: JsonObject = {"uri": key} if kind == "resource" else {}
             raise refusal(INVALID_PARAMS, f"{kind}_not_found", f"{kind} not found: {key[:300]}", **data)
@@ -55,34 +53,6 @@ class Directory:
         if mirrors is None and (entry := self.catalog.find("tool", namespace, tool)):
             mirrors = self._mirrors[namespace, tool] = mirrors_of(entry.definition)
         return mirrors or ()
-
-    @cached_property
-    def _templates(self) -> dict[str, list[tuple[list[str], Entry]]]:
-        """By namespace, each with its literal pieces."""
-        templates = defaultdict(list)
-        for entry in self.catalog:
-            if entry.kind == "resource" and "uriTemplate" in entry.definition:
-                templates[entry.namespace].append((_EXPRESSION.split(entry.key), entry))
-        return templates
-
-    def _template_for(self, namespace: str, uri: str) -> Entry | None:
-        """The most specific one, even if it is disabled."""
-        templates = self._templates.get(namespace, ())
-        fitting = [(sum(map(len, literals)), entry) for literals, entry in templates if fits(literals, uri)]
-        return max(fitting, key=lambda pair: pair[0])[1] if fitting else None
-
-
-def fits(literals: list[str], uri: str) -> bool:
-    """Whether the URI is these pieces with anything between them. Its server checks the rest."""
-    if len(literals) == 1:
-        return uri == literals[0]
-    first, *middle, last = literals
-    position = len(first)
-    for literal in middle:
-        if (position := uri.find(literal, position)) < 0:
-            return False
-        position += len(literal)
-    return uri.startswith(first) and uri.endswith(last, position)
 
 
 def declares_conversation(tool: JsonObject) -> bool:

@@ -7,9 +7,10 @@ from mcp.shared import inbound as sdk
 
 from gateway.mcp import headers
 from gateway.mcp.protocol import RpcError
-from gateway.mcp.server.directory import Directory, fits
+from gateway.mcp.server.directory import Directory
 from gateway.mcp.sse import EventParser
 from gateway.model.catalog import Catalog, Entry
+from gateway.model.uri import fits
 
 lines = st.text("ab:{} é\u2028", min_size=1).map(lambda text: f"<{text}>")
 
