@@ -1,6 +1,7 @@
 """An upstream server, what it offers, and how it can fail."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,7 +25,7 @@ class Forward:
     cwd: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    """Sent with every HTTP request, such as the upstream's own credential."""
+    """Such as the upstream's own credential. One that clients also pass on is sent only in discovery."""
 
     @property
     def location(self) -> str:
@@ -33,6 +34,14 @@ class Forward:
             return f"stdio:{self.command}"
         parts = urlsplit(self.address)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+
+    def without(self, names: Collection[str]) -> "Forward":
+        """Without these fixed headers. A login in the address is an `authorization`."""
+        parts, address = urlsplit(self.address), self.address
+        if "authorization" in names and "@" in parts.netloc:
+            address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        headers = {name: value for name, value in self.headers.items() if name.lower() not in names}
+        return replace(self, address=address, headers=headers)
 
 
 @dataclass(frozen=True, slots=True)

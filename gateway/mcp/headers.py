@@ -5,7 +5,7 @@ The body alone decides. A client's copies are only checked against it, and an up
 
 import base64
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -14,12 +14,17 @@ from gateway.mcp.protocol import HEADER_MISMATCH, Headers, JsonObject, RpcError,
 from gateway.model.jsonvalue import members
 
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+HEADERS_LABEL = "wanaku.forward_headers"
 
 _ENCODED = re.compile(r"=\?base64\?(.*)\?=")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NEVER_FORWARDED = re.compile(
     r"(mcp|content|proxy|accept)-.*|accept|connection|expect|host|keep-alive|last-event-id"
     r"|te|trailer|transfer-encoding|upgrade"
+)
+_PER_REQUEST = re.compile(
+    r"b3|baggage|dpop|sentry-trace|traceparent|tracestate|x-amzn-trace-id|x-b3-.*|x-cloud-trace-context"
+    r"|x-correlation-id|x-request-id"
 )
 
 Mirrors = tuple[tuple[str, tuple[str, ...]], ...]
@@ -101,7 +106,12 @@ def check_mirrored(headers: Headers, mirrors: Mirrors, arguments: JsonObject) ->
             raise mismatch(name)
 
 
-def forwardable(names: Iterable[str]) -> tuple[str, ...]:
-    """The names of an allow-list, less those that belong to the connection or to the protocol."""
-    lowered = (name.strip().lower() for name in names)
-    return tuple(name for name in lowered if name and not _NEVER_FORWARDED.fullmatch(name))
+def passed_on(allowed: Iterable[str], labels: Mapping[str, str]) -> frozenset[str]:
+    """The client headers that a forward gets: none that belongs to the connection or to the protocol."""
+    listed = ",".join((*allowed, labels.get(HEADERS_LABEL, ""))).lower().replace(",", " ").split()
+    return frozenset(name for name in listed if not _NEVER_FORWARDED.fullmatch(name))
+
+
+def identity_in(headers: Headers) -> Headers:
+    """Those that may say who is asking."""
+    return {name: value for name, value in headers.items() if not _PER_REQUEST.fullmatch(name)}

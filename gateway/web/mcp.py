@@ -128,7 +128,7 @@ class McpApp:
         self.held: set[_AsgiResponseStream] = set()
         self.stopping = False
         self._burst_limiter = BurstLimiter()
-        self._endpoint = Endpoint(backend, upstreams, settings.forward_headers)
+        self._endpoint = Endpoint(backend, upstreams)
 
     def end_streams(self) -> None:
         """Call as a graceful stop begins: these streams never end by themselves. Calls in flight go on."""

@@ -118,3 +118,10 @@ class ModernSession(UpstreamSession):
     def _receive(self, transport: Transport, message: JsonObject, pending: PendingRequest | None) -> None:
         if pending and pending.downstream and "id" not in message:
             pending.downstream.notify(message)
+
+
+class CallsOnlySession(ModernSession):
+    """For calls that must not carry discovery's credentials. Without those, it cannot ask for the offer."""
+
+    async def _handshake(self, transport: Transport, seconds: float) -> None:
+        pass

@@ -1,50 +1,64 @@
 """One forward's sessions, and which of them serves which client.
 
 The main session discovers, and serves every client that needs nothing more. A client with a session gets
-an upstream session of its own wherever sharing one could mix up two clients' messages.
+an upstream session of its own wherever sharing one could mix up two clients' messages. No session serves
+two identities, and the fixed credentials that clients replace with their own are one.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from gateway.config.settings import Limits
 from gateway.http_client import HttpClient
 from gateway.mcp.client.discovery import list_everything
 from gateway.mcp.client.http_transport import HttpTransport
 from gateway.mcp.client.legacy import LegacySession
-from gateway.mcp.client.modern import ModernSession
+from gateway.mcp.client.modern import CallsOnlySession, ModernSession
 from gateway.mcp.client.session import SessionOwner, UpstreamOptions, UpstreamSession, shared_result
 from gateway.mcp.client.stdio_transport import StdioTransport
 from gateway.mcp.client.transport import Transport
 from gateway.mcp.forward import Discovery, Forward, Refused, Unreachable, UpstreamError
+from gateway.mcp.headers import identity_in
 from gateway.mcp.protocol import Headers, JsonObject
 from gateway.model import jsontext
 from gateway.model.catalog import Kind
 
 PROBE_SECONDS = 5.0
 """Some older servers never answer a method that they do not know."""
-_PER_REQUEST_HEADERS = ("baggage", "traceparent", "tracestate", "x-correlation-id", "x-request-id")
+
+
+class _Key(NamedTuple):
+    owner: SessionOwner | None
+    """None if the session is shared."""
+    terms: bytes
+    """The identity that it serves, and for a shared one the capabilities."""
 
 
 class Upstream:
-    def __init__(self, forward: Forward, limits: Limits, changed: Callable[[str], None]) -> None:
+    def __init__(
+        self, forward: Forward, client_headers: frozenset[str], limits: Limits, changed: Callable[[str], None]
+    ) -> None:
         self.forward = forward
+        self.client_headers = frozenset() if forward.command else client_headers
+        """The names of those that are passed on."""
         self.main: UpstreamSession | None = None
         self.announced: set[Kind] = set()
         """The lists that the server has called changed since they were last discovered."""
         self._changed = changed
         self._limits = limits
         self._max_bytes = limits.response_bytes
-        self._http = (
-            None
-            if forward.command
-            else HttpClient(forward.address, forward.headers, limits.connect_seconds, self._max_bytes)
-        )
-        self._options = UpstreamOptions(self._open_transport, self._http is None, limits, self._list_changed)
-        self._sessions: dict[Hashable, LegacySession] = {}
+        self._http_clients: list[HttpClient] = []
+        self._discovery = self._options = self._options_for(forward)
+        self._calls_only: ModernSession | None = None
+        if (for_calls := forward.without(self.client_headers)) != forward:
+            self._options = self._options_for(for_calls)
+            self._calls_only = CallsOnlySession(self._options)
+        self._sessions: dict[_Key, LegacySession] = {}
+        self._keys: dict[SessionOwner | None, set[_Key]] = {}
         self._has_sessions = True
         self._closed = False
         self._negotiation: asyncio.Task[UpstreamSession] | None = None
@@ -77,9 +91,11 @@ class Upstream:
         self, owner: SessionOwner | None, capabilities: JsonObject, headers: Headers
     ) -> UpstreamSession:
         main = self.main or await self._main_session()
+        identity = identity_in(headers) if headers else headers
         if owner and self._has_sessions and self.carries_logs(owner):
-            session = self._sessions.get(owner) or self._add(
-                owner,
+            key = _Key(owner, jsontext.canonical(identity) if identity else b"")
+            session = self._sessions.get(key) or self._add(
+                key,
                 LegacySession(
                     self._options, self.capabilities_to_declare(capabilities), owner, owner.version
                 ),
@@ -93,24 +109,26 @@ class Upstream:
                     raise
                 self._has_sessions = False
                 self.release(owner)
+        if main.modern and self._calls_only:
+            self._calls_only.offer = main.offer
+            return self._calls_only
         if main.modern or self._options.is_stdio:
             return main
         # A server may remember a session's roots or credentials, so those are never shared.
         declared = {name: value for name, value in capabilities.items() if name != "roots"}
-        identity = {name: value for name, value in headers.items() if name not in _PER_REQUEST_HEADERS}
-        if not (declared or identity):
+        if not (declared or identity or self._calls_only):
             return main
-        key = jsontext.canonical([declared, identity])
+        key = _Key(None, jsontext.canonical([declared, identity]))
         session = self._sessions.get(key) or self._add(key, LegacySession(self._options, declared))
         session.headers = identity
         return session
 
-    def session_of(self, owner: SessionOwner) -> LegacySession | None:
-        return self._sessions.get(owner)
+    def sessions_of(self, owner: SessionOwner) -> list[LegacySession]:
+        return [self._sessions[key] for key in self._keys.get(owner, ())]
 
-    def release(self, key: Hashable) -> None:
-        if session := self._sessions.pop(key, None):
-            self._retire(session)
+    def release(self, owner: SessionOwner) -> None:
+        for key in list(self._keys.get(owner, ())):
+            self._drop(key)
 
     async def close(self) -> None:
         self._closed = True
@@ -118,12 +136,12 @@ class Upstream:
             self._negotiation.cancel()
             await asyncio.wait([self._negotiation])
         for key in list(self._sessions):
-            self.release(key)
-        if self.main:
-            self._retire(self.main)
+            self._drop(key)
+        for session in filter(None, (self.main, self._calls_only)):
+            self._retire(session)
         await asyncio.gather(*self._closing)
-        if self._http:
-            self._http.close()
+        for client in self._http_clients:
+            client.close()
 
     def capabilities_to_declare(self, capabilities: JsonObject) -> JsonObject:
         """A local server takes a client's roots in place of the folders that its command line allows."""
@@ -131,20 +149,27 @@ class Upstream:
             return {name: value for name, value in capabilities.items() if name != "roots"}
         return capabilities
 
-    def _add(self, key: Hashable, session: LegacySession) -> LegacySession:
+    def _add(self, key: _Key, session: LegacySession) -> LegacySession:
         limit = self._limits.stdio_processes if self._options.is_stdio else self._limits.sessions
-        if isinstance(key, bytes):  # No client ends a shared session, so they expire as new ones come.
-            stale = time.monotonic() - self._limits.session_idle_seconds
-            for other, held in list(self._sessions.items()):
-                if isinstance(other, bytes) and held.last_used < stale and not held.busy:
-                    self.release(other)
+        # No client ends a shared session, or that of a token it has renewed, so they expire as others come.
+        stale = time.monotonic() - self._limits.session_idle_seconds
+        for other in list(self._keys.get(key.owner, ())):
+            if (held := self._sessions[other]).last_used < stale and not held.busy:
+                self._drop(other)
         if len(self._sessions) >= limit:
             idle = [other for other, held in self._sessions.items() if not held.busy]
             if not idle:
                 raise UpstreamError(f"all {limit} of its sessions are in use")
-            self.release(min(idle, key=lambda other: self._sessions[other].last_used))
+            self._drop(min(idle, key=lambda other: self._sessions[other].last_used))
         self._sessions[key] = session
+        self._keys.setdefault(key.owner, set()).add(key)
         return session
+
+    def _drop(self, key: _Key) -> None:
+        self._retire(self._sessions.pop(key))
+        self._keys[key.owner].remove(key)
+        if not self._keys[key.owner]:
+            del self._keys[key.owner]
 
     def _retire(self, session: UpstreamSession) -> None:
         task = asyncio.create_task(session.close())
@@ -157,11 +182,18 @@ class Upstream:
         if kind or session is self.main:
             self._changed(self.forward.name)
 
-    async def _open_transport(self) -> Transport:
+    def _options_for(self, forward: Forward) -> UpstreamOptions:
+        limits, http = self._limits, None
+        if not forward.command:
+            http = HttpClient(forward.address, forward.headers, limits.connect_seconds, self._max_bytes)
+            self._http_clients.append(http)
+        return UpstreamOptions(partial(self._open_transport, http), http is None, limits, self._list_changed)
+
+    async def _open_transport(self, http: HttpClient | None) -> Transport:
         if self._closed:
             raise UpstreamError("its connection was closed")
-        if self._http:
-            return HttpTransport(self._http, self._max_bytes)
+        if http:
+            return HttpTransport(http, self._max_bytes)
         return await StdioTransport.start(self.forward, self._max_bytes)
 
     async def _main_session(self) -> UpstreamSession:
@@ -171,13 +203,13 @@ class Upstream:
 
     async def _negotiate(self) -> UpstreamSession:
         timeout = self._limits.connect_seconds
-        transport = await self._open_transport()
+        transport = await self._discovery.open_transport()
 
         async def attempt(session: UpstreamSession, seconds: float) -> UpstreamSession:
             nonlocal transport
             if not transport.alive:  # Some servers exit on anything but `initialize`.
                 await transport.close({})
-                transport = await self._open_transport()
+                transport = await self._discovery.open_transport()
             try:
                 await session.adopt(transport, seconds)
             except BaseException:
@@ -188,17 +220,17 @@ class Upstream:
 
         try:
             try:
-                return await attempt(ModernSession(self._options), min(PROBE_SECONDS, timeout))
+                return await attempt(ModernSession(self._discovery), min(PROBE_SECONDS, timeout))
             except Unreachable:
                 raise
             except UpstreamError:
                 pass
             with suppress(Refused):
-                return await attempt(LegacySession(self._options), timeout)
+                return await attempt(LegacySession(self._discovery), timeout)
             with suppress(UpstreamError):  # A modern server that starts slowly has missed the probe.
-                return await attempt(ModernSession(self._options), timeout)
+                return await attempt(ModernSession(self._discovery), timeout)
             await transport.close({})  # A process may keep to the era of the first request that it saw.
-            return await attempt(LegacySession(self._options), timeout)
+            return await attempt(LegacySession(self._discovery), timeout)
         except BaseException:
             await transport.close({})
             raise

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gateway.config import Settings
 from gateway.mcp.client.upstream import Upstream
 from gateway.mcp.forward import Discovery, Forward
+from gateway.mcp.headers import passed_on
 from gateway.model.catalog import Kind
 
 
@@ -14,6 +15,7 @@ class Upstreams:
     def __init__(self, settings: Settings, on_list_changed: Callable[[str], None]) -> None:
         """`on_list_changed` gets the name of a forward that should be discovered again."""
         self.limits = settings.limits
+        self._allowed_headers = settings.forward_headers
         self._on_list_changed = on_list_changed
         self._by_name: dict[str, Upstream] = {}
         self._discovered: dict[str, Discovery] = {}
@@ -40,14 +42,18 @@ class Upstreams:
         upstream = self._by_name.get(forward.name)
         if upstream and upstream.forward is forward:
             return upstream
+        client_headers = passed_on(self._allowed_headers, forward.labels)
         if (
             upstream
+            and (forward.command or upstream.client_headers == client_headers)
             and replace(upstream.forward, namespace=forward.namespace, labels=forward.labels) == forward
         ):
             upstream.forward = forward
             return upstream
         self._retire(forward.name)
-        upstream = self._by_name[forward.name] = Upstream(forward, self.limits, self._on_list_changed)
+        upstream = self._by_name[forward.name] = Upstream(
+            forward, client_headers, self.limits, self._on_list_changed
+        )
         return upstream
 
     def watch(self, callback: Callable[[str, Kind], None]) -> None:

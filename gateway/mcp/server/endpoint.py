@@ -64,10 +64,10 @@ def failure(error: RpcError, id: object = None) -> Answer:
 
 
 class Endpoint:
-    def __init__(self, backend: Backend, upstreams: Upstreams, allowed_headers: list[str]) -> None:
+    def __init__(self, backend: Backend, upstreams: Upstreams) -> None:
         self._backend = backend
         self._upstreams = upstreams
-        self._relay = relay = Relay(backend, upstreams, allowed_headers)
+        self._relay = relay = Relay(backend, upstreams)
         self._sessions = Sessions(upstreams.limits, self._release)
         subscriptions = Subscriptions(relay, self._sessions, upstreams.limits.sessions)
         backend.watch(subscriptions.list_changed)
@@ -172,8 +172,9 @@ class Endpoint:
             session.cancel(members(message, "params").get("requestId"))
         elif session and message["method"] == _ROOTS_CHANGED:
             for upstream in self._upstreams:
-                if (own := upstream.session_of(session)) and "roots" in own.declared:
-                    own.send_soon(notification(_ROOTS_CHANGED))
+                for own in upstream.sessions_of(session):
+                    if "roots" in own.declared:
+                        own.send_soon(notification(_ROOTS_CHANGED))
 
     def _release(self, session: Session) -> None:
         for upstream in self._upstreams:

@@ -9,7 +9,15 @@ import secrets
 from collections.abc import Awaitable, Callable
 
 from gateway.mcp.client.session import Downstream, mark_retrieved, shared_result
-from gateway.mcp.protocol import ANSWER_SECONDS, INTERNAL_ERROR, QUESTIONS, JsonObject, RpcError, refusal
+from gateway.mcp.protocol import (
+    ANSWER_SECONDS,
+    INTERNAL_ERROR,
+    QUESTIONS,
+    Headers,
+    JsonObject,
+    RpcError,
+    refusal,
+)
 from gateway.mcp.server.inbound import invalid_params
 from gateway.mcp.server.sessions import ClientRequest
 from gateway.model.jsonvalue import members
@@ -48,9 +56,9 @@ def _call_params(params: JsonObject) -> JsonObject:
     return {key: params[key] for key in ("name", "uri", "arguments") if params.get(key) is not None}
 
 
-def _identity(request: ClientRequest) -> object:
+def _identity(request: ClientRequest, client: Headers) -> object:
     """What stays the same from one round of a call to the next."""
-    return request.namespace, request.method, _call_params(request.params)
+    return request.namespace, request.method, _call_params(request.params), client
 
 
 class _ParkedCall:
@@ -58,8 +66,10 @@ class _ParkedCall:
 
     expiry: asyncio.TimerHandle
 
-    def __init__(self, request: ClientRequest, call: Callable[[Downstream], Awaitable[JsonObject]]) -> None:
-        self.identity = _identity(request)
+    def __init__(
+        self, request: ClientRequest, client: Headers, call: Callable[[Downstream], Awaitable[JsonObject]]
+    ) -> None:
+        self.identity = _identity(request, client)
         self.request: ClientRequest | None = request
         self.questions: dict[str, tuple[JsonObject, asyncio.Future[JsonObject]]] = {}
         self.changed = asyncio.Event()
@@ -100,15 +110,16 @@ class ParkedCalls:
         self._parked: dict[str, _ParkedCall] = {}
 
     async def start(
-        self, request: ClientRequest, call: Callable[[Downstream], Awaitable[JsonObject]]
+        self, request: ClientRequest, client: Headers, call: Callable[[Downstream], Awaitable[JsonObject]]
     ) -> JsonObject:
-        return await self._advance(_ParkedCall(request, call))
+        """`client` is what the server was told of who is asking."""
+        return await self._advance(_ParkedCall(request, client, call))
 
-    async def resume(self, request: ClientRequest) -> JsonObject:
+    async def resume(self, request: ClientRequest, client: Headers) -> JsonObject:
         """An unknown state is an error, because starting afresh could run the call twice."""
         state = request.params["requestState"]
         parked = self._parked.get(state) if isinstance(state, str) else None
-        if not parked or parked.identity != _identity(request):
+        if not parked or parked.identity != _identity(request, client):
             raise invalid_params("requestState is unknown, expired, or belongs to another request")
         del self._parked[state]
         parked.expiry.cancel()

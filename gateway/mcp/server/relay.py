@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
 
 from gateway.mcp.client.legacy import LegacySession
 from gateway.mcp.client.session import Downstream
 from gateway.mcp.client.upstream import Upstream
 from gateway.mcp.client.upstreams import Upstreams
 from gateway.mcp.forward import Unreachable, UpstreamError
-from gateway.mcp.headers import NAMED_BY, check_mirrored, forwardable, mirrored
+from gateway.mcp.headers import NAMED_BY, check_mirrored, identity_in, mirrored
 from gateway.mcp.protocol import (
     ANSWER_SECONDS,
     INTERNAL_ERROR,
@@ -37,7 +36,6 @@ from gateway.model.request import CONVERSATION_ARGUMENT, TARGET_TYPES, Request
 
 MODERN_MALFORMED = -31002
 """MCP 2026-07-28 retires -32002, which earlier versions used for a missing resource."""
-HEADERS_LABEL = "wanaku.forward_headers"
 
 _ACTIVITIES = {
     "tools/call": "tool call",
@@ -56,10 +54,9 @@ _MEMBERS = {
 
 
 class Relay:
-    def __init__(self, backend: Backend, upstreams: Upstreams, allowed_headers: list[str]) -> None:
+    def __init__(self, backend: Backend, upstreams: Upstreams) -> None:
         self._backend = backend
         self._upstreams = upstreams
-        self._allowed_headers = ",".join(allowed_headers)
         self._seconds = upstreams.limits.forward_timeout_ms / 1000
         self._parked = ParkedCalls(upstreams.limits.sessions)
         self._directory = Directory(backend.catalog)
@@ -119,7 +116,8 @@ class Relay:
         """For URIs that share a forward. None if it offers no subscriptions."""
         entry = next(iter(entries.values()))
         try:
-            upstream, headers = self._upstream(entry), self._headers(request, entry)
+            upstream = self._upstream(entry)
+            headers = _passed_on(request, upstream)
             session = await upstream.session_for(request.session, request.capabilities, headers)
             await session.connect()
             if not members(session.capabilities, "resources").get("subscribe"):
@@ -145,16 +143,9 @@ class Relay:
             raise _Unavailable(f"forward {entry.forward} is unavailable")
         return self._upstreams.upstream(forward)
 
-    def _headers(self, request: ClientRequest, entry: Entry) -> Headers:
-        names = _allow_list(self._allowed_headers, entry.labels.get(HEADERS_LABEL, ""))
-        return {name: request.headers[name] for name in names if name in request.headers} if names else {}
-
     async def _send(self, request: ClientRequest, judged: JsonObject, entry: Entry) -> JsonObject:
-        upstream, headers, capabilities = (
-            self._upstream(entry),
-            self._headers(request, entry),
-            request.capabilities,
-        )
+        upstream, capabilities = self._upstream(entry), request.capabilities
+        headers = _passed_on(request, upstream)
         session = await upstream.session_for(request.session, capabilities, headers)
         params = {key: judged[key] for key in _MEMBERS[request.method] if judged.get(key) is not None}
         if CONVERSATION_ARGUMENT in params.get("arguments", ()) and not declares_conversation(
@@ -178,7 +169,7 @@ class Relay:
         self, request: ClientRequest, session: LegacySession, params: JsonObject, headers: Headers
     ) -> JsonObject:
         if "requestState" in params:
-            return await self._parked.resume(request)
+            return await self._parked.resume(request, identity_in(headers))
         params.pop("inputResponses", None)
         if request.meta:
             params["_meta"] = request.meta
@@ -189,7 +180,7 @@ class Relay:
             return session.request(request.method, params, downstream, headers, self._seconds)
 
         if request.modern and session.declared and request.method in NAMED_BY:
-            return await self._parked.start(request, call)
+            return await self._parked.start(request, identity_in(headers), call)
         return await call(request)
 
     def _failure(self, error: UpstreamError, entry: Entry, activity: str) -> RpcError:
@@ -204,9 +195,9 @@ class _Unavailable(UpstreamError):
     reason_code = Unreachable.reason_code
 
 
-@lru_cache(maxsize=256)
-def _allow_list(*lists: str) -> tuple[str, ...]:
-    return forwardable(",".join(lists).split(","))
+def _passed_on(request: ClientRequest, upstream: Upstream) -> Headers:
+    names = upstream.client_headers
+    return {name: request.headers[name] for name in names if name in request.headers} if names else {}
 
 
 def _result(response: JsonObject, request: ClientRequest) -> JsonObject:
