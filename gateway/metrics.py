@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
+from gateway.config.evaluators import ENGINE_TYPES
 from gateway.model.action import ResponseKind
 from gateway.model.reasons import Reason
 from gateway.model.trace import Evaluation, EvaluatorRecord, Trace
@@ -23,7 +24,7 @@ MOST_EVALUATORS = 1000
 OTHER = "(other)"
 
 _BUCKETS_MS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000)
-_ENGINES = ("llm", "passthrough", "typesafe_system_one", "opa")
+_ENGINES = tuple(name.replace("-", "_") for name in ENGINE_TYPES)
 _POLICY, _EVALUATOR = "wanaku_action_policy", "wanaku_evaluator"
 
 # Name: what it counts, then its labels.

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gateway.config import ActionPolicy, EvaluatorDefinition, Settings
+from gateway.config import ActionPolicy, Config, EvaluatorDefinition, Settings, parse_evaluators, parse_policy
 from gateway.config.connections import Connections
 from gateway.config.evaluators import evaluator_problems
+from gateway.config.policy import policy_problems
 from gateway.config.posture import Governance, Posture
-from gateway.config.section import Mistake, locate
+from gateway.config.section import Mistake, locate, parse
 from gateway.config.yamltext import Document, Location
 from gateway.engines import create_engine
 from gateway.engines.base import Engine
 from gateway.engines.schema import ResultSchema
+from gateway.gate import Gate
 from gateway.model.errors import Error, InvalidInput
 from gateway.model.reasons import Reason
 from gateway.wasm import Component
@@ -42,6 +44,7 @@ class Snapshot:
     policy_invalid: bool = False
     evaluator_revision: int | None = None
     policy_revision: int | None = None
+    connections: Connections = field(default_factory=Connections)
 
     def evaluator_for(self, method: str, namespace: str) -> Evaluator | None:
         """Only the first whose trigger matches ever runs."""
@@ -58,6 +61,19 @@ class Snapshot:
 
     def covers(self, namespace: str) -> bool:
         return any(evaluator.definition.trigger.covers(namespace) for evaluator in self.evaluators)
+
+
+def compile_gate(
+    gate: Gate, connections: Connections, settings: Settings, load: Callable[[str], Component], config: Config
+) -> Snapshot:
+    """Raises InvalidInput. Where the evaluators are those of `config`, its problems give their lines."""
+    definitions = parse_evaluators(gate.evaluators)
+    source = (config.document, config.evaluators_at) if definitions == config.evaluators else ()
+    policy = None if gate.policy is None else parse_policy(gate.policy)
+    if policy and (problems := locate(policy_problems(policy))):
+        raise InvalidInput(problems)
+    evaluators = compile_evaluators(definitions, connections, gate.settings_over(settings), load, *source)
+    return Snapshot(parse(Governance, gate.governance), policy, evaluators, connections=connections)
 
 
 def compile_evaluators(

@@ -1,11 +1,13 @@
 """Noticing edits to files."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing, suppress
 from pathlib import Path
 
 _QUIET_MS = 40
 """An edit is over once the files have been left alone for this long."""
+_MOST_WAITS = 10
 
 
 async def changes(watched: Callable[[], Iterable[Path]]) -> AsyncIterator[None]:
@@ -36,8 +38,9 @@ async def changes(watched: Callable[[], Iterable[Path]]) -> AsyncIterator[None]:
         )
         with suppress(FileNotFoundError):  # A folder went while the watch began.
             async with aclosing(batches):
-                while await anext(is_edit):
-                    pass
+                for _ in range(_MOST_WAITS):
+                    if not await anext(is_edit):
+                        break
                 yield
                 if _resolved(watched()) == paths:
                     while not await anext(is_edit):
@@ -45,5 +48,14 @@ async def changes(watched: Callable[[], Iterable[Path]]) -> AsyncIterator[None]:
 
 
 def _resolved(paths: Iterable[Path]) -> set[Path]:
-    """A symbolic link is edited at either end."""
-    return {each for path in paths for each in (path.parent.resolve() / path.name, path.resolve())}
+    """Where each one is, and every symbolic link on the way there, since any of those may be replaced."""
+    found: set[Path] = set()
+    waiting = [path.absolute() for path in paths]
+    while waiting:
+        path = waiting.pop()
+        found.add(Path(os.path.realpath(path)))
+        for link in filter(Path.is_symlink, (path, *path.parents)):
+            if (place := link.parent.resolve() / link.name) not in found:
+                found.add(place)
+                waiting.append(link.parent / link.readlink() / path.relative_to(link))
+    return found

@@ -7,8 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from gateway.config import Config, Settings
-from gateway.config.section import parse
+from gateway.config.evaluators import hidden_evaluators
+from gateway.config.section import locate, parse
 from gateway.config.settings import Target
+from gateway.gate import Gate
 from gateway.model.catalog import Catalog
 from gateway.model.errors import InvalidInput, Problem
 from gateway.model.request import DEFAULT_NAMESPACE
@@ -36,6 +38,14 @@ class CompiledProject:
     """False if its actions are placeholders, so that only its rules and triggers can be asked."""
     problems: tuple[Problem, ...] = ()
     """Why its components did not load, if that is why it cannot run."""
+    deployed: Gate | None = None
+    """The gate that it was made from, if that came from a gateway and not from the files."""
+
+    @cached_property
+    def gate(self) -> Gate:
+        evaluators = self.snapshot.evaluators
+        hashes = {each.definition.processor.path: each.component.sha256 for each in evaluators}
+        return self.deployed or Gate.of(self.config, self.settings, hashes)
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -70,6 +80,7 @@ async def compile_project(
     target: Target | None = None,
     previews: Mapping[str, str] | None = None,
     progress: Progress | None = None,
+    refuses_hidden: bool = True,
 ) -> CompiledProject:
     """The project as it is now, or as it would be after `change`, with its stale actions rebuilt.
 
@@ -77,6 +88,8 @@ async def compile_project(
     if there is one. Rust has no preview, and is built.
     """
     config, settings = files.file.changed(change) if change else files.config, files.settings
+    if refuses_hidden and (hidden := list(hidden_evaluators(config.evaluators or ()))):
+        raise InvalidInput(locate(hidden, config.document, config.evaluators_at))
     if target:
         settings = settings.model_copy(update={"target": parse(Settings, {"target": target}).target})
     actions = files.actions.named_in(config)
@@ -101,7 +114,7 @@ async def compile_unbuilt(files: ProjectFiles) -> CompiledProject:
     problems: tuple[Problem, ...] = ()
     if not any(action.folder and action.stale for action in actions.values()):
         try:
-            return await compile_project(files)
+            return await compile_project(files, refuses_hidden=False)
         except InvalidInput as error:
             problems = error.problems
     compiled = _compile(files, config, settings, actions, lambda path: trapping_component())
@@ -118,5 +131,5 @@ def _compile(
     evaluators = compile_evaluators(
         config.evaluators or (), config.connections, settings, load, config.document, config.evaluators_at
     )
-    snapshot = Snapshot(config.governance, config.action_policy, evaluators)
+    snapshot = Snapshot(config.governance, config.action_policy, evaluators, connections=config.connections)
     return CompiledProject(files.root, config, settings, snapshot, files.catalog, actions)

@@ -34,9 +34,12 @@ class Export:
     files: tuple[str, ...]
     notes: tuple[str, ...] = ()
     """What would differ on Wanaku."""
+    gate_sha256: str | None = None
 
     def __repr__(self) -> str:
         lines = [f"Wrote {self.folder}", *(f"  {file}" for file in self.files)]
+        if self.gate_sha256:
+            lines.append(f"Gate {self.gate_sha256}")
         if self.notes:
             lines.append(f"Read {NOTES} before you run this on Wanaku: {len(self.notes)} to consider.")
         return printable("\n".join(lines))
@@ -65,7 +68,7 @@ async def export(
         files[SETTINGS_NAME] = settings.read_bytes()
     notes = tuple(str(finding.within(project.root)) for finding in await portability(compiled, cases))
     files[NOTES] = "\n".join(_notes_page(compiled, target, notes)).encode(errors="backslashreplace")
-    return Export(*_write(Path(folder), files), notes)
+    return Export(*_write(Path(folder), files), notes, compiled.gate.sha256)
 
 
 def export_bundle(folder: str | os.PathLike[str]) -> Export:
@@ -99,7 +102,11 @@ def _components(compiled: CompiledProject) -> tuple[dict[str, bytes], dict[str, 
 def _notes_page(compiled: CompiledProject, target: Target, notes: tuple[str, ...]) -> Iterator[str]:
     yield "# Before you deploy\n"
     yield f"Start `{_COMMANDS[target]}` in this folder: the paths in {CONFIG_NAME} are relative to it."
-    yield f"`sha256sum -c {CHECKSUMS}` verifies the files. A test report shows the same hashes.\n"
+    yield f"`sha256sum -c {CHECKSUMS}` verifies the files.\n"
+    yield f"The gate's hash is `{compiled.gate.sha256}`."
+    yield "A test report shows it, and so does the revision that `workbench serve` makes of this folder."
+    yield f"The components have the report's hashes too. {CONFIG_NAME} itself has another,"
+    yield "since its paths to the components were changed.\n"
     for connection in compiled.config.connections:
         if variable := connection.variable:
             yield f"- Set `{variable}` for the connection `{connection.name}`."

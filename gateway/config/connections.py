@@ -46,8 +46,14 @@ class Connection(Section):
         return f"'{self.name}' at {self.origin}"
 
     @property
+    def secret(self) -> SecretStr:
+        """The credential as it is written."""
+        secret: SecretStr = getattr(self, self.secret_key)
+        return secret
+
+    @property
     def _written(self) -> str:
-        return str(getattr(self, self.secret_key).get_secret_value())
+        return self.secret.get_secret_value()
 
     @property
     def variable(self) -> str | None:

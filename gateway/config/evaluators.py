@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -77,6 +77,7 @@ class PassthroughEngine(Section):
 
 
 EngineDefinition = LlmEngine | SystemOneEngine | OpaEngine | PassthroughEngine
+ENGINE_TYPES = [get_args(each.model_fields["type"].annotation)[0] for each in get_args(EngineDefinition)]
 
 
 class Processor(Section):
@@ -132,6 +133,21 @@ def evaluator_problems(
             yield (position, *place), f"evaluator '{definition.name}': {message}"
 
 
+def hidden_evaluators(definitions: Sequence[EvaluatorDefinition]) -> Iterator[Mistake]:
+    """Apart from the other problems, since a file or revision that has one must still open, to be mended."""
+    for position, definition in enumerate(definitions):
+        if earlier := next(
+            (each for each in definitions[:position] if each.trigger.hides(definition.trigger)), None
+        ):
+            advice = "To chain the two, make both checks in one action. Or give each a namespace of its own."
+            if earlier.trigger.namespace != definition.trigger.namespace:
+                advice = (
+                    f"Move it above '{earlier.name}', or to chain the two, make both checks in one action."
+                )
+            cause = f"only the first match runs, and '{earlier.name}' matches every request that it would"
+            yield (position, "trigger"), f"evaluator '{definition.name}' would never run: {cause}. {advice}"
+
+
 def _trigger(trigger: Trigger) -> Iterator[Mistake]:
     if not trigger.method:
         yield ("trigger", "method"), "trigger method must not be empty"
@@ -149,7 +165,7 @@ def _engine(engine: EngineDefinition, connections: Connections | None) -> Iterat
             "invalid decision path. Use letters, digits and underscores, with '/' only between segments."
         )
         yield ("engine", "decision_path"), message
-    if connections is None or isinstance(engine, PassthroughEngine):
+    if connections is None or not hasattr(engine, "connection"):
         return
     label = {"typesafe-system-one": "TypeSafe System One", "opa": "OPA"}.get(engine.type, engine.type)
     known = connections.for_engine(engine.type)

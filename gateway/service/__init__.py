@@ -7,8 +7,8 @@ Forwards       discovers the upstream servers and watches their health.
 LiveWorld      the catalog, bindings, conversations and curated lists, as an evaluation reads them.
 """
 
+from gateway.service.active_config import Rejected
 from gateway.service.reloading import Reloaded
-from gateway.service.revision_stores import Rejected
 from gateway.service.service import Service
 
 __all__ = ["Rejected", "Reloaded", "Service"]

@@ -1,159 +1,233 @@
-"""Which revisions are in force: at startup, after an edit, and after an update on any replica."""
+"""Which revision is in force: at startup, after an edit, and after an update on any replica."""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
-from gateway.config import ActionPolicy
+from gateway.config import parse_evaluators, parse_policy
+from gateway.config.evaluators import evaluator_problems, hidden_evaluators
+from gateway.config.policy import policy_problems
+from gateway.config.section import locate
+from gateway.gate import Gate
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.reasons import Reason
+from gateway.service.compiling import CompiledGate, GateCompiler
 from gateway.service.config_files import ConfigFiles
-from gateway.service.revision_stores import EvaluatorStore, PolicyStore, Prepared, RevisionStore
 from gateway.snapshot import Snapshot
 from gateway.state import State, Unavailable
-from gateway.state.revisions import Content, Revision
+from gateway.state.revisions import Loaded, Part, Revision, Revisions, checksum, with_part
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.25
+_Change = Callable[[Revisions], Revisions]
+
+
+class Rejected(Error):
+    """An update that is well formed and cannot work. It is stored as a rejected revision."""
+
+
+class _Overtaken(Exception):
+    """Another update came first, so the gate that this one was made from is no longer in force."""
 
 
 class _Fault(NamedTuple):
-    """Why the files gave no usable rules at startup. It holds until another revision is active."""
+    """Why the files gave no usable evaluators at startup. It holds until others are set."""
 
-    revision: int | None
+    evaluators_since: int
     reason: Reason
     detail: str
-
-
-class _InForce(NamedTuple):
-    revision: int | None
-    compiled: Any = None
-    fault: _Fault | None = None
 
 
 class ActiveConfig:
     def __init__(self, state: State, files: ConfigFiles, on_change: Callable[[], None]) -> None:
         self.files = files
-        self.evaluators = EvaluatorStore(state)
-        self.policies = PolicyStore(state.policies)
+        self.compiler = GateCompiler(state)
+        self.gate = Gate.of(files.config, files.settings, {})
+        """What the snapshot was made from."""
         self.snapshot = Snapshot(files.config.governance, invalid=Reason.CONFIGURATION_INVALID)
         self.problem: str | None = None
         """What makes the evaluators invalid."""
-        self._state = state
+        self._state, self._stored = state, state.revisions
         self._on_change = on_change
-        self._faults: dict[RevisionStore[Any], _Fault] = {}
-        self._loaded: dict[RevisionStore[Any], str] = {}
-        """The checksum of what this process last took from its files."""
+        self._fault: _Fault | None = None
+        self._lacks_policy = False
+        """The files' policy was invalid at startup, and no other was stored."""
+        self._unstored: tuple[int | None, Gate] = None, self.gate
+        """What is in force while that revision is the active one, if the files were not stored at startup."""
+        self._loaded: Loaded | None = None
+        """What this process last took from its files."""
         self._installed: object = None
         self._stale = asyncio.Event()
         self._turn = asyncio.Lock()
 
     async def start(self) -> None:
         """Raises Error if the evaluators are invalid, unless `evaluator_startup_failure` is `deny`."""
-        config = self.files.config
-        plans = []
-        if problems := config.connection_problems:
-            self._fail(self.evaluators, Reason.CONNECTION_CONFIGURATION_INVALID, problems)
-        else:
+        files, config = self.files, self.files.config
+        revisions = self._migrated(self._stored.value)
+        if config.policy_problems:
+            self._lacks_policy = not revisions.policies.active
+            fate = "on_failure decides" if self._lacks_policy else "the stored one stays"
+            log.error("The action policy is invalid, so %s.\n%s", fate, InvalidInput(config.policy_problems))
+
+        problems, reason = config.connection_problems, Reason.CONNECTION_CONFIGURATION_INVALID
+        if not problems:
             try:
-                plans.append((self.evaluators, await self._plan_evaluators(self.files)))
+                load, compiled = await self._plan(files, revisions)
             except InvalidInput as error:
-                self._fail(self.evaluators, Reason.CONFIGURATION_INVALID, list(error.problems))
-        if (fault := self._faults.get(self.evaluators)) and config.evaluator_startup_failure == "abort":
-            raise Error(f"evaluator startup failed: {fault.reason.short}\n{fault.detail}")
-
-        if not config.policy_problems:
-            await self._store(self.policies, await self._plan_policy(self.files))
-        elif stored := self.policies.document.value.active_id:
-            detail = InvalidInput(config.policy_problems)
-            log.error("The action policy is invalid, so stored revision %s stays.\n%s", stored, detail)
+                problems, reason = list(error.problems), Reason.CONFIGURATION_INVALID
+        if problems and config.evaluator_startup_failure == "abort":
+            raise Error(f"evaluator startup failed: {reason.short}\n{InvalidInput(problems)}")
+        is_empty = config.evaluators is None and config.action_policy is None
+        if problems:
+            # Nothing is stored, or one replica's broken files would break the others.
+            self._fault = _Fault(revisions.evaluators_since, reason, str(InvalidInput(problems)))
+            gate, _ = revisions.kept_under(*self._files_gate(files, self.gate, revisions))
+            before = revisions.gates.active.gate if revisions.gates.active else Gate()
+            self._unstored = revisions.gates.active_id, gate.with_evaluators_of(before)
+            await self._stored.update(self._migrated)
+        elif is_empty and not (revisions.gates.active or revisions.policies.active or files.forced):
+            await self._stored.update(self._migrated)  # As on Wanaku, the first update is then revision 1.
         else:
-            self._fail(self.policies, Reason.POLICY_INVALID, config.policy_problems)
-        for store, plan in plans:
-            await self._store(store, plan)
+            await self._stored.update(lambda old: load(self._migrated(old)), compiled.wasm)
         await self.install()
-        for section, written, revision in (
-            ("evaluators", config.evaluators, self.snapshot.evaluator_revision),
-            ("action_policy", config.action_policy, self.snapshot.policy_revision),
-        ):
-            if written is None and revision:
-                log.warning("The file has no '%s', so stored revision %s is in force.", section, revision)
+        for part in self._stored.value.hot:
+            log.warning("The %s came through the management API, and not from the files.", part)
 
-    def _fail(self, store: RevisionStore[Any], reason: Reason, problems: list[Problem]) -> None:
-        self._faults[store] = _Fault(store.document.value.active_id, reason, str(InvalidInput(problems)))
+    def _migrated(self, old: Revisions) -> Revisions:
+        return old.taking_in(*self._state.separate_policies, self.gate) if old.lacks_policies else old
 
     async def reload(self, files: ConfigFiles) -> list[str]:
-        """Names the sections that got a new revision. Raises InvalidInput with nothing changed."""
+        """Names the sections of the gate that changed. Raises InvalidInput with nothing changed."""
         if problems := [*files.config.connection_problems, *files.config.policy_problems]:
             raise InvalidInput([*problems, *files.config.evaluator_problems])
         await self._state.mirror.catch_up()
-        evaluators, policy = await self._plan_evaluators(files), await self._plan_policy(files)
-        # Held throughout, so that no request meets half of an edit.
+        before, seen = self.gate, self._loaded
+        load, compiled = await self._plan(files, self._stored.value)
         async with self._turn:
-            changed = {
-                "evaluators": await self._store(self.evaluators, evaluators),
-                "action_policy": await self._store(self.policies, policy),
-            }
-            self.files = files
-            self._faults.clear()
+            try:
+                await self._stored.update(load, compiled.wasm)
+            except Error:
+                self._loaded = seen
+                raise
+            self.files, self._fault, self._lacks_policy = files, None, False
+            if self._stored.value.gates.active:
+                self._unstored = None, self.gate
         await self.install()
-        return [section for section, is_new in changed.items() if is_new]
+        return before.changed_sections(self.gate)
 
-    async def _plan_evaluators(self, files: ConfigFiles) -> Prepared[Any] | None:
+    async def _plan(self, files: ConfigFiles, revisions: Revisions) -> tuple[_Change, CompiledGate]:
+        """How the files change the revisions. Raises InvalidInput if they or the outcome would be invalid."""
         config = files.config
         if config.evaluator_problems:
             raise InvalidInput(config.evaluator_problems)
-        # A section that an edit deletes is emptied. One that was never there leaves the stored revision.
-        unwritten = config.evaluators is None and self.files.config.evaluators is None
-        listed = None if unwritten else [each.dump() for each in config.evaluators or ()]
-        return await self._plan(self.evaluators, listed, files)
+        written, _ = self._files_gate(files, Gate.of(config, files.settings, {}), revisions)
+        compiled = await self.compiler.compile(written, files)
+        gate, loaded = self._files_gate(files, compiled.gate, revisions)
+        # A replica whose files have not changed must not undo the edit that another has loaded.
+        is_news = files.forced or loaded != self._loaded
 
-    async def _plan_policy(self, files: ConfigFiles) -> Prepared[Any] | None:
-        policy = files.config.action_policy or (self.files.config.action_policy and ActionPolicy())
-        return await self._plan(self.policies, policy and policy.dump(), files)
+        def load(old: Revisions) -> Revisions:
+            return old.loading(gate, loaded, files.forced) if is_news else old
 
-    async def _plan(
-        self, store: RevisionStore[Any], definitions: Any, files: ConfigFiles
-    ) -> Prepared[Any] | None:
-        """What to take from the files, if anything. Raises InvalidInput if the outcome would be invalid."""
-        revisions = store.document.value
-        if definitions is not None:
-            prepared = await store.prepare(Content(definitions), files)
-            # A replica whose files have not changed must not undo the edit that another has loaded.
-            seen = (self._loaded.get(store), revisions.loaded)
-            if files.forced or not revisions.active or prepared.content.checksum not in seen:
-                return prepared
-            self._loaded[store] = prepared.content.checksum
-        if revisions.active and store is self.evaluators:
+        before, after = revisions.gates.active, load(revisions).gates.active
+        is_deployed = after and not (before and before.gate.evaluators == after.gate.evaluators)
+        if is_deployed and (hidden := list(hidden_evaluators(config.evaluators or ()))):
+            raise InvalidInput(locate(hidden, config.document, config.evaluators_at))
+        if after and after.gate != gate:
             try:
-                await store.prepare(revisions.active.content, files)
+                await self.compiler.compile(after.gate, files)
             except InvalidInput as error:
-                where = f"stored revision {revisions.active_id}"
+                where = f"stored revision {revisions.gates.active_id}"
                 raise InvalidInput(Problem(each.message, where) for each in error.problems) from None
-        return None
+        self._loaded = loaded
+        return load, compiled
 
-    async def _store(self, store: RevisionStore[Any], plan: Prepared[Any] | None) -> bool:
-        before = store.document.value.active_id
-        if plan:
-            await store.document.update(lambda old: old.loading(plan.content, plan.files.forced), plan.wasm)
-            self._loaded[store] = plan.content.checksum
-        return store.document.value.active_id != before
+    @staticmethod
+    def _files_gate(files: ConfigFiles, gate: Gate, revisions: Revisions) -> tuple[Gate, Loaded]:
+        config = files.config
+        policy = None if config.action_policy is None else checksum(gate, "policy")
+        if config.policy_problems:
+            stored = revisions.policies.active
+            gate, policy = (
+                replace(gate, policy=stored.gate.policy if stored else None),
+                revisions.loaded.policy,
+            )
+        evaluators = None if config.evaluators is None else checksum(gate, "evaluators")
+        return gate, Loaded(evaluators, policy, gate.sha256)
 
-    async def update(self, store: RevisionStore[Any], content: Content, expected: int | None) -> Revision:
-        """Once this returns, the revision is stored, and this replica judges by it or a later one."""
-        revision = await store.activate(content, expected, self.files)
-        await self.install()
-        return revision
+    def _in_force(self, revisions: Revisions) -> Gate:
+        active = revisions.gates.active
+        return active.gate if active and revisions.gates.active_id != self._unstored[0] else self._unstored[1]
+
+    async def update(
+        self, part: Part, new: Gate, expected: int | None, *, is_rollback: bool = False
+    ) -> Revision:
+        """Replace that part of the gate with the one in `new`, or all of it if `new` is whole.
+
+        Once this returns, the revision is stored, and this replica judges by it or a later one.
+        """
+        while True:
+            try:
+                revisions = await self._activate(part, new, expected, is_rollback)
+            except _Overtaken:
+                continue
+            await self.install()
+            return revisions.of(part).all[-1]
+
+    async def _activate(self, part: Part, new: Gate, expected: int | None, is_rollback: bool) -> Revisions:
+        base = self._stored.value
+        gate = new if new.is_whole else with_part(self._in_force(base), part, new)
+
+        def expecting(old: Revisions) -> Revisions:
+            # A script that replaces the evaluators need not know of changes to the other parts.
+            old.of(part).expect(
+                expected, old.evaluators_since if part == "evaluators" and not is_rollback else None
+            )
+            return old
+
+        try:
+            if mistakes := self._mistakes(part, gate):
+                expected = None  # These outrank a stale `expected_revision`; what fails to compile does not.
+                raise InvalidInput(mistakes)
+            compiled = await self.compiler.compile(gate, self.files)
+            hidden = locate(hidden_evaluators(parse_evaluators(gate.evaluators)))
+            if hidden and part == "evaluators" and not is_rollback:  # Whatever once ran can be gone back to.
+                raise InvalidInput(hidden)
+        except InvalidInput as error:
+            # A problem with an evaluator names it.
+            reason = "; ".join(each.message if part == "evaluators" else str(each) for each in error.problems)
+            await self._stored.update(lambda old: expecting(old).rejecting(part, gate, reason))
+            raise Rejected(f"configuration rejected: {reason}") from None
+
+        def activate(old: Revisions) -> Revisions:
+            if expecting(old).gates.active_id != base.gates.active_id:
+                raise _Overtaken
+            source = next((each for each in base.gates.all if each.gate is new), None)
+            hot = source.hot if source and new.is_whole else old.hot | {part}
+            return old.activating(compiled.gate, "api", hot, sets=part)
+
+        return await self._stored.update(activate, compiled.wasm)
+
+    def _mistakes(self, part: Part, gate: Gate) -> list[Problem]:
+        """What is wrong before anything is compiled."""
+        if part == "policy":
+            return locate(policy_problems(parse_policy(gate.policy)))
+        try:
+            connections = gate.connections_with(self.files.config.connections)
+        except Error as error:
+            return [Problem(str(error))]
+        return locate(evaluator_problems(parse_evaluators(gate.evaluators), connections))
 
     def notice(self) -> None:
         if self._wanted() != self._installed:
             self._stale.set()
 
     def _wanted(self) -> object:
-        active = (store.document.value.active for store in (self.evaluators, self.policies))
-        return self.files, [each and (each.metadata.id, each.metadata.checksum) for each in active]
+        revisions = self._stored.value
+        return self.files, revisions.gates.active, revisions.policies.active_id
 
     async def follow(self) -> None:
         """Install what other replicas activate, until cancelled."""
@@ -163,44 +237,43 @@ class ActiveConfig:
                 await self.install()
             except Exception as error:
                 if not isinstance(error, Unavailable):
-                    log.exception("Could not install the active revisions.")
+                    log.exception("Could not install the active revision.")
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def install(self) -> None:
         async with self._turn:
             if (wanted := self._wanted()) != self._installed:
-                evaluators, policy = (
-                    await self._in_force(self.evaluators),
-                    await self._in_force(self.policies),
-                )
-                self.snapshot = Snapshot(
-                    governance=self.files.config.governance,
-                    policy=policy.compiled,
-                    evaluators=evaluators.compiled or (),
-                    invalid=evaluators.fault and evaluators.fault.reason,
-                    policy_invalid=policy.fault is not None,
-                    evaluator_revision=evaluators.revision,
-                    policy_revision=policy.revision,
-                )
-                self.problem = evaluators.fault and evaluators.fault.detail
+                await self._install(self._stored.value)
                 self._installed = wanted
-                for fault in filter(None, (evaluators.fault, policy.fault)):
-                    log.error("Running with invalid rules (%s).\n%s", fault.reason.short, fault.detail)
                 self._on_change()
             if self._wanted() == self._installed:
                 self._stale.clear()
 
-    async def _in_force(self, store: RevisionStore[Any]) -> _InForce:
-        revisions = store.document.value
-        if (fault := self._faults.get(store)) and fault.revision == revisions.active_id:
-            return _InForce(None, fault=fault)
-        if not revisions.active:
-            return _InForce(None)
+    async def _install(self, revisions: Revisions) -> None:
+        gate, revision = self._in_force(revisions), revisions.gates.active_id
+        fault = (
+            self._fault
+            if self._fault and self._fault.evaluators_since == revisions.evaluators_since
+            else None
+        )
+        without_evaluators = gate.with_evaluators_of(Gate())
         try:
-            prepared = await store.prepare(revisions.active.content, self.files)
+            compiled = await self.compiler.compile(without_evaluators if fault else gate, self.files)
         except InvalidInput as error:
-            # Such as a connection that this replica lacks. Keeping the old rules would hide that.
-            reason = Reason.POLICY_INVALID if store is self.policies else Reason.CONFIGURATION_INVALID
-            return _InForce(revisions.active_id, fault=_Fault(revisions.active_id, reason, str(error)))
-        store.document.held = prepared.wasm
-        return _InForce(revisions.active_id, prepared.compiled)
+            # Such as a key that this replica lacks. Keeping the old rules would hide that.
+            fault = _Fault(revisions.evaluators_since, Reason.CONFIGURATION_INVALID, str(error))
+            compiled = await self.compiler.compile(without_evaluators, self.files)
+        else:
+            revision = None if fault else revision
+        if fault:
+            log.error("Running with invalid rules (%s).\n%s", fault.reason.short, fault.detail)
+        else:
+            self._stored.held = compiled.wasm
+        self.gate, self.problem = compiled.gate, fault.detail if fault else None
+        self.snapshot = replace(
+            compiled.snapshot,
+            invalid=fault.reason if fault else None,
+            policy_invalid=self._lacks_policy and not revisions.policies.active,
+            evaluator_revision=revision,
+            policy_revision=revisions.policies.active_id,
+        )

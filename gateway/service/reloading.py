@@ -1,21 +1,20 @@
 """Keeping a gateway true to its files: applying them, and saying how they differ from what runs."""
 
+import hashlib
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gateway.config import Config
 from gateway.config.settings import SETTINGS_NAME
+from gateway.gate import LIMITS, SETTINGS, Gate
 from gateway.mcp import Forward
 from gateway.model.errors import Error
 from gateway.service.active_config import ActiveConfig
 from gateway.service.config_files import ConfigFiles
 from gateway.service.declared import declared_forwards
 from gateway.service.forwards import Forwards
-
-_READ_AT_EACH_RELOAD = {"model_timeout_ms", "argument_bytes", "history_bytes"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +70,7 @@ class Reloader:
             if "forwards" in sections or "namespaces" in sections:
                 await self._discovery.declare(declared, files.config.namespaces)
                 await self._discovery.settle()
-        return Reloaded((*revised, *sections), self._needing_restart(files))
+        return Reloaded(tuple(dict.fromkeys((*revised, *sections))), self._needing_restart(files))
 
     def drift(self) -> list[str]:
         """One sentence for each way in which the gateway is not what the files say."""
@@ -79,16 +78,28 @@ class Reloader:
             files = self._read()
             if problems := files.config.problems:
                 return [f"The files are invalid: {problem}" for problem in problems]
-            found = list(self._evaluator_differences(files))
-            running, written = self._active.snapshot.policy, files.config.action_policy
-            if (running and running.dump()) != (written and written.dump()):
-                found.append("The action policy differs.")
+            written = Gate.of(files.config, files.settings, self._component_hashes(files))
+            found = list(self._active.gate.differences(written))
             found += (f"The section '{section}' differs." for section in self._changed_sections(files))
         except (Error, OSError) as error:
             return [f"The files are invalid: {line}" for line in str(error).splitlines()]
-        if files.settings.model_dump() != self._active.files.settings.model_dump():
+        in_gate: dict[str, Any] = dict.fromkeys(SETTINGS, True) | {"limits": set(LIMITS)}
+        if files.settings.model_dump(exclude=in_gate) != self._active.files.settings.model_dump(
+            exclude=in_gate
+        ):
             found.append(f"{SETTINGS_NAME} differs.")
-        return found + [f"{key} needs a new launch." for key in self._needing_restart(self._active.files)]
+        found += (f"{key} needs a new launch." for key in self._needing_restart(self._active.files))
+        return list(dict.fromkeys(found))
+
+    def _component_hashes(self, files: ConfigFiles) -> dict[str, str]:
+        """None for a component that is missing, or that its source has outgrown."""
+        paths = {definition.processor.path for definition in files.config.evaluators or ()}
+        built = (
+            path
+            for path in paths
+            if (files.base / path).is_file() and not self.sources.stale(files.base / path)
+        )
+        return {path: hashlib.sha256(files.component(path)).hexdigest() for path in built}
 
     def watched(self) -> Iterator[Path]:
         config = self._started_with.path
@@ -102,33 +113,20 @@ class Reloader:
                 yield from self.sources.inputs(component)
 
     def _changed_sections(self, files: ConfigFiles) -> list[str]:
-        old: Config = self._active.files.config
-        sections = ("governance", "connections", "audit", "namespaces")
-        changed = [name for name in sections if getattr(old, name) != getattr(files.config, name)]
+        """Those outside the gate. Of a connection, that is its credential."""
+        old = self._active.files.config
+        changed = [
+            name for name in ("audit", "namespaces") if getattr(old, name) != getattr(files.config, name)
+        ]
+        in_use = {each.label: each.secret for each in self._active.snapshot.connections}
+        if any(in_use.get(each.label, each.secret) != each.secret for each in files.config.connections):
+            changed.append("connections")
         declared = declared_forwards(files.config, files.settings, self._from_flags)
         return changed if declared == self._discovery.declared else [*changed, "forwards"]
 
-    def _evaluator_differences(self, files: ConfigFiles) -> Iterator[str]:
-        running = {evaluator.name: evaluator for evaluator in self._active.snapshot.evaluators}
-        written = {definition.name: definition for definition in files.config.evaluators or ()}
-        yield from (
-            f"Evaluator '{name}' runs, and is not in the files." for name in running if name not in written
-        )
-        for name, definition in written.items():
-            if name not in running:
-                yield f"Evaluator '{name}' is not deployed."
-                continue
-            if keys := _changed_keys(running[name].definition.dump(), definition.dump()):
-                yield f"Evaluator '{name}' differs in {', '.join(keys)}."
-            path = definition.processor.path
-            if self.sources.stale(files.base / path) or files.component(path) != running[name].component.wasm:
-                yield f"Evaluator '{name}' runs another version of its action, {path}."
-        if running.keys() == written.keys() and list(running) != list(written):
-            yield "The evaluators are in another order."
-
     def _needing_restart(self, files: ConfigFiles) -> tuple[str, ...]:
         def fixed(files: ConfigFiles) -> dict[str, Any]:
-            limits = files.settings.limits.model_dump(exclude=_READ_AT_EACH_RELOAD)
+            limits = files.settings.limits.model_dump(exclude=set(LIMITS))
             return {
                 **{f"limits.{key}": value for key, value in limits.items()},
                 "forward_headers": files.settings.forward_headers,
@@ -137,14 +135,3 @@ class Reloader:
 
         before = fixed(self._started_with)
         return tuple(key for key, value in fixed(files).items() if value != before[key])
-
-
-def _changed_keys(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[str]:
-    """Dotted, two levels deep."""
-    keys = []
-    for key in new | old:
-        if not prefix and isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
-            keys += _changed_keys(old[key], new[key], f"{key}.")
-        elif old.get(key) != new.get(key):
-            keys.append(prefix + key)
-    return keys

@@ -286,7 +286,9 @@ class Service:
     def _learn_secrets(self) -> None:
         self._secrets_of = forwards, of_agents = self.discovery.known, self.state.history.secrets
         of_forwards = (secret for forward in forwards.values() for secret in credentials(forward))
-        self.redactor = Redactor.for_config(self.config, *self._hidden, *of_forwards, *of_agents)
+        self.redactor = Redactor.for_config(
+            self.config, *self.snapshot.connections.secrets(), *self._hidden, *of_forwards, *of_agents
+        )
         audit = self.config.audit.overridden()
         self.auditor = Auditor(self.redactor, audit.capture_payloads, audit.payload_max_bytes)
 

@@ -82,7 +82,7 @@ class LiveWorld:
         return (
             namespace in self._state.bindings.value
             or CONVERSATION_ARGUMENT in request.arguments
-            or evaluator.definition.engine.type != "passthrough"
+            or evaluator.engine.external
         )
 
     def view(self, request: Request, snapshot: Snapshot) -> View:

@@ -14,14 +14,15 @@ from gateway.model.errors import Error
 from gateway.state import formats
 from gateway.state.audit_log import AuditLog
 from gateway.state.curated_lists import CuratedLists
-from gateway.state.errors import NotFound, Unavailable
+from gateway.state.errors import NotFound, Unavailable, Unreadable
 from gateway.state.folder import FolderStorage
 from gateway.state.history import History
 from gateway.state.memory import MemoryStorage
 from gateway.state.mirror import Format, Mirror, StoredValue
 from gateway.state.registry import bounded, without
 from gateway.state.registry_format import RegistryFormat
-from gateway.state.revisions import RevisionsFormat
+from gateway.state.revisions import RevisionList
+from gateway.state.revisions_format import RevisionsFormat, read_separate_policies
 from gateway.state.storage import BINDINGS, EVALUATORS, KEY_CHECK, POLICIES, REGISTRY, Storage, Stored
 
 if TYPE_CHECKING:
@@ -81,8 +82,9 @@ class State:
     def __init__(self, storage: Storage, interactions: int, audit_events: int, seal: "Seal | None") -> None:
         self.storage = storage
         self.mirror = Mirror(storage)
-        self.evaluators = StoredValue(self.mirror, EVALUATORS, RevisionsFormat("evaluators"))
-        self.policies = StoredValue(self.mirror, POLICIES, RevisionsFormat("policy"))
+        self.revisions = StoredValue(self.mirror, EVALUATORS, RevisionsFormat())
+        self.separate_policies: tuple[RevisionList, str | None] = RevisionList("policy"), None
+        """The action policy's revisions as format version 1 and Wanaku keep them, to be taken in once."""
         self.registry = StoredValue(self.mirror, REGISTRY, RegistryFormat())
         self.bindings = StoredValue(self.mirror, BINDINGS, _BindingsFormat())
         self.history = History(self.mirror, interactions, seal)
@@ -97,6 +99,7 @@ class State:
         try:
             state = cls(storage, interactions, audit_events, await _seal_for(storage))
             await state.mirror.catch_up()
+            await state._read_separate_policies()
         except Error:
             await storage.close()
             raise
@@ -114,6 +117,13 @@ class State:
         except Unavailable as error:
             log.error("The last audit events were not stored. %s", error)
         await self.storage.close()
+
+    async def _read_separate_policies(self) -> None:
+        if self.revisions.value.lacks_policies and (stored := await self.storage.read(POLICIES)).version:
+            try:
+                self.separate_policies = read_separate_policies(stored.content)
+            except ValueError as error:
+                raise Unreadable(self.storage.place(POLICIES), error) from None
 
     async def bind(self, namespace: str, conversation_id: str) -> None:
         await self.bindings.update(

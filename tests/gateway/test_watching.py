@@ -42,3 +42,19 @@ async def test_a_busy_neighbour_neither_counts_nor_hides_an_edit(tmp_path):
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(anext(edits), 0.7)
     logging.cancel()
+
+
+async def test_every_link_on_the_way_to_a_file_is_followed(tmp_path):
+    for version in ("v1", "v2"):
+        write_atomic(tmp_path / "elsewhere" / version / "real.yaml", version)
+    (tmp_path / "elsewhere" / "current").symlink_to("v1")
+    (tmp_path / "project").mkdir()
+    (file := tmp_path / "project" / "wanaku.yaml").symlink_to("../elsewhere/current/real.yaml")
+    edits = changes(lambda: [file])
+    await noticed(edits)
+    (swapped := tmp_path / "next").symlink_to("v2")
+    swapped.replace(tmp_path / "elsewhere" / "current")
+    await noticed(edits)
+    (tmp_path / "elsewhere" / "v2" / "real.yaml").write_text("edited")
+    await noticed(edits)
+    await edits.aclose()

@@ -149,7 +149,7 @@ def test_the_active_revisions_judge_and_each_other_can_be_rolled_back_to(store, 
             ("evaluators", "evaluators", 1, {"restart-database"}),
             ("evaluators", "evaluators", 2, set()),
             ("evaluators", "evaluators", 4, set(CALLS)),  # Its component is in the state and in no file.
-            ("evaluators", "evaluators", 5, set()),
+            ("evaluators", "evaluators", 5, {"get-status"}),  # It was active, so its rules are known too.
         ):
             active = api.request("POST", f"{kind}/revisions/{id}/activate")
             assert active["revision"]["id"] > 5

@@ -15,7 +15,7 @@ __all__ = ["CheckResult", "Finding", "from_problems", "portability", "run_check"
 
 _CHECKS = (
     setup.stand_ins,
-    setup.hidden_evaluators,
+    setup.shadowed_evaluators,
     setup.postures,
     setup.credentials,
     setup.ignored_sections,

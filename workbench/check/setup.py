@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlsplit
 
+from gateway.config.evaluators import hidden_evaluators
 from gateway.config.posture import Posture
 from gateway.config.settings import SETTINGS_NAME
 from gateway.config.yamltext import Location
@@ -47,23 +48,14 @@ def stand_ins(context: CheckContext) -> Iterator[Finding]:
             )
 
 
-def hidden_evaluators(context: CheckContext) -> Iterator[Finding]:
+def shadowed_evaluators(context: CheckContext) -> Iterator[Finding]:
+    hidden = {place[0]: message for place, message in hidden_evaluators(context.config.evaluators or ())}
     for position, evaluator in enumerate(context.evaluators):
         trigger, at = evaluator.definition.trigger, context.place(evaluator, "trigger")
-        before = (each.definition for each in context.evaluators[:position])
         firsts = [context.snapshot.evaluator_for(trigger.method, name) for name in context.project.namespaces]
-        if earlier := next((each for each in before if each.trigger.hides(trigger)), None):
-            is_narrower = earlier.trigger.namespace != trigger.namespace
-            yield context.in_config(
-                at,
-                "error",
-                "hidden-evaluator",
-                f"`{evaluator.name}` never runs: only the first match does, and `{earlier.name}` "
-                "matches every request that it would.",
-                f"Move it above `{earlier.name}`."
-                if is_narrower
-                else "Merge the two, or give each a namespace.",
-            )
+        if position in hidden:
+            cause, _, fix = hidden[position].partition(" would. ")
+            yield context.in_config(at, "error", "hidden-evaluator", f"The {cause} would.", fix)
         elif evaluator not in firsts:
             yield context.in_config(
                 at,
@@ -125,7 +117,7 @@ def credentials(context: CheckContext) -> Iterator[Finding]:
         names = [entry["name"] for entry in config.document.data[connection.section]]
         at = (connection.section, names.index(connection.name))
         urls[(*at, "url")] = connection.url
-        if getattr(connection, connection.secret_key).get_secret_value() and connection.variable is None:
+        if connection.secret and connection.variable is None:
             # Local servers often want a placeholder there.
             is_local = is_loopback(urlsplit(connection.url).hostname or "")
             yield context.in_config(

@@ -144,7 +144,7 @@ def revisions(client: "Client") -> _Output:
 @_expected_revision
 @_remote
 def rollback(client: "Client", revision: int, expected_revision: int | None) -> _Output:
-    """Activate a copy of an earlier REVISION, with the very components that it had."""
+    """Run the whole gate of an earlier REVISION again, with the very components that it had."""
     return _activated(client.rollback(revision, expected_revision))
 
 

@@ -1,4 +1,4 @@
-"""A running gateway's rules, compiled here so that cases can be tried without reaching any upstream."""
+"""A running gateway's gate, compiled here so that cases can be tried without reaching any upstream."""
 
 import asyncio
 from collections.abc import Iterable
@@ -6,71 +6,69 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from gateway.config import parse_evaluators, parse_policy
-from gateway.config.posture import Governance
-from gateway.config.section import parse
-from gateway.config.yamltext import Document
-from gateway.model.errors import Error, InvalidInput
-from gateway.snapshot import Snapshot, compile_evaluators
+from gateway.gate import Gate
+from gateway.model.errors import Error
+from gateway.snapshot import compile_gate
 from gateway.wasm import load_component
-from workbench.cases.collection import Cases
+from workbench.cases import Cases
 from workbench.client import ApiError, Client
 from workbench.compiled import CompiledProject
 from workbench.launch.handle import Gateway
 from workbench.replies.recorder import Engines
-from workbench.suite.diff import Diff
-from workbench.suite.running import run_suite
-
-BORROWED = (
-    "The gateway's evaluators, actions, policy and postures ran here, with this project's connections, "
-    "limits and tools.json. A gateway does not say which model a connection uses."
-)
+from workbench.suite import Diff, run_suite
 
 
 async def diff_with_gateway(
     project: CompiledProject,
-    gateway: "Gateway | str",
+    gateway: Gateway | str,
     token: str | None,
     cases: Cases,
     engines: Engines,
     **options: Any,
 ) -> Diff:
     """From what the gateway runs to what `project` holds."""
-    namespaces = {case.request.namespace for case in cases}
     with Client(gateway, token) if isinstance(gateway, str) else nullcontext(gateway.api) as api:
-        deployed = await asyncio.to_thread(deployed_project, project, api, namespaces)
+        deployed = await asyncio.to_thread(deployed_project, project, api)
     before, after = [await run_suite(each, cases, engines, **options) for each in (deployed, project)]
-    return Diff(before.side(), after.side(), [BORROWED, *after.notes])
+    return Diff(before.side(), after.side(), [*_notes(deployed.gate, project.gate), *after.notes])
 
 
-def deployed_project(project: CompiledProject, api: Client, namespaces: Iterable[str]) -> CompiledProject:
-    """Blocks."""
-    active = _if_any(api, "evaluators/revisions/active") or {"evaluators": [], "components": {}}
-    if "components" not in active:
-        raise Error(f"The gateway at {api.url} does not hand out its actions, so they cannot be run here.")
-    policy = _if_any(api, "action-policies").get("policy")
-    postures = {namespace: api.status(namespace)["posture"] for namespace in sorted(set(namespaces))}
+def deployed_project(project: CompiledProject, api: Client) -> CompiledProject:
+    """Blocks. A gateway shows no address and no key, so those are the project's."""
     try:
-        evaluators = compile_evaluators(
-            parse_evaluators(active["evaluators"]),
-            project.config.connections,
-            project.settings,
-            lambda path: load_component(api.component(active["components"][path])),
-        )
-    except InvalidInput as error:
-        raise Error(
-            f"The evaluators of the gateway at {api.url} cannot run in this project:\n{error}"
-        ) from None
-    governance = parse(Governance, {"namespaces": postures})
-    snapshot = Snapshot(governance, policy and parse_policy(policy), evaluators)
-    document = Document({"evaluators": active["evaluators"], "action_policy": policy, "governance": postures})
-    return replace(project, config=replace(project.config, document=document), snapshot=snapshot)
-
-
-def _if_any(api: Client, path: str) -> dict[str, Any]:
-    try:
-        return dict(api.request("GET", path))
+        gate = Gate(**api.request("GET", "gate")["gate"])
     except ApiError as error:
         if error.status != 404:
             raise
-        return {}
+        raise Error(
+            f"The gateway at {api.url} does not hand out its gate, so that cannot be run here."
+        ) from None
+    try:
+        connections = gate.connections_with(project.config.connections, at_known_addresses=True)
+        snapshot = compile_gate(
+            gate,
+            connections,
+            project.settings,
+            lambda path: load_component(api.component(gate.components[path])),
+            project.config,
+        )
+    except Error as error:
+        raise Error(
+            f"The evaluators of the gateway at {api.url} cannot run in this project:\n{error}"
+        ) from None
+    return replace(project, settings=gate.settings_over(project.settings), snapshot=snapshot, deployed=gate)
+
+
+def _notes(deployed: Gate, files: Gate) -> Iterable[str]:
+    if deployed.sha256 == files.sha256:
+        yield f"The gateway runs these very files: gate {files.sha256}."
+        return
+    yield f"The gateway runs gate {deployed.sha256}, and the files are gate {files.sha256}."
+    yield from deployed.differences(files)
+    ours = {(each["engine"], each["name"]): each["address_sha256"] for each in files.connections}
+    for each in deployed.connections:
+        if ours.get((each["engine"], each["name"])) not in (None, each["address_sha256"]):
+            yield (
+                f"The gateway reaches '{each['name']}' at another address. Both gates were tried at this "
+                "project's, so what that change does is not shown."
+            )

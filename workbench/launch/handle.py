@@ -27,7 +27,6 @@ from workbench.launch.process import Child
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.launch.traffic import Observed, Sent, Traffic
 from workbench.project.files import ProjectFiles
-from workbench.replies.stand_in import is_stand_in
 
 _UNSCRIPTED = Note("hint", "The call's scripted reply was not used: a running gateway asks its own engine.")
 
@@ -48,6 +47,7 @@ class Text(str):
 
 class Overview(NamedTuple):
     revision: int | None
+    gate_sha256: str
     evaluators: list[str]
     stand_in: bool
     servers: list[dict[str, Any]]
@@ -192,9 +192,14 @@ class Gateway(Shown):
 
     @property
     def revision(self) -> int | None:
-        """The id of the active revision of the evaluators."""
+        """The id of the active revision."""
         revision: int | None = self.api.status()["revision_id"]
         return revision
+
+    @property
+    def gate_sha256(self) -> str:
+        """The hash of all that decides. A test report and an export of the same gate show it too."""
+        return str(self.api.request("GET", "gate")["gate_sha256"])
 
     def revisions(self) -> list[dict[str, Any]]:
         """Newest first."""
@@ -203,18 +208,19 @@ class Gateway(Shown):
     def revision_diff(self, revision: int) -> Text:
         """What rolling back to it would change, as a unified diff."""
 
-        def lines(which: int | str) -> list[str]:
-            found = self.api.revision(which)
-            shown = {"evaluators": found["evaluators"], "components": found.get("components")}
+        def lines(route: str) -> list[str]:
+            shown = self.api.request("GET", route)["gate"]
             return (
                 json.dumps(shown, indent=2, ensure_ascii=False, default=str).replace("\\n", "\n").splitlines()
             )
 
         names = ("active", f"revision {revision}")
-        return Text("\n".join(unified_diff(lines("active"), lines(revision), *names, lineterm="")))
+        return Text(
+            "\n".join(unified_diff(lines("gate"), lines(f"gate/revisions/{revision}"), *names, lineterm=""))
+        )
 
     def rollback(self, revision: int) -> int:
-        """Run an earlier revision's evaluators and components, under the returned id. No file changes."""
+        """Run the whole gate of an earlier revision, under the returned id. No file changes."""
         return int(self.api.rollback(revision)["revision"]["id"])
 
     # Its life
@@ -235,15 +241,17 @@ class Gateway(Shown):
 
     def overview(self) -> Overview:
         evaluators = self.api.evaluators()
-        asked = {evaluator["engine"].get("connection") for evaluator in evaluators}
-        stand_in = False
-        with suppress(Error):  # Broken files are reported as drift.
-            stand_in = any(
-                is_stand_in(each) for each in self.project.config.connections if each.name in asked
-            )
+        stand_in = bool(self.api.request("GET", "launch/stand-ins"))
         tools = [tool["forwardId"] for tool in self._discovered()]
         servers = [forward | {"tools": tools.count(forward["name"])} for forward in self.api.forwards()]
-        return Overview(self.revision, [each["name"] for each in evaluators], stand_in, servers, self.drift())
+        return Overview(
+            self.revision,
+            self.gate_sha256,
+            [each["name"] for each in evaluators],
+            stand_in,
+            servers,
+            self.drift(),
+        )
 
     def logs(self, lines: int = 200) -> Text:
         """The end of the log of the project's latest launch."""

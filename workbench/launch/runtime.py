@@ -7,17 +7,22 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
 from gateway.engines.http import HttpOutbound
 from gateway.model.errors import Error
 from gateway.server import logs, process
 from gateway.server.apps import Sockets, listening
 from gateway.service import Service
+from gateway.web.envelope import answer
 from workbench import garbage
 from workbench.launch.attach import attached
 from workbench.launch.call_log import CallLog
 from workbench.launch.options import Options
 from workbench.launch.rebuilding import ProjectSources
-from workbench.replies.stand_in import StandIn, is_stand_in
+from workbench.replies.stand_in import StandIn, asking_stand_in
 
 if TYPE_CHECKING:
     from gateway.server.workers import Worker
@@ -65,13 +70,20 @@ async def running(
                 hosts=options.hosts,
                 inference_upstream=options.inference_upstream,
                 grace_seconds=options.grace_seconds,
-                routes=CallLog(service).routes() if options.for_notebook else (),
+                routes=_notebook_routes(service) if options.for_notebook else (),
                 proxy_prefix=options.proxy_prefix,
                 worker=worker,
             )
         )
         garbage.resume()
         yield
+
+
+def _notebook_routes(service: Service) -> list[Route]:
+    async def stand_ins(request: Request) -> Response:
+        return answer(asking_stand_in(service.snapshot))
+
+    return [*CallLog(service).routes(), Route("/api/v1/launch/stand-ins", stand_ins)]
 
 
 async def _close(service: Service) -> None:
@@ -88,15 +100,12 @@ def _label_stand_ins(service: Service) -> None:
         if labelled is service.snapshot:
             return
         labelled = service.snapshot
-        for evaluator in labelled.evaluators:
-            connection = evaluator.definition.connection(service.config.connections)
-            if connection and is_stand_in(connection):
-                log.warning(
-                    "Evaluator '%s' asks the stand-in model, which only matches words and protects nothing. "
-                    "Point the connection '%s' at a real model.",
-                    evaluator.name,
-                    connection.name,
-                )
+        for names in asking_stand_in(labelled).items():
+            log.warning(
+                "Evaluator '%s' asks the stand-in model, which only matches words and protects nothing. "
+                "Point the connection '%s' at a real model.",
+                *names,
+            )
 
     label()
     service.observe(label)

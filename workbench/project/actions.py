@@ -63,7 +63,7 @@ class Action:
         """What to watch for an edit. A folder stands for the files that may be added to it."""
         yield from filter(None, (self.component, self.folder))
         if source := self.source:
-            yield from (file.parent for file in source.files())
+            yield from (path for file in source.files() for path in (file, file.parent))
             if record := BuildRecord.beside(self.component):
                 yield from (source.root / name for name in record.imports)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config import Config, read_config
+from gateway.config.evaluators import hidden_evaluators
 from gateway.config.section import locate
 from gateway.config.yamltext import read_text
 from gateway.files import editing, shown_path, write_atomic
@@ -47,7 +48,12 @@ class ConfigFile:
         except (TypeError, ValueError) as error:
             raise Error(f"{self.path.name} can hold only JSON values: {error}") from None
         try:
-            return self.validate(yamledit.rewrite(document.text, data))
+            config = self.validate(yamledit.rewrite(document.text, data))
+            # A file that hides an evaluator already can still be edited, and so mended.
+            hidden = list(hidden_evaluators(config.evaluators or ()))
+            if len(hidden) > len(list(hidden_evaluators(self.read().evaluators or ()))):
+                raise InvalidInput(locate(hidden, config.document, config.evaluators_at))
+            return config
         except InvalidInput as error:
             # Line numbers would point into a text that was never written.
             raise InvalidInput(replace(problem, file=None, line=None) for problem in error.problems) from None

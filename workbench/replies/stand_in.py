@@ -10,6 +10,7 @@ from typing import Any
 
 from gateway.config.connections import Connection, LlmConnection
 from gateway.engines.outbound import HttpCall, HttpReply, Outbound
+from gateway.snapshot import Snapshot
 from workbench.replies.scripted import wire_reply
 
 # The .invalid domain never resolves, so anywhere else this connection fails closed.
@@ -62,3 +63,11 @@ def answer(prompt: str, message: str) -> Any:
 def _words(text: str) -> set[str]:
     words = re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}", re.sub(r"\\[nrt]", " ", text))
     return {re.sub(r"(?<=[a-z]{2}[^su])s$", "", word.lower()) for word in words}.difference(_FILLER.split())
+
+
+def asking_stand_in(snapshot: Snapshot) -> dict[str, str]:
+    """The evaluators that it answers for, each with the name of its connection."""
+    connections = {
+        each.name: each.definition.connection(snapshot.connections) for each in snapshot.evaluators
+    }
+    return {name: each.name for name, each in connections.items() if each and is_stand_in(each)}

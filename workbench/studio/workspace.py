@@ -6,9 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.config import Config
+from gateway.config.settings import SETTINGS_NAME
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from workbench.api import Project
+from workbench.cases.files import case_files
+from workbench.project.catalog import CATALOG_NAME
 from workbench.project.evaluators import EvaluatorView
 from workbench.replies import recordings
 from workbench.studio.documents import Documents
@@ -55,7 +58,8 @@ class Workspace:
 
     def watched(self) -> Iterator[Path]:
         root = self.project.root
-        yield from (root, root / "actions", root / ".workbench" / "launch.json")
+        yield from (root, root / "actions", root / ".workbench" / "launch.json", *case_files(root / "cases"))
+        yield from (self.project.file.path, root / SETTINGS_NAME, root / CATALOG_NAME)
         for folder in (root / "cases", root / recordings.FOLDER):
             yield from (folder, *folder.glob("**/"))
         for action in self.project.actions.values():

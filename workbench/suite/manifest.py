@@ -40,13 +40,15 @@ class Run:
 def manifest(project: CompiledProject, cases: Sequence[Case]) -> tuple[Item, ...]:
     """A file's hash is the one that `sha256sum` prints. It is taken before the run."""
     root, document = project.root, project.config.document
+    items = [
+        Item("gate", "the whole gate", project.gate.sha256, "as a gateway's revision and an export show it")
+    ]
     config = root / Path(document.file or "").name
-    if config.is_file() and config.read_text(encoding="utf-8-sig", errors="replace") == document.text:
-        items = [_file("configuration", config, root)]
-    else:
-        items = [
-            Item("configuration", config.name, _hash(document.data), "changed for this run, not on disk")
-        ]
+    is_on_disk = (
+        config.is_file() and config.read_text(encoding="utf-8-sig", errors="replace") == document.text
+    )
+    if is_on_disk and not project.deployed:
+        items.append(_file("configuration", config, root))
     items += [_file(kind, root / name, root) for kind, name in _FILES.items() if (root / name).is_file()]
     limits = project.settings.processor
     detail = (
@@ -57,7 +59,7 @@ def manifest(project: CompiledProject, cases: Sequence[Case]) -> tuple[Item, ...
 
     for evaluator in project.snapshot.evaluators:
         definition, component = evaluator.definition, evaluator.component
-        engine = definition.engine.type + _served_by(definition.connection(project.config.connections))
+        engine = definition.engine.type + _served_by(definition.connection(project.snapshot.connections))
         items.append(Item("evaluator", evaluator.name, _hash(definition.dump()), engine))
         unbuilt = "unbuilt source, in a preview" if component.source is not None else ""
         items.append(Item("action", definition.processor.path, component.sha256, unbuilt))

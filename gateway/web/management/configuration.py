@@ -1,16 +1,16 @@
 """Routes for evaluators, action policies, their revisions, and namespace bindings."""
 
 import base64
-from operator import attrgetter
 from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from gateway.config import ActionPolicy, EvaluatorDefinition
 from gateway.config.section import Section
+from gateway.gate import Gate
 from gateway.model.errors import Error
-from gateway.service.revision_stores import RevisionStore
-from gateway.state.revisions import Content, Metadata, Revision
+from gateway.state import NotFound
+from gateway.state.revisions import Metadata, Part, Revision
 from gateway.web.management.operation import NAMESPACE_QUERY, Api, ApiRequest
 
 api = Api()
@@ -48,55 +48,74 @@ class PolicyRevision(BaseModel):
     policy: ActionPolicy
 
 
-def _show(revision: Revision) -> dict[str, Any]:
-    shown, content = {"revision": revision.metadata.model_dump()}, revision.content
-    if isinstance(content.definitions, dict):
-        return {**shown, "policy": content.definitions}
-    return {**shown, "evaluators": content.definitions, "components": content.components}
+def _show(revision: Revision, part: Part) -> dict[str, Any]:
+    keys = ("evaluators", "components") if part == "evaluators" else ("policy",)
+    return {"revision": revision.metadata.model_dump()} | {key: getattr(revision.gate, key) for key in keys}
 
 
 async def _activate(
-    call: ApiRequest, store: RevisionStore[Any], content: Content, expected: int | None
-) -> dict[str, Any]:
-    revision = await call.service.active.update(store, content, expected)
+    call: ApiRequest, part: Part, new: Gate, expected: int | None, is_rollback: bool = False
+) -> Any:
+    revision = await call.service.active.update(part, new, expected, is_rollback=is_rollback)
     call.revision = revision.metadata.id
-    return _show(revision)
+    return _show(revision, part)
 
 
-def _named(call: ApiRequest, store: RevisionStore[Any]) -> Revision:
-    if not (call.name.isascii() and call.name.isdigit() and len(call.name) < 19):
+def _find(call: ApiRequest, part: Part) -> Revision:
+    """The revision that the path names, or else the active one."""
+    listed = call.service.state.revisions.value.of(part)
+    if call.request.path_params and not (call.name.isascii() and call.name.isdigit() and len(call.name) < 19):
         raise Error(f"invalid revision id: {call.name}")
-    return store.revision(int(call.name))
+    if found := listed.find(int(call.name)) if call.request.path_params else listed.active:
+        return found
+    if part == "policy":
+        raise NotFound("no action policy revision found")
+    raise NotFound(f"revision {call.name} not found" if call.request.path_params else "no active revision")
 
 
-def _declare_revisions(root: str, store_name: str, shape: type[BaseModel], audit: str) -> None:
-    store_of = attrgetter(f"service.active.{store_name}")
-
+def _declare_revisions(root: str, part: Part, shape: type[BaseModel], audit: str, restores: str) -> None:
     @api("GET", f"{root}/revisions", data=list[Metadata])
     async def history(call: ApiRequest) -> Any:
         """The kept revisions, newest first."""
-        return [each.metadata.model_dump() for each in reversed(store_of(call).document.value.all)]
-
-    @api("GET", f"{root}/revisions/active", data=shape, errors=(404,))
-    async def active(call: ApiRequest) -> Any:
-        """The active revision."""
-        return _show(store_of(call).revision())
+        return [
+            each.metadata.model_dump() for each in reversed(call.service.state.revisions.value.of(part).all)
+        ]
 
     @api("GET", f"{root}/revisions/{{id}}", data=shape, errors=(404,))
+    @api("GET", f"{root}/revisions/active", data=shape, errors=(404,))
     async def one(call: ApiRequest) -> Any:
         """One revision."""
-        return _show(_named(call, store_of(call)))
+        return _show(_find(call, part), part)
 
-    path = f"{root}/revisions/{{id}}/activate"
-
-    @api("POST", path, body=Activation, data=shape, errors=(404, 409, 422), audit=audit)
     async def roll_back(call: ApiRequest) -> Any:
-        """Activate a copy of an earlier revision, under a new id."""
         expected = (await call.body(Activation, "activation request")).expected_revision
-        store = store_of(call)
-        content = _named(call, store).content
-        store.document.value.expecting(expected)
-        return await _activate(call, store, content, expected)
+        revision = _find(call, part)
+        call.service.state.revisions.value.of(part).expect(expected)
+        return await _activate(call, part, revision.gate, expected, revision.metadata.status != "rejected")
+
+    roll_back.__doc__ = f"Run {restores} of an earlier revision again, under a new id."
+    path = f"{root}/revisions/{{id}}/activate"
+    api("POST", path, body=Activation, data=shape, errors=(404, 409, 422), audit=audit)(roll_back)
+
+
+@api("GET", "/gate")
+async def gate_in_force(call: ApiRequest) -> Any:
+    """The whole gate that this replica runs, and its hash."""
+    await call.service.active.install()
+    gate = call.service.active.gate
+    return {"gate_sha256": gate.sha256, "gate": gate.shown()}
+
+
+@api("GET", "/gate/revisions/{id}", errors=(404,))
+async def gate_revision(call: ApiRequest) -> Any:
+    """The whole gate that rolling back to a revision would run."""
+    revision = _find(call, "evaluators")
+    gate = (
+        revision.gate
+        if revision.gate.is_whole
+        else call.service.active.gate.with_evaluators_of(revision.gate)
+    )
+    return {"revision": revision.metadata.model_dump(), "gate": gate.shown()}
 
 
 @api("GET", "/evaluators", data=list[EvaluatorDefinition])
@@ -117,8 +136,8 @@ async def evaluators(call: ApiRequest) -> Any:
 async def update_evaluators(call: ApiRequest) -> Any:
     """Replace all evaluators, as a new revision."""
     update = await call.body(EvaluatorsUpdate, "evaluators config")
-    content = Content([definition.dump() for definition in update.evaluators])
-    return await _activate(call, call.service.active.evaluators, content, update.expected_revision)
+    new = Gate([definition.dump() for definition in update.evaluators])
+    return await _activate(call, "evaluators", new, update.expected_revision)
 
 
 @api("GET", "/evaluators/status", query=NAMESPACE_QUERY)
@@ -131,16 +150,18 @@ async def status(call: ApiRequest) -> Any:
 @api("GET", "/evaluators/llm-connections", data=list[str])
 async def connections(call: ApiRequest) -> Any:
     """The names of the LLM connections, and nothing else about them."""
-    return sorted(call.service.config.connections.llm)
+    return sorted(call.service.snapshot.connections.llm)
 
 
-_declare_revisions("/evaluators", "evaluators", EvaluatorRevision, "evaluator.revision.activate")
+_declare_revisions(
+    "/evaluators", "evaluators", EvaluatorRevision, "evaluator.revision.activate", "the whole gate"
+)
 
 
 @api("GET", "/evaluators/components/{sha256}", data=dict[str, str], errors=(404,))
 async def component(call: ApiRequest) -> Any:
     """The bytes of a component that a kept revision names, in base64 under `wasm`."""
-    return {"wasm": base64.b64encode(await call.service.active.evaluators.component(call.name)).decode()}
+    return {"wasm": base64.b64encode(await call.service.active.compiler.component(call.name)).decode()}
 
 
 @api("GET", "/evaluators/namespaces", data=dict[str, str])
@@ -172,7 +193,7 @@ async def unbind(call: ApiRequest) -> Any:
 @api("GET", "/action-policies", data=PolicyRevision, errors=(404,))
 async def policy(call: ApiRequest) -> Any:
     """The active action policy."""
-    return _show(call.service.active.policies.revision())
+    return _show(_find(call, "policy"), "policy")
 
 
 @api(
@@ -188,9 +209,9 @@ async def update_policy(call: ApiRequest) -> Any:
     update = await call.body(
         PolicyUpdate, "action policy", lambda data: {"policy": data} if data.keys() == {"rules"} else data
     )
-    return await _activate(
-        call, call.service.active.policies, Content(update.policy.dump()), update.expected_revision
-    )
+    return await _activate(call, "policy", Gate(policy=update.policy.dump()), update.expected_revision)
 
 
-_declare_revisions("/action-policies", "policies", PolicyRevision, "action_policy.revision.activate")
+_declare_revisions(
+    "/action-policies", "policy", PolicyRevision, "action_policy.revision.activate", "the rules"
+)

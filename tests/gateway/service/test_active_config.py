@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from gateway.config import load_config
+from gateway.files import write_atomic
 from gateway.model.errors import Error
 from tests.support.services import OPEN, evaluator, llm, only_files
 
@@ -64,8 +66,9 @@ async def test_the_files_have_wanakus_shape(site):
     site.write(evaluators=[site.blocker("file")], action_policy=DENY)
     await site.start()
     read = lambda name: json.loads((site.folder / "state" / f"{name}.json").read_text())  # noqa: E731
-    for name, key in (("evaluator-revisions", "evaluators"), ("action-policy-revisions", "policy")):
-        assert (list(read(name)["revisions"][0]), read(name)["active_id"]) == (["metadata", key], 1)
+    revisions = read("evaluator-revisions")
+    for listed, key in ((revisions, "evaluators"), (revisions["workbench"]["policies"], "policy")):
+        assert (list(listed["revisions"][0]), listed["active_id"]) == (["metadata", key], 1)
     assert read("registry").keys() >= {"tools", "resources", "prompts", "namespaces", "forwards"}
     assert read("registry")["tools"][0]["forwardId"] == "ops"
 
@@ -119,7 +122,7 @@ async def test_a_reload_applies_every_section_and_names_what_it_cannot(site):
     model = await site.model()
     site.write(
         evaluators=[site.blocker("edited", engine=llm())],
-        action_policy={"rules": []},
+        action_policy={"rules": [{"id": "yes", "effect": "allow", "selectors": {"target_type": "tool"}}]},
         governance={"default": {"no_match": "allow", "on_failure": "allow"}},
         audit={"max_records": 5},
     )
@@ -130,6 +133,7 @@ async def test_a_reload_applies_every_section_and_names_what_it_cannot(site):
         "action_policy",
         "governance",
         "connections",
+        "settings",
         "audit",
         "forwards",
     }
@@ -163,19 +167,137 @@ async def test_a_broken_edit_changes_nothing_and_is_reported(site, edit):
 
 
 @pytest.mark.parametrize("section", ["evaluators", "action_policy"])
-async def test_deleting_a_section_empties_it_on_reload_but_not_on_restart(site, section, caplog):
+@pytest.mark.parametrize("by", ["restart", "reload"])
+async def test_deleting_a_section_empties_it(site, section, by):
     await site.upstream()
-    content = {"evaluators": [site.blocker("denied")], "action_policy": DENY}[section]
-    site.write(**{section: content})
+    site.write(**{section: {"evaluators": [site.blocker("denied")], "action_policy": DENY}[section]})
     gateway = await site.start()
-    site.write(**{section: None})
-    gateway = await site.restart(gateway)
     assert await gateway.says("denied")
-    assert f"no '{section}', so stored revision 1 is in force" in caplog.text
-    for written in (content, None):
-        site.write(**{section: written})
+    site.write(**{section: None})
+    if by == "restart":
+        gateway = await site.restart(gateway)
+    else:
         await gateway.service.reload()
-    assert await gateway.call() == "ok"
+    assert await gateway.call() == "ok" and await gateway.get("/management/drift") == []
+
+
+async def test_what_came_through_the_api_outlasts_edits_to_other_sections_but_not_a_forced_reload(site):
+    await site.upstream()
+    gateway = await site.start()
+    await gateway.put(site.blocker("hot"))
+    await gateway.data(
+        "PUT", "/action-policies", {"rules": [DENY["rules"][0] | {"selectors": {"namespace": "x"}}]}
+    )
+    site.write(governance={"default": {"no_match": "allow", "on_failure": "allow"}})
+    gateway = await site.restart(gateway)
+    assert await gateway.says("hot") and await gateway.call(namespace="x") == "denied"
+    assert (await gateway.get("/evaluators/status"))["posture"]["on_failure"] == "allow"
+    await gateway.data("POST", "/management/reload", force="true")
+    assert await gateway.call() == "ok" and await gateway.get("/management/drift") == []
+
+
+async def test_a_script_that_updates_evaluators_is_not_thrown_by_a_change_to_the_rules(site):
+    gateway = await site.start()
+    await gateway.data("PUT", "/action-policies", DENY)
+    first = (await gateway.put(site.blocker("first"), expected_revision=0))["revision"]["id"]
+    await gateway.data("PUT", "/action-policies", {"rules": []})
+    # A rollback would undo that change, so it must know of it.
+    route = f"/evaluators/revisions/{first}/activate"
+    assert (await gateway.refusal("POST", route, {"expected_revision": first}))[0] == 409
+    await gateway.put(site.blocker("second"), expected_revision=first)
+    assert (await gateway.refusal("PUT", "/evaluators", {"evaluators": [], "expected_revision": first}))[
+        0
+    ] == 409
+
+
+async def test_rejected_updates_push_out_no_revision_that_ran(site):
+    gateway = await site.start()
+    for reason in ("first", "second"):
+        await gateway.put(site.blocker(reason))
+    for _ in range(60):
+        await gateway.refusal("PUT", "/evaluators", {"evaluators": [evaluator("missing.wasm")]})
+    await gateway.data("POST", "/evaluators/revisions/1/activate")
+    assert await gateway.says("first")
+
+
+async def test_a_rollback_restores_a_connection_and_sends_each_key_only_where_it_belongs(site, monkeypatch):
+    for name in ("OLD", "NEW"):
+        monkeypatch.setenv(f"{name}_KEY", f"the-{name}-credential")
+    old = await site.model(api_key="env:OLD_KEY")
+    site.write(evaluators=[site.blocker("judged", engine=llm())])
+    gateway = await site.start()
+    new = await site.model(api_key="env:NEW_KEY")
+    assert (await gateway.service.reload()).changed == ("connections",)
+    await gateway.call()
+    await gateway.data("POST", "/evaluators/revisions/1/activate")
+    gateway = await site.restart(gateway)
+    await gateway.call()
+    assert (old.credentials, new.credentials) == (
+        {"Bearer the-OLD-credential"},
+        {"Bearer the-NEW-credential"},
+    )
+    assert await gateway.get("/management/drift") == ["The section 'connections' differs."]
+
+
+@only_files
+@pytest.mark.parametrize(
+    "secret",
+    [
+        lambda url: {"api_key": "hunter2-credential"},
+        lambda url: {"url": url.replace("//", "//me:hunter2-credential@")},
+        lambda url: {"url": f"{url}?key=hunter2"},
+        lambda url: {"url": f"{url}/hunter2-credential"},
+    ],
+)
+async def test_no_revision_keeps_a_credential_so_one_that_needs_it_cannot_run_again(site, secret):
+    model = await site.model()
+    site.write(
+        llm_connections=[model.connection | secret(model.connection["url"])],
+        evaluators=[site.blocker("judged", engine=llm())],
+    )
+    gateway = await site.start()
+    await site.model()
+    await gateway.service.reload()
+    status, error = await gateway.refusal("POST", "/evaluators/revisions/1/activate")
+    assert status == 422 and "Put the connection back" in error
+    shown = json.dumps(await gateway.get("/gate/revisions/1"))
+    assert "hunter2" not in shown + (site.folder / "state" / "evaluator-revisions.json").read_text()
+    assert "127.0.0.1" not in shown
+
+
+async def test_a_new_key_makes_no_revision_and_is_used_at_once(site):
+    model = await site.model(api_key="first-credential")
+    site.write(evaluators=[site.blocker("judged", engine=llm())])
+    gateway = await site.start()
+    site.write(llm_connections=[model.connection | {"api_key": "second-credential"}])
+    assert await gateway.get("/management/drift") == ["The section 'connections' differs."]
+    await gateway.service.reload()
+    await gateway.call()
+    assert model.credentials == {"Bearer second-credential"} and await gateway.history() == [(1, "active")]
+
+
+async def test_a_hidden_evaluator_is_refused_when_it_is_deployed(site):
+    pair = [site.blocker("first"), site.blocker("second", name="hidden")]
+    site.write(evaluators=pair)
+    with pytest.raises(Error, match=r"wanaku.yaml:\d+: .*'hidden' would never run.*To chain"):
+        await site.start()
+    site.write(evaluators=pair[:1])
+    gateway = await site.start()
+    site.write(evaluators=pair)
+    assert "would never run" in (await gateway.service.reload()).problems[0]
+    assert "would never run" in (await gateway.refusal("PUT", "/evaluators", {"evaluators": pair}))[1]
+
+
+@only_files
+async def test_a_gateway_restarts_on_a_stored_revision_that_hides_an_evaluator(site):
+    """As format version 1 stored it, from the very file that is still there."""
+    site.write(evaluators=[site.blocker("first"), site.blocker("second", name="hidden")])
+    definitions = [each.dump() for each in load_config(site.path).evaluators]
+    metadata = {"id": 1, "created_at": "", "status": "active", "checksum": "", "origin": "startup"}
+    stored = {"revisions": [{"metadata": metadata, "evaluators": definitions}], "active_id": 1}
+    write_atomic(site.folder / "state" / "evaluator-revisions.json", json.dumps(stored))
+    gateway = await site.restart(await site.start())
+    assert await gateway.says("first")
 
 
 async def test_an_edit_cannot_take_a_connection_from_under_a_hot_update(site):

@@ -101,10 +101,10 @@ async def test_killing_a_replica_loses_nothing_that_it_acknowledged(site):
 async def test_a_replica_that_cannot_run_a_revision_refuses_calls(site):
     await site.upstream()
     lacking = await site.start()
-    await site.model()
+    await site.model(api_key="only-in-the-newer-file")
     await (await site.start()).put(site.blocker("new", engine=llm()))
     await eventually(lambda: lacking.says("evaluator: configuration_invalid"))
-    assert "unknown llm connection" in (await lacking.get("/evaluators/status"))["detail"]
+    assert "no revision keeps one" in (await lacking.get("/evaluators/status"))["detail"]
     await lacking.service.reload()
     assert await lacking.says("new")
 

@@ -4,10 +4,10 @@ import pytest
 
 from gateway.audit import Auditor, AuditQuery
 from gateway.environment import default_state
+from gateway.gate import Gate
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from gateway.state import State, Unavailable
-from gateway.state.revisions import Content
 
 FILES = ["evaluator-revisions.json", "action-policy-revisions.json", "registry.json", "audit-events.json"]
 
@@ -36,8 +36,8 @@ async def test_a_damaged_file_stops_startup_and_is_left_alone(tmp_path, name, co
 
 @pytest.mark.parametrize("name", FILES)
 async def test_a_newer_format_is_refused(tmp_path, name):
-    (tmp_path / name).write_text('{"workbench": {"version": 2}}')
-    with pytest.raises(Error, match=r"version 2.*upgrade"):
+    (tmp_path / name).write_text('{"workbench": {"version": 99}}')
+    with pytest.raises(Error, match=r"version 99.*upgrade"):
         await State.open(str(tmp_path))
 
 
@@ -56,7 +56,7 @@ async def test_each_project_has_its_own_folder_unless_the_variables_choose(tmp_p
     for backend, exists in (("none", False), ("", True)):
         monkeypatch.setenv("WANAKU_PERSIST_BACKEND", backend)
         state = await State.open(default_state(config))
-        await state.evaluators.update(lambda old: old.activating(Content([]), "api"))
+        await state.revisions.update(lambda old: old.activating(Gate(), "api", frozenset()))
         await state.close()
         assert (tmp_path / "chosen" / FILES[0]).exists() == exists
     monkeypatch.setenv("WANAKU_PERSIST_BACKEND", "redb")
@@ -68,8 +68,8 @@ async def test_a_change_that_cannot_be_written_is_not_made(tmp_path):
     state = await State.open(str(tmp_path))
     (tmp_path / FILES[0]).mkdir()
     with pytest.raises(Unavailable, match="cannot be used"):
-        await state.evaluators.update(lambda old: old.activating(Content([]), "api"))
-    assert state.evaluators.value.active is None
+        await state.revisions.update(lambda old: old.activating(Gate(), "api", frozenset()))
+    assert state.revisions.value.gates.active is None
     await state.close()
 
 

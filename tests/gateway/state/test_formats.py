@@ -5,38 +5,46 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.gate import Gate
 from gateway.model.catalog import Entry
 from gateway.state.registry import Registration, Slot
 from gateway.state.registry_format import RegistryFormat
-from gateway.state.revisions import KEPT, Content, Revisions, RevisionsFormat
+from gateway.state.revisions import KEPT, Revisions
+from gateway.state.revisions_format import RevisionsFormat
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
     max_leaves=6,
 )
-FORMAT = RevisionsFormat("evaluators")
+FORMAT = RevisionsFormat()
+NEW = Revisions(lacks_policies=False)
+
+
+def activating(revisions, *evaluators):
+    gate = Gate(list(evaluators), {"a.wasm": "0" * 64}, {"rules": list(evaluators)}, {"default": {}})
+    return revisions.activating(gate, "api", frozenset(["policy"]))
 
 
 @given(st.lists(st.booleans(), max_size=130), VALUES)
-def test_ids_never_repeat_and_the_active_revision_is_never_evicted(accepted, value):
-    revisions = Revisions()
+def test_ids_never_repeat_and_no_rejection_pushes_out_a_revision_that_ran(accepted, value):
+    revisions = NEW
     for is_accepted in accepted:
-        content = Content([value], {"a.wasm": "0" * 64})
         revisions = (
-            revisions.activating(content, "api") if is_accepted else revisions.rejecting([value], "api", "no")
+            activating(revisions, value)
+            if is_accepted
+            else revisions.rejecting("evaluators", Gate([value]), "no")
         )
-    active = [number for number, is_accepted in enumerate(accepted, 1) if is_accepted][-1:]
-    newest = list(range(1, len(accepted) + 1))[-KEPT:]
-    assert [each.metadata.id for each in revisions.all] == sorted({*active, *newest})
-    assert [each.metadata.id for each in revisions.all if each.metadata.status == "active"] == active
+    ran, rejected = ([n for n, each in enumerate(accepted, 1) if each is wanted] for wanted in (True, False))
+    assert [each.metadata.id for each in revisions.gates.all] == sorted(ran[-KEPT:] + rejected[-KEPT:])
+    assert [each.metadata.id for each in revisions.gates.all if each.metadata.status == "active"] == ran[-1:]
     assert FORMAT.parse(FORMAT.dump(revisions)) == revisions
 
 
 def test_what_arrived_at_the_limits_can_be_read_back():
     deep = json.loads("[" * 128 + "]" * 128)
-    content = Content([deep, "\ud800", 10**30, Decimal("0.10000000000000000000001")])
-    revisions = Revisions().activating(content, "api").rejecting([], "api", "about \udc00")
+    revisions = activating(NEW, deep, "\ud800", 10**30, Decimal("0.10000000000000000000001"))
+    revisions = revisions.rejecting("policy", Gate(policy={}), "about \udc00")
     assert FORMAT.parse(FORMAT.dump(revisions)) == revisions
 
 
@@ -63,7 +71,11 @@ def test_files_that_wanaku_wrote_are_read():
     metadata = {"id": 7, "created_at": "", "status": "active", "checksum": "c", "origin": "startup"}
     file = {"revisions": [{"metadata": metadata, "evaluators": []}], "active_id": 7, "next_id": 3}
     revisions = FORMAT.parse(json.dumps(file).encode())
-    assert (revisions.active.content, revisions.next_id) == (Content([]), 8)
+    assert (revisions.gates.active.gate, revisions.gates.next_id, revisions.lacks_policies) == (
+        Gate(),
+        8,
+        True,
+    )
 
     tool = {
         "name": "t",
@@ -90,7 +102,7 @@ def test_files_that_wanaku_wrote_are_read():
     ],
 )
 def test_revisions_that_contradict_themselves_are_refused(damage, cause):
-    file = json.loads(FORMAT.dump(Revisions().activating(Content([]), "api")))
+    file = json.loads(FORMAT.dump(activating(NEW)))
     damage(file)
     with pytest.raises(ValueError, match=cause):
         FORMAT.parse(json.dumps(file).encode())

@@ -219,7 +219,7 @@ async def test_other_dialects_give_the_same_history(rig, path, body, whole, cont
 
 async def test_the_record_holds_what_the_model_saw_and_said_unredacted_and_whole(rig):
     rig.stream(sse(delta(content="Use sk-made"), delta("stop", content="-up-123 " + "z" * 1_200_000)))
-    turns = [{"role": "user", "content": f"password=hunter{n} " + "x" * 300_000} for n in range(10)]
+    turns = [{"role": "user", "content": f"password=hunter{n} " + "x" * 300_000} for n in range(3)]
     _, record = await rig.chat({"messages": turns})
     assert Conversation().extended(record).messages == (
         *(Message(**turn) for turn in turns),

@@ -1,3 +1,4 @@
+import copy
 import json
 from pathlib import Path
 
@@ -6,7 +7,7 @@ from click.testing import CliRunner
 
 import workbench as wb
 from tests.support.guests import call, guest, guest_text, repeat
-from workbench import bridge
+from workbench import bridge, yamledit
 from workbench.check import portability
 from workbench.cli import main
 from workbench.compiled import compile_project
@@ -51,11 +52,20 @@ def test_a_hidden_evaluator(project):
         narrow = {"name": "finance", "trigger": {"method": "tools/call", "namespace": "finance"}}
         data["evaluators"].append(data["evaluators"][0] | narrow)
 
-    project.file.edit(add)
+    with pytest.raises(wb.InvalidInput, match=r"'finance' would never run.*Move it above"):
+        project.file.edit(add)
+    add(data := copy.deepcopy(project.config.document.data))
+    project.file.path.write_text(yamledit.dump(data))
     [(severity, message, line)] = found(project, "hidden-evaluator")
-    assert severity == "error" and "`finance` never runs" in message and line.startswith("trigger")
+    assert severity == "error" and "'finance' would never run" in message and line.startswith("trigger")
+    for use in (project.test, project.serve, lambda: project.export(project.root / "out")):
+        with pytest.raises(wb.InvalidInput, match=r"wanaku.yaml:\d+: .*would never run"):
+            use()
+    project.set_posture(mode="audit")
     project.evaluators.move("finance", 0)
     assert found(project, "hidden-evaluator") == []
+    with pytest.raises(wb.InvalidInput, match="To chain"):
+        project.evaluators.put("second", action="safety-review")
 
 
 def test_an_evaluator_that_is_hidden_in_every_known_namespace(project):

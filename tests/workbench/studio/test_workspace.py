@@ -180,16 +180,12 @@ def test_trying_another_engine_does_not_lose_the_prompt(project, browse):
     assert project.evaluators["renamed"].engine == before
 
 
-def test_adding_and_moving_tells_which_evaluator_never_runs(project, browse):
+def test_adding_hides_no_evaluator_and_a_move_that_would_is_refused(project, browse):
     browser = browse(project)
     browser.do("evaluator.add")
     assert browser.outcomes()["restart-prod"] == "block"
-    browser.do("evaluator.move", name="gate-1", by=1)
-    listed = browser["evaluator"]["listed"]
-    assert [(each["name"], each["hidden_by"]) for each in listed] == [
-        ("safety-gate", None),
-        ("gate-1", "safety-gate"),
-    ]
+    assert "'gate-1' would never run" in browser.ask("evaluator.move", name="gate-1", by=1)["error"]
+    assert [each["name"] for each in browser["evaluator"]["listed"]] == ["gate-1", "safety-gate"]
 
 
 def test_posture_and_a_deny_rule_show_their_consequences(project, browse):
@@ -273,10 +269,10 @@ def test_the_static_forms_show_the_gate_as_text(project):
         wb.Studio(project, "case")
 
 
-def test_a_trace_marks_cut_text_and_the_deciding_stage(project):
+def test_a_trace_marks_the_deciding_stage(project):
     replies = ["<b>no</b>", {"level": "red", "reason": "x"}]
     html = project.run(wb.call("<i>", history="`a` " * 2000), replies=replies)._repr_html_()
-    assert "<mark>[cut: 4,000 more characters]</mark>" in html
+    assert html.count("`a` ") >= 2000
     assert "<em>decided</em> block" in html
     assert html.count("Raw reply") == 2
     assert "&lt;b&gt;no" in html and "<i>" not in html

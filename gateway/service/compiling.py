@@ -1,0 +1,79 @@
+"""Making a gate ready to run on this replica, from the components that are kept and those in its files."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from gateway.config import parse_evaluators
+from gateway.gate import Gate
+from gateway.model import jsontext
+from gateway.model.errors import Error, InvalidInput, Problem
+from gateway.service.config_files import ConfigFiles
+from gateway.snapshot import Snapshot, compile_gate
+from gateway.state import NotFound, State
+from gateway.wasm import Component, load_component
+
+
+class CompiledGate(NamedTuple):
+    gate: Gate
+    """With the hash of every component."""
+    snapshot: Snapshot
+    wasm: Mapping[str, bytes]
+
+
+class GateCompiler:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._last: tuple[ConfigFiles, CompiledGate] | None = None
+
+    async def compile(self, gate: Gate, files: ConfigFiles) -> CompiledGate:
+        """Raises InvalidInput. A component that the gate has no hash for is read from its file."""
+        if (
+            self._last
+            and self._last[0] is files
+            and jsontext.encode(self._last[1].gate) == jsontext.encode(gate)
+        ):
+            return self._last[1]
+        kept = await self._kept(gate.components.values())
+        loaded: dict[str, Component] = {}
+
+        def load(path: str) -> Component:
+            sha256 = gate.components.get(path, "")
+            wasm = kept.get(sha256) or files.component(path)
+            if sha256 and not _hashes_to(wasm, sha256):
+                raise Error("the revision's copy of it is lost or damaged, and the file has changed since.")
+            loaded[path] = load_component(wasm)
+            return loaded[path]
+
+        parse_evaluators(gate.evaluators)  # Wanaku may have stored a shape that nothing below could read.
+        try:
+            connections = gate.connections_with(files.config.connections)
+        except Error as error:
+            raise InvalidInput([Problem(str(error))]) from None
+        snapshot = await asyncio.to_thread(
+            compile_gate, gate, connections, files.settings, load, files.config
+        )
+        hashed = replace(gate, components={path: component.sha256 for path, component in loaded.items()})
+        compiled = CompiledGate(hashed, snapshot, {each.sha256: each.wasm for each in loaded.values()})
+        self._last = files, compiled
+        return compiled
+
+    async def component(self, sha256: str) -> bytes:
+        revisions = self._state.revisions.value.gates.all
+        if not (
+            any(sha256 in each.gate.components.values() for each in revisions)
+            and (kept := await self._kept([sha256]))
+        ):
+            raise NotFound(f"component not found: {sha256}")
+        return kept[sha256]
+
+    async def _kept(self, hashes: Iterable[str]) -> dict[str, bytes]:
+        at_hand = {**self._state.revisions.held, **(self._last[1].wasm if self._last else {})}
+        found = {each: at_hand.get(each) or await self._state.storage.component(each) for each in hashes}
+        return {sha256: wasm for sha256, wasm in found.items() if wasm and _hashes_to(wasm, sha256)}
+
+
+def _hashes_to(wasm: bytes, sha256: str) -> bool:
+    return hashlib.sha256(wasm).hexdigest() == sha256
