@@ -5,7 +5,6 @@ the command line and the wheel's build hook use it.
 """
 
 import os
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -121,11 +120,6 @@ def conda_channel() -> str:
 
 def search_path() -> str:
     return os.environ.get("PATH", "")
-
-
-def build_time() -> int:
-    """Where a guest's clock stands, as it does in a component made by Wanaku's recipe."""
-    return int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
 
 
 def jupyterhub_url() -> str | None:

@@ -62,7 +62,7 @@ def test_every_setting_and_documented_variable_has_a_test_here():
     tables = {"limits": Limits, "servers": StdioServer, "actions": ActionSettings}
     keys = {f"{table}.{key}" for table, section in tables.items() for key in section.model_fields}
     keys |= Settings.model_fields.keys() - tables.keys()
-    pattern = r"\b(?:WANAKU|WORKBENCH)_[A-Z_]*[A-Z]\b|RUST_LOG|SOURCE_DATE_EPOCH"
+    pattern = r"\b(?:WANAKU|WORKBENCH)_[A-Z_]*[A-Z]\b|RUST_LOG"
     sources = [ROOT / "README.md", *ROOT.glob("docs/*.md"), ROOT / "gateway/environment.py"]
     variables = {name for path in sources for name in re.findall(pattern, path.read_text())}
     # The starter's CI workflow reads this one, and tests/workbench/starters runs that step.
@@ -383,20 +383,6 @@ def test_an_actions_engine(tmp_path):
     (tmp_path / "workbench.toml").write_text('[actions.strict]\nengine = "starlingmonkey"\n')
     # The tool that embeds StarlingMonkey signs its output. A QuickJS build does not go through it.
     assert b"ComponentizeJS" in project.actions["strict"].build().output.read_bytes()
-
-
-@covers("SOURCE_DATE_EPOCH")
-def test_source_date_epoch(tmp_path, monkeypatch):
-    monkeypatch.setenv("SOURCE_DATE_EPOCH", "86400")
-    (tmp_path / "wanaku.yaml").write_text(
-        json.dumps({"governance": OPEN, "evaluators": [evaluator("actions/dist/clock_action.wasm")]})
-    )
-    (tmp_path / "actions/clock").mkdir(parents=True)
-    (tmp_path / "actions/clock/action.js").write_text(
-        "import { block } from 'wanaku:evaluator/response';\n"
-        "export function evaluate() { block(new Date().toISOString()); }\n"
-    )
-    assert "1970-01-02T00:00:00" in str(wb.Project(tmp_path).preview(wb.call("read")))
 
 
 @covers("WORKBENCH_CACHE")

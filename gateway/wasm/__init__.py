@@ -7,7 +7,22 @@ slice        A stretch of a run, after which it is paused so that others can go 
 permit       Held by a slow run until it has really stopped.
 """
 
-from gateway.wasm.component import Component, ComponentError, ComponentInfo, inspect_component, load_component
+from gateway.wasm.component import (
+    Component,
+    ComponentError,
+    ComponentInfo,
+    assemble,
+    inspect_component,
+    load_component,
+)
 from gateway.wasm.runner import Runner
 
-__all__ = ["Component", "ComponentError", "ComponentInfo", "Runner", "inspect_component", "load_component"]
+__all__ = [
+    "Component",
+    "ComponentError",
+    "ComponentInfo",
+    "Runner",
+    "assemble",
+    "inspect_component",
+    "load_component",
+]

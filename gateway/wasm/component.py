@@ -99,7 +99,7 @@ def _compile(wasm: bytes) -> Compiled:
         raise ComponentError(
             f"This file is larger than the {MAX_COMPONENT_BYTES >> 20} MiB allowed for an action."
         )
-    binary = wasm if wasm.startswith(_MAGIC) else _assemble(wasm)
+    binary = wasm if wasm.startswith(_MAGIC) else assemble(wasm)
     if binary.startswith(_CORE_MODULE):
         raise ComponentError(f"This is a core WebAssembly module, not a component. {_BUILD_HINT}")
     try:
@@ -117,7 +117,8 @@ def _surface(compiled: Compiled) -> Surface:
         raise ComponentError(f"This component uses a type that no action needs ({error}).") from None
 
 
-def _assemble(text: bytes) -> bytes:
+def assemble(text: bytes) -> bytes:
+    """From the text format to the binary one."""
     text = text.removeprefix(b"\xef\xbb\xbf")
     if text.startswith(b"version https://git-lfs"):
         raise ComponentError("This is a Git LFS pointer, not the component itself. Run `git lfs pull`.")

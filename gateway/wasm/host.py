@@ -175,6 +175,10 @@ class Host:
         for level in self._unfinished:
             self.write(level, b"\n")
 
+    def read_clock(self) -> int:
+        self.run.read_clock = True
+        return self._given.time
+
     def source(self) -> Value:
         if self._source is None:
             raise Trap("This component is made for previews, and was given no source.")

@@ -1,4 +1,4 @@
-"""WASI 0.2 for guests that import it: a stopped clock, seeded randomness, output to the log, nothing else.
+"""WASI 0.2 for guests that import it: the request's time, randomness seeded by it, and output to the log.
 
 Any import links. Calling one that is not here stops the guest, and says which it was.
 """
@@ -13,7 +13,6 @@ from gateway.wasm.capi import Handle, HostFunction, Trap, Value
 from gateway.wasm.host import Host
 from gateway.wasm.interface_check import RESOURCE
 
-WALL_CLOCK_SECONDS = 1_735_689_600  # 2025-01-01T00:00:00Z
 MAX_RANDOM_BYTES = 65_536
 
 _STDERR = 2
@@ -43,9 +42,17 @@ def _refuse(reason: str) -> _Function:
     return refuse
 
 
+def _now(host: Host) -> Value:
+    seconds, milliseconds = divmod(host.read_clock(), 1000)
+    if seconds < 0:
+        raise Trap("The request's time is before 1970, which an action's clock cannot show.")
+    return _datetime(_u64(seconds), capi.scalar(capi.U32, milliseconds * 1_000_000))
+
+
 def _generator(host: Host) -> Random:
+    """Seeded by the time, so that draws differ between requests and a trace's time repeats them."""
     if host.random is None:
-        host.random = Random(0)
+        host.random = Random(host.read_clock())
     return host.random
 
 
@@ -73,8 +80,8 @@ _SLEEP = _refuse("The action tried to sleep or set a timer. An action cannot wai
 _EXIT = _refuse("The action exited instead of returning.")
 _CALLS: dict[str, dict[str, _Function]] = {
     "wasi:clocks/wall-clock": {
-        "now": _always(_datetime(_u64(WALL_CLOCK_SECONDS), capi.scalar(capi.U32, 0))),
-        "resolution": _always(_datetime(_u64(0), capi.scalar(capi.U32, 1))),
+        "now": _now,
+        "resolution": _always(_datetime(_u64(0), capi.scalar(capi.U32, 1_000_000))),
     },
     "wasi:clocks/monotonic-clock": {
         "now": _always(_u64(0)),

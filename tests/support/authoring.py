@@ -1,5 +1,6 @@
 """Writing, building and running actions from source, for the tests of workbench.build."""
 
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,17 +31,16 @@ async def built(source):
 
 
 def tour(route):
-    """The action that calls every host function. A route is a language, then `preview` or an engine."""
+    """The action that calls every host function. A route is a language, then an engine, `preview` or both."""
     return _making(route).result()
 
 
 @cache
 def _making(route):
     """A future, so that a build that fails is not tried again for every test."""
-    language, _, how = route.partition(" ")
-    if how == "preview":
-        return bridge.submit(preview_component(ActionSource.find(TOURS / language)))
-    return bridge.submit(built(ActionSource.find(TOURS / language, how or None)))
+    language, _, engine = route.removesuffix(" preview").partition(" ")
+    source = ActionSource.find(TOURS / language, engine or None)
+    return bridge.submit(preview_component(source) if route.endswith("preview") else built(source))
 
 
 def only_valid(text):
@@ -48,6 +48,6 @@ def only_valid(text):
 
 
 async def run(component, result="", **fields):
-    return await Runner(LIMITS).run(
-        component, action_input(**{"llm_result": result, "verify": only_valid} | fields)
-    )
+    given = action_input(**{"llm_result": result, "verify": only_valid} | fields)
+    with closing(Runner(LIMITS)) as runner:
+        return await runner.run(component, given)

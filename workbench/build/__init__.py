@@ -2,6 +2,7 @@
 
 source        an action's files and language (ActionSource), and the template for each language
 service       `build`: the cache, the locks, and the record that says whether a component is current
+released      which components of the last release need no new build
 preview       `preview_component`: unbuilt source, run inside a component that was built once
 javascript/, python/, rust/     one compiler each, with the code that it adds to the guest under guest/
 host_api      the WIT's functions as each language spells them

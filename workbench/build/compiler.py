@@ -13,6 +13,8 @@ from workbench.resources import WIT
 
 WIT_FILE = WIT / "evaluator.wit"
 WORLD = "evaluator-action"
+CLOCK_WIT = Path(__file__).with_name("clock.wit")
+WORLDS_WIT = Path(__file__).with_name("worlds.wit")
 
 
 @dataclass(frozen=True, slots=True)

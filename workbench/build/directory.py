@@ -12,14 +12,15 @@ from urllib.parse import unquote
 import workbench.build.processes as processes
 from gateway import environment
 from gateway.model.errors import Problem
-from workbench.build.compiler import WIT_FILE, WORLD
+from workbench.build.compiler import CLOCK_WIT, WIT_FILE, WORLD, WORLDS_WIT
 from workbench.build.diagnostics import BuildError
 from workbench.build.source import ActionSource
 from workbench.build.toolchains import ToolchainError
 
 TIMEOUT_SECONDS = 180
-PREVIEW_WIT = Path(__file__).with_name("preview.wit")
 
+# The tools replace every import of WASI with a trap, so the clock goes through them under another name.
+_CLOCK, _DISGUISED_CLOCK = b"wasi:clocks/wall-clock@0.2.0", b"host:clocks/wall-clock@0.2.0"
 _TOOL_VARIABLES = ("PATH", "HOME", "SYSTEMROOT", "PYTHONPATH", "LD_LIBRARY_PATH")
 # How a guest reports an exception from the top level of the author's module.
 _LOAD_FAILURE = re.compile(r"load-failure:([\w%.!~*'()/-]+);")
@@ -31,20 +32,21 @@ class BuildDirectory:
 
     wit = "wit"
 
-    def __init__(self, source: ActionSource | None) -> None:
+    def __init__(self, source: ActionSource | None, *, has_clock: bool = True) -> None:
         self._source = source
-        self.world = WORLD if source else "preview"
+        self.world = "preview" if not source else "timed" if has_clock else WORLD
 
     def __enter__(self) -> Self:
         self._scratch = Path(tempfile.mkdtemp(prefix="workbench-")).resolve()
         # componentize-js loses its own files if the temporary folder is inside the working one.
         self.folder = self._scratch / "work"
         wit = self.folder / self.wit
-        dependencies = wit if self._source else wit / "deps"
+        dependencies = wit if self.world == WORLD else wit / "deps"
         dependencies.mkdir(parents=True)
         shutil.copy(WIT_FILE, dependencies)
-        if not self._source:
-            shutil.copy(PREVIEW_WIT, wit)
+        if self.world != WORLD:
+            shutil.copy(WORLDS_WIT, wit)
+            (dependencies / CLOCK_WIT.name).write_bytes(CLOCK_WIT.read_bytes().replace(b"wasi:", b"host:"))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -66,7 +68,9 @@ class BuildDirectory:
         if not finished.ok:
             raise self._error(_explain(tool, finished.stderr + finished.stdout))
         scratch = os.fsencode(self._scratch)
-        return (self.folder / "out.wasm").read_bytes().replace(scratch, b"/build".ljust(len(scratch), b"_"))
+        wasm = (self.folder / "out.wasm").read_bytes().replace(scratch, b"/build".ljust(len(scratch), b"_"))
+        # A component's own imports come first. The name means nothing to a host anywhere after that.
+        return wasm if self.world == WORLD else wasm.replace(_DISGUISED_CLOCK, _CLOCK, 1)
 
     def _error(self, problem: Problem) -> Exception:
         return BuildError(self._source, [problem]) if self._source else ToolchainError(problem.message)
@@ -77,6 +81,7 @@ def _explain(tool: str, output: str) -> Problem:
         lines = [line[:300] for line in output.strip().splitlines() if not line.lstrip().startswith("at ")]
         return Problem(f"{tool} failed: " + "\n".join(lines[:12]))
     description = unquote(failure[1])
+    when = ", as the module loaded" if description.startswith("Uncaught") else ""
     if placed := _WITH_LOCATION.match(description):
-        return Problem(f"{placed[1]}, as the module loaded", placed[2], int(placed[3]))
-    return Problem(f"{description}, as the module loaded")
+        return Problem(placed[1] + when, placed[2], int(placed[3]))
+    return Problem(description + when)

@@ -13,6 +13,7 @@ from gateway.files import write_atomic
 from gateway.model.errors import Problem
 from workbench.build.hashing import file_hash
 from workbench.build.languages import compiler_for
+from workbench.build.released import is_still_right
 from workbench.build.source import ActionSource
 from workbench.versioned import read_versioned
 
@@ -58,8 +59,11 @@ def current_record(source: ActionSource, component: Path) -> BuildRecord | None:
     if (
         record
         and record.source == source.digest()
-        and record.recipe == compiler_for(source).recipe()
         and record.component == file_hash(component)
+        and (
+            record.recipe == compiler_for(source).recipe()
+            or is_still_right(record.recipe, component, record.component)
+        )
         and unchanged(source, record.imports)
     ):
         return record

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.model.action import LogLine
 from gateway.model.reasons import Reason
-from gateway.wasm import inspect_component, wasi
+from gateway.wasm import inspect_component
 from workbench.build.javascript import jco
 from workbench.resources import WIT
 
@@ -33,14 +33,16 @@ def wasm(tmp_path_factory):
     return (folder / "action.wasm").read_bytes()
 
 
-async def test_the_clock_is_fixed_and_randomness_repeats_between_runs(run, wasm):
+async def test_the_clock_and_randomness_follow_the_time_of_the_request(run, wasm):
     assert any(name.startswith("wasi:http/") for name in inspect_component(wasm).imports)
-    first, second = await run(wasm), await run(wasm)
+    first, again, later = [await run(wasm, time=1_900_000_000_123 + wait) for wait in (0, 0, 1)]
     assert first.failure is None, first.detail
-    now, one, another, _ = first.refusal[1].split()
-    assert int(now) == wasi.WALL_CLOCK_SECONDS * 1000
+    now, one, another, uuid = first.refusal[1].split()
+    assert (now, first.read_clock) == ("1900000000123", True)
     assert one != another
-    assert (second.refusal, second.fuel) == (first.refusal, first.fuel)
+    assert (again.refusal, again.fuel) == (first.refusal, first.fuel)
+    assert not {now, one, another, uuid} & set(later.refusal[1].split())
+    assert "before 1970" in (await run(wasm, time=-1)).detail
 
 
 async def test_output_goes_to_the_log(run, wasm):

@@ -288,10 +288,7 @@ async def test_npm_packages_are_bundled_and_count_as_inputs(tmp_path):
     )
     source, output = write(tmp_path, package | {"action.js": action}), tmp_path / "out.wasm"
     result = await build(source, output)
-    assert [(each.file, each.line) for each in result.warnings] == [
-        ("node_modules/rules/main.js", 1),
-        ("action.js", 4),
-    ]
+    assert [(each.file, each.line) for each in result.warnings] == [("node_modules/rules/main.js", 1)]
     for component in (await built(source), await preview_component(source)):
         ran = await run(component)
         assert (ran.refusal, ran.logs) == (("block", "one0"), [("info", "loading")])

@@ -16,7 +16,7 @@ from workbench.build import LANGUAGES, ActionSource, entry_name, host_api, previ
 from workbench.resources import ACTIONS
 
 BUILT = ["js", "js starlingmonkey", "ts", "python", "rust"]
-ROUTES = [*BUILT, "js preview", "ts preview", "python preview"]
+ROUTES = [*BUILT, "js preview", "js starlingmonkey preview", "ts preview", "python preview"]
 AWKWARD = 'naïve "日本" \U0001f512\n\0end'
 
 WORLD = FixedWorld(
@@ -140,9 +140,11 @@ async def test_a_crash_names_its_message_and_the_authors_line(route):
 
 
 @pytest.mark.parametrize("route", BUILT)
-def test_a_build_imports_only_the_world_and_holds_no_path_of_ours(route):
+def test_a_build_imports_only_what_it_needs_and_holds_no_path_of_ours(route):
     component = tour(route)
-    assert all(name.startswith("wanaku:evaluator/") for name in inspect_component(component.wasm).imports)
+    others = [name for name in inspect_component(component.wasm).imports if not name.startswith("wanaku:")]
+    # Through `eval`, these may reach the clock.
+    assert others == ([] if route in ("ts", "rust") else ["wasi:clocks/wall-clock@0.2.0"])
     for place in (
         TOURS.parents[2],
         ACTIONS.parent / "workbench",
@@ -184,6 +186,7 @@ PYTHON_EXPRESSIONS = {
 PYTHON_FAILURES = {
     "block(5)": "TypeError: the host takes a str, not int",
     "open('rules.txt')": "OSError: an action has no files",
+    "import random; random.SystemRandom().random()": "OSError: an action has no source of secure",
     "time.sleep(1)": "OSError: an action has no clock",
     "__import__('wave')": "ModuleNotFoundError: No module named 'wave'",
     "raise SystemExit(0)": "SystemExit: 0",

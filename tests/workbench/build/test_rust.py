@@ -110,3 +110,12 @@ async def test_a_crate_that_is_no_action_does_not_build(tmp_path):
         await built(
             write(tmp_path, {"Cargo.toml": '[package]\nname = "a"\nedition = "2024"', "src/lib.rs": ""})
         )
+
+
+async def test_a_crates_dependency_reads_the_time_of_the_request(tmp_path):
+    source = crate(tmp_path, "")
+    (tmp_path / "rules/src/lib.rs").write_text(
+        "pub fn reason(_: &str) -> &str {\n"
+        "    std::time::UNIX_EPOCH.elapsed().unwrap().as_millis().to_string().leak()\n}"
+    )
+    assert (await run(await built(source), time=86_400_123)).refusal == ("block", "86400123")

@@ -7,7 +7,7 @@ guest/    runs in the component: the same host API and globals on both engines, 
 from pathlib import Path
 
 import workbench.build.toolchains as toolchains
-from workbench.build.compiler import Compiled, Previewable, recipe_of
+from workbench.build.compiler import CLOCK_WIT, WORLDS_WIT, Compiled, Previewable, recipe_of
 from workbench.build.directory import BuildDirectory
 from workbench.build.javascript.bundler import HOME, bundle_action, bundle_guest
 from workbench.build.progress import Progress
@@ -21,7 +21,7 @@ _RECIPE_FILES = [HOME / "package-lock.json", *HOME.glob("guest/**/*.js"), *HOME.
 
 
 def recipe() -> str:
-    return recipe_of(_RECIPE_FILES, _ENGINE_FLAGS)
+    return recipe_of([*_RECIPE_FILES, CLOCK_WIT, WORLDS_WIT], _ENGINE_FLAGS)
 
 
 async def tool_version(source: ActionSource, progress: Progress) -> str:
@@ -32,21 +32,22 @@ async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
     assert source.engine
     progress("Bundling")
     bundle = await bundle_action(source, progress)
-    action = {"script": bundle.script, "polyfills": bundle.polyfills, "engine": source.engine}
-    guest = await bundle_guest(action, progress)
-    with BuildDirectory(source) as directory:
+    guest = await bundle_guest(bundle, source.engine, progress)
+    with BuildDirectory(source, has_clock=bundle.may_read_clock) as directory:
         wasm = await _componentize(directory, guest, source.engine, progress)
     return Compiled(wasm, bundle.inputs, bundle.warnings)
 
 
 async def prepare_preview(source: ActionSource, text: str | None, progress: Progress) -> Previewable:
-    bundle = await bundle_action(source, progress, text, preview=True)
-    return Previewable(bundle.script, bundle.inputs)
+    bundle = await bundle_action(source, progress, text)
+    needs = ("starlingmonkey",) if source.engine == "starlingmonkey" else ()
+    return Previewable(bundle.script, bundle.inputs, needs)
 
 
 async def compile_previewer(needs: tuple[str, ...], progress: Progress) -> bytes:
+    [engine] = needs or ["quickjs"]
     with BuildDirectory(None) as directory:
-        return await _componentize(directory, await bundle_guest(None, progress), "quickjs", progress)
+        return await _componentize(directory, await bundle_guest(None, engine, progress), engine, progress)
 
 
 async def jco(progress: Progress) -> tuple[Path, Path]:

@@ -11,7 +11,6 @@ from typing import Any
 
 import workbench.build.host_api as host_api
 import workbench.build.toolchains as toolchains
-from gateway.environment import build_time
 from gateway.model.errors import Problem, suggest
 from workbench.build.diagnostics import BuildError, read_source
 from workbench.build.progress import Progress
@@ -26,6 +25,7 @@ class Bundle:
     script: str
     """What `load` in guest/runtime.js takes."""
     polyfills: list[str]
+    may_read_clock: bool
     inputs: tuple[Path, ...]
     warnings: tuple[Problem, ...]
 
@@ -62,9 +62,7 @@ class _NodeProcess:
 _node = _NodeProcess()
 
 
-async def bundle_action(
-    source: ActionSource, progress: Progress, text: str | None = None, *, preview: bool = False
-) -> Bundle:
+async def bundle_action(source: ActionSource, progress: Progress, text: str | None = None) -> Bundle:
     """Raises BuildError. `text` stands in for the entry file."""
     request: dict[str, Any] = {
         "operation": "action",
@@ -73,10 +71,8 @@ async def bundle_action(
         "text": (read_source(source, source.entry) if text is None else text)
         .encode(errors="replace")
         .decode(),
-        "engine": "quickjs" if preview else source.engine,
-        "preview": preview and source.engine != "quickjs",
+        "engine": source.engine,
         "api": host_api.names_by_interface("js"),
-        "now": 1000 * build_time(),
         "packageFolders": [],
     }
     answer = await _ask(request, progress)
@@ -90,12 +86,18 @@ async def bundle_action(
     if answer["problems"]:
         raise BuildError(source, map(_problem, answer["problems"]), text)
     warnings = tuple(map(_problem, answer["warnings"]))
-    return Bundle(answer["script"], answer["polyfills"], tuple(map(Path, answer["inputs"])), warnings)
+    files = tuple(map(Path, answer["inputs"]))
+    return Bundle(answer["script"], answer["polyfills"], answer["mayReadClock"], files, warnings)
 
 
-async def bundle_guest(action: dict[str, Any] | None, progress: Progress) -> str:
+async def bundle_guest(bundle: Bundle | None, engine: str, progress: Progress) -> str:
     """The module for jco: our runtime around one action or, for None, the one that runs previews."""
-    return str((await _ask({"operation": "guest", "action": action}, progress))["code"])
+    action = bundle and {
+        "script": bundle.script,
+        "polyfills": bundle.polyfills,
+        "mayReadClock": bundle.may_read_clock,
+    }
+    return str((await _ask({"operation": "guest", "action": action, "engine": engine}, progress))["code"])
 
 
 async def _ask(request: dict[str, Any], progress: Progress) -> Any:

@@ -11,16 +11,16 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from gateway.environment import build_time
 from gateway.model.errors import Problem
-from workbench.build.compiler import Compiled, Previewable, recipe_of
+from workbench.build.compiler import CLOCK_WIT, WORLDS_WIT, Compiled, Previewable, recipe_of
 from workbench.build.directory import BuildDirectory
 from workbench.build.progress import Progress
 from workbench.build.python.modules import ENTRY_MODULE, Modules, gather
 from workbench.build.source import ActionSource
 
 GUEST = Path(__file__).with_name("guest")
-_RECIPE_FILES = list(GUEST.rglob("*.py"))
+_HASH_SEED = Path(__file__).with_name("hash_seed.wat")
+_RECIPE_FILES = [*GUEST.rglob("*.py"), _HASH_SEED, CLOCK_WIT, WORLDS_WIT]
 # In every component, so that a build has what its preview had. Any other import needs its own previewer.
 _COMMON = """
     __future__ abc ast base64 binascii bisect collections collections.abc contextlib copy csv
@@ -45,7 +45,7 @@ async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
     modules = gather(source)
     with BuildDirectory(source) as directory:
         wasm = await _componentize(directory, _script(modules), modules.standard, progress)
-    return Compiled(wasm, _inputs(source, modules), (*modules.warnings, _TOO_BIG_FOR_WANAKU))
+    return Compiled(wasm, _inputs(source, modules), (_TOO_BIG_FOR_WANAKU,))
 
 
 async def prepare_preview(source: ActionSource, text: str | None, progress: Progress) -> Previewable:
@@ -66,7 +66,7 @@ def _componentize_py_version() -> str:
 
 def _script(modules: Modules) -> str:
     """What `load` in guest/wanaku/_runtime.py takes."""
-    return json.dumps({"entry": ENTRY_MODULE, "modules": modules.authored, "built_at": build_time()})
+    return json.dumps({"entry": ENTRY_MODULE, "modules": modules.authored})
 
 
 def _inputs(source: ActionSource, modules: Modules) -> tuple[Path, ...]:
@@ -76,10 +76,13 @@ def _inputs(source: ActionSource, modules: Modules) -> tuple[Path, ...]:
 async def _componentize(
     directory: BuildDirectory, script: str | None, standard: Iterable[str], progress: Progress
 ) -> bytes:
+    from gateway.wasm import assemble
+
     app = directory.folder / "app"
     shutil.copytree(GUEST, app, ignore=shutil.ignore_patterns("__pycache__"))
     settings = f"SCRIPT = {script!a}\nSTANDARD_MODULES = {sorted({*_COMMON.split(), *standard})!a}\n"
     (app / "_action_settings.py").write_text(settings, encoding="ascii")
+    (app / "_hash_seed.cpython-314-wasm32-wasi.so").write_bytes(assemble(_HASH_SEED.read_bytes()))
     # componentize-py would otherwise offer the guest every package that we have installed.
     (directory.folder / "venv" / "lib" / "site-packages").mkdir(parents=True)
     progress("Making the component with componentize-py")

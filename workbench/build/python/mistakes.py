@@ -7,7 +7,6 @@ import workbench.build.host_api as host_api
 from gateway.model.errors import Problem, suggest
 
 HOST = "wanaku"
-_CLOCK_READS = frozenset({"time.time", "datetime.now", "datetime.utcnow", "datetime.today", "date.today"})
 
 
 def unknown_host_names(tree: ast.Module, file: str) -> Iterator[Problem]:
@@ -92,12 +91,6 @@ def ignored_returns(tree: ast.Module, file: str) -> Iterator[Problem]:
             return
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             pending += ast.iter_child_nodes(node)
-
-
-def clock_reads(tree: ast.Module, file: str) -> Iterator[Problem]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute) and ".".join(ast.unparse(node).split(".")[-2:]) in _CLOCK_READS:
-            yield problem_at(file, node, "An action has no clock: this is always the time of the build.")
 
 
 def problem_at(file: str, node: ast.stmt | ast.expr, message: str) -> Problem:

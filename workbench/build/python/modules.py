@@ -24,7 +24,6 @@ class Modules:
     """The file name and text of each module."""
     standard: set[str] = field(default_factory=set)
     """Modules of the standard library that they import."""
-    warnings: list[Problem] = field(default_factory=list)
 
 
 def gather(source: ActionSource, text: str | None = None) -> Modules:
@@ -63,7 +62,6 @@ def gather(source: ActionSource, text: str | None = None) -> Modules:
         problems += mistakes.unknown_host_names(tree, shown)
         if name == ENTRY_MODULE:
             problems += mistakes.in_entry(tree, shown)
-            modules.warnings += mistakes.clock_reads(tree, shown)
     if ENTRY_MODULE in trees and not any(map(mistakes.names_response, trees.values())):
         problems += mistakes.ignored_returns(trees[ENTRY_MODULE], source.name_of(source.entry))
     if problems:

@@ -10,7 +10,7 @@ import workbench.build.rust.cell as cell
 import workbench.build.rust.support as support
 from gateway.files import cache_dir, write_atomic
 from gateway.model.errors import Problem
-from workbench.build.compiler import Compiled, recipe_of
+from workbench.build.compiler import CLOCK_WIT, Compiled, recipe_of
 from workbench.build.diagnostics import BuildError, read_source
 from workbench.build.locks import locked
 from workbench.build.progress import Progress
@@ -23,9 +23,8 @@ _AS_COMPONENT = ("-Clinker=wasm-component-ld", "-Clinker-flavor=wasm-ld")
 
 
 def recipe() -> str:
-    return recipe_of(
-        [*support.GUEST.iterdir(), *support.BINDGEN.iterdir()], REVISION, PROFILE, cell.DEPENDENCIES
-    )
+    files = [*support.GUEST.iterdir(), *support.BINDGEN.iterdir(), CLOCK_WIT]
+    return recipe_of(files, REVISION, PROFILE, cell.DEPENDENCIES)
 
 
 async def tool_version(source: ActionSource, progress: Progress) -> str:
@@ -57,11 +56,11 @@ async def _compile_crate(cargo: Cargo, source: ActionSource, crate: Path) -> Com
 
     # Cargo goes by names and file times, so it could take another action's crate for this one.
     await cargo.run(crate, "clean", *FOR_WASM, *{f"--package={each['name']}" for each in local.values()})
-    hook = await support.panic_hook(cargo, crate)
+    linked = await support.link_arguments(cargo, crate)
     finished = await cargo.run(
         crate,
         *("rustc", "--lib", "--crate-type=cdylib", *FOR_WASM, "--message-format=json"),
-        *("--", *_AS_COMPONENT, f"-Clink-arg={hook}"),
+        *("--", *_AS_COMPONENT, *(f"-Clink-arg={each}" for each in linked)),
         hide=[manifest.parent for manifest in local if not manifest.is_relative_to(workspace)],
     )
     found = problems(finished, "warning" if finished.ok else "error", workspace, crate.resolve())

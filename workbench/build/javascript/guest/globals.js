@@ -1,4 +1,4 @@
-// Globals that would otherwise reach for a clock or a terminal, which a guest does not have.
+// Globals that would otherwise reach for a terminal, which a guest does not have, or that an engine lacks.
 
 export function provide(globals) {
   for (const [name, value] of Object.entries(globals)) {
@@ -27,21 +27,6 @@ export function provideConsole(log) {
     console[name] = () => {};
   }
   provide({ console });
-}
-
-export const clock = { now: 0 };
-
-export function provideStoppedClock() {
-  const NativeDate = Date;
-  function StoppedDate(...parts) {
-    if (!new.target) return new NativeDate(clock.now).toString();
-    return Reflect.construct(NativeDate, parts.length ? parts : [clock.now], new.target);
-  }
-  Object.defineProperty(StoppedDate, "name", { value: "Date" });
-  const { prototype, parse, UTC } = NativeDate;
-  Object.assign(StoppedDate, { prototype, parse, UTC, now: () => clock.now });
-  prototype.constructor = StoppedDate;
-  provide({ Date: StoppedDate, performance: { now: () => 0 } });
 }
 
 // StarlingMonkey's own URL lacks the two static functions.

@@ -1,15 +1,13 @@
-// The component that previews run in. It has every polyfill, and asks the host for the action.
-import "./polyfills/clone.js";
-import "./polyfills/url.js";
+// What a component for previews does on each run: it asks the host for the action.
 import { source } from "workbench:preview/host";
 import { fail, load } from "./runtime.js";
 
-export function evaluate(ctx) {
+export function preview(ctx, options) {
   let action;
   try {
-    action = load(source(), { runsPromises: false });
+    action = load(source(), options);
   } catch (description) {
     fail(String(description));
   }
-  action(ctx);
+  return action(ctx);
 }

@@ -1,13 +1,17 @@
 // Runs a bundled action. A build calls `load` once, before its snapshot; a preview calls it on each run.
-import { clock, completeUrl, provideConsole, provideStoppedClock } from "./globals.js";
+import { clock, provideClock } from "./clock.js";
+import { completeUrl, provideConsole } from "./globals.js";
 import { host, run } from "./host.js";
 
 const SHOWN_FRAMES = 6;
 // How QuickJS and StarlingMonkey, in that order, write a stack frame of evaluated code.
 const FRAME = /[(@]<input>:(\d+):(\d+)/g;
+const EARLY_READ =
+  "A module's top level runs once, during the build, so it cannot know the time of a request. " +
+  "Read the clock inside evaluate(). If a package reads it as it loads, require() the package there";
 
 provideConsole(host.log);
-provideStoppedClock();
+provideClock();
 completeUrl();
 
 // `places` has a row for each line of the bundle, of "column:file:line" wherever the author's line changes.
@@ -18,13 +22,16 @@ function placeOf({ files, places }, line, column) {
   return authorsLine && `${files[file]}:${authorsLine}`;
 }
 
-function describe(error, bundle) {
+function traceOf(error, bundle) {
   const frames = [...String(error?.stack ?? "").matchAll(FRAME)];
   const places = new Set(frames.map(([, line, column]) => placeOf(bundle, +line, +column)).filter(Boolean));
-  const isPlain = typeof error === "object" && !(error instanceof Error);
-  const what = String(isPlain ? JSON.stringify(error) : error).slice(0, 2000);
   const [first, ...callers] = [...places].slice(0, SHOWN_FRAMES);
-  return `Uncaught ${what}${first ? ` at ${first}` : ""}${callers.map((place) => `\n  from ${place}`).join("")}`;
+  return `${first ? ` at ${first}` : ""}${callers.map((place) => `\n  from ${place}`).join("")}`;
+}
+
+function describe(error, bundle) {
+  const isPlain = typeof error === "object" && !(error instanceof Error);
+  return `Uncaught ${String(isPlain ? JSON.stringify(error) : error).slice(0, 2000)}${traceOf(error, bundle)}`;
 }
 
 function finish() {
@@ -43,16 +50,18 @@ export function fail(description) {
   throw description;
 }
 
-export function load(script, { runsPromises }) {
+export function load(script, { runsPromises, wallClock }) {
   const bundle = (0, eval)(script);
-  clock.now = bundle.builtAt;
+  // A preview's component has the clock even where the build would not.
+  clock.source = bundle.mayReadClock ? wallClock : null;
   let evaluate;
   try {
     bundle.run({ ...host, register: (exported) => (evaluate = exported) });
     if (typeof evaluate !== "function") throw new TypeError("the export named evaluate is not a function");
   } catch (error) {
-    throw describe(error, bundle);
+    if (!clock.earlyRead) throw describe(error, bundle);
   }
+  if (clock.earlyRead) throw EARLY_READ + traceOf(clock.earlyRead, bundle);
   const report = (error) => fail(describe(error, bundle));
 
   return (ctx) => {

@@ -1,5 +1,6 @@
 // An author's files as one script for guest/runtime.js, or what is wrong with them.
 import { isAbsolute, join } from "node:path";
+import { mayReadClock } from "./clock.js";
 import { contextProblems } from "./context.js";
 import { checkGlobals } from "./globals.js";
 import { fromRolldown } from "./messages.js";
@@ -72,8 +73,10 @@ export async function bundleAction(request) {
     code = code.slice(0, callee.end) + TAGGED + code.slice(callee.end);
     places.shift(callee.end, TAGGED.length);
   }
+  const timed = mayReadClock(program);
   // The bundle starts on the script's second line, hence the empty first row of places.
-  const fields = `builtAt: ${request.now}, files: ${JSON.stringify(places.ownFiles)}, places: ";${places.table()}"`;
+  const fields = `mayReadClock: ${timed}, files: ${JSON.stringify(places.ownFiles)}, places: ";${places.table()}"`;
   const script = `({ ${fields}, run: function (${HOST}) { "use strict";\n${code}\n} })\n//# sourceURL=<input>`;
-  return { problems, script, inputs, warnings: globals.warnings, polyfills: globals.polyfills };
+  const { warnings, polyfills } = globals;
+  return { problems, script, inputs, warnings, polyfills, mayReadClock: timed };
 }

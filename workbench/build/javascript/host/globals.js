@@ -26,14 +26,12 @@ export const ONLY_ON = {
     FormData Headers ReadableStream Request Response TransformStream WritableStream crypto self`),
 };
 
-function whyMissing(name, { api, preview }) {
+function whyMissing(name, { api }) {
   const homes = Object.keys(api).filter((each) => api[each].includes(name));
   if (homes.length)
     return { message: `'${name}' is not imported. Import it from 'wanaku:evaluator/${homes[0]}'.` };
-  if (ONLY_ON.starlingmonkey.includes(name)) {
-    const advice = preview ? "Previews run on it, so build this with" : "Do without it, or choose";
-    return { message: `QuickJS has no '${name}'. ${advice} the starlingmonkey engine.` };
-  }
+  if (ONLY_ON.starlingmonkey.includes(name))
+    return { message: `QuickJS has no '${name}'. Do without it, or choose the starlingmonkey engine.` };
   if (/^(fetch|set(Timeout|Interval|Immediate)|require|process|Buffer|window|document|Intl)$/.test(name)) {
     return {
       message: `'${name}' does not exist in an action: the sandbox has no network, timers, Node, browser or locales.`,
@@ -54,7 +52,7 @@ function isAsynchronous(program, node) {
 }
 
 // QuickJS never runs a promise's callbacks here, so a block() inside one would silently not happen.
-function promiseProblems(program, { engine, preview }) {
+function promiseProblems(program, { engine }) {
   const awaits = program.nodes.filter((node) => node.type === "AwaitExpression" || node.await === true);
   const atTopLevel = awaits.find((node) => ![...program.ancestorsOf(node)].some(isFunction));
   if (atTopLevel)
@@ -64,8 +62,8 @@ function promiseProblems(program, { engine, preview }) {
   const first = [...program.nodes.filter((node) => isAsynchronous(program, node)), ...schedulers].find(
     (node) => program.isOwn(node),
   );
-  const advice = preview ? "Previews run on it, so remove this or build with" : "Remove this, or choose";
-  const message = `QuickJS does not run promises, and no host function needs one. ${advice} the starlingmonkey engine.`;
+  const message =
+    "QuickJS does not run promises, and no host function needs one. Remove this, or choose the starlingmonkey engine.";
   return first ? [program.problem(first, message)] : [];
 }
 
@@ -79,13 +77,6 @@ function patternProblems(program, { engine }) {
     : program.nodes.filter(usesProperties).map((node) => program.problem(node, message));
 }
 
-function readsClock(program, node) {
-  const parent = program.parentOf(node);
-  return (
-    node.name === "Date" && (parent.callee === node ? !parent.arguments.length : keyOf(parent) === "now")
-  );
-}
-
 export function checkGlobals(program, request) {
   const known = new Set([...EVERYWHERE, ...ONLY_ON[request.engine], request.ours]);
   // Code that asks `typeof window` first is ready for the answer.
@@ -97,13 +88,6 @@ export function checkGlobals(program, request) {
     if (!known.has(node.name) && !kind.has(node.name) && program.placeAt(node.start)) {
       kind.set(node.name, { ...program.problem(node), ...whyMissing(node.name, request) });
     }
-  }
-  const clockRead = program.unbound.find((node) => readsClock(program, node) && program.isOwn(node));
-  if (clockRead) {
-    found.warnings.set(
-      "Date",
-      program.problem(clockRead, "An action has no clock: this is always the time of the build."),
-    );
   }
   const onGlobalThis = program.unbound
     .filter(({ name }) => name === "globalThis")

@@ -5,12 +5,14 @@ import { bundle } from "./rolldown.js";
 
 const guestFile = (name) => fileURLToPath(new URL(`../guest/${name}.js`, import.meta.url));
 
-function around({ script, polyfills, engine }) {
-  return `${polyfills.map((name) => `import ${JSON.stringify(guestFile(`polyfills/${name}`))};`).join("\n")}
-    import { load } from ${JSON.stringify(guestFile("runtime"))};
+const ALL_POLYFILLS = ["clone", "url"];
+const imported = (name) => JSON.stringify(guestFile(name));
+
+function around({ script }, options) {
+  return `import { load } from ${imported("runtime")};
     let action;
     try {
-      action = load(${JSON.stringify(script)}, { runsPromises: ${engine === "starlingmonkey"} });
+      action = load(${JSON.stringify(script)}, ${options});
     } catch (description) {
       // Encoded, so that the build can pick it out of whatever jco prints around it.
       throw new Error("load-failure:" + encodeURIComponent(String(description).toWellFormed()) + ";");
@@ -18,11 +20,28 @@ function around({ script, polyfills, engine }) {
     export function evaluate(ctx) { return action(ctx); }`;
 }
 
-export async function bundleGuest({ action }) {
+function previewer(options) {
+  return `import { preview } from ${imported("preview")};
+    export function evaluate(ctx) { return preview(ctx, ${options}); }`;
+}
+
+function guestModule(action, engine) {
+  const polyfills = action?.polyfills ?? (engine === "quickjs" ? ALL_POLYFILLS : []);
+  const hasClock = action?.mayReadClock ?? true;
+  const options = `{ runsPromises: ${engine === "starlingmonkey"}, wallClock: ${hasClock ? "now" : "null"} }`;
+  return [
+    ...polyfills.map((name) => `import ${imported(`polyfills/${name}`)};`),
+    // The build gives this interface its real name, wasi:clocks/wall-clock, afterwards.
+    hasClock ? `import { now } from "host:clocks/wall-clock@0.2.0";` : "",
+    action ? around(action, options) : previewer(options),
+  ].join("\n");
+}
+
+export async function bundleGuest({ action, engine }) {
   const { code } = await bundle({
-    input: action ? "\0guest" : guestFile("preview"),
-    texts: new Map(action ? [["\0guest", around(action)]] : []),
-    external: /^(wanaku|workbench):/,
+    input: "\0guest",
+    texts: new Map([["\0guest", guestModule(action, engine)]]),
+    external: /^(wanaku|workbench|host):/,
     // Not "browser": a polyfill's build for browsers counts on the very thing that it provides.
     platform: "neutral",
     resolve: { modules: [NODE_MODULES, "node_modules"], mainFields: ["module", "main"] },

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import CoroutineType, GeneratorType, ModuleType
 from typing import Any, NoReturn
 
-from . import EvaluationContext, _confinement, _host, log
+from . import EvaluationContext, _clock, _confinement, _host, log
 
 _SHOWN_FRAMES = 6
 # The standard library imports these only on first use, which would be too late.
@@ -20,6 +20,10 @@ _LAZY = """
     encodings.unicode_escape encodings.raw_unicode_escape annotationlib inspect linecache tokenize
     weakref contextvars numbers _pylong
 """
+_EARLY_READ = (
+    "A module's top level runs once, during the build, so it cannot know the time of a request. "
+    "Read the clock inside evaluate(). If a package reads it as it loads, import the package there"
+)
 
 
 class Failed(Exception):
@@ -48,22 +52,26 @@ class _AuthorsModules:
         exec(compile(text, file, "exec", dont_inherit=True), vars(module))
 
     def describe(self, error: BaseException) -> str:
-        places, entry = [], error.__traceback__
+        stack, entry = [], error.__traceback__
         while entry:
-            if (file := entry.tb_frame.f_code.co_filename) in self.files:
-                places.append(f"{file}:{entry.tb_lineno}")
+            stack.append((entry.tb_frame.f_code.co_filename, entry.tb_lineno))
             entry = entry.tb_next
         message = str(error)
         if isinstance(error, SyntaxError) and error.filename in self.files:
-            message, places = error.msg, [f"{error.filename}:{error.lineno}"]
-        trace = "\n  from ".join(list(dict.fromkeys(reversed(places)))[:_SHOWN_FRAMES])
+            message, stack = error.msg, [(error.filename, error.lineno or 1)]
         what = ": ".join(filter(None, [type(error).__name__, message[:2000]]))
-        return f"Uncaught {what}" + (f" at {trace}" if trace else "")
+        return f"Uncaught {what}{self.trace(reversed(stack))}"
+
+    def trace(self, stack: Iterable[tuple[str, int]]) -> str:
+        """The author's own lines in a stack whose innermost frame comes first."""
+        places = dict.fromkeys(f"{file}:{line}" for file, line in stack if file in self.files)
+        return " at " + "\n  from ".join(list(places)[:_SHOWN_FRAMES]) if places else ""
 
 
 def prepare(standard_modules: Iterable[str]) -> None:
     """Load what will be needed from the standard library, while there is still a disk."""
-    _confinement.stop_the_clock()
+    _clock.provide_clock()
+    _clock.provide_randomness()
     _confinement.redirect_output()
     for name in (*_LAZY.split(), *standard_modules):
         with contextlib.suppress(ImportError):  # The author's own import reports it, if it is reached.
@@ -82,13 +90,16 @@ def fail(description: str) -> NoReturn:
 
 def load(script: str) -> Callable[[EvaluationContext], None]:
     action = json.loads(script)
-    _confinement.now = action["built_at"]
     modules = _AuthorsModules(action["modules"])
     sys.meta_path.insert(0, modules)
+    _clock.is_loading = True
     try:
         evaluate = import_module(action["entry"]).evaluate
     except BaseException as error:
-        raise Failed(modules.describe(error)) from None
+        if not _clock.early_read:
+            raise Failed(modules.describe(error)) from None
+    if _clock.early_read:
+        raise Failed(_EARLY_READ + modules.trace(_clock.early_read))
 
     def run(ctx: EvaluationContext) -> None:
         _host.started = True
