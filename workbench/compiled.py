@@ -11,7 +11,6 @@ from gateway.config.evaluators import hidden_evaluators
 from gateway.config.section import locate, parse
 from gateway.config.settings import Target
 from gateway.gate import Gate
-from gateway.model.catalog import Catalog
 from gateway.model.errors import InvalidInput, Problem
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.redaction import Redactor
@@ -22,6 +21,7 @@ from workbench.build.progress import Progress
 from workbench.project.actions import Action
 from workbench.project.configfile import Change
 from workbench.project.files import ProjectFiles
+from workbench.project.served import ServedCatalog, served_catalog
 from workbench.replies.faults import trapping_component
 
 
@@ -31,7 +31,7 @@ class CompiledProject:
     config: Config
     settings: Settings
     snapshot: Snapshot
-    catalog: Catalog
+    catalog: ServedCatalog
     actions: Mapping[str, Action]
     """By processor path."""
     runnable: bool = True
@@ -132,4 +132,5 @@ def _compile(
         config.evaluators or (), config.connections, settings, load, config.document, config.evaluators_at
     )
     snapshot = Snapshot(config.governance, config.action_policy, evaluators, connections=config.connections)
-    return CompiledProject(files.root, config, settings, snapshot, files.catalog, actions)
+    catalog = served_catalog(files.root, config, settings)
+    return CompiledProject(files.root, config, settings, snapshot, catalog, actions)

@@ -99,6 +99,10 @@ class Catalog:
         """The entry, even if it is disabled."""
         return self._group(kind, namespace).get(key)
 
+    def presumed(self, kind: str, namespace: str, key: str) -> Entry | None:
+        """What rules should take an unlisted target for. Only a project's catalog can have gaps."""
+        return None
+
     def reached_by(self, namespace: str, uri: str) -> list[Entry]:
         """For an unlisted URI: the most specific template that fits, then what else it may mean."""
         if not (group := self._group("resource", namespace)):

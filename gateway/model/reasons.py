@@ -13,6 +13,8 @@ class Reason(StrEnum):
     POLICY_NO_MATCH = "governance_no_match"
     POLICY_INVALID = "action_policy_invalid"
     INVALID_REQUEST = "invalid_action_request"
+    TARGET_UNKNOWN = "action_policy_target_unknown"
+    """Offline, where rules ask more of a target than the files say. A live gateway never gives it."""
 
     EVALUATED = "evaluator_evaluated"
     NO_MATCH = "evaluator_no_match"

@@ -15,7 +15,7 @@ from gateway.model.trace import Evaluation, EvaluatorRecord, Step, Trace
 from gateway.model.world import Effects, FixedWorld, World
 from gateway.pipeline import advice
 from gateway.pipeline.judging import NO_EFFECTS, Judgement, Ports, failed, run_evaluator
-from gateway.policy.reads import COMPLETION, reads_behind
+from gateway.policy.reads import COMPLETION, governed_by_rules
 from gateway.policy.request_validation import any_unreadable
 from gateway.policy.rules import matching_rules
 from gateway.policy.ruling import invalid_policy, invalid_request, rule_on
@@ -105,7 +105,7 @@ class _Stages:
 
     def policy(self) -> Decision | None:
         request = self.request
-        if not (governed := [request] if request.method in TARGET_TYPES else reads_behind(request)):
+        if not (governed := governed_by_rules(request)):
             return None
         if cause := any_unreadable(governed):
             ruling = invalid_request(cause)
@@ -134,6 +134,8 @@ class _Stages:
             # The curator may be about to copy it here, and rules on its labels must hold for that too.
             entry = catalog.find_tool(target)
         aliases = catalog.reached_by(request.namespace, target) if kind == "resource" and not entry else ()
+        if not (entry or aliases or kind == "prompt"):
+            entry = catalog.presumed(kind, request.namespace, target)
         return matching_rules(snapshot.policy, request, entry, aliases)
 
     async def curation(self, curator: Evaluator, ports: Ports) -> tuple[Decision | None, Effects]:

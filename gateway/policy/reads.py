@@ -3,15 +3,17 @@
 import re
 
 from gateway.model.jsonvalue import members
-from gateway.model.request import Request
+from gateway.model.request import TARGET_TYPES, Request
 
 COMPLETION = "completion/complete"
 
 _VARIABLE = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
 
 
-def reads_behind(request: Request) -> list[Request]:
-    """A `resources/read` for each URI that the request subscribes to or completes."""
+def governed_by_rules(request: Request) -> list[Request]:
+    """The request itself, or a `resources/read` for each URI that it subscribes to or completes."""
+    if request.method in TARGET_TYPES:
+        return [request]
     params = request.params
     if request.method == "resources/subscribe":
         uris = [params.get("uri")]

@@ -62,14 +62,14 @@ def _name(context: CheckContext, rule: Rule) -> Iterator[Typo]:
         if matcher.matcher == "exact":
             yield place, f"`exact` takes `{matcher.value}` letter for letter", "matcher: glob"
     elif rule.selectors.operation in (None, "tools/call") and rule.selectors.target_type in (None, "tool"):
-        for meant in _near_miss(matcher.value, {tool.name for tool in context.project.catalog}):
+        for meant in _near_miss(matcher.value, {tool.name for tool in context.project.catalog.tools}):
             yield place, f"the catalog has no `{matcher.value}`", meant
 
 
 def _pointers(context: CheckContext, rule: Rule) -> Iterator[Typo]:
     declared = [
         resolve("/inputSchema/properties", tool.definition)
-        for tool in (context.project.catalog if rule.predicates else ())
+        for tool in (context.project.catalog.tools if rule.predicates else ())
         if selects(rule, calling(tool, tool.namespace), tool)
     ]
     arguments = {name for properties in declared if isinstance(properties, dict) for name in properties}

@@ -142,7 +142,7 @@ def _targets(context: CheckContext, rule: Rule) -> list[tuple[Request, Entry]]:
             else matcher.value
         )
     made_up = Entry("tool", {"name": name}, labels=selectors.labels)
-    for tools in (context.project.catalog, [made_up]):
+    for tools in (context.project.catalog.tools, [made_up]):
         found = []
         for tool in tools:
             request = calling(tool, selectors.namespace or tool.namespace)

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from gateway.model import jsontext
+from gateway.model.catalog import Kind
 from gateway.model.errors import Error
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.model.trace import Note
@@ -26,6 +27,7 @@ from workbench.launch.options import KEPT_CALLS, Options
 from workbench.launch.process import Child
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.launch.traffic import Observed, Sent, Traffic
+from workbench.project.catalog import Listing, shown_entry
 from workbench.project.files import ProjectFiles
 
 _UNSCRIPTED = Note("hint", "The call's scripted reply was not used: a running gateway asks its own engine.")
@@ -158,11 +160,12 @@ class Gateway(Shown):
 
     def tools(self, namespace: str | None = None) -> list[dict[str, Any]]:
         """The MCP definitions that the servers offer, before any curator. They suit `project.catalog`."""
-        return [
-            tool["definition"] | ({} if place == DEFAULT_NAMESPACE else {"namespace": place})
-            for tool in self._discovered()
-            if namespace in (None, place := tool["namespace"])
-        ]
+        listed: dict[Kind, Any] = {
+            "tool": self._discovered(),
+            "resource": self.api.request("GET", "resources"),
+        }
+        entries = [shown_entry(kind, each) for kind in listed for each in listed[kind]]
+        return Listing.of([entry for entry in entries if namespace in (None, entry.namespace)])
 
     def _discovered(self) -> list[dict[str, Any]]:
         return [tool for tool in self.api.tools() if "copiedFrom" not in tool]

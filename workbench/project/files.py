@@ -12,12 +12,11 @@ from gateway.config.connections import CONNECTION_TYPES
 from gateway.config.file import CONFIG_NAME
 from gateway.config.yamltext import read_text
 from gateway.files import write_atomic
-from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error, suggest
 from workbench.project import scaffold
 from workbench.project.actions import Actions
-from workbench.project.catalog import CATALOG_NAME, listed_tools, read_catalog
+from workbench.project.catalog import CATALOG_NAME, catalog_text, listed_tools, read_catalog
 from workbench.project.configfile import ConfigFile, section, update
 from workbench.project.evaluators import Evaluators
 
@@ -71,7 +70,7 @@ class ProjectFiles:
             if not (path := Path(tools).expanduser()).is_file():
                 raise Error(f"There is no file at {tools}. For a server, assign `project.discover(url)`.")
             tools = listed_tools(read_text(path), os.fspath(tools))
-        text = jsontext.indented({"tools": list(tools)}) + "\n"
+        text = catalog_text(tools)
         read_catalog(text, "catalog")
         write_atomic(self.root / CATALOG_NAME, text.encode(errors="backslashreplace"))
 

@@ -3,8 +3,11 @@
 from typing import NamedTuple
 
 from gateway.model.action import ProcessorLimits
-from gateway.model.trace import Evaluation
-from gateway.model.world import FixedWorld
+from gateway.model.decision import Decision, Outcome
+from gateway.model.reasons import DENIED, Reason
+from gateway.model.request import Request
+from gateway.model.trace import Evaluation, Step, Trace
+from gateway.model.world import Effects, FixedWorld
 from gateway.pipeline import Ports, evaluate
 from gateway.wasm import Runner
 from workbench.calls import Call
@@ -50,6 +53,8 @@ class CaseRunner:
     async def evaluate(self, call: Call, repeat: int = 1) -> TimedEvaluation:
         """A call's own replies outrank the engines."""
         project, recording = self.project, RecordingOutbound(self.recorder, repeat)
+        if unknown := _unknown_target(project, call.request):
+            return TimedEvaluation(unknown, 0.0)
         snapshot, limits, outbound = faults.staged(
             call.replies, project.snapshot, project.settings.processor, recording
         )
@@ -66,3 +71,13 @@ class CaseRunner:
             for lock in recording.locks.values():
                 lock.release()
         return TimedEvaluation(evaluation, recording.ms)
+
+
+def _unknown_target(project: CompiledProject, request: Request) -> Evaluation | None:
+    """A guess at the labels could pass a case that the gateway decides the other way."""
+    posture = project.snapshot.governance.posture(request.namespace)
+    if posture.mode == "disabled" or not (doubt := project.catalog.doubt(request, project.snapshot.policy)):
+        return None
+    decision = Decision(Outcome.UNDETERMINED, Reason.TARGET_UNKNOWN, DENIED, doubt)
+    trace = Trace(posture.mode, posture.audit_level, steps=[Step("policy", "skipped", doubt)])
+    return Evaluation(request, decision, decision, Effects(), trace)

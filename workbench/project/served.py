@@ -1,0 +1,136 @@
+"""The catalog as a gateway on the project's files would have it.
+
+Labels and namespaces belong to servers, so the files that declare those outrank `tools.json`.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from gateway.config import Config, Settings
+from gateway.config.policy import ActionPolicy
+from gateway.config.settings import read_mcp_servers
+from gateway.config.yamltext import read_text
+from gateway.model.catalog import Catalog, Entry, Kind
+from gateway.model.errors import Error
+from gateway.model.request import Request
+from gateway.policy.reads import governed_by_rules
+from gateway.policy.rules import covers, matching_rules
+from workbench.project.catalog import CATALOG_NAME, read_entries
+
+_RENEW = f"Renew {CATALOG_NAME} with `project.catalog = project.discover()`."
+
+
+class Server(NamedTuple):
+    name: str
+    namespace: str
+    labels: dict[str, str]
+
+
+class ServedCatalog(Catalog):
+    def __init__(self, tools: list[Entry], resources: list[Entry] | None, servers: list[Server]) -> None:
+        self._servers = {server.name: server for server in servers}
+        self._lists_resources = resources is not None
+        listed = [*tools, *(resources or ())]
+        self._named = {entry.forward for entry in listed}
+        self._has_labels = any(entry.labels for entry in listed)
+        self._unsure: dict[tuple[str, str, str], list[Server]] = {}
+        super().__init__(map(self._placed, listed))
+
+    @property
+    def tools(self) -> list[Entry]:
+        return [entry for entry in self if entry.kind == "tool"]
+
+    def presumed(self, kind: str, namespace: str, key: str) -> Entry | None:
+        servers = self._unlisted(kind, namespace)
+        return _offered(servers[0], "tool" if kind == "tool" else "resource", key) if servers else None
+
+    def doubt(self, request: Request, policy: ActionPolicy | None) -> str | None:
+        """Why the files do not say which rules match the request, if they do not."""
+        if not policy or not self._servers:
+            return None
+        return next(filter(None, (self._doubt(each, policy) for each in governed_by_rules(request))), None)
+
+    def _doubt(self, request: Request, policy: ActionPolicy) -> str | None:
+        kind: Kind = "resource" if request.method == "resources/read" else "tool"
+        place = kind, request.namespace, request.target or ""
+        if request.method == "prompts/get" or (kind == "resource" and self.reached_by(*place[1:])):
+            return None
+        entry = self.find(*place)
+        servers = self._unsure.get(place, []) if entry else self._unlisted(kind, request.namespace)
+        if servers and kind == "resource" and not entry and any(_on_resource_names(policy, request)):
+            return f"a rule selects resources by name, and {CATALOG_NAME} does not list this one. {_RENEW}"
+        if len(servers) < 2:
+            return None
+        entry = entry or _offered(servers[0], kind, place[2])
+        verdicts = {
+            frozenset(
+                rule.effect for rule in matching_rules(policy, request, replace(entry, labels=each.labels))
+            )
+            for each in servers
+        }
+        if len(verdicts) == 1:
+            return None
+        return (
+            f"the rules depend on its server's labels, and {CATALOG_NAME} does not name that server. {_RENEW}"
+        )
+
+    def _placed(self, entry: Entry) -> Entry:
+        if entry.forward:
+            # One that the files do not declare may come from a flag or the management API.
+            servers = [self._servers[entry.forward]] if entry.forward in self._servers else []
+        else:
+            servers = self._in(entry.namespace)
+            if self._has_labels:
+                servers = [each for each in servers if each.labels == entry.labels] or servers
+        if len(servers) > 1:
+            self._unsure[entry.kind, entry.namespace, entry.key] = servers
+            return replace(entry, forward=entry.namespace, labels=servers[0].labels)
+        if servers:
+            return replace(
+                entry, forward=servers[0].name, namespace=servers[0].namespace, labels=servers[0].labels
+            )
+        return replace(entry, forward=entry.forward or entry.namespace)
+
+    def _in(self, namespace: str) -> list[Server]:
+        return [server for server in self._servers.values() if server.namespace == namespace]
+
+    def _unlisted(self, kind: str, namespace: str) -> list[Server]:
+        """The servers that may offer what the file does not list."""
+        is_whole = kind == "tool" or self._lists_resources
+        return [each for each in self._in(namespace) if not (is_whole and each.name in self._named)]
+
+
+def _offered(server: Server, kind: Kind, key: str) -> Entry:
+    return Entry(
+        kind,
+        {"name": key if kind == "tool" else "", "uri": key},
+        server.namespace,
+        server.name,
+        labels=server.labels,
+    )
+
+
+def _on_resource_names(policy: ActionPolicy, request: Request) -> Iterator[bool]:
+    for rule in policy.rules:
+        selectors = rule.selectors
+        is_for_resources = selectors.operation or selectors.target_type or selectors.uri
+        yield bool(
+            selectors.target_name and is_for_resources and covers(rule, request.method, request.namespace)
+        )
+
+
+def served_catalog(root: Path, config: Config, settings: Settings) -> ServedCatalog:
+    path = root / CATALOG_NAME
+    tools, resources = read_entries(read_text(path), str(path)) if path.exists() else ([], None)
+    servers = [Server(each.name, each.namespace, each.labels) for each in config.forwards]
+    commands = dict(settings.servers)
+    if settings.mcp_servers:
+        with suppress(Error):  # A desktop client's file is not there in CI.
+            attached, addresses = read_mcp_servers(Path(settings.mcp_servers))
+            commands |= attached
+            servers += (Server(each.name, each.namespace, each.labels) for each in addresses)
+    servers += (Server(name, each.namespace, each.labels) for name, each in commands.items())
+    return ServedCatalog(tools, resources, servers)
