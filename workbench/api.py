@@ -16,7 +16,6 @@ from workbench.cases.folder import CaseFolder
 from workbench.compiled import compile_project, compile_unbuilt
 from workbench.display import Shown
 from workbench.project.files import ProjectFiles
-from workbench.replies import recordings
 from workbench.replies.recorder import Engines
 from workbench.result import Result
 from workbench.suite import CaseRunner, Comparison, Diff, SuiteResult, run_suite
@@ -175,12 +174,14 @@ class Project(Shown, ProjectFiles):
             return CheckResult(from_problems(error.problems), self.root)
         return bridge.wait(run_check(compiled, chosen))
 
-    def prune(self) -> list[Path]:
-        """Delete the recordings that neither the project's cases nor their drill use, and say which."""
-        results = self.test()
-        if results.interrupted or not len(results) or any(each.unrecorded for each in results):
-            raise Error("Nothing was pruned, since not every case could be replayed. Record them first.")
-        return recordings.prune(self.root, results.recordings | self.drill().recordings)
+    def prune(self, *keep: "SuiteResult | DrillResult") -> list[Path]:
+        """Delete the recordings that no target, repeat or drill of the project's cases uses, and say which.
+
+        What the given runs used is kept too.
+        """
+        from workbench.pruning import prune
+
+        return bridge.wait(prune(self, self._chosen(None), {path for run in keep for path in run.recordings}))
 
     def _chosen(self, cases: "Source | None") -> Cases:
         return load_cases(self.cases if cases is None else cases)

@@ -42,7 +42,7 @@ def _chosen_engines(record: bool, live: bool) -> "Engines":
 )
 @click.option("--check", is_flag=True, help="Also run `check`, and put its findings in the report.")
 @click.option("--drill", is_flag=True, help="Also run `drill`, and put its findings in the report.")
-@click.option("--prune", is_flag=True, help="Delete the recordings that no case and no drill uses.")
+@click.option("--prune", is_flag=True, help="Delete the recordings that no target, repeat or drill uses.")
 @click.option("--json", "json_file", type=_OUTPUT, help="Write the results as JSON.")
 @click.option("--junit", type=_OUTPUT, help="Write them as JUnit XML.")
 @click.option("--csv", "csv_file", type=_OUTPUT, help="Write them as CSV.")
@@ -90,7 +90,8 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     click.echo("\n\n".join(map(repr, (results, *parts.values()))))
     _write(results, parts, given)
     if given["prune"] and not results.interrupted:
-        click.echo(f"Unused recordings deleted: {len(project.prune()):,}.")
+        runs = [results, parts["drill"]] if "drill" in parts else [results]
+        click.echo(f"Unused recordings deleted: {len(project.prune(*runs)):,}.")
 
     # Against a baseline, unlabelled cases are evidence too.
     cases_pass = not results.failures if diff else results.ok

@@ -5,7 +5,7 @@ One file a request, so that two branches never conflict, and a reviewer can read
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from workbench.versioned import read_versioned
 
 VERSION = 1
 FOLDER = "recordings"
+MOST_REPEATS = 1000
 
 _FILE = re.compile(r"[0-9a-f]{32}\.json")
 _TOKEN_COUNTS = ("prompt_tokens", "completion_tokens")
@@ -123,13 +124,17 @@ def _folder(root: Path, connection: str) -> str:
     return str(root / FOLDER / re.sub(r"[^a-z0-9_-]+", "-", connection.lower())[:60])
 
 
-def prune(root: Path, used: Collection[str]) -> list[Path]:
-    """Only files of ours are deleted."""
-    files = sorted(root.glob(f"{FOLDER}/*/*"))
-    unused = [path for path in files if _FILE.fullmatch(path.name) and str(path) not in used]
-    for path in unused:
-        path.unlink()
-    return unused
+def stored(root: Path) -> list[Path]:
+    """Only files of ours."""
+    return [path for path in sorted(root.glob(f"{FOLDER}/*/*")) if _FILE.fullmatch(path.name)]
+
+
+def last_repeat(path: Path) -> int:
+    """A damaged file is left for the replay that needs it to report."""
+    try:
+        return min(max(map(int, read_versioned(str(path), VERSION)["replies"])), MOST_REPEATS)
+    except (ValueError, TypeError, KeyError):
+        return 1
 
 
 def _redacted(content: str, redactor: Redactor) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from gateway.model.errors import Error
 from workbench.cases.case import Case
 from workbench.compiled import CompiledProject
 from workbench.replies.recorder import Engines
+from workbench.replies.recordings import MOST_REPEATS
 from workbench.suite.case_result import CaseResult, assess
 from workbench.suite.case_runner import CaseRunner
 from workbench.suite.manifest import Run, manifest, recordings_used
@@ -19,7 +20,6 @@ from workbench.suite.pool import CONCURRENCY, run_each
 from workbench.suite.results import SuiteResult
 
 MOST_CONCURRENCY = 1024
-MOST_REPEATS = 1000
 KEPT_TRACES = 1000
 """Of each verdict. A trace holds whole prompts, and a hundred thousand of them would fill the memory."""
 

@@ -7,7 +7,7 @@ import workbench as wb
 from gateway.model import jsontext
 from tests.support.judging import completion
 from tests.support.opa import opa_server
-from tests.support.suites import PAIR, answering, case, level
+from tests.support.suites import PAIR, answering, case, level, workbench
 
 
 def files(project):
@@ -152,6 +152,37 @@ def test_prune_keeps_what_the_cases_and_the_drill_use(project):
     assert len(current) > 2
     assert project.prune() == stale
     assert set(files(project)) == current
+
+
+def test_prune_keeps_what_another_target_recorded(project):
+    project.cases.add([case("long", "block", "prod #1")])
+    for flags in (["--target", "wanaku"], [], ["--target", "wanaku"]):
+        ran = workbench("test", project.root, *flags, "--record", "--prune")
+        assert ran.exit_code == 0 and "deleted: 0." in ran.output, ran.output
+    assert len(files(project)) == 2 and project.prune() == []
+    assert project.test().ok and project.test(target="wanaku").ok
+
+
+def test_prune_keeps_the_correction_of_a_later_repeat(project, model):
+    project.cases.add(PAIR[:1])
+    model.replies = [level("red"), completion("not JSON"), level("red")]
+    project.test(engines="record", repeats=2)
+    assert len(files(project)) == 2 and project.prune() == []
+
+
+@pytest.mark.parametrize("posture", [{"mode": "audit"}, {"mode": "disabled", "disabled_reason": "for now"}])
+def test_prune_keeps_the_recordings_of_a_gate_that_is_switched_off(project, posture):
+    project.cases.add(PAIR)
+    project.test(engines="record")
+    project.set_posture(**posture)
+    assert project.prune() == []
+
+
+def test_prune_keeps_what_a_given_run_used(project):
+    project.cases.add(PAIR[:1])
+    results = project.test(PAIR, engines="record")
+    assert project.prune(results) == []
+    assert len(project.prune()) == 1
 
 
 def test_recording_asks_opa_again_and_a_replay_says_what_it_cannot_know(project, tmp_path):
