@@ -120,6 +120,18 @@ def test_quickjs_parses_urls_as_starlingmonkey_does(url):
     assert asyncio.run(value("js", expression)) == asyncio.run(value("js starlingmonkey", expression))
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        *("https://a.example/x/%2e./LONG..", "https://a.example\\LONG", "https://bücher.example/LONG"),
+        *("/LONG", "../LONG", "?LONG'", "LONG#`", "file:///LONG../x", "postgres://u@a.example/LONG\\?'"),
+    ],
+)
+async def test_a_long_url_that_needs_normalising_fits_the_default_fuel(url):
+    expression = f"new URL({json.dumps(url.replace('LONG', 'a segment/' * 50))}, 'https://b.example/x/y?q')"
+    assert await value("js", expression) == await value("js starlingmonkey", expression)
+
+
 @pytest.mark.parametrize("route", ENGINES)
 async def test_one_action_may_verify_in_both_ways(route):
     assert (await run(tour(route), "valid", tool_name="catch")).warnings == ["valid"]
