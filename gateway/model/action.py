@@ -38,8 +38,11 @@ class ActionInput(Struct, frozen=True):
 
     @property
     def size(self) -> int:
-        """The characters of the engine's result and of the arguments."""
-        return len(self.llm_result) + sum(map(len, self.arguments.values()))
+        """The bytes of the engine's result and of the arguments, in UTF-8 as the guest gets them."""
+        return sum(
+            len(text) if text.isascii() else len(text.encode(errors="replace"))
+            for text in (self.llm_result, *self.arguments.values())
+        )
 
 
 class HostCall(NamedTuple):

@@ -17,9 +17,9 @@ from gateway.wasm.host import Host, lower_context
 PREVIEW_FUEL_FACTOR = 10
 """A preview parses and evaluates its source on every run, which a build does once, in advance."""
 
-CHARACTERS_PER_FUEL_BUDGET = 64 * 1024
+BYTES_PER_FUEL_BUDGET = 64 * 1024
 MAX_FUEL_BUDGETS = 8
-"""A JavaScript guest pays fuel for each character that it is handed, read or not, so one fixed budget
+"""A JavaScript guest pays fuel for each byte that it is handed, read or not, so one fixed budget
 would refuse every call once a conversation grew. The cap keeps a padded call from making a run slow."""
 
 _LARGE_INPUT = 50_000
@@ -38,7 +38,7 @@ class Execution:
     ) -> None:
         self._component, self._given, self._limits = component, given, limits
         is_preview = component.source is not None
-        fuel_factor = min(1 + given.size // CHARACTERS_PER_FUEL_BUDGET, MAX_FUEL_BUDGETS)
+        fuel_factor = min(1 + given.size // BYTES_PER_FUEL_BUDGET, MAX_FUEL_BUDGETS)
         if is_preview or fuel_factor > 1:
             limits = structs.replace(
                 limits, fuel=limits.fuel * fuel_factor * (PREVIEW_FUEL_FACTOR if is_preview else 1)
@@ -111,7 +111,7 @@ class Execution:
             size = self._given.size
             advice = "Look for an endless loop, or raise"
             if size > _LARGE_INPUT:
-                advice = f"Its input is {size:,} characters long, and reading costs fuel. Raise"
+                advice = f"Its input is {size:,} bytes long, and reading costs fuel. Raise"
             return f"The action used all {limits.fuel:,} of its fuel. {advice} {limit_variable('fuel')}."
         if "fuel allocated for hostcalls" in cause:
             return "The action passed more data to one host function than wasmtime allows."

@@ -12,13 +12,11 @@ from gateway.wasm.interface_check import PACKAGE
 from gateway.wasm.registry import StagedCatalog
 
 MAX_TEXT_BYTES = 8192
-"""Of a reason, a warning, a log line, a name or an id."""
+"""Of a reason, a warning, a log line, a metadata key or value, a name or an id."""
 MAX_HOST_CALLS = 200
 MAX_LOG_LINES = 100
 MAX_WARNINGS = 100
 MAX_METADATA_PAIRS = 128
-MAX_METADATA_KEY_BYTES = 64
-MAX_METADATA_VALUE_BYTES = 256
 MAX_VERIFY_LENGTH = 1 << 20
 
 _SHOWN_LENGTH = 200
@@ -119,15 +117,11 @@ class Host:
         self.run.tools = names
 
     def set_metadata(self, key: str, value: str) -> None:
-        metadata, dropped = self.run.metadata, None
-        if len(key.encode()) > MAX_METADATA_KEY_BYTES:
-            dropped = f"dropped: the key is over {MAX_METADATA_KEY_BYTES} bytes"
-        elif len(value.encode()) > MAX_METADATA_VALUE_BYTES:
-            dropped = f"dropped: the value is over {MAX_METADATA_VALUE_BYTES} bytes"
-        elif len(metadata) == MAX_METADATA_PAIRS and key not in metadata:
+        metadata, key, dropped = self.run.metadata, _bounded(key), None
+        if len(metadata) == MAX_METADATA_PAIRS and key not in metadata:
             dropped = f"dropped: there are already {MAX_METADATA_PAIRS} pairs"
         else:
-            metadata[key] = value
+            metadata[key] = _bounded(value)
         self._record("response.set-metadata", (key, value), dropped)
         self.run.last_response = "set_metadata"
 

@@ -128,7 +128,7 @@ async def test_a_huge_reason_is_cut_and_still_blocks(run):
 
 async def test_running_out_of_fuel_on_a_large_input_names_its_size(run):
     ran = await run(guest(SPIN), DEFAULT, arguments={"text": "x" * 1_000_000})
-    assert "input is 1,000,000 characters" in ran.detail
+    assert "input is 1,000,000 bytes" in ran.detail
 
 
 @pytest.mark.parametrize(

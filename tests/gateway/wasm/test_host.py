@@ -72,12 +72,10 @@ async def test_warnings_a_filter_and_metadata_accumulate(run):
     assert ran.host_calls[1] == HostCall("response.filter-tools", (["a", "b"],))
 
 
-async def test_metadata_is_limited_in_bytes_and_the_trace_says_what_was_dropped(run):
-    pairs = [("é" * 32, "é" * 128), ("é" * 33, "v"), ("k", "é" * 129)]
-    ran = await run(guest(*(call("response.set-metadata", *pair) for pair in pairs)))
-    assert ran.metadata == dict(pairs[:1])
-    results = [each.result for each in ran.host_calls]
-    assert results == [None, "dropped: the key is over 64 bytes", "dropped: the value is over 256 bytes"]
+async def test_metadata_is_kept_as_far_as_a_reason_is(run):
+    pairs = {"é" * 33: "é" * 4096, "long": "word " * 2000}
+    ran = await run(guest(*(call("response.set-metadata", *pair) for pair in pairs.items())))
+    assert ran.metadata == pairs | {"long": "word " * 1638 + "…"}
 
 
 async def test_metadata_and_warnings_are_limited_in_number(run):
