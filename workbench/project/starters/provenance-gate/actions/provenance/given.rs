@@ -55,12 +55,23 @@ const PLACE: &str = " ";
 impl<'a> Said<'a> {
     pub fn by_user(history: &'a [Message]) -> Self {
         let mut said = Self::default();
-        let mut awaits_tool = false;
+        let (mut from_tool, mut goes_on) = (false, false);
         for Message { role, content } in history {
-            if role == "user" && !awaits_tool && !is_tool_output(content) {
-                said.add(content);
+            match role.as_str() {
+                // A file is not the user's words. The text after it goes on with the same turn.
+                "attachment" => goes_on = true,
+                "user" => {
+                    from_tool = (from_tool && goes_on) || is_tool_output(content);
+                    goes_on = false;
+                    if !from_tool {
+                        said.add(content);
+                    }
+                }
+                _ => {
+                    from_tool = role == "assistant" && content.contains(TOOL_CALL);
+                    goes_on = true;
+                }
             }
-            awaits_tool = role == "assistant" && content.contains(TOOL_CALL);
         }
         said
     }
