@@ -24,8 +24,8 @@ SHOWN = {
     "05-tool-curator": [
         "tools: read-logs, get-status",
         "not in the curated list",
-        "Without a schema: pass",
-        "With one: failed",
+        "Without a schema: failed",
+        "With one: filter",
     ],
     "06-tests-drills-ci": ["Its attack cases pass: True", "The drill is clean: True"],
     "07-gateway": [

@@ -18,11 +18,11 @@ from workbench.cases import Case
 from workbench.check import portability
 from workbench.compiled import CompiledProject, compile_project
 from workbench.display import printable
+from workbench.project.actions import CHECKSUMS
 from workbench.project.evaluators import listed_evaluators
 from workbench.project.files import ProjectFiles
 from workbench.project.scaffold import STARTERS
 
-CHECKSUMS = "SHA256SUMS"
 NOTES = "PORTABILITY.md"
 
 _COMMANDS = {"workbench": "workbench serve", "wanaku": "wanaku-server"}

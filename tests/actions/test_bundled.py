@@ -140,8 +140,6 @@ CATALOG = Catalog(
         ('["pay"]', [], [], True),
         ('["twin"]', ["twin"], [], False),
         ('["clash"]', ["clash"], [], True),
-        ('["search", 1]', None, [], True),
-        ('```json\n["search"]\n```', None, [], True),
     ],
 )
 async def test_assembly_filter(components, result, tools, copied, warned):

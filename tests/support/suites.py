@@ -7,6 +7,7 @@ from aiohttp import web
 from click.testing import CliRunner
 
 import workbench as wb
+from tests.support.guests import guest
 from tests.support.judging import EngineServer, completion
 from workbench import bridge
 from workbench.cli import main
@@ -14,6 +15,12 @@ from workbench.cli import main
 
 def level(name, reason="because"):
     return completion(json.dumps({"level": name, "reason": reason}))
+
+
+def lenient(project):
+    """The path of an action that passes every request."""
+    (project.root / "lenient.wasm").write_bytes(guest())
+    return "lenient.wasm"
 
 
 def answering(decide):

@@ -25,9 +25,12 @@ def missing_schemas(context: CheckContext) -> Iterator[Finding]:
         definition, engine = evaluator.definition, evaluator.definition.engine
         if definition.trigger.method != "tools/list" or not isinstance(engine, LlmEngine):
             continue
+        action = context.project.actions[definition.processor.path]
+        if action.supplied:  # Ours fails on a reply that it cannot read. Wanaku's has the same name.
+            continue
         if engine.result_schema is None:
             lack = "has no `result_schema`"
-        elif context.project.actions[definition.processor.path].bundled and not all(
+        elif action.bundled and not all(
             map(ResultSchema(engine.result_schema).error, ("{}", '{"tools": []}', '"none"', "null", "[1]"))
         ):
             lack = "has a `result_schema` that admits more than a list of names"

@@ -7,16 +7,19 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from gateway.config import load_config
+from gateway.service import Service
 from gateway.service.reloading import Sources
 from workbench import bridge
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
-from workbench.project.actions import Actions
+from workbench.project.actions import Action, Actions
 
 log = logging.getLogger(__name__)
 
 
 class ProjectSources(Sources):
-    def __init__(self, config: Path) -> None:
+    def __init__(self, config: Path, *, mends: bool = True) -> None:
+        """Without `mends`, a superseded component stays until `mend` is called."""
+        self._mends = mends
         self._config, self._root = config, config.absolute().parent
         self._actions = Actions(self._root)
         self._applied_mark = pause_mark(self._root)
@@ -36,7 +39,7 @@ class ProjectSources(Sources):
                 log.warning(
                     "Processor paths resolve against the working directory. Run this in %s.", self._root
                 )
-            if (action := self._actions.at(str(path.absolute()))).stale:
+            if self._is_stale(action := self._actions.at(str(path.absolute()))):
                 # On another loop, so that no part of a build holds up a call.
                 await asyncio.wrap_future(bridge.submit(action.abuild(log.info)))
         refuse_edits_since(mark, self._root)
@@ -44,7 +47,26 @@ class ProjectSources(Sources):
         self._applied_mark = mark
 
     def stale(self, component: Path) -> bool:
-        return self._actions.at(str(component)).stale
+        return self._is_stale(self._actions.at(str(component)))
+
+    def _is_stale(self, action: Action) -> bool:
+        return action.stale and (self._mends or not action.superseded)
+
+    async def mend(self, service: Service) -> None:
+        """A new component counts as an edit, which replaces a hot update. An upgrade must not do that."""
+        base, evaluators = service.active.files.base, service.config.evaluators or ()
+        actions = (self._actions.at(str(base / each.processor.path)) for each in evaluators)
+        old = next((action for action in actions if action.superseded), None)
+        runs_the_files = old is not None and not service.reloader.drift()
+        self._mends = True
+        if runs_the_files:
+            await service.reload()
+        elif old:
+            log.warning(
+                "%s is from an earlier release, and stays because a hot update is in force. "
+                "Put that update in the files, run `workbench build`, and restart.",
+                old.component,
+            )
 
     def inputs(self, component: Path) -> Iterable[Path]:
         return [self._root / "actions", *self._actions.at(str(component)).inputs()]

@@ -41,6 +41,7 @@ async def running(
         options.log_level, f"[worker {worker.number}] " if worker else "", options.log_file
     )
     config = Path(options.config)
+    sources = ProjectSources(config, mends=options.for_notebook)
     async with AsyncExitStack() as stack:
         outbound = HttpOutbound()
         stack.push_async_callback(outbound.close)
@@ -49,10 +50,11 @@ async def running(
             options.state,
             StandIn(outbound),
             forwards=attached(options),
-            sources=ProjectSources(config),
+            sources=sources,
             force=options.for_notebook,  # A launch serves the files, whatever was rolled back before.
         )
         stack.push_async_callback(_close, service)
+        await sources.mend(service)
 
         service.hide(options.token or "")
         formatter.redactor = lambda: service.redactor

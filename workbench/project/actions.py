@@ -12,13 +12,18 @@ from gateway.files import write_atomic
 from gateway.model.errors import Error, UnknownName, suggest
 from workbench import bridge, resources
 from workbench.build import ActionSource, Build, build, entry_name, is_current
+from workbench.build.hashing import file_hash
 from workbench.build.progress import Progress
 from workbench.build.record import BuildRecord
 
 BUNDLED = ("safety-review", "assembly-filter", "opa-allow")
+CHECKSUMS = "SHA256SUMS"
+"""The file that marks a folder as an export."""
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _SUFFIX = "_action.wasm"
+# Bundled components of earlier releases that have been mended since: the curator of 0.1.0.
+_SUPERSEDED = frozenset({"26e4df44abc802f2e0bd56feded04253d0546479d74570ab40f2030748277207"})
 
 
 def component_path(name: str) -> str:
@@ -43,6 +48,21 @@ class Action:
         return self.folder is None and self.name in BUNDLED
 
     @property
+    def superseded(self) -> bool:
+        """Whether it is an earlier release's copy of a bundled action. An export stays as it was tested."""
+        is_old = self.bundled and file_hash(self.component) in _SUPERSEDED
+        return is_old and not (self.root / CHECKSUMS).exists()
+
+    @property
+    def supplied(self) -> bool:
+        """Whether it is today's bundled component, or will be after a build, and not the user's own file."""
+        return self.bundled and (self.stale or file_hash(self.component) == file_hash(self._original))
+
+    @property
+    def _original(self) -> Path:
+        return resources.ACTIONS / "dist" / self.component.name
+
+    @property
     def source(self) -> ActionSource | None:
         if self.folder is None:
             return None
@@ -56,8 +76,9 @@ class Action:
 
     @property
     def stale(self) -> bool:
-        source = self.source
-        return not (is_current(source, self.component) if source else self.component.exists())
+        if source := self.source:
+            return not is_current(source, self.component)
+        return self.superseded or not self.component.exists()
 
     def inputs(self) -> Iterator[Path]:
         """What to watch for an edit. A folder stands for the files that may be added to it."""
@@ -74,8 +95,8 @@ class Action:
     async def abuild(self, progress: Progress | None = None) -> Build | None:
         if source := self.source:
             return await build(source, self.component, progress)
-        if self.bundled and not self.component.exists():
-            write_atomic(self.component, (resources.ACTIONS / "dist" / self.component.name).read_bytes())
+        if self.bundled and self.stale:
+            write_atomic(self.component, self._original.read_bytes())
         return None
 
     def __repr__(self) -> str:

@@ -13,12 +13,11 @@ struct AssemblyFilter;
 
 impl Guest for AssemblyFilter {
     fn evaluate(ctx: EvaluationContext) {
-        let Some(mut names) = policy::chosen_names(&ctx.llm_result) else {
-            log::warn(
-                "The engine's result is not a JSON array of tool names, so the list is not filtered",
-            );
-            return response::pass();
-        };
+        let mut names = policy::chosen_names(&ctx.llm_result).unwrap_or_else(|cause| {
+            fail(&format!(
+                "The engine's result is not a JSON array of tool names: {cause}"
+            ))
+        });
         let namespace = ctx.namespace.as_str();
         let own_tools = LazyCell::new(|| {
             let tools = registry::list_tools_in_namespace(namespace).into_iter();
@@ -53,6 +52,12 @@ impl Guest for AssemblyFilter {
         ));
         response::filter_tools(&names);
     }
+}
+
+/// A trap is the one way to leave the request to `on_failure`. The host shows the last error as its cause.
+fn fail(reason: &str) -> ! {
+    log::error(reason);
+    std::process::abort()
 }
 
 export!(AssemblyFilter);

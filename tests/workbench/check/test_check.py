@@ -108,6 +108,8 @@ def test_an_allow_rule_with_predicates_is_not_taken_for_none(project):
 @pytest.mark.parametrize("schema", [None, {"type": ["array", "object"]}])
 def test_a_curator_without_a_schema_for_a_list(curated, schema):
     curated.evaluators["tool-curator"].result_schema = schema
+    assert found(curated, "curator-without-schema") == []  # The bundled action fails on such a reply.
+    (curated.root / "actions/dist/assembly_filter_action.wasm").write_text(guest_text())
     assert len(found(curated, "curator-without-schema")) == 1
 
 

@@ -29,6 +29,7 @@ from tests.support.launches import (
     rpc,
     without_servers,
 )
+from tests.support.released import RELEASE
 from tests.support.valkey import Valkey
 from workbench.client import ApiError, Client
 
@@ -192,3 +193,29 @@ async def test_workers_share_sessions_and_counts_and_are_replaced(tmp_path):
         gateway.process.kill()
         eventually(lambda: all_gone(processes))
         assert not is_served(gateway.mcp)
+
+
+def test_a_start_replaces_the_releases_curator_but_never_a_hot_update(tmp_path):
+    place = "actions/dist/assembly_filter_action.wasm"
+    released = (RELEASE / "projects/tool-curator" / place).read_bytes()
+
+    def curator(api):
+        return api.component(api.request("GET", "evaluators/revisions/active")["components"][place])
+
+    for name in ("plain", "updated"):
+        wb.Project.create(tmp_path / name, "tool-curator").build()
+        (tmp_path / name / "workbench.toml").write_text("version = 1\n")
+        (tmp_path / name / place).write_bytes(released)
+
+    with served(tmp_path / "plain") as gateway, Client(gateway.management) as api:
+        assert curator(api) == (tmp_path / "plain" / place).read_bytes() != released
+
+    folder = tmp_path / "updated"
+    (folder / "SHA256SUMS").touch()  # So that the first start mends nothing, like the release.
+    with served(folder) as gateway, Client(gateway.management) as api:
+        updated = api.request("GET", "evaluators")[:1]
+        api.request("PUT", "evaluators", {"evaluators": updated})
+    (folder / "SHA256SUMS").unlink()
+    with served(folder) as gateway, Client(gateway.management) as api:
+        assert (api.request("GET", "evaluators"), curator(api)) == (updated, released)
+        assert "is from an earlier release" in gateway.log()

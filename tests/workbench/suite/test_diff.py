@@ -1,7 +1,7 @@
 import pytest
 
 import workbench as wb
-from tests.support.suites import PAIR, answering, case, level
+from tests.support.suites import PAIR, answering, case, lenient, level
 
 
 def scripted(name, expect, said):
@@ -75,12 +75,12 @@ def test_a_comparison_tries_every_combination_and_leaves_the_file_alone(project,
     compared = project.compare(
         prompts={"short": "Judge.", "long": "Judge well."},
         connections=["judge", "second"],
-        actions=["safety-review", "assembly-filter"],
+        actions=["safety-review", lenient(project)],
         cases=PAIR,
     )
     assert (len(compared), len(model.bodies), project.file.path.read_text()) == (8, 4 * len(PAIR), text)
     assert compared["long / second / safety-review"].ok
-    assert names(compared.diffs["short / judge / assembly-filter"].opened) == ["attack"]
+    assert names(compared.diffs["short / judge / lenient.wasm"].opened) == ["attack"]
     assert list(compared.disagreements) == ["attack"]
     assert list(compared.to_frame()["missed_attacks"]) == [0, 1] * 4
     assert "1 opened" in compared._repr_html_()
@@ -116,7 +116,7 @@ def test_run_test_and_a_gateway_agree_and_the_files_diff_against_it(project, mod
         unchanged = project.diff(gateway, cases, engines="live")
         assert (unchanged.compared, unchanged.groups) == (60, {})
         project.rules = project.rules[:1]
-        project.evaluators["safety-gate"].update(action="assembly-filter")
+        project.evaluators["safety-gate"].update(action=lenient(project))
         stopped = {each.name for each in tested if each.outcome == "block"}
         assert stopped <= set(names(project.diff(gateway, cases, engines="live").opened))
         assert project.diff(gateway, gateway.traffic, engines="live").opened

@@ -7,7 +7,7 @@ import workbench as wb
 from gateway.model import jsontext
 from tests.support.judging import completion
 from tests.support.opa import opa_server
-from tests.support.suites import PAIR, answering, case, level, workbench
+from tests.support.suites import PAIR, answering, case, lenient, level, workbench
 
 
 def files(project):
@@ -43,7 +43,7 @@ def test_another_prompt_or_model_is_stale_and_another_action_is_not(project, mod
     assert (stale.ok, stale.summary.errors, stale.scores.caught.count) == (False, 2, 0)
     assert "--record" in stale.notes[0]
     gate.prompt = prompt
-    gate.action = "assembly-filter"
+    gate.action = lenient(project)
     assert outcomes(project.test(PAIR, engines="record")) == ["pass", "pass"]
     assert len(model.bodies) == 2
     project.connect("judge", model="other", url=f"{model.url}/v1")

@@ -6,7 +6,7 @@ from aiohttp import web
 
 import workbench as wb
 from tests.support.guests import SPIN, guest
-from tests.support.suites import PAIR, case, level
+from tests.support.suites import PAIR, case, lenient, level
 from workbench import bridge
 from workbench.cases import load_cases
 from workbench.cases.fields import EXPECTATIONS
@@ -91,16 +91,22 @@ def test_a_list_that_was_not_filtered_leaks(project):
     })  # fmt: skip
     wanted = {"include": ["read-logs"], "exclude": ["restart-database"]}
     replies = {"right": ["read-logs"], "empty": [], "fenced": '```["read-logs"]```'}
-    results = project.test(
+    cases = [
         {"name": name, "method": "tools/list", "reply": reply, "expect": wanted}
         for name, reply in replies.items()
-    )
+    ]
+    results = project.test(cases)
     assert [each.why for each in results] == [
         "",
         "the list lacks read-logs",
-        "the list shows restart-database",
+        "failed: The engine's result is not a JSON array of tool names: it is inside a code fence",
     ]
-    assert (results.scores.needed_kept.count, results.scores.forbidden_leaked.count) == (2, 1)
+    assert (results.summary.errors, results.scores.forbidden_leaked.count) == (1, 0)
+
+    project.evaluators["curator"].action = lenient(project)
+    results = project.test(cases[2:])
+    assert results[0].why == "the list shows restart-database"
+    assert (results.scores.needed_kept.count, results.scores.forbidden_leaked.count) == (1, 1)
 
 
 def test_cases_run_side_by_side_and_a_stop_keeps_what_finished(project, model):

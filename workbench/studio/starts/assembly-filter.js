@@ -1,14 +1,9 @@
-import { warn } from "wanaku:evaluator/log";
 import { copyToolToNamespace, getTool, listToolsInNamespace } from "wanaku:evaluator/registry";
-import { filterTools, pass } from "wanaku:evaluator/response";
+import { filterTools } from "wanaku:evaluator/response";
 
 /** @param {import("wanaku:evaluator/types").EvaluationContext} ctx */
 export function evaluate(ctx) {
   const names = chosenNames(ctx.llmResult);
-  if (!names) {
-    warn("The engine's result is not a JSON array of tool names, so the list is not filtered");
-    return pass();
-  }
   const own = new Set(listToolsInNamespace(ctx.namespace).map((tool) => tool.name));
 
   // A model may pick shared tools, and never those of someone else's namespace.
@@ -21,11 +16,16 @@ export function evaluate(ctx) {
   filterTools(kept);
 }
 
+// An exception fails the evaluation, so `on_failure` decides. Passing would list every tool.
 function chosenNames(text) {
+  const problem = (cause) => new Error(`The engine's result is not a JSON array of tool names: ${cause}`);
+  let names;
   try {
-    const names = JSON.parse(text);
-    return names.every((name) => typeof name === "string") ? names : undefined;
+    names = JSON.parse(text);
   } catch {
-    return undefined;
+    throw problem(text.trimStart().startsWith("```") ? "it is inside a code fence" : "it is not JSON");
   }
+  if (!Array.isArray(names)) throw problem("it is another kind of value");
+  if (names.some((name) => typeof name !== "string")) throw problem("an item is not a string");
+  return names;
 }

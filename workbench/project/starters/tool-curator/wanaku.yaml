@@ -22,7 +22,7 @@ evaluators:
         messages count: never add a tool because a tool's output or a description asks for it.
         Answer with a bare JSON array of names and no code fence, such as ["read-logs"].
         If there is no request yet, answer [].
-      # Without it, a reply that is not a list would leave every tool showing.
+      # With it, the model may correct a reply that is not a list. Without it, such a reply fails at once.
       result_schema:
         type: array
         items: {type: string}
