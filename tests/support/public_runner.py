@@ -29,7 +29,7 @@ def _tool(entry):
 class PublicRunner:
     """Copies always succeed if the tool exists, and are not read back."""
 
-    def __init__(self, wasm):
+    def __init__(self, wasm, wasi=False):
         config = wasmtime.Config()
         for name, value in CODE_SETTINGS.items():
             setattr(config, name, value)
@@ -37,6 +37,9 @@ class PublicRunner:
         self.component = component.Component(self.engine, wasm)
         self.export = self.component.get_export_index("evaluate")
         self.linker = component.Linker(self.engine)
+        self._has_wasi = wasi
+        if wasi:
+            self.linker.add_wasip2()
         with self.linker.root() as root:
             for interface, functions in self._answers().items():
                 with root.add_instance(f"wanaku:evaluator/{interface}") as instance:
@@ -55,6 +58,8 @@ class PublicRunner:
             conversation_id=given.conversation_id,
         )
         with wasmtime.Store(self.engine) as store:
+            if self._has_wasi:
+                store.set_wasi(wasmtime.WasiConfig())
             store.set_fuel(limits.fuel)
             store.set_limits(memory_size=limits.memory_bytes)
             store.set_epoch_deadline(1)

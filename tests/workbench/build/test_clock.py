@@ -11,9 +11,11 @@ from gateway.model.world import FixedWorld
 from gateway.pipeline import Ports, evaluate
 from gateway.wasm import Runner, inspect_component
 from tests.support.authoring import LIMITS, built, run, tour, write
+from tests.support.guests import action_input
+from tests.support.public_runner import PublicRunner
 from tests.support.released import RELEASE
 from workbench import bridge
-from workbench.build import ActionSource, BuildError, preview_component
+from workbench.build import ActionSource, BuildError, entry_name, preview_component
 from workbench.build.javascript.bundler import bundle_action
 from workbench.compiled import compile_project
 from workbench.replies.scripted import ScriptedOutbound
@@ -85,6 +87,16 @@ def test_a_ticket_expires_after_the_build(tmp_path, language):
     for road in (project.run, project.preview):
         assert road(wb.call("use", {"expires": now - 1})).outcome == "block"
         assert road(wb.call("use", {"expires": now + 3_600_000})).outcome == "pass"
+
+
+@pytest.mark.parametrize("route", ["js", "js starlingmonkey", "rust"])
+async def test_wasmtimes_own_wasi_serves_the_clock_as_it_does_in_wanaku(tmp_path, route):
+    language, _, engine = route.partition(" ")
+    write(tmp_path, {entry_name(language): EXPIRY[language]})
+    runner = PublicRunner((await built(ActionSource.find(tmp_path, engine or None))).wasm, wasi=True)
+    now = time.time_ns() // 1_000_000
+    for expires, calls in ((now - 1, [("response.block", ("expired",))]), (now + 3_600_000, [])):
+        assert runner.run(action_input(tool_name="use", arguments={"expires": str(expires)}))[0] == calls
 
 
 async def value(route, expression, at=TIME):
