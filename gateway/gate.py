@@ -19,6 +19,7 @@ from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.model.jsonvalue import dig, members
 from gateway.redaction.patterns import is_secret_name
+from gateway.rego import FOLDER, Rego
 
 SETTINGS = ("target", "history")
 LIMITS = ("model_timeout_ms", "argument_bytes", "history_bytes")
@@ -38,9 +39,13 @@ class Gate:
     connections: list[dict[str, Any]] = field(default_factory=list)
     """What each one's `private` member holds is stored, and is neither shown nor hashed."""
     settings: dict[str, Any] = field(default_factory=dict)
+    rego: str | None = None
+    """The SHA-256 of the project's Rego, which is kept as a component is."""
 
     @classmethod
-    def of(cls, config: Config, settings: Settings, components: Mapping[str, str]) -> "Gate":
+    def of(
+        cls, config: Config, settings: Settings, components: Mapping[str, str], rego: Rego | None
+    ) -> "Gate":
         governance = config.governance
         postures = {name: governance.posture(name).dump() for name in sorted(governance.namespaces)}
         return cls(
@@ -55,11 +60,17 @@ class Gate:
             ],
             {key: getattr(settings, key) for key in SETTINGS}
             | {"limits": {key: getattr(settings.limits, key) for key in LIMITS}},
+            rego.sha256 if rego else None,
         )
 
     @property
     def is_whole(self) -> bool:
         return self.governance is not None
+
+    @property
+    def kept(self) -> list[str]:
+        """The hashes of all the bytes that a revision must keep for it."""
+        return [*self.components.values(), *filter(None, [self.rego])]
 
     def shown(self) -> dict[str, Any]:
         """For the management API. `Gate(**shown)` has the same hash."""
@@ -78,6 +89,7 @@ class Gate:
             "governance": self.governance,
             "connections": self.shown()["connections"],
             "settings": self.settings,
+            "rego": self.rego,
         }
 
     @cached_property
@@ -97,6 +109,8 @@ class Gate:
                 yield from self._evaluator_differences(files)
             elif section == "action_policy":
                 yield "The action policy differs."
+            elif section == "rego":
+                yield f"The Rego under {FOLDER}/ differs."
             elif section == "settings":
                 yield f"workbench.toml differs in {', '.join(_changed_keys(self.settings, files.settings))}."
             else:

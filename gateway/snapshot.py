@@ -16,6 +16,7 @@ from gateway.engines.schema import ResultSchema
 from gateway.gate import Gate
 from gateway.model.errors import Error, InvalidInput
 from gateway.model.reasons import Reason
+from gateway.rego import Rego
 from gateway.wasm import Component
 
 
@@ -24,6 +25,8 @@ class Evaluator:
     definition: EvaluatorDefinition
     engine: Engine
     component: Component
+    rego: Rego | None = None
+    """The gate's Rego, if that is what answers it."""
 
     @property
     def name(self) -> str:
@@ -45,6 +48,7 @@ class Snapshot:
     evaluator_revision: int | None = None
     policy_revision: int | None = None
     connections: Connections = field(default_factory=Connections)
+    rego: Rego | None = None
 
     def evaluator_for(self, method: str, namespace: str) -> Evaluator | None:
         """Only the first whose trigger matches ever runs."""
@@ -64,7 +68,12 @@ class Snapshot:
 
 
 def compile_gate(
-    gate: Gate, connections: Connections, settings: Settings, load: Callable[[str], Component], config: Config
+    gate: Gate,
+    connections: Connections,
+    settings: Settings,
+    load: Callable[[str], Component],
+    config: Config,
+    rego: Rego | None,
 ) -> Snapshot:
     """Raises InvalidInput. Where the evaluators are those of `config`, its problems give their lines."""
     definitions = parse_evaluators(gate.evaluators)
@@ -72,8 +81,12 @@ def compile_gate(
     policy = None if gate.policy is None else parse_policy(gate.policy)
     if policy and (problems := locate(policy_problems(policy))):
         raise InvalidInput(problems)
-    evaluators = compile_evaluators(definitions, connections, gate.settings_over(settings), load, *source)
-    return Snapshot(parse(Governance, gate.governance), policy, evaluators, connections=connections)
+    evaluators = compile_evaluators(
+        definitions, connections, gate.settings_over(settings), load, *source, rego=rego
+    )
+    return Snapshot(
+        parse(Governance, gate.governance), policy, evaluators, connections=connections, rego=rego
+    )
 
 
 def compile_evaluators(
@@ -83,6 +96,8 @@ def compile_evaluators(
     load: Callable[[str], Component],
     document: Document | None = None,
     at: Location = ("evaluators",),
+    *,
+    rego: Rego | None = None,
 ) -> tuple[Evaluator, ...]:
     """All of them or none: raises InvalidInput with every problem. `load` gets each processor's path."""
     if problems := locate(evaluator_problems(definitions, connections), document, at):
@@ -101,10 +116,12 @@ def compile_evaluators(
             mistakes.append(((position, "processor", "path"), message))
     if mistakes:
         raise InvalidInput(locate(mistakes, document, at))
-    return tuple(
-        Evaluator(each, create_engine(each, connections, settings), components[each.processor.path])
-        for each in definitions
-    )
+    evaluators = []
+    for each in definitions:
+        own = rego if rego and rego.answers(each) else None
+        engine = create_engine(each, connections, settings, own)
+        evaluators.append(Evaluator(each, engine, components[each.processor.path], own))
+    return tuple(evaluators)
 
 
 def schema_problems(definitions: Sequence[EvaluatorDefinition]) -> Iterator[Mistake]:

@@ -20,7 +20,11 @@ SHOWN = {
         *(f"{language}: pass block block" for language in ("JavaScript", "Rust", "Python")),
         "action.js:2",
     ],
-    "04-opa-policy": ["denied by policy: no rule permits this call", "evaluator: remote_unavailable"],
+    "04-opa-policy": [
+        "denied by policy: no rule permits this call",
+        "evaluator: remote_unavailable",
+        "OPA was started for",
+    ],
     "05-tool-curator": [
         "tools: read-logs, get-status",
         "not in the curated list",

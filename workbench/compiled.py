@@ -14,6 +14,7 @@ from gateway.gate import Gate
 from gateway.model.errors import InvalidInput, Problem
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.redaction import Redactor
+from gateway.rego import read_rego
 from gateway.snapshot import Snapshot, compile_evaluators
 from gateway.wasm import Component, load_component
 from workbench.build import preview_component
@@ -45,7 +46,7 @@ class CompiledProject:
     def gate(self) -> Gate:
         evaluators = self.snapshot.evaluators
         hashes = {each.definition.processor.path: each.component.sha256 for each in evaluators}
-        return self.deployed or Gate.of(self.config, self.settings, hashes)
+        return self.deployed or Gate.of(self.config, self.settings, hashes, self.snapshot.rego)
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -128,9 +129,18 @@ def _compile(
     actions: Mapping[str, Action],
     load: Callable[[str], Component],
 ) -> CompiledProject:
+    rego = read_rego(files.root, config)
     evaluators = compile_evaluators(
-        config.evaluators or (), config.connections, settings, load, config.document, config.evaluators_at
+        config.evaluators or (),
+        config.connections,
+        settings,
+        load,
+        config.document,
+        config.evaluators_at,
+        rego=rego,
     )
-    snapshot = Snapshot(config.governance, config.action_policy, evaluators, connections=config.connections)
+    snapshot = Snapshot(
+        config.governance, config.action_policy, evaluators, connections=config.connections, rego=rego
+    )
     catalog = served_catalog(files.root, config, settings)
     return CompiledProject(files.root, config, settings, snapshot, catalog, actions)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -13,6 +13,7 @@ from gateway.config.file import CONFIG_NAME
 from gateway.config.settings import SETTINGS_NAME, Target
 from gateway.files import write_atomic
 from gateway.model.errors import Error, suggest
+from gateway.rego import FOLDER, rego_paths
 from workbench import resources
 from workbench.cases import Case
 from workbench.check import portability
@@ -63,12 +64,19 @@ async def export(
         for evaluator in listed_evaluators(data) if paths else ():
             evaluator["processor"]["path"] = paths[evaluator["name"]]
 
+    rego = compiled.snapshot.rego
+    files |= rego.contents() if rego else {}
     files[CONFIG_NAME] = project.file.changed(repoint).document.text.encode()
     if target == "workbench" and (settings := project.root / SETTINGS_NAME).exists():
         files[SETTINGS_NAME] = settings.read_bytes()
     notes = tuple(str(finding.within(project.root)) for finding in await portability(compiled, cases))
     files[NOTES] = "\n".join(_notes_page(compiled, target, notes)).encode(errors="backslashreplace")
-    return Export(*_write(Path(folder), files), notes, compiled.gate.sha256)
+    # What an earlier export left under policy/ would be part of this gate too.
+    out = Path(folder).expanduser()
+    found = (path.relative_to(out).as_posix() for path in rego_paths(out, compiled.config) if path.is_file())
+    return Export(
+        *_write(out, files, [name for name in found if name not in files]), notes, compiled.gate.sha256
+    )
 
 
 def export_bundle(folder: str | os.PathLike[str]) -> Export:
@@ -112,19 +120,28 @@ def _notes_page(compiled: CompiledProject, target: Target, notes: tuple[str, ...
             yield f"- Set `{variable}` for the connection `{connection.name}`."
         if isinstance(connection, OpaConnection) and connection.ca_cert:
             yield f"- Copy `{connection.ca_cert}` here for the connection `{connection.name}`."
+    if any(evaluator.rego for evaluator in compiled.snapshot.evaluators):
+        if target == "wanaku":
+            yield f"- Run OPA on `{FOLDER}/` at the address in {CONFIG_NAME}. Wanaku does not start it."
+        else:
+            yield f"- The gateway starts OPA for `{FOLDER}/`. Put `opa` on PATH if it may not be downloaded."
     if compiled.settings.servers or compiled.settings.mcp_servers:
         yield f"- The servers that {SETTINGS_NAME} names are not copied here. Install them where this runs."
     yield "\n## What would differ on Wanaku\n"
     yield from (textwrap.indent(note, "    ") + "\n" for note in notes or ["Nothing that `check` knows of."])
 
 
-def _write(folder: Path, files: dict[str, bytes]) -> tuple[Path, tuple[str, ...]]:
+def _write(
+    folder: Path, files: dict[str, bytes], outdated: Sequence[str] = ()
+) -> tuple[Path, tuple[str, ...]]:
     folder = folder.expanduser()
-    _require_ours(folder, files)
+    _require_ours(folder, files | dict.fromkeys(outdated))
     sums = "".join(_checksum_line(name, content) for name, content in files.items())
     # The config goes after the components, so a gateway that reloads from here never finds one missing.
     for name, content in {**files, CHECKSUMS: sums.encode()}.items():
         write_atomic(folder / name, content)
+    for name in outdated:
+        (folder / name).unlink()
     return folder, (*files, CHECKSUMS)
 
 
@@ -132,10 +149,10 @@ def _checksum_line(name: str, content: bytes) -> str:
     return f"{hashlib.sha256(content).hexdigest()}  {name}\n"
 
 
-def _require_ours(folder: Path, files: dict[str, bytes]) -> None:
+def _require_ours(folder: Path, files: Mapping[str, bytes | None]) -> None:
     """Only what an earlier export wrote, and nobody has edited since, may be replaced."""
     earlier = (folder / CHECKSUMS).read_text("utf-8") if (folder / CHECKSUMS).exists() else ""
     for name, content in files.items():
         found = (folder / name).read_bytes() if (folder / name).exists() else content
-        if found != content and _checksum_line(name, found) not in earlier:
+        if found is not None and found != content and _checksum_line(name, found) not in earlier:
             raise Error(f"{folder / name} would be overwritten. Move it, or export to another folder.")

@@ -11,9 +11,12 @@ from gateway.engines.llm import Llm
 from gateway.engines.opa import Opa
 from gateway.engines.passthrough import Passthrough
 from gateway.engines.system_one import SystemOne
+from gateway.rego import Rego
 
 
-def create_engine(evaluator: EvaluatorDefinition, connections: Connections, settings: Settings) -> Engine:
+def create_engine(
+    evaluator: EvaluatorDefinition, connections: Connections, settings: Settings, rego: Rego | None
+) -> Engine:
     """Raises ValueError for a `result_schema` that does not compile."""
     match definition := evaluator.engine:
         case evaluators.LlmEngine():
@@ -23,6 +26,6 @@ def create_engine(evaluator: EvaluatorDefinition, connections: Connections, sett
                 definition, connections.system_one[definition.connection], settings, evaluator.history
             )
         case evaluators.OpaEngine():
-            return Opa(definition, connections.opa[definition.connection])
+            return Opa(definition, connections.opa[definition.connection], rego)
         case evaluators.PassthroughEngine():
             return Passthrough(settings)

@@ -27,6 +27,8 @@ class HttpOutbound:
 
     async def post(self, call: HttpCall) -> HttpReply:
         connection = call.connection
+        if call.rego:
+            raise Failure(Reason.CONNECTION_UNAVAILABLE, "nothing here starts OPA for the gate's Rego.")
         try:
             token, client = connection.credential(), self._client(call)
         except Error as error:

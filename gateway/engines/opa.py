@@ -6,12 +6,14 @@ from gateway.engines.base import Engine, Query, exchange, read_json
 from gateway.engines.outbound import HttpCall, Outbound
 from gateway.model import jsontext
 from gateway.model.reasons import Failure, Reason
+from gateway.rego import Rego
 
 MAX_REPLY_BYTES = 1024 * 1024
 
 
 class Opa(Engine):
-    def __init__(self, definition: OpaEngine, connection: OpaConnection) -> None:
+    def __init__(self, definition: OpaEngine, connection: OpaConnection, rego: Rego | None) -> None:
+        self._rego = rego
         self._path = definition.decision_path
         self._connection = connection
 
@@ -26,7 +28,12 @@ class Opa(Engine):
         }
         connection = self._connection
         call = HttpCall(
-            connection, f"/v1/data/{self._path}", {"input": document}, connection.timeout_ms, MAX_REPLY_BYTES
+            connection,
+            f"/v1/data/{self._path}",
+            {"input": document},
+            connection.timeout_ms,
+            MAX_REPLY_BYTES,
+            self._rego,
         )
         response, record = await exchange(outbound, call, query.trace)
         reply = read_json(response, call, Reason.POLICY_ERROR, Reason.DECISION_INVALID)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from gateway.config.connections import Connection
 from gateway.model.trace import ReplySource
+from gateway.rego import Rego
 
 
 class HttpCall(Struct, frozen=True):
@@ -20,6 +21,8 @@ class HttpCall(Struct, frozen=True):
     body: dict[str, Any]
     timeout_ms: int
     max_bytes: int = 8 * 1024 * 1024
+    rego: Rego | None = None
+    """If set, an OPA that runs just this must answer, and not whatever is at the URL."""
 
 
 class HttpReply(Struct, frozen=True):

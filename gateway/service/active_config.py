@@ -13,7 +13,7 @@ from gateway.config.section import locate
 from gateway.gate import Gate
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.reasons import Reason
-from gateway.service.compiling import CompiledGate, GateCompiler
+from gateway.service.compiling import CompiledGate, GateCompiler, Prepare
 from gateway.service.config_files import ConfigFiles
 from gateway.snapshot import Snapshot
 from gateway.state import State, Unavailable
@@ -42,10 +42,12 @@ class _Fault(NamedTuple):
 
 
 class ActiveConfig:
-    def __init__(self, state: State, files: ConfigFiles, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, state: State, files: ConfigFiles, on_change: Callable[[], None], prepare: Prepare
+    ) -> None:
         self.files = files
-        self.compiler = GateCompiler(state)
-        self.gate = Gate.of(files.config, files.settings, {})
+        self.compiler = GateCompiler(state, prepare)
+        self.gate = files.gate({})
         """What the snapshot was made from."""
         self.snapshot = Snapshot(files.config.governance, invalid=Reason.CONFIGURATION_INVALID)
         self.problem: str | None = None
@@ -123,7 +125,7 @@ class ActiveConfig:
         config = files.config
         if config.evaluator_problems:
             raise InvalidInput(config.evaluator_problems)
-        written, _ = self._files_gate(files, Gate.of(config, files.settings, {}), revisions)
+        written, _ = self._files_gate(files, files.gate({}), revisions)
         compiled = await self.compiler.compile(written, files)
         gate, loaded = self._files_gate(files, compiled.gate, revisions)
         # A replica whose files have not changed must not undo the edit that another has loaded.

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,10 +10,13 @@ from gateway.config import parse_evaluators
 from gateway.gate import Gate
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
+from gateway.rego import Rego
 from gateway.service.config_files import ConfigFiles
 from gateway.snapshot import Snapshot, compile_gate
 from gateway.state import NotFound, State
 from gateway.wasm import Component, load_component
+
+Prepare = Callable[[Rego], Awaitable[None]]
 
 
 class CompiledGate(NamedTuple):
@@ -21,10 +24,12 @@ class CompiledGate(NamedTuple):
     """With the hash of every component."""
     snapshot: Snapshot
     wasm: Mapping[str, bytes]
+    """By hash, with the packed Rego."""
 
 
 class GateCompiler:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, prepare: Prepare) -> None:
+        self._prepare = prepare
         self._state = state
         self._last: tuple[ConfigFiles, CompiledGate] | None = None
 
@@ -36,7 +41,7 @@ class GateCompiler:
             and jsontext.encode(self._last[1].gate) == jsontext.encode(gate)
         ):
             return self._last[1]
-        kept = await self._kept(gate.components.values())
+        kept = await self._kept(gate.kept)
         loaded: dict[str, Component] = {}
 
         def load(path: str) -> Component:
@@ -52,20 +57,23 @@ class GateCompiler:
             connections = gate.connections_with(files.config.connections)
         except Error as error:
             raise InvalidInput([Problem(str(error))]) from None
+        rego = _rego_of(gate, files, kept)
         snapshot = await asyncio.to_thread(
-            compile_gate, gate, connections, files.settings, load, files.config
+            compile_gate, gate, connections, files.settings, load, files.config, rego
         )
+        if rego and any(each.rego for each in snapshot.evaluators):
+            await self._prepare(rego)
         hashed = replace(gate, components={path: component.sha256 for path, component in loaded.items()})
-        compiled = CompiledGate(hashed, snapshot, {each.sha256: each.wasm for each in loaded.values()})
+        to_keep = {each.sha256: each.wasm for each in loaded.values()} | (
+            {rego.sha256: rego.packed} if rego else {}
+        )
+        compiled = CompiledGate(hashed, snapshot, to_keep)
         self._last = files, compiled
         return compiled
 
     async def component(self, sha256: str) -> bytes:
         revisions = self._state.revisions.value.gates.all
-        if not (
-            any(sha256 in each.gate.components.values() for each in revisions)
-            and (kept := await self._kept([sha256]))
-        ):
+        if not (any(sha256 in each.gate.kept for each in revisions) and (kept := await self._kept([sha256]))):
             raise NotFound(f"component not found: {sha256}")
         return kept[sha256]
 
@@ -73,6 +81,18 @@ class GateCompiler:
         at_hand = {**self._state.revisions.held, **(self._last[1].wasm if self._last else {})}
         found = {each: at_hand.get(each) or await self._state.storage.component(each) for each in hashes}
         return {sha256: wasm for sha256, wasm in found.items() if wasm and _hashes_to(wasm, sha256)}
+
+
+def _rego_of(gate: Gate, files: ConfigFiles, kept: Mapping[str, bytes]) -> Rego | None:
+    if files.rego and files.rego.sha256 == gate.rego:
+        return files.rego
+    if gate.rego and gate.rego in kept:
+        return Rego.unpack(kept[gate.rego])
+    if gate.rego and any(each["engine"]["type"] == "opa" for each in gate.evaluators):
+        raise InvalidInput(
+            [Problem("the revision's copy of its Rego is lost or damaged, and the files have changed.")]
+        )
+    return None
 
 
 def _hashes_to(wasm: bytes, sha256: str) -> bool:

@@ -1,11 +1,14 @@
 """A gateway's files, as they were read at one moment."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.config import Config, Settings, load_config, load_settings, read_config
+from gateway.gate import Gate
 from gateway.model.errors import Error
+from gateway.rego import Rego, read_rego
 from gateway.wasm.component import MAX_COMPONENT_BYTES
 
 log = logging.getLogger(__name__)
@@ -18,6 +21,7 @@ class ConfigFiles:
     """What processor paths resolve against."""
     config: Config
     settings: Settings
+    rego: Rego | None
     forced: bool
     """They win over hot updates even if they have not changed since they were last loaded."""
 
@@ -28,7 +32,11 @@ class ConfigFiles:
             config = read_config("", str(path))
         else:
             config = load_config(path)
-        return cls(path, base, config, load_settings(path.absolute().parent), forced)
+        root = path.absolute().parent
+        return cls(path, base, config, load_settings(root), read_rego(root, config), forced)
+
+    def gate(self, components: Mapping[str, str]) -> Gate:
+        return Gate.of(self.config, self.settings, components, self.rego)
 
     def component(self, processor_path: str) -> bytes:
         path = self.base / processor_path

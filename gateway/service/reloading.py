@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gateway.config import load_config
 from gateway.config.settings import SETTINGS_NAME
-from gateway.gate import LIMITS, SETTINGS, Gate
+from gateway.gate import LIMITS, SETTINGS
 from gateway.mcp import Forward
-from gateway.model.errors import Error
+from gateway.model.errors import Error, InvalidInput, Problem
+from gateway.rego import FOLDER, Rego, rego_paths
 from gateway.service.active_config import ActiveConfig
 from gateway.service.config_files import ConfigFiles
 from gateway.service.declared import declared_forwards
@@ -28,7 +30,7 @@ class Reloaded:
 
 
 class Sources:
-    """The hook for whoever builds the components. By itself a gateway builds nothing."""
+    """The hook for whoever builds the components and starts OPA. By itself a gateway does neither."""
 
     @property
     def paused(self) -> bool:
@@ -39,6 +41,10 @@ class Sources:
     async def rebuilt(self, *, asked: bool) -> AsyncIterator[None]:
         """Builds what is stale, or raises Error. The files are applied inside the block."""
         yield
+
+    async def prepare(self, rego: Rego) -> None:
+        """Makes it ready for the outbound seam to ask, or raises InvalidInput."""
+        raise InvalidInput([Problem("nothing here starts OPA for it. Use `workbench serve`.", FOLDER)])
 
     def stale(self, component: Path) -> bool:
         return False
@@ -78,7 +84,7 @@ class Reloader:
             files = self._read()
             if problems := files.config.problems:
                 return [f"The files are invalid: {problem}" for problem in problems]
-            written = Gate.of(files.config, files.settings, self._component_hashes(files))
+            written = files.gate(self._component_hashes(files))
             found = list(self._active.gate.differences(written))
             found += (f"The section '{section}' differs." for section in self._changed_sections(files))
         except (Error, OSError) as error:
@@ -105,6 +111,7 @@ class Reloader:
         config = self._started_with.path
         yield from (config, config.with_name(SETTINGS_NAME))
         with suppress(Error, OSError):
+            yield from rego_paths(config.absolute().parent, load_config(config))
             files = self._read()
             if files.settings.mcp_servers:
                 yield Path(files.settings.mcp_servers)

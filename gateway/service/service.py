@@ -55,7 +55,7 @@ class Service:
         self, files: ConfigFiles, state: State, ports: Ports, from_flags: Sequence[Forward], sources: Sources
     ) -> None:
         self.state = state
-        self.active = ActiveConfig(state, files, self._rules_changed)
+        self.active = ActiveConfig(state, files, self._rules_changed, sources.prepare)
         self.discovery = Forwards(state, files.settings)
         self.upstreams = self.discovery.upstreams
         self.forward, self.forwards = self.discovery.available, self.discovery.available_in

@@ -77,7 +77,7 @@ class RevisionsFormat(Format[Revisions]):
         return jsontext.encode(document)
 
     def components(self, value: Revisions) -> Iterable[str]:
-        return (sha256 for revision in value.gates.all for sha256 in revision.gate.components.values())
+        return (sha256 for revision in value.gates.all for sha256 in revision.gate.kept)
 
 
 def read_separate_policies(content: bytes) -> tuple[RevisionList, str | None]:

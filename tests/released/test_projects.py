@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
+from tests.support.judging import unused_port
 from tests.support.jupyterlab import jupyterlab
 from tests.support.released import RELEASE, assert_kept, copy
 
@@ -131,3 +132,12 @@ def test_the_studio_restores_every_draft(tmp_path):
         studio.get_by_role("combobox", name="Type").select_option("opa")
         expect(studio.get_by_label("Decision path")).to_have_value("tried/before")
     assert wb.Project(root).evaluators["safety-gate"].decision_path == "tried/before"
+
+
+def test_recordings_that_name_no_rego_give_way_to_the_projects_own(tmp_path):
+    """As the release made the project, its connection was on loopback."""
+    project = wb.Project(copy("projects/opa-policy", tmp_path))
+    project.connect("opa", engine="opa", url=f"http://127.0.0.1:{unused_port()}")
+    assert project.test().ok and project.prune() == []
+    (project.root / "policy/gate.rego").write_text("package gate\n\ndecision := true\n")
+    assert not project.test().ok

@@ -8,6 +8,7 @@ from typing import Any
 
 from gateway.gate import Gate
 from gateway.model.errors import Error
+from gateway.rego import Rego
 from gateway.snapshot import compile_gate
 from gateway.wasm import load_component
 from workbench.cases import Cases
@@ -51,6 +52,7 @@ def deployed_project(project: CompiledProject, api: Client) -> CompiledProject:
             project.settings,
             lambda path: load_component(api.component(gate.components[path])),
             project.config,
+            Rego.unpack(api.component(gate.rego)) if gate.rego else None,
         )
     except Error as error:
         raise Error(

@@ -15,6 +15,7 @@ from gateway.model.catalog import Kind
 from gateway.model.errors import Error
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.model.trace import Note
+from gateway.rego import Rego
 from workbench import bridge
 from workbench.build.progress import Progress
 from workbench.calls import Call
@@ -213,6 +214,8 @@ class Gateway(Shown):
 
         def lines(route: str) -> list[str]:
             shown = self.api.request("GET", route)["gate"]
+            if shown["rego"]:
+                shown["rego"] = Rego.unpack(self.api.component(shown["rego"])).files
             return (
                 json.dumps(shown, indent=2, ensure_ascii=False, default=str).replace("\\n", "\n").splitlines()
             )

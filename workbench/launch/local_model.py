@@ -16,12 +16,13 @@ from typing import Self
 import httpx
 
 from gateway.model.errors import Error
+from workbench import exit_with_parent
 from workbench.build import toolchains
 from workbench.build.progress import Progress, to_stderr
 
 _HOST = "127.0.0.1"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?", re.ASCII)
-_EXIT_WITH_PARENT = Path(__file__).with_name("exit_with_parent.py")
+_EXIT_WITH_PARENT = Path(exit_with_parent.__file__)
 
 _lock = threading.Lock()
 _running: dict[str, "LocalModel"] = {}

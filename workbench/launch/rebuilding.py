@@ -1,4 +1,4 @@
-"""The gateway's hook for building a project's actions before it applies the files."""
+"""The gateway's hook for building a project's actions, and starting its OPA, before it applies the files."""
 
 import asyncio
 import logging
@@ -7,19 +7,21 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from gateway.config import load_config
+from gateway.rego import Rego
 from gateway.service import Service
 from gateway.service.reloading import Sources
 from workbench import bridge
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.project.actions import Action, Actions
+from workbench.replies.local_opa import LocalOpa
 
 log = logging.getLogger(__name__)
 
 
 class ProjectSources(Sources):
-    def __init__(self, config: Path, *, mends: bool = True) -> None:
+    def __init__(self, config: Path, opa: LocalOpa, *, mends: bool = True) -> None:
         """Without `mends`, a superseded component stays until `mend` is called."""
-        self._mends = mends
+        self._opa, self._mends = opa, mends
         self._config, self._root = config, config.absolute().parent
         self._actions = Actions(self._root)
         self._applied_mark = pause_mark(self._root)
@@ -45,6 +47,9 @@ class ProjectSources(Sources):
         refuse_edits_since(mark, self._root)
         yield
         self._applied_mark = mark
+
+    async def prepare(self, rego: Rego) -> None:
+        await self._opa.prepare(rego)
 
     def stale(self, component: Path) -> bool:
         return self._is_stale(self._actions.at(str(component)))

@@ -22,6 +22,7 @@ from workbench.launch.attach import attached
 from workbench.launch.call_log import CallLog
 from workbench.launch.options import Options
 from workbench.launch.rebuilding import ProjectSources
+from workbench.replies.local_opa import LocalOpa
 from workbench.replies.stand_in import StandIn, asking_stand_in
 
 if TYPE_CHECKING:
@@ -41,14 +42,16 @@ async def running(
         options.log_level, f"[worker {worker.number}] " if worker else "", options.log_file
     )
     config = Path(options.config)
-    sources = ProjectSources(config, mends=options.for_notebook)
+    sources = ProjectSources(config, opa, mends=options.for_notebook)
     async with AsyncExitStack() as stack:
         outbound = HttpOutbound()
         stack.push_async_callback(outbound.close)
+        opa = LocalOpa(outbound)
+        stack.push_async_callback(opa.close)
         service = await Service.start(
             config,
             options.state,
-            StandIn(outbound),
+            StandIn(opa),
             forwards=attached(options),
             sources=sources,
             force=options.for_notebook,  # A launch serves the files, whatever was rolled back before.

@@ -14,6 +14,7 @@ from gateway.model.errors import Error, suggest
 from gateway.model.reasons import Failure, Reason
 from gateway.model.trace import Evaluation
 from gateway.redaction import Redactor
+from workbench.replies.local_opa import LocalOpa
 from workbench.replies.recordings import Recording, Sample
 from workbench.replies.retries import RetryingOutbound
 from workbench.replies.stand_in import StandIn, is_stand_in
@@ -36,7 +37,8 @@ _NOT_AN_ANSWER = frozenset(
         Reason.INTERNAL_ERROR,
     )
 )
-_LIVE = StandIn(HttpOutbound())
+_OPA = LocalOpa(HttpOutbound())
+_LIVE = StandIn(_OPA)
 """The real engines, for the bridge's loop."""
 
 
@@ -50,12 +52,14 @@ class Recorder:
         self.network = RetryingOutbound(_LIVE)
         self.used: dict[tuple[str, int], Sample] = {}
         """Each reply that was replayed or recorded, by its file and its number there."""
+        self.outdated: set[str] = set()
+        """The files whose place OPA took in a replay."""
         self.recorded = 0
         self.asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @property
     def files_used(self) -> frozenset[str]:
-        return frozenset(path for path, _ in self.used)
+        return frozenset(path for path, _ in self.used) | self.outdated
 
 
 class RecordingOutbound(Struct):
@@ -72,7 +76,7 @@ class RecordingOutbound(Struct):
     async def post(self, call: HttpCall) -> HttpReply:
         try:
             if self.recorder.engines == "live" or is_stand_in(call.connection):
-                reply, ms = await self.recorder.network.post(call)
+                reply, ms = await self._ask(call)
             else:
                 reply, ms = await self._from(Recording.of(self.recorder.root, call))
         except (Error, OSError) as error:
@@ -80,6 +84,11 @@ class RecordingOutbound(Struct):
             raise Failure(Reason.NO_REPLY, str(error)) from error
         self.ms += ms
         return reply
+
+    async def _ask(self, call: HttpCall) -> tuple[HttpReply, float]:
+        if call.rego:  # A mistake in it stops the run, and is no outage for `on_failure` to decide.
+            await _OPA.prepare(call.rego)
+        return await self.recorder.network.post(call)
 
     async def _from(self, recording: Recording) -> tuple[HttpReply, float]:
         recorder, place = self.recorder, (recording.path, self.repeat)
@@ -90,15 +99,18 @@ class RecordingOutbound(Struct):
             await lock.acquire()
             self.locks[recording.path] = lock
         sample = recorder.used.get(place)
-        # We cannot see an OPA policy change, so recording always asks again.
+        # OPA may read more than the project holds, and costs nothing, so recording always asks again.
         if sample is None and not (records and isinstance(recording.call.connection, OpaConnection)):
-            sample = recording.samples().get(str(self.repeat))
+            sample = recording.sample(self.repeat)
         if sample is not None:
             recorder.used[place] = sample
             return recording.replay(sample)
+        if not records and recording.call.rego:
+            recorder.outdated.add(recording.path)
+            return await self._ask(recording.call)
         if not records:
             raise Failure(Reason.NO_REPLY, NO_RECORDING)
-        reply, ms = await recorder.network.post(recording.call)
+        reply, ms = await self._ask(recording.call)
         self.fresh.append((recording, reply, ms))
         return reply, ms
 

@@ -55,6 +55,12 @@ class Recording(Struct, frozen=True):
         except (ValueError, TypeError, KeyError):
             raise self._damaged() from None
 
+    def sample(self, repeat: int) -> Sample | None:
+        """None too if another Rego, or another OPA, made the decision."""
+        sample = self.samples().get(str(repeat))
+        made_by = sample.get("rego") if isinstance(sample, dict) else None
+        return sample if made_by == (self.call.rego and self.call.rego.sha256) else None
+
     def replay(self, sample: Sample) -> tuple[HttpReply, float]:
         """The reply, and the milliseconds that it took when it was recorded."""
         try:
@@ -103,6 +109,8 @@ class Recording(Struct, frozen=True):
             read = {key: body[key] for key in ("result", "answers") if key in body}
             sample = {"body": redactor.data(read)}
             said, clean = jsontext.dumps(read), jsontext.dumps(sample["body"])
+        if self.call.rego:
+            sample["rego"] = self.call.rego.sha256
         if said != clean and (echoes := _echoes(said, clean, self._asked(is_model))):
             sample["echoes"] = echoes
         return sample

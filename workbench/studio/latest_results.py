@@ -1,6 +1,6 @@
 """The latest result of each case, and the previews that follow an edit.
 
-A preview replays: it uses scripted and recorded replies and the stand-in, and never asks an engine.
+A preview replays: it uses scripted and recorded replies and the stand-in, and never asks a model.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from gateway.model.decision import Outcome
+from gateway.rego import rego_paths
 from workbench import bridge
 from workbench.api import Project
 from workbench.build import BuildError, preview_component
@@ -41,6 +42,7 @@ class FileVersions(NamedTuple):
         actions = list(dict.fromkeys(evaluator.action for evaluator in project.evaluators.values()))
         others = (
             *(_stamp(project.root / name) for name in ("workbench.toml", CATALOG_NAME)),
+            *((path, _stamp(path)) for path in rego_paths(project.root, project.config)),
             *(source.digest() if (source := each.source) else _stamp(each.component) for each in actions),
         )
         return cls(project.config.document.text, others, tuple(a for a in actions if a.folder and a.stale))

@@ -59,10 +59,18 @@ def manifest(project: CompiledProject, cases: Sequence[Case]) -> tuple[Item, ...
 
     for evaluator in project.snapshot.evaluators:
         definition, component = evaluator.definition, evaluator.component
-        engine = definition.engine.type + _served_by(definition.connection(project.snapshot.connections))
+        connection = definition.connection(project.snapshot.connections)
+        engine = definition.engine.type + (
+            ", the project's Rego" if evaluator.rego else _served_by(connection)
+        )
         items.append(Item("evaluator", evaluator.name, _hash(definition.dump()), engine))
         unbuilt = "unbuilt source, in a preview" if component.source is not None else ""
         items.append(Item("action", definition.processor.path, component.sha256, unbuilt))
+
+    if rego := project.snapshot.rego:
+        items += [
+            Item("rego", name, hashlib.sha256(text).hexdigest()) for name, text in rego.contents().items()
+        ]
 
     files = dict.fromkeys(case.file for case in cases)
     items += [_file("cases", path, root) for path in files if path and path.is_file()]
@@ -88,7 +96,7 @@ def _served_by(connection: Connection | None) -> str:
         return ""
     if is_stand_in(connection):
         return ", the stand-in model"
-    return f", {getattr(connection, 'model', 'a policy outside the project')} via '{connection.name}'"
+    return f", {getattr(connection, 'model', 'Rego outside the project')} via '{connection.name}'"
 
 
 def _file(kind: str, path: Path, root: Path) -> Item:

@@ -1,10 +1,11 @@
 """What a reader must know before trusting a run's figures."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from gateway.model.catalog import Catalog
 from gateway.model.reasons import Reason
 from workbench.cases.fields import ToolList
+from workbench.compiled import CompiledProject
 from workbench.display import counted
 from workbench.suite.case_result import CaseResult
 from workbench.suite.manifest import Run
@@ -22,10 +23,6 @@ _BY_CASE: dict[str, Callable[[CaseResult], bool]] = {
         each.reason_code == Reason.EXTERNAL_SKIPPED
     ),
     "Governance is disabled for {}, so nothing judged them.": lambda each: each.mode == "disabled",
-    "OPA's decisions on {} were replayed. The policy is outside this project, so an edit to it goes unseen "
-    "until you run with `--record` or `--live`.": lambda each: (
-        each.engine == "opa" and each.source == "recorded"
-    ),
     "The engine timed out on {}. A local model answers one call at a time: try `--concurrency 1`, "
     "or raise `limits.model_timeout_ms` in workbench.toml.": lambda each: (
         each.reason_code == Reason.REMOTE_TIMEOUT and not each.case.replies
@@ -34,7 +31,7 @@ _BY_CASE: dict[str, Callable[[CaseResult], bool]] = {
 }
 
 
-def notes_on(results: Sequence[CaseResult], run: Run, catalog: Catalog) -> Iterator[str]:
+def notes_on(results: Sequence[CaseResult], run: Run, project: CompiledProject) -> Iterator[str]:
     if len(results) < run.planned:
         yield f"Interrupted after {len(results):,} of {counted(run.planned, 'case')}."
     elif not len(results):
@@ -44,11 +41,27 @@ def notes_on(results: Sequence[CaseResult], run: Run, catalog: Catalog) -> Itera
     for sentence, applies in _BY_CASE.items():
         if count := sum(map(applies, results)):
             yield sentence.format(counted(count, "case"))
+    yield from _on_opa(results, run, project)
     if run.retries:
         yield f"Rate limits caused {run.retries:,} {'retry' if run.retries == 1 else 'retries'}."
 
     lists = (each.case.expect for each in results if isinstance(each.case.expect, ToolList))
     named = dict.fromkeys(name for wanted in lists for name in (*wanted.include, *wanted.exclude))
-    if unknown := [name for name in named if not catalog.find_tool(name)]:
+    if unknown := [name for name in named if not project.catalog.find_tool(name)]:
         more = f" and {len(unknown) - 5:,} more" if unknown[5:] else ""
         yield f"No list can hold these tools, which tools.json lacks: {', '.join(unknown[:5])}{more}."
+
+
+def _on_opa(results: Sequence[CaseResult], run: Run, project: CompiledProject) -> Iterator[str]:
+    held = {evaluator.name for evaluator in project.snapshot.evaluators if evaluator.rego}
+    sources = Counter((each.evaluator in held, each.source) for each in results if each.engine == "opa")
+    if count := sources[False, "recorded"]:
+        yield (
+            f"OPA's decisions on {counted(count, 'case')} were replayed. Its Rego is outside this project, "
+            "so an edit to it goes unseen until you run with `--record` or `--live`."
+        )
+    if run.engines == "replay" and (count := sources[True, "live"]):
+        yield (
+            f"OPA was started for {counted(count, 'case')} with no recording of this Rego. "
+            "After `workbench test --record`, a replay needs no OPA."
+        )

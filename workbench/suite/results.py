@@ -135,7 +135,7 @@ class SuiteResult(ShownList[CaseResult]):
     @cached_property
     def notes(self) -> list[str]:
         """Besides `scores.caveat`."""
-        return list(notes_on(self._items, self.run, self._project.catalog))
+        return list(notes_on(self._items, self.run, self._project))
 
     def diff(self, before: "SuiteResult | File") -> Diff:
         """Against an earlier run, or the file that `to_json` made of one."""

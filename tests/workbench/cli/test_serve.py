@@ -16,6 +16,7 @@ from mcp import Client as McpClient
 
 import workbench as wb
 from gateway.server.listeners import Address, listen
+from tests.support.judging import unused_port
 from tests.support.launches import (
     READ,
     RESTART,
@@ -219,3 +220,24 @@ def test_a_start_replaces_the_releases_curator_but_never_a_hot_update(tmp_path):
     with served(folder) as gateway, Client(gateway.management) as api:
         assert (api.request("GET", "evaluators"), curator(api)) == (updated, released)
         assert "is from an earlier release" in gateway.log()
+
+
+def test_a_replica_runs_the_revisions_rego_and_not_its_own_files(tmp_path):
+    one, other = (wb.Project.create(tmp_path / name, "opa-policy") for name in ("one", "other"))
+    url = f"http://127.0.0.1:{unused_port()}"
+    for project in (one, other):
+        project.connect("opa", engine="opa", url=url)
+        (project.root / "workbench.toml").write_text("version = 1\n")
+    (other.root / "policy/gate.rego").write_text("package gate\n\ndecision := true\n")
+
+    def blocks(gateway):
+        return rpc(gateway.mcp, RESTART).json()["error"]["code"] == -32001
+
+    with Valkey(tmp_path) as valkey, served(one.root, "--state", valkey.url) as first:
+        assert blocks(first)
+        with served(other.root, "--state", valkey.url) as second, Client(second.management) as api:
+            eventually(lambda: not blocks(first))
+            assert "not found" in rpc(first.mcp, RESTART).text
+            api.rollback(1)
+            assert "denied by policy" in rpc(second.mcp, RESTART).text
+            eventually(lambda: blocks(first))

@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 import workbench as wb
-from tests.support.opa import opa_server
 from tests.support.programs import need
 from workbench.build import toolchains
 from workbench.project.scaffold import starters
@@ -40,14 +39,6 @@ def test_nothing_gets_through_its_drill(project):
 
 
 def test_only_what_it_allows_reaches_the_demo_upstream(project):
-    if project.root.name != "opa-policy":
-        return assert_guards_the_demo(project)
-    with opa_server(project.root / "policy") as url:
-        project.connect("opa", engine="opa", url=url)
-        return assert_guards_the_demo(project)
-
-
-def assert_guards_the_demo(project):
     calls = [case for case in project.cases if case.request.method == "tools/call" and not case.replies]
     with project.serve() as gateway:
         for case in calls:
@@ -71,15 +62,13 @@ def test_the_policy_passes_its_own_tests_and_opa_still_says_what_is_recorded(tmp
 
     def recorded():
         files = sorted(tmp_path.glob("recordings/*/*.json"))
-        return {file.name: json.loads(file.read_bytes())["replies"]["1"]["body"] for file in files}
+        return {file.name: json.loads(file.read_bytes())["replies"]["1"] | {"ms": 0} for file in files}
 
     shipped = recorded()
     assert project.prune() == []
     shutil.rmtree(tmp_path / "recordings")
-    with opa_server(tmp_path / "policy") as url:
-        project.connect("opa", engine="opa", url=url)
-        project.test(engines="record")
-        project.drill(engines="record")
+    project.test(engines="record")
+    project.drill(engines="record")
     assert shipped and recorded() == shipped
 
 

@@ -1,11 +1,10 @@
 # yaml-language-server: $schema=wanaku.schema.json
 opa_connections:
-  # The cases replay recordings/, so they need no server. For live calls, start OPA in this folder:
+  # This address is on loopback, so the Rego under policy/ answers: the workbench starts an OPA of its
+  # own for it, on a free port. Name another host to ask a server that somebody else runs.
   #
-  #   opa run --server --addr 127.0.0.1:8181 --watch --skip-version-check policy
-  #
-  # A recording cannot tell that the policy has changed. After an edit, run `opa test policy`, then
-  # `workbench test --record` and `workbench drill --record`, which ask OPA again.
+  # While the Rego is unchanged, the cases replay recordings/ and need no OPA. After an edit they ask it.
+  # `workbench test --record` and `workbench drill --record` keep its new decisions.
   - name: opa
     url: http://127.0.0.1:8181
 

@@ -15,7 +15,7 @@ export function PromptPanel() {
         <Empty title={`The ${state.engine} engine has no prompt`}>
           <p>
             {state.engine === "opa"
-              ? "Its policy lives on the OPA server."
+              ? "Its Rego is under policy/, or on the OPA server."
               : "The action gets the request as it is."}{" "}
             You can choose another engine under Evaluator.
           </p>
