@@ -42,12 +42,12 @@ async def running(
         options.log_level, f"[worker {worker.number}] " if worker else "", options.log_file
     )
     config = Path(options.config)
-    sources = ProjectSources(config, opa, mends=options.for_notebook)
     async with AsyncExitStack() as stack:
         outbound = HttpOutbound()
         stack.push_async_callback(outbound.close)
         opa = LocalOpa(outbound)
         stack.push_async_callback(opa.close)
+        sources = ProjectSources(config, opa, mends=options.for_notebook)
         service = await Service.start(
             config,
             options.state,
