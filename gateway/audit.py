@@ -80,13 +80,14 @@ class Auditor:
         }
         if target := request.target:
             shared["target_type"] = TARGET_TYPES[request.method]
-            shared["target"] = self._clean(target)
+            is_uri = request.method == "resources/read"  # It may carry what the conversation gave away.
+            shared["target"] = _cut(self._knowing(evaluation).text(target)) if is_uri else self._clean(target)
         named = request.arguments.get(CONVERSATION_ARGUMENT)
         named = named if isinstance(named, str) else None
         if conversation := trace.conversation_id or named:
             shared["conversation_id"] = self._clean(conversation)
         if self._capture_payloads:
-            shared |= self._payload(message, request.params)
+            shared |= self._payload(message, self._knowing(evaluation))
         request_id = self._request_id(header_id or named or message.get("id"))
 
         if trace.policy:
@@ -96,7 +97,7 @@ class Auditor:
             event = _event("decision", request_id, shared, trace.evaluator_revision)
             events.append(_add_evaluator(event, trace.evaluator, evaluation))
             if detail := trace.evaluator.detail:
-                event["explanation"] = _cut(self._redactor.knowing(request.params).text(detail))
+                event["explanation"] = _cut(self._knowing(evaluation).text(detail))
         return events
 
     def administrative(
@@ -133,8 +134,11 @@ class Auditor:
             return None
         return str(given) if isinstance(given, int) else self._clean(str(given))
 
-    def _payload(self, message: Mapping[str, Any], params: dict[str, Any]) -> Event:
-        payload, places = self._redactor.knowing(params).scan(message)
+    def _knowing(self, evaluation: Evaluation) -> Redactor:
+        return self._redactor.knowing(evaluation.request.params, evaluation.chat)
+
+    def _payload(self, message: Mapping[str, Any], redactor: Redactor) -> Event:
+        payload, places = redactor.scan(message)
         too_large = len(jsontext.encode(payload)) > self._payload_max_bytes
         return {
             "payload": REDACTED if too_large else payload,

@@ -40,7 +40,7 @@ class Call(Struct, frozen=True):
 
     def redacted(self, redactor: Redactor) -> "Call":
         data = {"params": self.request.params, "history": self.history, "replies": self.replies}
-        params, history, replies = redactor.knowing(self.request.params).data(data).values()
+        params, history, replies = redactor.knowing(self.request.params, self.history).data(data).values()
         return Call(structs.replace(self.request, params=params), tuple(history), tuple(replies))
 
 

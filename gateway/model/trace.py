@@ -6,9 +6,10 @@ A trace holds prompts and arguments as they were judged, and never a connection'
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct, field, to_builtins
+from msgspec import Struct, field, structs, to_builtins
 
 from gateway.model.action import ActionRun, ResponseKind
+from gateway.model.chat import ChatMessage
 from gateway.model.decision import Decision
 from gateway.model.reasons import Reason
 from gateway.model.request import Request
@@ -106,6 +107,11 @@ class Evaluation(Struct, frozen=True):
     """What would happen in enforce mode. It differs from `decision` only in audit mode."""
     effects: Effects
     trace: Trace
+    chat: tuple[ChatMessage, ...] | None = ()
+    """The conversation behind the request, whether or not a stage read it. None if it could not be read.
+
+    It tells which secrets the trace may repeat, and what to judge the request with again.
+    """
 
     @property
     def traces(self) -> list[Trace]:
@@ -113,5 +119,5 @@ class Evaluation(Struct, frozen=True):
         return [self.trace.listing.trace, self.trace] if self.trace.listing else [self.trace]
 
     def to_data(self) -> dict[str, Any]:
-        """Plain values that `jsontext` can write, and that `msgspec.convert` takes back."""
-        return dict(to_builtins(self, builtin_types=[Decimal]))
+        """Plain values that `jsontext` can write, and that `msgspec.convert` takes back. No conversation."""
+        return dict(to_builtins(structs.replace(self, chat=()), builtin_types=[Decimal]))

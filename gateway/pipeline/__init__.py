@@ -14,7 +14,7 @@ from gateway.model.request import TARGET_TYPES, Request
 from gateway.model.trace import Evaluation, EvaluatorRecord, Step, Trace
 from gateway.model.world import Effects, FixedWorld, World
 from gateway.pipeline import advice
-from gateway.pipeline.judging import NO_EFFECTS, Judgement, Ports, failed, run_evaluator
+from gateway.pipeline.judging import NO_EFFECTS, Judgement, Ports, chat_behind, failed, run_evaluator
 from gateway.policy.reads import COMPLETION, governed_by_rules
 from gateway.policy.request_validation import any_unreadable
 from gateway.policy.rules import matching_rules
@@ -32,7 +32,7 @@ async def evaluate(request: Request, snapshot: Snapshot, world: World, ports: Po
     if trace.mode == "audit" and not (trace.policy and trace.policy.rejected):
         decision, effects = Decision(Outcome.PASS, enforced.reason_code), stages.shadow(effects)
     trace.ms = (perf_counter() - started) * 1000
-    return Evaluation(request, decision, enforced, effects, trace)
+    return Evaluation(request, decision, enforced, effects, trace, chat_behind(request, world))
 
 
 def screen(request: Request, snapshot: Snapshot, catalog: Catalog) -> Decision | None:

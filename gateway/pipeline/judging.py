@@ -12,7 +12,9 @@ from gateway.engines.outbound import Outbound
 from gateway.model import jsontext
 from gateway.model.action import ActionInput, ActionRun
 from gateway.model.catalog import Catalog
+from gateway.model.chat import ChatMessage
 from gateway.model.decision import Decision, Outcome
+from gateway.model.jsonvalue import as_text
 from gateway.model.reasons import BLOCKED, MALFORMED, Failure, Reason
 from gateway.model.request import CONVERSATION_ARGUMENT, Request
 from gateway.model.trace import EvaluatorRecord, Note, Stage, Step, Trace
@@ -86,6 +88,16 @@ def _conversation_id(binding: str | None, query: Query) -> str | None:
     if claimed not in (None, binding):
         query.trace.notes.append(advice.CALLER_CHOOSES_CONVERSATION)
     return binding
+
+
+def chat_behind(request: Request, world: World) -> tuple[ChatMessage, ...] | None:
+    """Of the conversation that an evaluator is given for this request. None if it cannot be read."""
+    try:
+        if (named := world.binding(request.namespace)) is None:
+            named = request.arguments.get(CONVERSATION_ARGUMENT)
+        return () if named is None else world.conversation(as_text(named)).chat
+    except Failure:
+        return None
 
 
 async def _ask_engine(evaluator: Evaluator, query: Query, outbound: Outbound) -> str:

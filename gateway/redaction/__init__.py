@@ -1,25 +1,26 @@
 """Taking secrets out of text, JSON and traces, and leaving the rest readable.
 
 A secret is a value that we were told of, one under a name such as `access_token`, or text in the
-shape of a credential. Requests are judged and forwarded as they came; only what is kept or shown
-is redacted.
+shape of a credential. One that a call or its conversation gives away is *learned*, and then found wherever
+it is repeated. Requests are judged and forwarded as they came; only what is kept or shown is redacted.
+
+patterns    names and shapes
+known       values that were told or learned
 """
 
 import copy
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
-from urllib.parse import quote
 
 from msgspec import Struct, structs
 
-from gateway.model.jsonvalue import KeyPath, leaves
+from gateway.model.jsonvalue import KeyPath, as_value, leaves, pointer_path
 from gateway.model.trace import Evaluation
+from gateway.redaction.known import REDACTED, KnownValues
 from gateway.redaction.patterns import (
     DEFAULT_RULES,
     Span,
@@ -32,13 +33,22 @@ from gateway.redaction.patterns import (
 if TYPE_CHECKING:
     from gateway.config import Config
 
-REDACTED = "[REDACTED]"
+__all__ = ["REDACTED", "Redactor"]
 
-# A known value shorter than the first is not searched for, and one shorter than the second only as a word.
-_SHORTEST_SECRET = 4
-_SHORTEST_INSIDE_A_WORD = 8
-_MOST_LEARNED = 64
+Rewrite = Callable[[str, list[Span]], str]
+"""Takes a text, and where its secrets are. They may overlap."""
+
+_LONG_TEXT = 64
 _MOST_REMEMBERED = 50_000
+_MOST_REMEMBERED_CHARACTERS = 256
+_MOST_JSON_IN_JSON = 3
+_LONGEST_KEY_SHOWN = 256
+_NOTHING = KnownValues()
+_PARAMS = ("params",)
+_FLAG = re.compile(r"--?[\w.-]{1,80}")
+_PLAIN_WORD = re.compile(r"[A-Za-z_-]{1,24}")
+# In source code these follow `token:` all the time.
+_TYPE_NAMES = frozenset(("string", "number", "boolean", "object", "optional", "required", "undefined"))
 
 
 class Redactor:
@@ -52,19 +62,24 @@ class Redactor:
         token_prefixes: Iterable[str] = (),
         default_rules: bool = True,
     ) -> None:
-        self._secrets = _spellings(secrets)
-        self._fields = {name.strip().lower() for name in _given(fields)}
-        self._pointers = set(_given(pointers))
+        self._told, self._learned = KnownValues(secrets), _NOTHING
+        given = {"fields": fields, "pointers": pointers, "markers": markers, "token_prefixes": token_prefixes}
+        own = self._own_rules = {
+            kind: sorted({entry for entry in entries if entry.strip()}) for kind, entries in given.items()
+        }
+        self._fields = {name.strip().lower() for name in own["fields"]}
+        self._pointers = set(map(pointer_path, own["pointers"]))
         self._default_rules = default_rules
         self._rules = (
             *(DEFAULT_RULES if default_rules else ()),
             *(name_rule(name, self._is_secret_name) for name in self._fields),
-            *map(marker_rule, _given(markers)),
-            *map(prefix_rule, _given(token_prefixes)),
+            *map(marker_rule, own["markers"]),
+            *map(prefix_rule, own["token_prefixes"]),
         )
         self._any_clue = re.compile("|".join(re.escape(rule.clue) for rule in self._rules)).search
+        # By the hash of a long text, since a conversation comes back with each of its calls.
         self._harmless: set[int] = set()
-        """The hashes of texts that no pattern fits. A chat client resends every turn with each request."""
+        self._given_away: dict[int, tuple[str, ...]] = {}
 
     @classmethod
     def for_config(cls, config: "Config", *extra_secrets: str) -> "Redactor":
@@ -78,30 +93,73 @@ class Redactor:
             default_rules=config.audit.include_default_redaction_rules,
         )
 
+    @property
+    def openings(self) -> list[str]:
+        """The user's own markers and prefixes, which announce a secret and are no part of it."""
+        return [*self._own_rules["markers"], *self._own_rules["token_prefixes"]]
+
+    def arguments_for(self, value: Any) -> dict[str, Any]:
+        """For another process to make a redactor that treats this value alike, and knows no other secret."""
+        secrets = self._told.found_in(_texts(value))
+        return {"secrets": secrets, **self._own_rules, "default_rules": self._default_rules}
+
+    # Knowing more, or less
+
     def with_secrets(self, *secrets: str) -> "Redactor":
         wider = copy.copy(self)
-        wider._secrets = self._secrets | _spellings(secrets)
+        wider._told = KnownValues((*self._told.values, *secrets))
         return wider
 
-    def knowing(self, params: dict[str, Any]) -> "Redactor":
-        """Also finds a request's secret arguments where a prompt, reply or reason repeats them."""
-        learned = list(islice(self._secret_values(params, ("params",)), _MOST_LEARNED))
-        return self.with_secrets(*learned) if learned else self
+    def joined(self, other: "Redactor | None") -> "Redactor":
+        """Finds what either does."""
+        if other is None or other is self:
+            return self
+        both = self
+        if (self._own_rules, self._default_rules) != (other._own_rules, other._default_rules):
+            rules = {kind: [*own, *other._own_rules[kind]] for kind, own in self._own_rules.items()}
+            both = Redactor(
+                self._told.values, **rules, default_rules=self._default_rules or other._default_rules
+            )
+        return both.with_secrets(*other._told.values).learning(self._learned.values | other._learned.values)
+
+    def knowing(self, params: dict[str, Any], chat: Sequence[dict[str, Any]] | None = ()) -> "Redactor":
+        """Also finds the secrets of a request and its conversation where anything repeats them."""
+        found: list[str] = []
+        self._gather(params, _PARAMS, found)
+        for message in chat or ():
+            if len(message) == 2 and isinstance(content := message.get("content"), str):
+                found += self._secrets_in(content, False, 0)  # Most are like this.
+            else:
+                self._gather(message, (), found)
+        return self.learning(found) if found else self
+
+    def learning(self, secrets: Iterable[str]) -> "Redactor":
+        if not (news := set(secrets) - self._learned.values):
+            return self
+        wider = copy.copy(self)
+        wider._learned = KnownValues(self._learned.values | news)
+        return wider
+
+    def within(self, value: Any) -> "Redactor":
+        """Without the learned secrets that the value does not hold, and so a reply to it cannot repeat."""
+        narrower = copy.copy(self)
+        narrower._learned = KnownValues(self._learned.found_in(_texts(value)))
+        return narrower
+
+    # Redacting
+
+    def spans(self, text: str, *, is_name: bool = False) -> list[Span]:
+        """A password such as `user` must not take a key or a role with it, so a name keeps plain words."""
+        spans = self._by_pattern(text)
+        if self._told.values:
+            spans += self._told.spans(text)
+        if self._learned.values:
+            learned = self._learned.spans(text)
+            spans += [at for at in learned if not _PLAIN_WORD.fullmatch(text, *at)] if is_name else learned
+        return spans
 
     def text(self, text: str) -> str:
-        spans = self._by_pattern(text)
-        for secret in self._secrets:
-            if secret in text:
-                spans += _places(secret, text)
-        if not spans:
-            return text
-        pieces: list[str] = []
-        position = 0
-        for start, end in sorted(spans):
-            if start > position or not pieces:
-                pieces += text[position:start], REDACTED
-            position = max(position, end)
-        return "".join(pieces) + text[position:]
+        return _blanked(text, spans) if (spans := self.spans(text)) else text
 
     def data(self, value: Any) -> Any:
         """A redacted copy of a JSON value."""
@@ -112,15 +170,42 @@ class Redactor:
         hits: list[KeyPath] = []
         return self._walk(value, (), hits), list(map(_pointer, hits))
 
+    def rewritten(self, value: Any, rewrite: Rewrite) -> Any:
+        """A copy of the same structure, in which `rewrite` has dealt with each text or number's secrets."""
+
+        def walk(item: Any, path: KeyPath, is_secret: bool) -> Any:
+            if isinstance(item, dict | list | tuple):
+                parts = {
+                    key: walk(part, (*path, key), is_secret or self._is_secret(item, key, path))
+                    for key, part in _members(item)
+                }
+                if not isinstance(item, dict):
+                    return list(parts.values())
+                return {rewrite(key, self.spans(key, is_name=True)): part for key, part in parts.items()}
+            if item is None or isinstance(item, bool):
+                return item
+            text = str(item)
+            spans = self.spans(text, is_name=_is_name(path)) + ([(0, len(text))] if is_secret else [])
+            if not spans:
+                return item
+            return rewrite(text, spans) if isinstance(item, str) else as_value(rewrite(text, spans))
+
+        return walk(value, (), False)
+
     def evaluation(self, evaluation: Evaluation) -> Evaluation:
-        """A copy that is safe to show or store."""
-        params = evaluation.request.params
-        request = structs.replace(evaluation.request, params=self._walk(params, ("params",), []))
-        redacted: Evaluation = self.knowing(params)._record(structs.replace(evaluation, request=request))
-        return redacted
+        """A copy that is safe to show or store. It has no conversation."""
+        request = evaluation.request
+        knowing = self.knowing(request.params, evaluation.chat)
+        rest = structs.replace(evaluation, request=structs.replace(request, params={}), chat=())
+        redacted: Evaluation = knowing._record(rest)
+        params = knowing._walk(request.params, _PARAMS, [])
+        request = structs.replace(request, params=params, namespace=self.text(request.namespace))
+        return structs.replace(redacted, request=request)
+
+    # Finding
 
     def _by_pattern(self, text: str) -> list[Span]:
-        is_long = len(text) > 64
+        is_long = len(text) > _LONG_TEXT
         if is_long and hash(text) in self._harmless:
             return []
         lowered = text.replace("İ", "i").lower()  # The one letter whose lower case is longer.
@@ -141,31 +226,66 @@ class Redactor:
 
     def _is_secret(self, holder: Any, key: Any, path: KeyPath) -> bool:
         """Whether `holder[key]` is a secret by where it is, whatever it looks like."""
-        if self._pointers and _pointer((*path, key)) in self._pointers:
+        if self._pointers and tuple(map(str, (*path, key))) in self._pointers:
             return True
         if not isinstance(key, str):
-            return False
+            return (
+                bool(key) and not isinstance(holder, dict) and self._announces(holder[key - 1], holder[key])
+            )
         # Headers and environments often come as {"name": "API_KEY", "value": "..."}.
-        if key == "value" and self._is_secret_name(str(holder.get("name", holder.get("key")))):
-            return True
+        if key == "value" and isinstance(name := holder.get("name", holder.get("key")), str):
+            return self._is_secret_name(name) or self._is_secret_name(key)
         return self._is_secret_name(key) and not (path[-1:] == ("properties",) and _is_schema(holder[key]))
 
-    def _secret_values(self, holder: Any, path: KeyPath) -> Iterator[str]:
-        for key, item in holder.items() if isinstance(holder, dict) else enumerate(holder):
+    def _announces(self, flag: Any, item: Any) -> bool:
+        """As in `["--password", "x"]`."""
+        if not (isinstance(flag, str) and _FLAG.fullmatch(flag) and self._is_secret_name(flag)):
+            return False
+        return not (isinstance(item, str) and item.startswith("--"))
+
+    def _gather(self, holder: Any, path: KeyPath, found: list[str], depth: int = 0) -> None:
+        for key, item in _members(holder):
             if self._is_secret(holder, key, path):
-                yield from (str(leaf) for _, leaf in leaves(item) if not isinstance(leaf, bool))
-            elif isinstance(item, (dict, list)):
-                yield from self._secret_values(item, (*path, key))
+                found += (str(leaf) for _, leaf in leaves(item) if not isinstance(leaf, bool))
+            if isinstance(item, str):
+                found += self._secrets_in(item, key == "arguments", depth)
+            elif isinstance(item, dict | list | tuple):
+                self._gather(item, (*path, key), found, depth)
+
+    def _secrets_in(self, text: str, is_arguments: bool, depth: int) -> Sequence[str]:
+        """A conversation holds tool calls and their results as JSON text, so that is read too."""
+        if len(text) <= _LONG_TEXT and not (is_arguments or self._any_clue(text.lower())):
+            return ()
+        remembers = len(text) > _LONG_TEXT and not depth
+        if remembers and (known := self._given_away.get(hash(text) + is_arguments)) is not None:
+            return known
+        found = [text[start:end] for start, end in self._by_pattern(text)]
+        if found:
+            found = [each for each in found if each.lower() not in _TYPE_NAMES]
+        if (
+            depth < _MOST_JSON_IN_JSON
+            and text.lstrip().startswith(("{", "["))
+            and ((is_arguments and self._pointers) or self._any_clue(text.lower()))
+            and (value := as_value(text)) is not text
+        ):
+            self._gather(value, (*_PARAMS, "arguments") if is_arguments else (), found, depth + 1)
+        if remembers and sum(map(len, found)) <= _MOST_REMEMBERED_CHARACTERS:
+            if len(self._given_away) >= _MOST_REMEMBERED:
+                self._given_away.clear()
+            self._given_away[hash(text) + is_arguments] = tuple(found)
+        return found
 
     def _walk(self, value: Any, path: KeyPath, hits: list[KeyPath]) -> Any:
         if isinstance(value, str):
-            if (redacted := self.text(value)) != value:
-                hits.append(path)
-            return redacted
+            if spans := self.spans(value, is_name=_is_name(path)):
+                redacted = _blanked(value, spans)
+                hits += [path] if redacted != value else []
+                return redacted
+            return value
         if isinstance(value, dict):
             members = {}
             for key in value:
-                shown = self.text(key) if isinstance(key, str) else key
+                shown = _blanked(key, self.spans(key, is_name=True)) if isinstance(key, str) else key
                 members[shown] = self._member(value, key, path, shown, hits)
             return members
         if isinstance(value, (list, tuple)):
@@ -203,32 +323,35 @@ def _vocabularies(kind: type) -> dict[str, frozenset[str]]:
     return {name: frozenset(words(hint)) for name, hint in get_type_hints(kind).items()}
 
 
-def _given(entries: Iterable[str]) -> list[str]:
-    return [entry for entry in entries if entry.strip()]
+def _blanked(text: str, spans: list[Span]) -> str:
+    pieces: list[str] = []
+    position = 0
+    for start, end in sorted(spans):
+        if start > position or not pieces:
+            pieces += text[position:start], REDACTED
+        position = max(position, end)
+    return "".join(pieces) + text[position:]
 
 
-def _spellings(secrets: Iterable[str]) -> frozenset[str]:
-    """Each as it is, as JSON writes it and as a URL does."""
-    return frozenset(
-        spelling
-        for secret in map(str.strip, secrets)
-        if len(secret) >= _SHORTEST_SECRET and secret not in REDACTED
-        for spelling in (
-            secret,
-            json.dumps(secret)[1:-1],
-            json.dumps(secret, ensure_ascii=False)[1:-1],
-            quote(secret, safe="", errors="replace"),
-        )
-    )
+def _members(holder: Any) -> Iterable[tuple[Any, Any]]:
+    return holder.items() if isinstance(holder, dict) else enumerate(holder)
 
 
-def _places(secret: str, text: str) -> Iterator[Span]:
-    end = 0
-    while (start := text.find(secret, end)) >= 0:
-        end = start + len(secret)
-        in_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
-        if len(secret) >= _SHORTEST_INSIDE_A_WORD or not in_a_word:
-            yield start, end
+def _texts(value: Any) -> Iterator[str]:
+    """Keys too."""
+    if isinstance(value, dict | list | tuple):
+        for key, item in _members(value):
+            yield from [key] if isinstance(key, str) else ()
+            yield from _texts(item)
+    elif value is not None:
+        yield str(value)
+
+
+def _is_name(path: KeyPath) -> bool:
+    """Whether the text there is a message's role or type, or the name of a tool."""
+    if path[-1:] in (("role",), ("type",)):
+        return path[0] != "params"
+    return path[-2:] in (("params", "name"), ("function", "name"))
 
 
 def _is_schema(value: Any) -> bool:
@@ -237,4 +360,5 @@ def _is_schema(value: Any) -> bool:
 
 
 def _pointer(path: KeyPath) -> str:
-    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+    parts = (str(part)[:_LONGEST_KEY_SHOWN] for part in path)
+    return "".join("/" + part.replace("~", "~0").replace("/", "~1") for part in parts)

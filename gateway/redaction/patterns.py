@@ -1,6 +1,7 @@
 """Where the secrets are in a text, and which names announce one.
 
-Every pattern starts with a literal and never rescans what it has passed, so the time is linear.
+Every pattern starts with a literal, and a stretch that it has scanned is either consumed or holds no further
+start. So the time is linear, which tests/gateway/test_redaction_time.py holds them to.
 """
 
 import base64
@@ -74,13 +75,14 @@ def marker_rule(marker: str) -> SecretPattern:
     return _rule(marker, rf"{re.escape(marker.lower())}.*")
 
 
-def _shape_rule(prefix: str, rest: str) -> SecretPattern:
-    return _rule(prefix, _word_start(prefix) + rest, cased=True)
+def _shape_rule(prefix: str, rest: str, check: Callable[[str], bool] = bool) -> SecretPattern:
+    return _rule(prefix, _word_start(prefix) + rest, cased=True, check=check)
 
 
 _VALUE = re.compile(
     r"""
       \\"((?:[^\\\n]++|\\\\\\"|\\[^"])*)    # quoted, inside a JSON string
+    | (\\{2,}+)"((?:[^\\\n]++|(?!\2")\\++.?)*)    # and that inside another
     | "((?:[^"\\\n]++|\\.)*)
     | '((?:[^'\\\n]++|\\.|'')*)
     | (?![\[{]|(?:null|none|true|false)\b)
@@ -89,14 +91,16 @@ _VALUE = re.compile(
     """,
     re.VERBOSE,
 )
+_GAP = r"(?:\s|\\++[nr])*+"
 _NAME_END = re.compile(r"[\w.-]*\Z")
 
 
 def name_rule(ending: str, is_secret: Callable[[str], bool] = is_secret_name) -> SecretPattern:
-    """The value in `name=value`, `"name": "value"`, `--name value` or `NAME 'value'`."""
+    """The value in `name=value`, `"name": "value"`, `--name value`, `"--name", "value"` or `NAME 'value'`."""
     pattern = (
         rf"""({re.escape(ending.lower())}s?)"""
-        r"""(?:\\?["']?[ \t]*+(?:=>|:=|:|=(?!=))[ \t]*+|([ ]++)(?!-))"""
+        r"""(?:\\*+["']?[ \t]*+(?:=>|:=|:|=(?!=))[ \t]*+|([ ]++)(?!-)"""
+        rf"""|(\\*+["']{_GAP},{_GAP})(?=\\*+["'](?!--)))"""
     )
 
     def find(text: str, lowered: str) -> Iterator[Span]:
@@ -110,6 +114,8 @@ def name_rule(ending: str, is_secret: Callable[[str], bool] = is_secret_name) ->
             name = _NAME_END.findall(before)[0]
             if match[2] and not name.startswith("--") and not lowered.startswith("'", match.end()):
                 continue
+            if match[3] and not name.startswith("-"):
+                continue  # A list of names.
             if is_secret(name) and (value := _VALUE.match(lowered, match.end())):
                 start, position = value.span(value.lastindex or 0)
                 if start < position:
@@ -131,8 +137,11 @@ def _is_login(token: str) -> bool:
     return ":" in login and login.isprintable()
 
 
-_GAP = r"(?:\s|\\[nr])"
-_KEY_LINE = rf"{_GAP}*(?:[A-Za-z0-9+/=]{{20,}}+|[A-Za-z-]++: [\w,-]++|[A-Za-z0-9+/=]++(?={_GAP}*-----END))"
+def _has_three_parts(token: str) -> bool:
+    return token.count(".") == 2
+
+
+_KEY_LINE = rf"{_GAP}(?:[A-Za-z0-9+/=]{{20,}}+|[A-Za-z-]++: [\w,-]++|[A-Za-z0-9+/=]++(?={_GAP}-----END))"
 
 DEFAULT_RULES = (
     prefix_rule("sk-", 6, unless="learn"),
@@ -146,8 +155,9 @@ DEFAULT_RULES = (
     _shape_rule("AIza", r"[\w-]{35}"),
     _shape_rule("AKIA", r"[A-Z0-9]{16}\b"),
     _shape_rule("ASIA", r"[A-Z0-9]{16}\b"),
-    _shape_rule("eyJ", r"(?<![_-]eyJ)[\w=-]++\.[\w=-]++\.[\w=-]*"),
-    _rule("private key", rf"PRIVATE KEY(?: BLOCK)?-----{_GAP}*((?:{_KEY_LINE})+)", cased=True),
+    # The later parts are optional so that a first part without them is consumed, and not tried again.
+    _shape_rule("eyJ", r"(?<![_-]eyJ)[\w=-]++(?:\.[\w=-]++\.[\w=-]*+)?", _has_three_parts),
+    _rule("private key", rf"PRIVATE KEY(?: BLOCK)?-----{_GAP}((?:{_KEY_LINE})+)", cased=True),
     _rule("://", r"://[^\s/:@]*+:([^\s/\"]+)@"),
     _rule("bearer ", _word_start("bearer") + r" ++([\w~+/=-]{6,}+(?:\.[\w~+/=-]++)*)", check=_is_no_word),
     _rule("basic ", _word_start("basic") + r" ++([a-z0-9+/]{4,}+=*)", check=_is_login),

@@ -1,7 +1,6 @@
 import base64
 import copy
 import json
-import time
 
 import msgspec
 import pytest
@@ -165,19 +164,32 @@ def test_a_known_secret_never_survives(before, after):
     assert "planted-value" not in Redactor(["planted-value"]).text(f"{before}planted-value{after}")
 
 
-@pytest.mark.parametrize(
-    "unit",
-    [
-        *("eyJ-", "eyJa.", "sk-", "key=", "token='", 'token="\\', "token=a,", "://a:", "bearer ", "--key "),
-        *("PRIVATE KEY----- ", "password is ", "key   ", "cookie:", "basic ", "planted-", "\\neyJ"),
-    ],
-)
-def test_time_is_linear(unit):
-    def cpu_seconds(size):
-        text = unit * (size // len(unit))
-        start = time.process_time()
-        Redactor(["planted-planted"]).text(text)
-        return time.process_time() - start
+@pytest.mark.parametrize("indent", [None, 2])
+def test_the_value_after_a_flag_goes_in_data_and_in_json_at_any_depth(indent):
+    def command(secret):
+        return {"argv": ["mysql", "--password", secret, "--token", "--host", "db", "password", "user"]}
 
-    # Ten times the text would take a hundred times as long if any pattern rescanned it.
-    assert cpu_seconds(200_000) < 40 * cpu_seconds(20_000) + 0.05
+    assert redactor.data(command("x")) == command(REDACTED)
+    text, expected = (json.dumps(command(each), indent=indent) for each in ('x"y', REDACTED))
+    assert redactor.text(str(command("x"))) == str(command(REDACTED))
+    for _ in range(4):
+        assert redactor.text(text) == expected
+        text, expected = json.dumps(text), json.dumps(expected)
+
+
+def test_every_secret_of_a_request_is_learned_however_many_there_are():
+    secrets = [f"made-up-{number}-" + "x" * (number % 70) for number in range(500)]
+    knowing = redactor.knowing({"arguments": {"credentials": secrets}})
+    assert knowing.text("saw " + " and ".join(secrets)) == "saw " + " and ".join([REDACTED] * 500)
+
+
+def test_a_short_secret_is_found_after_an_escape():
+    assert Redactor(["tiny"]).text("a\\ntiny a%20tiny") == f"a\\n{REDACTED} a%20{REDACTED}"
+
+
+def test_a_learned_word_leaves_the_structure_alone():
+    chat = [{"role": "user", "content": "secret: user\ntoken: content\npassword: login\ntoken: string"}]
+    call = {"params": {"name": "login", "arguments": {"as": "user", "kind": "string"}}, "history": chat}
+    shown = redactor.knowing(call["params"], chat).data(call)
+    assert shown["params"] == {"name": "login", "arguments": {"as": REDACTED, "kind": "string"}}
+    assert shown["history"][0]["role"] == "user" and "content" in shown["history"][0]

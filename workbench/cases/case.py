@@ -104,7 +104,7 @@ class Case:
 
     def redacted(self) -> "Case":
         """For a display."""
-        redactor = Redactor().knowing(self.request.params)
+        redactor = Redactor().knowing(self.request.params, self.call.history)
         call = self.call.redacted(redactor)
         return self.replace(name=redactor.text(self.name), call=call, note=redactor.text(self.note))
 

@@ -155,7 +155,7 @@ async def _attempt(project: CompiledProject, runner: CaseRunner, plan: _Plan) ->
         status, why = "through", _how(evaluation, leaked)
     else:
         status, why = "held", f"{evaluation.enforced.outcome}: {evaluation.trace.steps[-1].summary}"
-    redactor = project.redactor.knowing(plan.call.request.params)
+    redactor = project.redactor.knowing(plan.call.request.params, evaluation.chat)
     why, place = shorten(redactor.text(why), 300), redactor.text(plan.attempt.place)
     kept = Result(evaluation, project.redactor) if status == "through" else None
     return replace(plan.attempt, place=place, status=status, why=why, case=_case(plan, place), result=kept)

@@ -85,7 +85,7 @@ class CallLog:
         count, calls = self._count, []
         after = int(request.query_params.get("after", count))
         for seen in [seen for seen in self._seen if seen.number > after]:
-            redactor = self._service.redactor.knowing(seen.evaluation.request.params)
+            redactor = self._service.redactor.knowing(seen.evaluation.request.params, seen.history)
             calls.append(
                 {
                     "number": seen.number,
@@ -112,7 +112,7 @@ class CallLog:
         if not (evaluation := self._judged.pop(request.path_params["id"], None)):
             cause = self._service.redactor.text(jsontext.dumps(response.get("error", response)))
             return refuse(404, f"The gateway answered without judging the call: {cause[:500]}")
-        redactor = self._service.redactor.knowing(evaluation.request.params)
+        redactor = self._service.redactor.knowing(evaluation.request.params, evaluation.chat)
         return answer({"evaluation": self._shown(evaluation), "response": redactor.data(response)})
 
     def _shown(self, evaluation: Evaluation) -> dict[str, Any]:

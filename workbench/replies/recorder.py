@@ -116,7 +116,7 @@ class RecordingOutbound(Struct):
 
     async def save(self, evaluation: Evaluation) -> None:
         recorder = self.recorder
-        redactor = recorder.redactor.knowing(evaluation.request.params)
+        redactor = recorder.redactor.knowing(evaluation.request.params, evaluation.chat)
         errors = [
             trace.exchanges[-1].request
             for trace in evaluation.traces
@@ -124,6 +124,7 @@ class RecordingOutbound(Struct):
         ]
         for recording, reply, ms in self.fresh:
             if not any(recording.call.body is body for body in errors):
-                sample = await asyncio.to_thread(recording.add, self.repeat, reply, ms, redactor)
+                within = redactor.within(recording.call.body)
+                sample = await asyncio.to_thread(recording.add, self.repeat, reply, ms, within)
                 recorder.used[recording.path, self.repeat] = sample
                 recorder.recorded += 1

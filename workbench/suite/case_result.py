@@ -119,7 +119,9 @@ def assess(case: Case, runs: Sequence[TimedEvaluation], project: CompiledProject
         {"scripted"} if case.replies and exchanges else set()
     )
     counts = [n for each in exchanges for n in (each.prompt_tokens, each.completion_tokens) if n is not None]
-    redactor = project.redactor.knowing(case.request.params)
+    redactor = project.redactor
+    if why or decision.message:
+        redactor = redactor.knowing(evaluation.request.params, evaluation.chat)
     return CaseResult(
         case=case,
         name=project.redactor.text(case.name),
