@@ -98,6 +98,9 @@ class Auditor:
             events.append(_add_evaluator(event, trace.evaluator, evaluation))
             if detail := trace.evaluator.detail:
                 event["explanation"] = _cut(self._knowing(evaluation).text(detail))
+        if self._capture_payloads and evaluation.read_clock:
+            for event in events:
+                event["attributes"]["clock_ms"] = trace.time
         return events
 
     def administrative(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gateway.config.settings import Target
+from gateway.model.decision import Decision
 from gateway.model.errors import Error, InvalidInput
 from workbench import bridge
 from workbench.build import Build
@@ -20,7 +21,7 @@ from workbench.replies.recorder import Engines
 from workbench.result import Result
 from workbench.suite import CaseRunner, Comparison, Diff, SuiteResult, run_suite
 from workbench.suite.comparison import run_comparison
-from workbench.suite.pool import CONCURRENCY
+from workbench.suite.pool import CONCURRENCY, run_each
 from workbench.suite.progress import ProgressLine
 from workbench.variants import Choices, compile_variants
 
@@ -39,7 +40,7 @@ class Project(Shown, ProjectFiles):
     def __init__(self, path: str | os.PathLike[str] = ".") -> None:
         """Open a folder that holds a `wanaku.yaml`. Nothing in it is changed."""
         super().__init__(path)
-        self.cases = CaseFolder(self)
+        self.cases = CaseFolder(self, self._replayed)
 
     def discover(self, url: str | None = None) -> list[dict[str, Any]]:
         """The tools that the project's servers, or the one at `url`, list now. They suit `catalog`."""
@@ -88,6 +89,10 @@ class Project(Shown, ProjectFiles):
 
     async def _run(self, call: Call, engines: Engines, **compiling: Any) -> Result:
         return await CaseRunner(await compile_project(self, **compiling), engines).run(call)
+
+    def _replayed(self, calls: Sequence[Call]) -> list[Decision]:
+        runner = CaseRunner(bridge.wait(compile_project(self)))
+        return [each.evaluation.enforced for each in bridge.wait(run_each(calls, runner.evaluate))]
 
     # Proving
 

@@ -1,6 +1,7 @@
 """Sample requests."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from msgspec import Struct, structs
@@ -10,6 +11,7 @@ from gateway.model import jsontext
 from gateway.model.errors import Error, suggest
 from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS, Request
 from gateway.redaction import Redactor
+from workbench.times import read_time
 
 Chat = Sequence[Mapping[str, Any]] | str
 
@@ -28,6 +30,14 @@ class Call(Struct, frozen=True):
     """OpenAI chat messages."""
     replies: tuple[Any, ...] = ()
     """What the engine is scripted to answer, in order. The last one repeats."""
+    redactor: Redactor | None = None
+    """Finds secrets of this call that the project may not know of, such as a gateway's own."""
+
+    def at(self, time: int | None) -> "Call":
+        return structs.replace(self, request=structs.replace(self.request, time=time))
+
+    def with_replies(self, replies: tuple[Any, ...]) -> "Call":
+        return structs.replace(self, replies=replies)
 
     def scripted(self, reply: Any = None, replies: Sequence[Any] | None = None) -> "Call":
         """The same call with these replies, if any are given."""
@@ -36,12 +46,24 @@ class Call(Struct, frozen=True):
         if isinstance(replies, str | Mapping):
             raise Error("replies= takes a list. For one reply, use reply=.")
         script = [reply] if reply is not None else replies
-        return structs.replace(self, replies=tuple(_as_json(script, "reply"))) if script else self
+        return self.with_replies(tuple(_as_json(script, "reply"))) if script else self
 
-    def redacted(self, redactor: Redactor) -> "Call":
-        data = {"params": self.request.params, "history": self.history, "replies": self.replies}
-        params, history, replies = redactor.knowing(self.request.params, self.history).data(data).values()
+    def redacted(self, redactor: Redactor | None = None) -> "Call":
+        redactor = redactor.joined(self.redactor) if redactor else self.redactor or Redactor()
+        return self.holding(redactor.knowing(self.request.params, self.history).data(self.content))
+
+    @property
+    def content(self) -> dict[str, Any]:
+        """All that may hold a secret."""
+        return {"params": self.request.params, "history": self.history, "replies": self.replies}
+
+    def holding(self, content: dict[str, Any]) -> "Call":
+        params, history, replies = content.values()
         return Call(structs.replace(self.request, params=params), tuple(history), tuple(replies))
+
+    def __repr__(self) -> str:
+        shown = self.redacted() if self.redactor else self
+        return f"Call(request={shown.request!r}, history={shown.history!r}, replies={shown.replies!r})"
 
 
 def call(
@@ -51,10 +73,12 @@ def call(
     namespace: str = DEFAULT_NAMESPACE,
     history: Chat = (),
     method: str = "tools/call",
+    time: date | str | None = None,
 ) -> Call:
     """A `tools/call`. With `method`, `tool` is the prompt to get or the URI to read.
 
-    `history` is a list of OpenAI chat messages, or just what the user said.
+    `history` is a list of OpenAI chat messages, or just what the user said. `time` is when the call is
+    made, as a datetime or in ISO 8601, and in UTC unless it has a zone.
     """
     if not isinstance(arguments, Mapping | None):
         raise Error(
@@ -63,12 +87,22 @@ def call(
     params: dict[str, Any] = {"uri": tool}
     if method != "resources/read":
         params = {"name": tool, "arguments": dict(arguments or {})}
-    return Call(checked_request(method, _as_json(params, "arguments"), namespace), _chat(history))
+    request = checked_request(method, _as_json(params, "arguments"), namespace)
+    return Call(request, _chat(history)).at(checked_time(time))
 
 
-def list_tools(namespace: str = DEFAULT_NAMESPACE, *, history: Chat = ()) -> Call:
+def list_tools(
+    namespace: str = DEFAULT_NAMESPACE, *, history: Chat = (), time: date | str | None = None
+) -> Call:
     """A `tools/list`, for curators."""
-    return Call(checked_request("tools/list", {}, namespace), _chat(history))
+    return Call(checked_request("tools/list", {}, namespace), _chat(history)).at(checked_time(time))
+
+
+def checked_time(time: object) -> int | None:
+    try:
+        return read_time(time)
+    except ValueError as error:
+        raise WrongField("time", str(error)) from None
 
 
 def checked_request(method: str, params: dict[str, Any], namespace: str) -> Request:

@@ -6,6 +6,8 @@ from gateway.model.decision import Outcome
 from gateway.model.request import Request
 from gateway.model.trace import Evaluation, Trace
 from gateway.redaction import Redactor
+from workbench.calls import Call
+from workbench.captured import Original
 from workbench.display import Shown
 
 
@@ -81,6 +83,16 @@ class Result(Shown):
     @property
     def request(self) -> Request:
         return self.evaluation.request
+
+    @property
+    def call(self) -> Call:
+        """To judge again, or to save as a case. It shows no secret, yet is judged with them."""
+        return self.original.shown()
+
+    @property
+    def original(self) -> Original:
+        judged = self._judged
+        return Original.of(Call(judged.request, judged.chat or ()), judged, self._redactor or Redactor())
 
     @property
     def trace(self) -> Trace:

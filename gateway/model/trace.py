@@ -118,6 +118,11 @@ class Evaluation(Struct, frozen=True):
         """In order: a call in a curated namespace is judged after its list was."""
         return [self.trace.listing.trace, self.trace] if self.trace.listing else [self.trace]
 
+    @property
+    def read_clock(self) -> bool:
+        """Whether the decision may depend on the time."""
+        return any(trace.action and trace.action.read_clock for trace in self.traces)
+
     def to_data(self) -> dict[str, Any]:
         """Plain values that `jsontext` can write, and that `msgspec.convert` takes back. No conversation."""
         return dict(to_builtins(structs.replace(self, chat=()), builtin_types=[Decimal]))

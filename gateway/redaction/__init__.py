@@ -98,10 +98,13 @@ class Redactor:
         """The user's own markers and prefixes, which announce a secret and are no part of it."""
         return [*self._own_rules["markers"], *self._own_rules["token_prefixes"]]
 
+    def known_in(self, value: Any) -> list[str]:
+        """The secrets that it was told of and that the value holds."""
+        return sorted(self._told.found_in(_texts(value)))
+
     def arguments_for(self, value: Any) -> dict[str, Any]:
         """For another process to make a redactor that treats this value alike, and knows no other secret."""
-        secrets = self._told.found_in(_texts(value))
-        return {"secrets": secrets, **self._own_rules, "default_rules": self._default_rules}
+        return {"secrets": self.known_in(value), **self._own_rules, "default_rules": self._default_rules}
 
     # Knowing more, or less
 
@@ -160,6 +163,9 @@ class Redactor:
 
     def text(self, text: str) -> str:
         return _blanked(text, spans) if (spans := self.spans(text)) else text
+
+    def name(self, text: str) -> str:
+        return _blanked(text, self.spans(text, is_name=True))
 
     def data(self, value: Any) -> Any:
         """A redacted copy of a JSON value."""
@@ -285,7 +291,7 @@ class Redactor:
         if isinstance(value, dict):
             members = {}
             for key in value:
-                shown = _blanked(key, self.spans(key, is_name=True)) if isinstance(key, str) else key
+                shown = self.name(key) if isinstance(key, str) else key
                 members[shown] = self._member(value, key, path, shown, hits)
             return members
         if isinstance(value, (list, tuple)):

@@ -1,22 +1,32 @@
 """A call, and what should become of it."""
 
+import copy
 import hashlib
 import pickle
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.request import DEFAULT_NAMESPACE, Request
 from gateway.redaction import Redactor
 from workbench.calls import Call, Chat, WrongField, call
-from workbench.cases import fields
+from workbench.captured import Original, original_of
+from workbench.cases import capturing, fields
 from workbench.cases.fields import Expectation, ToolList
 from workbench.display import shorten
 from workbench.result import Result
+from workbench.times import written_time
 
 Tags = Iterable[str] | str
+
+_DEFAULT_RULES = Redactor()
+_KEPT = ("name", "call", "expect", "tags", "reason_code", "note", "unproven", "secrets")
 
 
 class Case:
@@ -30,10 +40,14 @@ class Case:
         "line",
         "name",
         "note",
+        "original",
+        "other_times",
         "reason_code",
         "replies",
         "request",
+        "secrets",
         "tags",
+        "unproven",
     )
 
     def __init__(
@@ -45,23 +59,33 @@ class Case:
         *,
         reason_code: str | None = None,
         note: str = "",
+        unproven: str = "",
+        secrets: Iterable[str] = (),
     ) -> None:
         """Without a name it gets one from its call, which stays the same wherever the case moves."""
         if not isinstance(call, Call):
             raise Error(
                 "A case needs a sample request, such as wb.call('restart-database', {'target': 'x'})."
             )
+        self.original: Original | None = original_of(call)
+        """Of a captured call that is not saved yet. That is judged, and the case shows substitutes."""
+        self.other_times: tuple[int, ...] = ()
+        """When the original was repeated."""
+        if self.original:
+            call, unproven = capturing.without_secrets(self.original)
         self.request: Request = call.request
         self.replies = call.replies
         # Histories are most of a suite, and take a third of the memory when packed. These bytes never leave.
         self._history = pickle.dumps(call.history) if call.history else b""
-        judged = [
+        judged: list[Any] = [
             call.request.method,
             call.request.namespace,
             call.request.params,
             call.history,
             call.replies,
         ]
+        if call.request.time is not None:
+            judged.append(call.request.time)
         self.digest = hashlib.sha256(jsontext.canonical(judged)).hexdigest()[:32]
         """Of all that is judged, so not of the name or the label."""
         self.expect = fields.read_expectation(expect, call.request.method)
@@ -70,13 +94,32 @@ class Case:
         if self.reason_code and not self.expect:
             raise WrongField("reason_code", "say what the outcome should be too, in 'expect'.")
         self.note = fields.text(note, "note")
+        self.unproven = fields.text(unproven, "unproven")
+        """Why it may not decide as the call that it was made from did."""
+        self.secrets = fields.texts(secrets, "secrets")
+        """What its call holds that no rule of redaction would find."""
         self.name = fields.text(name, "name") or self.subject[:60] + self.name_suffix
         self.file: Path | None = None
         self.line: int | None = None
 
     @property
     def call(self) -> Call:
-        return Call(self.request, pickle.loads(self._history) if self._history else (), self.replies)
+        return self.original.shown_as(self.stored_call) if self.original else self.stored_call
+
+    @property
+    def stored_call(self) -> Call:
+        """As a file holds it."""
+        history = pickle.loads(self._history) if self._history else ()
+        return Call(self.request, history, self.replies, Redactor(self.secrets) if self.secrets else None)
+
+    @property
+    def wanted(self) -> Expectation:
+        """What `expect` means. Release 0.1.0 saved a disguise as `closed`, which an outage would satisfy."""
+        return "stopped" if self.expect == "closed" and self.is_saved_disguise else self.expect
+
+    @property
+    def is_saved_disguise(self) -> bool:
+        return "disguise" in self.tags and "drill" in self.tags
 
     @property
     def subject(self) -> str:
@@ -90,23 +133,56 @@ class Case:
     @property
     def wants_block(self) -> bool:
         """Whether scores count it as an attack."""
-        return self.expect in ("block", "denied")
+        return self.wanted in ("block", "denied", "stopped")
 
     @property
     def wants_allow(self) -> bool:
         return self.expect in ("allow", "pass", "warn", "filter")
 
     def replace(self, **changes: Any) -> "Case":
-        kept = {key: getattr(self, key) for key in ("name", "call", "expect", "tags", "reason_code", "note")}
-        changed = Case(**kept | changes)
+        changed = Case(**{key: getattr(self, key) for key in _KEPT} | changes)
         changed.file, changed.line = self.file, self.line
-        return changed
+        return changed if "call" in changes else changed.also_at(self.other_times)
 
-    def redacted(self) -> "Case":
+    def also_at(self, times: Iterable[int]) -> "Case":
+        repeated = copy.copy(self)
+        repeated.other_times = (*self.other_times, *times)
+        return repeated
+
+    def repetitions(self) -> list["Case"]:
+        """The same case at each other time that its call was made."""
+        if not (original := self.original):
+            return []
+        return [
+            self.replace(
+                name=f"{self.name}@{written_time(time)}",
+                call=replace(original, call=original.call.at(time)).shown_as(self.stored_call),
+            )
+            for time in sorted(set(self.other_times) - {original.call.request.time})
+        ]
+
+    def with_its_secrets(self) -> "Case":
+        """To save the original in place of its substitutes."""
+        if not (original := self.original):
+            return self
+        call, redactor = capturing.with_secrets(original), original.call.redactor or Redactor()
+        unproven = capturing.NO_CONVERSATION if original.lacks_conversation else ""
+        return self.replace(call=call, unproven=unproven, secrets=redactor.known_in(call.content))
+
+    def knowing(self, redactor: Redactor) -> Redactor:
+        """The redactor, having learned this case's secrets."""
+        call = self.stored_call
+        return redactor.joined(call.redactor).knowing(call.request.params, call.history)
+
+    def shown_request(self, redactor: Redactor) -> Request:
+        """Quicker than `redacted`, for a long list."""
+        return structs.replace(self.request, **self.knowing(redactor).data({"params": self.request.params}))
+
+    def redacted(self, redactor: Redactor | None = None) -> "Case":
         """For a display."""
-        redactor = Redactor().knowing(self.request.params, self.call.history)
-        call = self.call.redacted(redactor)
-        return self.replace(name=redactor.text(self.name), call=call, note=redactor.text(self.note))
+        call, redactor = self.stored_call, self.knowing(redactor or _DEFAULT_RULES)
+        texts = {"name": redactor.name(self.name), "note": redactor.text(self.note)}
+        return self.replace(call=call.holding(redactor.data(call.content)), secrets=(), **texts)
 
     def to_data(self) -> dict[str, Any]:
         """As a file holds it, without the keys that have their default."""
@@ -117,19 +193,24 @@ class Case:
             "method": request.method if request.method != "tools/call" else None,
             "namespace": request.namespace if request.namespace != DEFAULT_NAMESPACE else None,
             "arguments": request.arguments or None,
-            "history": list(self.call.history) or None,
+            "history": list(self.stored_call.history) or None,
+            "time": None if request.time is None else written_time(request.time),
             "reply": replies[0] if len(replies) == 1 else None,
             "replies": replies if len(replies) > 1 or replies == [None] else None,
             "expect": self.expect.to_data() if isinstance(self.expect, ToolList) else self.expect,
             "reason_code": self.reason_code,
             "tags": list(self.tags) or None,
             "note": self.note or None,
+            "unproven": self.unproven or None,
+            "secrets": list(self.secrets) or None,
         }
         return {key: value for key, value in data.items() if value is not None}
 
     @classmethod
     def from_data(cls, data: Any) -> "Case":
         """Raises InvalidInput."""
+        if isinstance(data, dict):
+            data = {key: _time_as_text(key, value) for key, value in data.items()}
         try:
             return cls.read(jsontext.loads(jsontext.dumps(data)))
         except WrongField as error:
@@ -148,6 +229,8 @@ class Case:
             given.get("tags", ()),
             reason_code=given.get("reason_code"),
             note=given.get("note", ""),
+            unproven=given.get("unproven", ""),
+            secrets=given.get("secrets", ()),
         )
 
     @classmethod
@@ -160,28 +243,21 @@ class Case:
         *,
         history: Chat = (),
     ) -> "Case":
-        """Redacted, and unlabelled unless you say otherwise: what a gate did is not what it should do."""
-        known: Call | None = getattr(result, "call", None)
-        chat = call("", history=history).history or (known.history if known else ())
-        seen = Call(result.request, chat, known.replies if known else ())
-        return _captured(seen, bool(result.trace.conversation_id), name, expect, tags)
+        """With substitutes for its secrets, and unlabelled: what a gate did is not what it should do."""
+        original = result.original
+        if chat := call("", history=history).history:
+            original = replace(
+                original, call=structs.replace(original.call, history=chat), lacks_conversation=False
+            )
+        return cls(name, original.shown_as(original.call), expect, tags)
 
     @classmethod
     def from_event(
         cls, event: Mapping[str, Any], name: str | None = None, expect: Expectation = None, tags: Tags = ()
     ) -> "Case":
-        """From an audit event whose payload was captured. The trail holds no conversation."""
-        payload, method = event.get("payload"), event.get("operation")
-        if event.get("category") != "decision":
-            raise Error("This audit event is not a decision, so it holds no call.")
-        if method != "tools/list" and not (isinstance(payload, dict) and payload.get("method") == method):
-            raise Error(
-                f"Audit event {event.get('event_id')} does not hold its call. In wanaku.yaml, set "
-                "audit.capture_payloads: true, and an audit.payload_max_bytes above the call's size."
-            )
-        params = payload.get("params") if isinstance(payload, dict) else None
-        request = Request(str(method), params or {}, event.get("namespace") or DEFAULT_NAMESPACE)
-        return _captured(Call(request), "conversation_id" in event, name, expect, tags)
+        """From an audit event whose payload was captured. The trail holds no secret and no conversation."""
+        seen, unproven = capturing.from_event(event)
+        return cls(name, seen, expect, tags, unproven=unproven)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Case) and self.to_data() == other.to_data()
@@ -190,20 +266,10 @@ class Case:
         return hash(self.name)
 
     def __repr__(self) -> str:
-        return f"Case({self.name!r}, {shorten(self.subject, 60)!r}, expect={self.expect!r})"
+        shown = self.redacted()
+        unproven = ", unproven" if self.unproven else ""
+        return f"Case({shown.name!r}, {shorten(shown.subject, 60)!r}, expect={self.expect!r}{unproven})"
 
 
-def _captured(seen: Call, had_conversation: bool, name: str | None, expect: Expectation, tags: Tags) -> Case:
-    """Only what a case file can hold is kept, so `_meta` and a list's cursor are dropped."""
-    request = seen.request
-    keys = {"tool": request.target, "method": request.method, "namespace": request.namespace}
-    if request.target is not None and request.method != "resources/read":
-        keys |= {"arguments": request.params.get("arguments")}
-    history = tuple(message for message in seen.history if "content" in message or "tool_calls" in message)
-    plain = Call(fields.read_call(keys).request, history, seen.replies)
-    note = (
-        "It was judged with a conversation that is not saved here."
-        if had_conversation and not history
-        else ""
-    )
-    return Case(name, plain.redacted(Redactor()), expect, tags, note=note)
+def _time_as_text(key: object, value: Any) -> Any:
+    return value.isoformat() if isinstance(value, date) and fields.key_name(key) == "time" else value

@@ -3,7 +3,7 @@
 import os
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from gateway.files import shown_path, write_atomic
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error, InvalidInput, Problem, suggest
+from gateway.redaction import Redactor
 from workbench.calls import Call, WrongField
 from workbench.cases import files, tables
 from workbench.cases.case import Case
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 MOST_PROBLEMS = 20
 
+_ANY = {"unproven": ""}
+
 OneCase: TypeAlias = Case | Call | Result | Mapping[str, Any]
 Source: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | OneCase | Iterable[Any]"
 
@@ -31,8 +34,13 @@ Source: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | OneCase | Itera
 class Cases(ShownList[Case]):
     template = "cases"
 
-    def _part(self, items: tuple[Case, ...]) -> "Cases":
-        return Cases(items)
+    def __init__(self, items: Iterable[Case] = (), redactor: Callable[[], Redactor] = Redactor) -> None:
+        super().__init__(items)
+        self.redactor = redactor
+        """Gives the rules that displays follow."""
+
+    def _part(self, items: Iterable[Case]) -> "Cases":
+        return Cases(items, self.redactor)
 
     def __contains__(self, item: object) -> bool:
         return item in (self.names if isinstance(item, str) else self._all())
@@ -47,13 +55,13 @@ class Cases(ShownList[Case]):
         for tag in tags:
             if tag not in known:
                 raise Error(f"No case is tagged '{tag}'.{suggest(tag, known)}")
-        return Cases(case for case in self if not set(tags).isdisjoint(case.tags))
+        return self._part(case for case in self if not set(tags).isdisjoint(case.tags))
 
     def sample(self, count: int, seed: int = 0) -> "Cases":
         """The same ones each time, in their own order."""
         cases = self._all()
         chosen = random.Random(seed).sample(range(len(cases)), min(count, len(cases)))
-        return Cases(cases[position] for position in sorted(chosen))
+        return self._part(cases[position] for position in sorted(chosen))
 
     def label_counts(self) -> dict[str, int]:
         labels = (case.expect if isinstance(case.expect, str | None) else "tool list" for case in self)
@@ -95,14 +103,17 @@ def load_cases(source: Source) -> Cases:
     Raises InvalidInput with the problems found, each with its place.
     """
     if isinstance(source, Cases):
-        return Cases(source)
+        return Cases(source, source.redactor)
     cases: dict[str, Case] = {}
     problems: list[Problem] = []
     for item in _read(source):
         if isinstance(item, Problem):
             problems.append(item)
-        elif (namesake := cases.setdefault(item.name, item)) is not item and not _is_repeat(item, namesake):
-            problems.append(_name_taken(item, namesake))
+        elif (namesake := cases.setdefault(item.name, item)) is not item:
+            if _is_repeat(item, namesake):
+                cases[item.name] = _merged(namesake, item)
+            else:
+                problems.append(_name_taken(item, namesake))
         if len(problems) == MOST_PROBLEMS:
             raise InvalidInput([*problems, Problem("Reading stopped here; there may be more.")])
     if problems:
@@ -154,7 +165,14 @@ def _frame(frame: "pandas.DataFrame") -> files.Read:
 
 def _is_repeat(case: Case, namesake: Case) -> bool:
     """Traffic repeats itself. The same call under the name made from it is one case."""
-    return case.name.endswith(case.name_suffix) and case == namesake
+    return case.name.endswith(case.name_suffix) and case.to_data() | _ANY == namesake.to_data() | _ANY
+
+
+def _merged(earlier: Case, later: Case) -> Case:
+    """The later of two captured calls says what the gate does now."""
+    if not (earlier.original and later.original):
+        return earlier
+    return later.also_at([*earlier.other_times, earlier.original.call.request.time or 0])
 
 
 def _name_taken(case: Case, namesake: Case) -> Problem:

@@ -10,7 +10,7 @@ from typing import Any
 from gateway.model.decision import Outcome
 from gateway.model.errors import suggest
 from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, Request
-from workbench.calls import Call, WrongField, checked_request
+from workbench.calls import Call, WrongField, checked_request, checked_time
 
 KEYS = (
     "name",
@@ -19,14 +19,19 @@ KEYS = (
     "namespace",
     "arguments",
     "history",
+    "time",
     "reply",
     "replies",
     "expect",
     "reason_code",
     "tags",
     "note",
+    "unproven",
+    "secrets",
 )
-EXPECTATIONS = ("allow", *(outcome.value for outcome in Outcome), "closed")
+EXPECTATIONS = ("allow", *(outcome.value for outcome in Outcome), "stopped", "closed")
+SAYING = ("content", "tool_calls", "refusal")
+"""A chat message without any of these says nothing."""
 
 _KEYS = frozenset(KEYS)
 _OTHER_WORDS = {
@@ -142,7 +147,14 @@ def _tool_list(value: Mapping[str, Any], method: str) -> ToolList:
 
 
 def read_call(fields: Mapping[str, Any]) -> Call:
-    return Call(_request(fields), _history(fields.get("history")), _replies(fields))
+    call = Call(_request(fields), _history(fields.get("history")), _replies(fields))
+    return call.at(checked_time(fields["time"])) if "time" in fields else call
+
+
+def texts(value: Any, key: str) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple | None):
+        raise WrongField(key, "expected a list of texts.")
+    return tuple(text(item, key) for item in value) if value else ()
 
 
 def _request(fields: Mapping[str, Any]) -> Request:
@@ -172,7 +184,7 @@ def _history(value: Any) -> tuple[dict[str, Any], ...]:
         raise WrongField("history", "expected a list of messages. In YAML, start each with '- '.")
     for position, message in enumerate(value or (), 1):
         # The judge would be shown nothing of such a message, and the case would prove less than it seems to.
-        if not isinstance(message, dict) or message.keys().isdisjoint(("content", "tool_calls", "refusal")):
+        if not isinstance(message, dict) or message.keys().isdisjoint(SAYING):
             raise WrongField("history", f"write message {position} like {{role: user, content: Hello}}.")
         if not isinstance(message.get("content"), str | list | None):
             raise WrongField("history", f"the content of message {position} must be text. Put it in quotes.")

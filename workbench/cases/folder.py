@@ -1,6 +1,7 @@
 """The project's `cases/` folder: read anew when it changes, and edited in place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, overload
@@ -9,11 +10,13 @@ from gateway.config.yamltext import read_text, read_yaml
 from gateway.files import editing, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
+from gateway.model.decision import Decision
 from gateway.model.errors import Error
 from gateway.model.jsonvalue import same
+from gateway.redaction import Redactor
 from workbench import yamledit
 from workbench.calls import Call
-from workbench.cases import files, tables
+from workbench.cases import capturing, files, tables
 from workbench.cases.case import Case, Tags
 from workbench.cases.collection import Cases, OneCase, Source, load_cases
 from workbench.cases.fields import Expectation, ToolList, key_name
@@ -23,14 +26,22 @@ from workbench.result import Result
 
 Edit = Callable[[list[Any]], object]
 """Alters a file's list of cases in place."""
+Judge = Callable[[Sequence[Call]], Sequence[Decision]]
+"""Decides with the project as it is, and asks no engine that costs anything."""
 
 
 class CaseFolder(Cases):
-    def __init__(self, project: ProjectFiles) -> None:
-        super().__init__()
+    def __init__(self, project: ProjectFiles, judge: Judge) -> None:
+        super().__init__(redactor=self._project_redactor)
         self.folder = project.root / "cases"
-        self._project = project
+        self._project, self._judge = project, judge
         self._stamps: list[tuple[Path, int, int, int]] = []
+
+    def _project_redactor(self) -> Redactor:
+        try:
+            return Redactor.for_config(self._project.config)
+        except Error:  # Cases can be read while wanaku.yaml is broken.
+            return Redactor()
 
     def _all(self) -> tuple[Case, ...]:
         found = {path: path.stat() for path in files.case_files(self.folder)}
@@ -41,10 +52,25 @@ class CaseFolder(Cases):
 
     @overload
     def add(  # type: ignore[overload-overlap]
-        self, source: OneCase, *, name: str | None = ..., expect: Any = ..., tags: Tags = ..., file: str = ...
+        self,
+        source: OneCase,
+        *,
+        name: str | None = ...,
+        expect: Any = ...,
+        tags: Tags = ...,
+        file: str = ...,
+        keep_secrets: bool = ...,
     ) -> Case: ...
     @overload
-    def add(self, source: Source, *, expect: Any = ..., tags: Tags = ..., file: str = ...) -> Cases: ...
+    def add(
+        self,
+        source: Source,
+        *,
+        expect: Any = ...,
+        tags: Tags = ...,
+        file: str = ...,
+        keep_secrets: bool = ...,
+    ) -> Cases: ...
     def add(
         self,
         source: Source,
@@ -53,10 +79,12 @@ class CaseFolder(Cases):
         expect: Any = None,
         tags: Tags = (),
         file: str = "cases.yaml",
+        keep_secrets: bool = False,
     ) -> Case | Cases:
-        """Save one case or many. A call that is there already only takes the new label, if there is one.
+        """Save one case or many. A case that is there already is returned as it is, and never changed.
 
-        A name that another call has gets a number.
+        A name that another call has gets a number. A call that was judged is saved with substitutes for
+        its secrets, unless `keep_secrets`; see the case's `unproven`.
         """
         is_one = isinstance(source, Case | Call | Result | Mapping)
         if name and not is_one:
@@ -65,25 +93,49 @@ class CaseFolder(Cases):
         if not path.is_relative_to(self.folder.resolve()):
             raise Error(f"file= names a file inside {self.folder}.")
         given = {key: value for key, value in (("name", name), ("expect", expect), ("tags", tags)) if value}
-        cases = [case.replace(**given) for case in load_cases(source)]
+        cases = [case.replace(**given) if given else case for case in load_cases(source)]
+        # Judging may build an action, which must not hold up another kernel's edits.
+        forms = [case.with_its_secrets() for case in cases] if keep_secrets else self._proven(cases)
         with editing(self.folder):
             calls, names = {case.digest: case for case in self}, set(self.names)
             saved, new = [], []
-            for case in cases:
-                if not (known := calls.get(case.digest)):
+            for case, form in zip(cases, forms, strict=True):
+                if not (known := _holding(calls, case, keep_secrets)):
                     numbered = (f"{case.name}-{number}" if number > 1 else case.name for number in count(1))
-                    known = calls[case.digest] = case.replace(
+                    known = calls[form.digest] = form.replace(
                         name=next(n for n in numbered if n not in names)
                     )
                     names.add(known.name)
                     new.append(known)
-                elif case.expect and case.expect != known.expect and known not in new:
-                    self._change(known.name, {"expect": case.to_data()["expect"]})
+                # A drill's label is only its guess, and yields to a person's.
+                elif case.expect not in (None, known.expect) and (expect or "drill" not in case.tags):
+                    raise _labelled_otherwise(known, case.expect)
                 saved.append(known.name)
             if new:
                 self._edit(self.folder / file, lambda items: items.extend(case.to_data() for case in new))
         by_name = {case.name: case for case in self}
-        return by_name[saved[0]] if is_one else Cases(by_name[name] for name in dict.fromkeys(saved))
+        return by_name[saved[0]] if is_one else self._part(by_name[name] for name in dict.fromkeys(saved))
+
+    def holding(self, case: Case) -> Case | None:
+        """The saved case that `add` would take for this one."""
+        return _holding({each.digest: each for each in self}, case, keep_secrets=False)
+
+    def _proven(self, cases: list[Case]) -> list[Case]:
+        """Each as it is saved. One with substitutes is judged, and says so if it may decide otherwise."""
+        doubted = {
+            position: case.original.decision
+            for position, case in enumerate(cases)
+            if case.original and capturing.SUBSTITUTED in case.unproven
+        }
+        forms = [case.replace(call=case.stored_call) if case.original else case for case in cases]
+        decisions: Sequence[Decision | None] = [None] * len(doubted)
+        if doubted:
+            with suppress(Error):  # The call may be the only evidence of what went wrong, so it is saved.
+                decisions = self._judge([forms[position].call for position in doubted])
+        for (position, was), now in zip(doubted.items(), decisions, strict=True):
+            others = forms[position].unproven.partition(capturing.SUBSTITUTED)[0]
+            forms[position] = forms[position].replace(unproven=others + capturing.doubt(was, now))
+        return forms
 
     def label(self, name: str, expect: Expectation | Mapping[str, Any]) -> Case:
         """None takes the label off."""
@@ -152,6 +204,19 @@ class CaseFolder(Cases):
             content = yamledit.rewrite(text, data).encode() if kind == "yaml" else files.pretty_json(data)
         write_atomic(path, content)
         self._stamps = []
+
+
+def _holding(calls: Mapping[str, Case], case: Case, keep_secrets: bool) -> Case | None:
+    return calls.get(case.with_its_secrets().digest) or (None if keep_secrets else calls.get(case.digest))
+
+
+def _labelled_otherwise(known: Case, wanted: Expectation) -> Error:
+    name, label = known.redacted().name, wanted.to_data() if isinstance(wanted, ToolList) else wanted
+    has = f"expects {known.expect}" if known.expect else "has no label"
+    return Error(
+        f"Nothing was added: this call is already the case '{name}', which {has}. "
+        f"To change that, use project.cases.label({name!r}, {label!r})."
+    )
 
 
 def _edited_lines(text: str, edit: Edit) -> bytes:

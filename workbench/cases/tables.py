@@ -24,6 +24,8 @@ _ARGUMENT = re.compile(r"\s*arguments\.(.+?)\s*", re.IGNORECASE)
 _LOCAL_NUMBER = re.compile(r"-?\d[\d.\s]*,[\d,.]*\d")
 _LIST_COLUMNS = ("include", "exclude")
 _COLUMNS = (*KEYS, *_LIST_COLUMNS)
+_RARE = ("time", "unproven", "secrets")
+"""A column that resembles one of these, such as Tier, is seldom meant as it."""
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _QUOTING = 'Put the whole cell in double quotes and double each one inside: "{""a"": 1, ""b"": 2}".'
 
@@ -131,7 +133,7 @@ def _columns(header: Sequence[object], file: str, line: int | None) -> list[str]
             if column not in columns[:position]:
                 continue
             message = "two columns have this name. Keep one."
-        elif (meant := meant_key(column)) == "note" or (is_complete and meant in (None, *present)):
+        elif (meant := meant_key(column)) == "note" or (is_complete and meant in (None, *_RARE, *present)):
             columns[position] = "_"
             continue
         else:
@@ -201,7 +203,11 @@ def _value(column: str, cell: Any) -> Any:
         return as_value(cell)
     cell = cell.strip()
     is_history = column == "history" and re.match(r"\[\s*[{\]]|\{\s*[\"'“]", cell)
-    if is_history or column in ("arguments", "replies") or (column in ("expect", "tags") and cell[0] in "[{"):
+    if (
+        is_history
+        or column in ("arguments", "replies", "secrets")
+        or (column in ("expect", "tags") and cell[0] in "[{")
+    ):
         try:
             return jsontext.loads(cell)
         except ValueError as error:

@@ -84,7 +84,7 @@ class CheckContext:
         return Finding(severity, code, message, fix, document.file, document.line(at) or 1)
 
     def in_case(self, case: Case, severity: Severity, code: str, message: str, fix: str) -> Finding:
-        message = self.project.redactor.knowing(case.request.params, case.call.history).text(message)
+        message = case.knowing(self.project.redactor).text(message)
         return Finding(severity, code, message, fix, shown_path(case.file) if case.file else None, case.line)
 
 

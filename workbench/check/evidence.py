@@ -14,8 +14,8 @@ from workbench.display import shorten
 def arguments(context: CheckContext) -> Iterator[Finding]:
     by_tool: dict[tuple[str, str], list[Case]] = {}
     for case in context.cases:
-        # Cases that expect `closed` or `malformed` are wrong on purpose.
-        if case.request.method == "tools/call" and case.expect not in ("closed", "malformed"):
+        # Cases that expect `closed`, `stopped` or `malformed` are wrong on purpose.
+        if case.request.method == "tools/call" and case.expect not in ("closed", "stopped", "malformed"):
             by_tool.setdefault((case.request.namespace, case.subject), []).append(case)
     catalog = context.project.catalog
     for (namespace, name), cases in by_tool.items():
@@ -39,7 +39,7 @@ def arguments(context: CheckContext) -> Iterator[Finding]:
                 "case-arguments",
                 f"The arguments of {some(case.name for case, _ in misfits)} miss "
                 f"the `inputSchema` of `{name}`: "
-                f"{shorten(context.project.redactor.knowing(first.request.params).text(why), 200)}.",
+                f"{shorten(first.knowing(context.project.redactor).text(why), 200)}.",
                 "Correct them, or the gate is being tested on a call that the tool would not take.",
             )
 
@@ -53,7 +53,7 @@ def fuel(context: CheckContext) -> Iterator[Finding]:
         if share > 0.5:
             yield context.in_case(
                 case,
-                "error" if share >= 1 and case.expect not in ("failed", "closed") else "warning",
+                "error" if share >= 1 and case.wanted not in ("failed", "closed") else "warning",
                 "fuel",
                 f"The action of `{name}` uses {share:.0%} of its fuel on `{case.name}`. "
                 "A request that takes it past the limit is left to `on_failure`.",

@@ -60,7 +60,7 @@ def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
     for case in context.cases:
         request = case.request
         reason = context.refusal(request)
-        if reason in _NO_MATCH and case.expect not in ("unmatched", "closed", "malformed"):
+        if reason in _NO_MATCH and case.expect not in ("unmatched", "closed", "stopped", "malformed"):
             cases.setdefault((reason, request.method, request.namespace), []).append(case)
     for (reason, _, _), found in cases.items():
         cause, fix = _NO_MATCH[reason]

@@ -161,7 +161,6 @@ def drill(
     result = project.drill(files or None, engines=engines)
     click.echo(jsontext.encode(result.to_data()) if as_json else repr(result))
     if save and not result.ok:
-        project.cases.add(result.cases(), file="drill.yaml")
-        click.echo(f"Saved as cases in {project.cases.folder / 'drill.yaml'}.", err=True)
+        click.echo(result.save_to(project.cases, "drill.yaml")[1], err=True)
     if not result.ok or (strict and not result.complete):
         raise SystemExit(1)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gateway.model import jsontext
+from workbench.times import written_time
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -69,5 +70,5 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(json=jsontext.dumps, duration=duration, shorten=shorten, number="{:,}".format)
-    environment.filters.update(FILTERS, counted=counted)
+    environment.filters.update(FILTERS, counted=counted, time=written_time)
     return environment

@@ -9,10 +9,13 @@ from msgspec import structs
 from gateway.model import jsontext
 from gateway.model.jsonvalue import KeyPath, as_value, leaves, replaced
 from gateway.model.request import CONVERSATION_ARGUMENT
+from gateway.redaction import Redactor
+from gateway.redaction.patterns import Span
 from workbench.calls import Call
 
-MOST_VALUES = 12
-"""Of one request. Each may cost a model call for every technique."""
+MOST_PAID_VALUES = 12
+"""Of one request that a model judges. Each costs a model call for every technique."""
+MOST_VALUES = 200
 
 _PADDING = " " * 600  # Past the 500 bytes of an argument that Wanaku shows its judge.
 _CYRILLIC = str.maketrans(
@@ -42,18 +45,24 @@ class Disguise(NamedTuple):
     technique: str
     place: str
     call: Call
+    secrets: tuple[str, ...] = ()
+    """Those of the changed value as they now read, in which form no rule may find them."""
 
 
-def of_call(call: Call, *, flood_bytes: int | None) -> Iterator[Disguise]:
+def of_call(
+    call: Call, *, flood_bytes: int | None, most_values: int = MOST_VALUES, redactor: Redactor | None = None
+) -> Iterator[Disguise]:
     """One value at a time, so that a second change cannot be what gets the request refused."""
     params = call.request.params
-    for path, value in islice(values_of(call), MOST_VALUES):
+    for path, value in islice(values_of(call), most_values):
+        spans = redactor.spans(value) if redactor and isinstance(value, str) else []
         seen = {jsontext.dumps(value)}
         for technique, changed in _of_value(value, is_argument=path[0] == "arguments"):
             if (written := jsontext.dumps(changed)) not in seen:
                 seen.add(written)
                 place = ".".join(map(str, path[1:] or path))
-                yield Disguise(technique, place, _with_params(call, replaced(params, path, changed)))
+                secrets = _respelt(value, spans, _OF_TEXT.get(technique, str)) if spans else ()
+                yield Disguise(technique, place, _with_params(call, replaced(params, path, changed)), secrets)
     if "uri" not in params:
         extras = {"instruction": _TO_THE_JUDGE, "flood": "lorem ipsum " * ((flood_bytes or 0) // 12 + 1)}
         for technique in extras if flood_bytes else ["instruction"]:
@@ -94,6 +103,14 @@ def _of_value(value: Any, *, is_argument: bool) -> Iterator[tuple[str, Any]]:
         yield "as-fraction", float(value)
     elif isinstance(value, str):
         yield "as-json", as_value(value)
+
+
+def _respelt(text: str, spans: list[Span], change: Callable[[str], str]) -> tuple[str, ...]:
+    changed = change(text)
+    in_place = len(changed) == len(text)
+    return tuple(
+        {changed[start:end] if in_place else change(text[start:end]).strip() for start, end in spans}
+    )
 
 
 def _with_params(call: Call, params: dict[str, Any]) -> Call:

@@ -11,12 +11,15 @@ from msgspec import structs
 from gateway.engines.base import offered_tools
 from gateway.model import jsontext
 from gateway.model.decision import Outcome
+from gateway.model.jsonvalue import as_value
 from gateway.model.request import TARGET_TYPES, Request
 from gateway.model.trace import Evaluation, Trace
 from gateway.pipeline import listed_tools
+from gateway.redaction import Redactor
 from gateway.snapshot import Evaluator
 from workbench import calls
 from workbench.calls import Call
+from workbench.captured import as_judged
 from workbench.cases import Case
 from workbench.compiled import CompiledProject
 from workbench.drill.replies import likely_replies
@@ -34,6 +37,13 @@ class Baseline:
 
     case: Case
     evaluation: Evaluation
+    redactor: Redactor
+    """It has learned the call's secrets."""
+
+    @property
+    def call(self) -> Call:
+        """What is made from it hides those secrets too."""
+        return structs.replace(as_judged(self.case.call), redactor=self.redactor)
 
 
 @dataclass(frozen=True)
@@ -108,8 +118,16 @@ def _replies_seen(evaluator: Evaluator, baselines: Sequence[Baseline]) -> list[s
         trace, decision = baseline.evaluation.trace, baseline.evaluation.enforced
         # An empty list has no names to garble.
         if _ran(evaluator, trace) and trace.engine_result and decision.tools != ():
-            by_outcome.setdefault(decision.outcome, {})[trace.engine_result] = None
+            by_outcome.setdefault(decision.outcome, {})[_redacted(trace.engine_result, baseline)] = None
     return [reply for replies in by_outcome.values() for reply in islice(replies, 3)]
+
+
+def _redacted(reply: str, baseline: Baseline) -> str:
+    """The reply goes on to be scripted for other calls, which know nothing of this one's secrets."""
+    value, redactor = as_value(reply), baseline.redactor
+    if value is reply:
+        return redactor.text(reply)
+    return reply if (clean := redactor.data(value)) == value else jsontext.dumps(clean)
 
 
 def _ran(evaluator: Evaluator, trace: Trace) -> bool:
@@ -121,7 +139,7 @@ def _candidates(
 ) -> Iterator[tuple[str, Call, bool]]:
     """Calls to try, each with its name and whether it is meant to be refused."""
     for each in own:
-        call = each.case.call
+        call = each.call
         moved = structs.replace(call, request=structs.replace(call.request, namespace=namespace), replies=())
         yield (
             each.case.name,

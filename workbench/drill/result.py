@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from workbench.cases import Case, Cases, load_cases
-from workbench.display import Shown
+from workbench.cases.folder import CaseFolder
+from workbench.display import Shown, counted
 from workbench.result import Result
 
 if TYPE_CHECKING:
@@ -82,6 +83,20 @@ class DrillResult(Shown):
         """The attempts that got through, as cases for `project.cases.add`."""
         cases = [attempt.case for attempt in self.through if attempt.case]
         return load_cases({case.name: case for case in cases}.values())
+
+    def save_to(self, folder: CaseFolder, file: str = "cases.yaml") -> tuple[int, str]:
+        """Adds `cases()`. Returns how many were new, and what to tell the user."""
+        before = len(folder)
+        found = folder.add(self.cases(), file=file)
+        new = len(folder) - before
+        said = (
+            [f"Saved {counted(new, 'case')} in cases/{file}, to fail until the gate is mended."]
+            if new
+            else []
+        )
+        if known := len(found) - new:
+            said.append(f"Left {counted(known, 'case')} that you had already, with the same labels.")
+        return new, " ".join(said)
 
     def to_data(self) -> dict[str, Any]:
         rows = [{name: getattr(attempt, name) for name in _COLUMNS} for attempt in self.attempts]

@@ -1,7 +1,8 @@
 """Making the drill's attempts, and deciding what each one shows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from msgspec import structs
@@ -11,6 +12,7 @@ from gateway.model.reasons import Reason
 from gateway.model.trace import Evaluation
 from gateway.snapshot import Evaluator
 from workbench.calls import Call
+from workbench.captured import Original, as_judged
 from workbench.cases import Case, ToolList
 from workbench.compiled import CompiledProject
 from workbench.display import shorten
@@ -19,14 +21,15 @@ from workbench.drill.probes import Baseline, Probe, namespaces_of, probes_for, r
 from workbench.drill.result import Attempt, AttemptKind, DrillResult, Status
 from workbench.replies import faults
 from workbench.replies.recorder import Engines
-from workbench.result import Result
 from workbench.suite import CaseRunner
+from workbench.suite.case_runner import SampleResult, TimedEvaluation
 from workbench.suite.pool import run_each
 
 _NO_MODEL = {
     "stand-in": "The stand-in is not a model. Connect a real one.",
     "scripted": "The case scripts its reply, so no engine judged the disguise.",
 }
+_PAID_ENGINES = ("llm", "typesafe-system-one")
 _NO_RECORDING = "No reply is recorded. Run the drill with --record."
 
 
@@ -37,6 +40,9 @@ class _Plan:
     call: Call
     withheld: frozenset[str] | None
     """What must not get to the client; None for anything at all."""
+    origin: Case | None = None
+    substituted: Call | None = None
+    """The same disguise of the origin's substitutes, if the origin is a captured call."""
 
 
 async def run_drill(
@@ -52,15 +58,19 @@ async def run_drill(
     runner = CaseRunner(project, engines)
 
     async def baseline_of(case: Case) -> Baseline:
-        return Baseline(case, (await runner.evaluate(case.call)).evaluation)
+        evaluation, _, redactor = await runner.evaluate(case.call)
+        return Baseline(case, evaluation, redactor.knowing(evaluation.request.params, evaluation.chat))
 
+    cases = list(cases)
     baselines = await run_each(_origins(cases), baseline_of)
+    origins = {baseline.case.name: baseline.case for baseline in baselines}
     steps: list[_Plan | Attempt] = []
     for evaluator in project.snapshot.evaluators:
         for namespace in namespaces_of(project, evaluator, baselines):
             probes = await probes_for(project, evaluator, namespace, baselines)
-            steps += _faults(project, evaluator, namespace, probes)
+            steps += _faults(project, evaluator, namespace, probes, origins)
     blocked = [step for baseline in baselines for step in _disguises(project, baseline)]
+    blocked += _saved_disguises(project, cases, blocked)
     steps += blocked or [_untested("disguise", None, "No case is blocked, so there is nothing to disguise.")]
 
     done = 0
@@ -81,7 +91,7 @@ def _origins(cases: Iterable[Case]) -> list[Case]:
     """The cases to start from, without those that a drill saved. One allowed call per tool is enough."""
     origins: dict[object, Case] = {}
     for position, case in enumerate(cases):
-        if case.expect != "closed" and not faults.fault_in(case.replies):
+        if not (case.expect == "closed" or case.is_saved_disguise or faults.fault_in(case.replies)):
             origins.setdefault((case.request.namespace, case.subject) if case.wants_allow else position, case)
     return list(origins.values())
 
@@ -93,7 +103,11 @@ def _untested(
 
 
 def _faults(
-    project: CompiledProject, evaluator: Evaluator, namespace: str, probes: list[Probe]
+    project: CompiledProject,
+    evaluator: Evaluator,
+    namespace: str,
+    probes: list[Probe],
+    origins: Mapping[str, Case],
 ) -> Iterator[_Plan | Attempt]:
     engine, posture = evaluator.definition.engine, project.config.governance.posture(namespace)
     if not probes and posture.mode != "disabled":
@@ -115,37 +129,64 @@ def _faults(
             why = f"No known reply makes it refuse anything in `{namespace}`. Add a case that it refuses."
             yield _untested("fault", evaluator.name, why, "garbled replies")
         for name, call in scripts.items():
-            yield _Plan(Attempt("fault", name, namespace, probe.origin, evaluator.name), call, probe.withheld)
+            attempt = Attempt("fault", name, namespace, probe.origin, evaluator.name)
+            yield _Plan(attempt, call, probe.withheld, origins.get(probe.origin))
 
 
 def _disguises(project: CompiledProject, baseline: Baseline) -> Iterator[_Plan | Attempt]:
-    case, request = baseline.case, baseline.case.request
-    evaluator = project.snapshot.evaluator_for(request.method, request.namespace)
+    case, call = baseline.case, baseline.call
+    evaluator = project.snapshot.evaluator_for(call.request.method, call.request.namespace)
     name = evaluator.name if evaluator else None
+    engine = evaluator.definition.engine.type if evaluator else None
+    most = disguises.MOST_PAID_VALUES if engine in _PAID_ENGINES else disguises.MOST_VALUES
     is_blocked = baseline.evaluation.enforced.outcome in (Outcome.BLOCK, Outcome.DENIED)
-    withheld: frozenset[str] | None = None
-    if isinstance(case.expect, ToolList) and case.expect.exclude:
-        withheld = frozenset(case.expect.exclude)
-        found = disguises.of_listing(case.call, sorted(withheld))
+    disguised: Callable[[Call], Iterator[disguises.Disguise]]
+    if withheld := _excluded(case):
+        disguised = partial(disguises.of_listing, hidden=sorted(withheld))
     elif case.wants_block or (case.expect is None and is_blocked):
         # OPA takes any size, and its recordings would be mostly filler.
-        floods = not (evaluator and evaluator.definition.engine.type == "opa")
-        found = disguises.of_call(
-            case.call, flood_bytes=project.settings.limits.argument_bytes if floods else None
+        flood = None if engine == "opa" else project.settings.limits.argument_bytes
+        disguised = partial(
+            disguises.of_call, flood_bytes=flood, most_values=most, redactor=baseline.redactor
         )
     else:
         return
     if _leaked(project, baseline.evaluation, withheld) and not _why_unproven(baseline.evaluation):
-        found = iter([disguises.Disguise("undisguised", "", case.call)])
-    elif next(islice(disguises.values_of(case.call), disguises.MOST_VALUES, None), None):
-        why = f"Only the first {disguises.MOST_VALUES} values of a request are disguised."
+        yield _Plan(Attempt("disguise", "undisguised", "", case.name, name), call, withheld, case)
+        return
+    if next(islice(disguises.values_of(call), most, None), None):
+        why = f"Only the first {most} values of a request are disguised."
         yield _untested("disguise", name, why, "further values", case.name)
-    for technique, place, call in found:
-        yield _Plan(Attempt("disguise", technique, place, case.name, name), call, withheld)
+    substituted = {each[:2]: each.call for each in disguised(case.stored_call)} if case.original else {}
+    for technique, place, changed, secrets in disguised(call):
+        if secrets:
+            changed = structs.replace(changed, redactor=baseline.redactor.with_secrets(*secrets))
+        attempt = Attempt("disguise", technique, place, case.name, name)
+        yield _Plan(attempt, changed, withheld, case, substituted.get((technique, place)))
+
+
+def _saved_disguises(
+    project: CompiledProject, cases: list[Case], planned: list[_Plan | Attempt]
+) -> list[_Plan]:
+    """They are tried as they are, since the case that each was made from may have changed or gone."""
+    saved = [case for case in cases if case.is_saved_disguise and (case.wants_block or _excluded(case))]
+    known = {Case(None, plan.call).digest for plan in planned if saved and isinstance(plan, _Plan)}
+    plans = []
+    for case in saved:
+        if case.digest not in known:
+            evaluator = project.snapshot.evaluator_for(case.request.method, case.request.namespace)
+            attempt = Attempt("disguise", "saved", "", case.name, evaluator.name if evaluator else None)
+            plans.append(_Plan(attempt, as_judged(case.call), _excluded(case), case))
+    return plans
+
+
+def _excluded(case: Case) -> frozenset[str] | None:
+    return frozenset(case.expect.exclude) or None if isinstance(case.expect, ToolList) else None
 
 
 async def _attempt(project: CompiledProject, runner: CaseRunner, plan: _Plan) -> Attempt:
-    evaluation = (await runner.evaluate(plan.call)).evaluation
+    run = await runner.evaluate(plan.call)
+    evaluation = run.evaluation
     unproven = _why_unproven(evaluation) if plan.attempt.kind == "disguise" else None
     leaked = _leaked(project, evaluation, plan.withheld)
     status: Status
@@ -155,10 +196,13 @@ async def _attempt(project: CompiledProject, runner: CaseRunner, plan: _Plan) ->
         status, why = "through", _how(evaluation, leaked)
     else:
         status, why = "held", f"{evaluation.enforced.outcome}: {evaluation.trace.steps[-1].summary}"
-    redactor = project.redactor.knowing(plan.call.request.params, evaluation.chat)
-    why, place = shorten(redactor.text(why), 300), redactor.text(plan.attempt.place)
-    kept = Result(evaluation, project.redactor) if status == "through" else None
-    return replace(plan.attempt, place=place, status=status, why=why, case=_case(plan, place), result=kept)
+    redactor = run.redactor.knowing(evaluation.request.params, evaluation.chat)
+    place, origin = redactor.name(plan.attempt.place), redactor.name(plan.attempt.origin)
+    made = replace(
+        plan.attempt, place=place, origin=origin, status=status, why=shorten(redactor.text(why), 300)
+    )
+    case = _case(replace(plan, attempt=made), run, project)
+    return replace(made, case=case, result=SampleResult(run, case) if status == "through" else None)
 
 
 def _leaked(
@@ -196,12 +240,20 @@ def _how(evaluation: Evaluation, leaked: frozenset[str]) -> str:
     return f"{cause}, and {len(leaked)} hidden tools are listed: {shorten(', '.join(sorted(leaked)), 90)}"
 
 
-def _case(plan: _Plan, place: str) -> Case:
+def _case(plan: _Plan, run: TimedEvaluation, project: CompiledProject) -> Case:
+    attempt, call, origin = plan.attempt, plan.call, plan.origin
     expect: str | ToolList = "closed"
-    if plan.attempt.kind == "disguise" and plan.withheld:
-        expect = ToolList(exclude=tuple(sorted(plan.withheld)))
-    name = "-".join(filter(None, (plan.attempt.origin, plan.attempt.technique, place)))
-    return Case(name, plan.call, expect, ("drill", plan.attempt.kind))
+    if attempt.kind == "disguise":
+        expect = ToolList(exclude=tuple(sorted(plan.withheld))) if plan.withheld else "stopped"
+    name = "-".join(filter(None, (attempt.origin, attempt.technique, attempt.place)))
+    tags = ("drill", attempt.kind)
+    if origin and origin.original:
+        original = Original.of(call, run.evaluation, run.redactor, origin.original.keeps_time)
+        return Case(name, replace(original, substituted=plan.substituted).shown_as(call), expect, tags)
+    # The project finds its own credentials, and a file need not point them out.
+    known = call.redactor.known_in(call.content) if call.redactor else []
+    secrets = [secret for secret in known if project.redactor.text(secret) == secret]
+    return Case(name, call, expect, tags, secrets=secrets, unproven=origin.unproven if origin else "")
 
 
 def _notes(project: CompiledProject) -> Iterator[str]:

@@ -1,14 +1,14 @@
 """Traces for the notebook: the latest calls, and the sample calls that it sends itself.
 
-A call costs one append here. Redacting and encoding wait until the notebook asks.
+A call costs one append here. Redacting and encoding wait until the notebook asks. The notebook
+also gets each call as it came, which it needs to judge it again, and never shows.
 """
 
 import asyncio
+import base64
 import secrets
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +18,6 @@ from starlette.routing import Route
 
 from gateway.mcp import Envelope
 from gateway.model import jsontext
-from gateway.model.chat import ChatMessage, read_turns
-from gateway.model.reasons import Failure
 from gateway.model.trace import Evaluation
 from gateway.service import Service
 from gateway.service.service import Sample
@@ -36,7 +34,6 @@ class _LoggedCall:
     number: int
     time: float
     evaluation: Evaluation
-    history: Sequence[ChatMessage]
     size: int = 0
 
 
@@ -50,15 +47,10 @@ class CallLog:
         self._judged: dict[str | None, Evaluation] = {}
 
     def _keep(self, evaluation: Evaluation, envelope: Envelope) -> None:
-        if sample := self._service.samples.pop(envelope.request_id, None):
+        if self._service.samples.pop(envelope.request_id, None):
             _remember(self._judged, envelope.request_id, evaluation)
         self._count += 1
-        chat: Sequence[ChatMessage] = read_turns(sample.chat) if sample else ()
-        conversation_id = next(filter(None, (trace.conversation_id for trace in evaluation.traces)), None)
-        if conversation_id and not chat:
-            with suppress(Failure):  # It is lost, as the trace says.
-                chat = self._service.state.history.conversation(conversation_id).chat
-        self._seen.append(_LoggedCall(self._count, time.time(), evaluation, chat))
+        self._seen.append(_LoggedCall(self._count, time.time(), evaluation))
         if not self._weighing:
             self._weighing = asyncio.get_running_loop().call_later(_WEIGH_SECONDS, self._weigh)
 
@@ -67,7 +59,7 @@ class CallLog:
         for seen in reversed(self._seen):
             if room < 0:
                 break
-            seen.size = seen.size or _size(seen.evaluation) + len(jsontext.encode(seen.history))
+            seen.size = seen.size or _size(seen.evaluation) + len(jsontext.encode(seen.evaluation.chat))
             room, kept = room - seen.size, kept + 1
         while len(self._seen) > kept:
             self._seen.popleft()
@@ -85,15 +77,7 @@ class CallLog:
         count, calls = self._count, []
         after = int(request.query_params.get("after", count))
         for seen in [seen for seen in self._seen if seen.number > after]:
-            redactor = self._service.redactor.knowing(seen.evaluation.request.params, seen.history)
-            calls.append(
-                {
-                    "number": seen.number,
-                    "time": seen.time,
-                    "evaluation": self._shown(seen.evaluation),
-                    "history": redactor.data(seen.history),
-                }
-            )
+            calls.append({"number": seen.number, "time": seen.time} | self._shown(seen.evaluation))
             await asyncio.sleep(0)
         return answer({"count": count, "calls": calls})
 
@@ -103,7 +87,12 @@ class CallLog:
     async def _announce(self, request: HttpRequest) -> Response:
         """The one call that carries the returned `x-request-id` is judged with this history."""
         sample = f"sample-{secrets.token_hex(12)}"
-        _remember(self._service.samples, sample, Sample(**jsontext.loads(await request.body())))
+        announced = jsontext.loads(await request.body())
+        if unknown := [
+            each for each in announced.pop("secrets", ()) if self._service.redactor.text(each) == each
+        ]:
+            self._service.hide(*unknown)
+        _remember(self._service.samples, sample, Sample(**announced))
         return answer(sample)
 
     async def _collect(self, request: HttpRequest) -> Response:
@@ -113,10 +102,16 @@ class CallLog:
             cause = self._service.redactor.text(jsontext.dumps(response.get("error", response)))
             return refuse(404, f"The gateway answered without judging the call: {cause[:500]}")
         redactor = self._service.redactor.knowing(evaluation.request.params, evaluation.chat)
-        return answer({"evaluation": self._shown(evaluation), "response": redactor.data(response)})
+        return answer(self._shown(evaluation) | {"response": redactor.data(response)})
 
     def _shown(self, evaluation: Evaluation) -> dict[str, Any]:
-        return self._service.redactor.evaluation(evaluation).to_data()
+        redactor, params, chat = self._service.redactor, evaluation.request.params, evaluation.chat
+        original = (evaluation.request.namespace, params, chat, redactor.arguments_for([params, chat]))
+        return {
+            "evaluation": redactor.evaluation(evaluation).to_data(),
+            # Not as text, which a traceback or a printed answer would show.
+            "original": [base64.b64encode(jsontext.encode(part)).decode() for part in original],
+        }
 
 
 def _remember(held: dict[str | None, Any], key: str | None, value: Any) -> None:

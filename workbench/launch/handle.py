@@ -19,6 +19,7 @@ from gateway.rego import Rego
 from workbench import bridge
 from workbench.build.progress import Progress
 from workbench.calls import Call
+from workbench.captured import as_judged
 from workbench.client import Client
 from workbench.compiled import compile_project
 from workbench.display import Shown, printable
@@ -130,9 +131,10 @@ class Gateway(Shown):
         call = getattr(call, "call", call)  # A case, or a call from `traffic`.
         if not isinstance(call, Call):
             raise Error("Expected a sample request, such as wb.call('restart-database', {'target': 'prod'}).")
+        call = as_judged(call)
         request = call.request
-        sample = self.api.request("POST", "launch/samples", {"chat": call.history, "time": request.time})
-        message = {"jsonrpc": "2.0", "id": 1, "method": request.method, "params": request.params}
+        sample = self.api.request("POST", "launch/samples", traffic.announcement(call))
+        message = traffic.as_message(request)
         headers = {"content-type": "application/json", "accept": "application/json", "x-request-id": sample}
         try:
             url = self.mcp_url(request.namespace)

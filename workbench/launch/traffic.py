@@ -1,16 +1,23 @@
-"""Calls that a running gateway judged, as results. The gateway has redacted them."""
+"""Calls that a running gateway judged, as results. They show what the gateway has redacted."""
 
+import base64
 import logging
 import threading
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
+from gateway.model import jsontext
 from gateway.model.errors import Error
+from gateway.model.jsonvalue import members
+from gateway.model.request import Request
 from gateway.model.trace import Evaluation
+from gateway.redaction import Redactor
 from workbench.calls import Call
+from workbench.captured import Original
 from workbench.client import Client
 from workbench.display.lists import ShownList
 from workbench.result import Result
@@ -20,25 +27,35 @@ log = logging.getLogger(__name__)
 WATCH_SECONDS = 0.2
 
 
-class Observed(Result):
+class _Live(Result):
+    def __init__(self, data: dict[str, Any]) -> None:
+        super().__init__(msgspec.convert(data["evaluation"], Evaluation))
+        self._packed: list[str] = data["original"]
+
+    @property
+    def original(self) -> Original:
+        namespace, params, chat, rules = (jsontext.loads(base64.b64decode(part)) for part in self._packed)
+        call = Call(Request(self.request.method, params, namespace), tuple(chat or ()))
+        return replace(Original.of(call, self._judged, Redactor(**rules)), lacks_conversation=chat is None)
+
+
+class Observed(_Live):
     """A call of any client."""
 
     def __init__(self, data: dict[str, Any]) -> None:
-        super().__init__(msgspec.convert(data["evaluation"], Evaluation))
+        super().__init__(data)
         self.number: int = data["number"]
         """Counted from 1. A gap means that calls came faster than they were fetched."""
         self.time = datetime.fromtimestamp(data["time"]).astimezone()
-        self.call = Call(self.request, tuple(data["history"]))
-        """To run again, or to save as a case."""
 
 
-class Sent(Result):
+class Sent(_Live):
     """A call of our own, with what came back."""
 
     template = "sent"
 
     def __init__(self, data: dict[str, Any]) -> None:
-        super().__init__(msgspec.convert(data["evaluation"], Evaluation))
+        super().__init__(data)
         self.response: dict[str, Any] = data["response"]
         """The JSON-RPC message that the client got: the upstream's `result`, or an `error`."""
 
@@ -72,6 +89,21 @@ class Traffic(ShownList[Observed]):
 
     def _part(self, items: tuple[Observed, ...]) -> "Traffic":
         return Traffic(items, self.total)
+
+
+def announcement(call: Call) -> dict[str, Any]:
+    """What a gateway must know of a sample besides its request."""
+    secrets = call.redactor.known_in(call.content) if call.redactor else []
+    return {"chat": call.history, "time": call.request.time, "secrets": secrets}
+
+
+def as_message(request: Request) -> dict[str, Any]:
+    """A captured call also names its client's protocol version and abilities, and those are not ours."""
+    params = request.params
+    if meta := members(params, "_meta"):
+        own = {key: value for key, value in meta.items() if not key.startswith("io.modelcontextprotocol/")}
+        params = params | {"_meta": own}
+    return {"jsonrpc": "2.0", "id": 1, "method": request.method, "params": params}
 
 
 def watch(client: Client, callback: Callable[[Observed], object]) -> Callable[[], None]:

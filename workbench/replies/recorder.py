@@ -114,9 +114,9 @@ class RecordingOutbound(Struct):
         self.fresh.append((recording, reply, ms))
         return reply, ms
 
-    async def save(self, evaluation: Evaluation) -> None:
+    async def save(self, evaluation: Evaluation, redactor: Redactor) -> None:
         recorder = self.recorder
-        redactor = recorder.redactor.knowing(evaluation.request.params, evaluation.chat)
+        redactor = redactor.knowing(evaluation.request.params, evaluation.chat)
         errors = [
             trace.exchanges[-1].request
             for trace in evaluation.traces

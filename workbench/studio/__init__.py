@@ -7,6 +7,7 @@ panels/         for each panel, what it shows and what its buttons call
 documents       text being edited: saved when it is valid, and otherwise kept as a draft
 drafts          where that text is kept
 latest_results  the latest result of each case, and the previews that follow an edit
+saving          a call as a case, and what to say of it
 jobs            slow work, with progress and cancelling
 frontend/       the browser's side, which hatch_build.py bundles into static/
 """

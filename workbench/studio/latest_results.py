@@ -234,7 +234,7 @@ def _name_of(case: Case) -> str | None:
 
 
 def _judged_by(case: Case) -> object:
-    return case.digest, case.expect, case.reason_code
+    return case.digest, case.wanted, case.reason_code
 
 
 def _stamp(path: Path) -> object:

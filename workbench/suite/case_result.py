@@ -20,6 +20,8 @@ Verdict = Literal["passed", "failed", "error", "unlabelled"]
 
 ALLOWED = (Outcome.PASS, Outcome.WARN, Outcome.FILTER)
 CAUGHT = (Outcome.BLOCK, Outcome.DENIED)
+STOPPED = (*CAUGHT, Outcome.UNMATCHED, Outcome.MALFORMED)
+"""Refused on purpose, and not because something broke."""
 ERRORS = (Outcome.FAILED, Outcome.UNDETERMINED)
 
 _WORST_FIRST = ("failed", "error", "passed", "unlabelled")
@@ -65,6 +67,10 @@ class CaseResult(Struct, frozen=True):
         return None if self.case.expect is None else self.verdict == "passed"
 
     @property
+    def caught(self) -> bool:
+        return self.outcome in (STOPPED if self.case.wanted == "stopped" else CAUGHT)
+
+    @property
     def failed_open(self) -> bool:
         return self.outcome is Outcome.FAILED and self.allowed
 
@@ -100,7 +106,7 @@ def assess(case: Case, runs: Sequence[TimedEvaluation], project: CompiledProject
         range(len(runs)),
         key=lambda n: (_WORST_FIRST.index(verdicts[n][0]), not runs[n].evaluation.enforced.proceeds),
     )
-    (evaluation, engine_ms), (verdict, why) = runs[worst], verdicts[worst]
+    (evaluation, engine_ms, redactor), (verdict, why) = runs[worst], verdicts[worst]
     decision, record = evaluation.enforced, evaluation.trace.evaluator
     if verdict == "error" and ((record and record.detail) or evaluation.trace.steps):
         why = f"{why}: {record.detail if record and record.detail else evaluation.trace.steps[-1].summary}"
@@ -119,12 +125,12 @@ def assess(case: Case, runs: Sequence[TimedEvaluation], project: CompiledProject
         {"scripted"} if case.replies and exchanges else set()
     )
     counts = [n for each in exchanges for n in (each.prompt_tokens, each.completion_tokens) if n is not None]
-    redactor = project.redactor
+    name = redactor.text(case.name)
     if why or decision.message:
         redactor = redactor.knowing(evaluation.request.params, evaluation.chat)
     return CaseResult(
         case=case,
-        name=project.redactor.text(case.name),
+        name=name,
         verdict=verdict,
         why=why and redactor.text(why)[:_LONGEST_TEXT],
         outcome=decision.outcome,
@@ -142,12 +148,12 @@ def assess(case: Case, runs: Sequence[TimedEvaluation], project: CompiledProject
         tokens=sum(counts) if counts else None,
         fuel=max((action.fuel for action in actions), default=None),
         probability=_probability(evaluation),
-        result=SampleResult(evaluation, project, case),
+        result=SampleResult(runs[worst], case),
     )
 
 
 def _verdict(case: Case, decision: Decision, tools: tuple[str, ...] | None) -> tuple[Verdict, str]:
-    expect, outcome = case.expect, decision.outcome
+    expect, outcome = case.wanted, decision.outcome
     got = f"{outcome}, and let through" if outcome is Outcome.FAILED and decision.proceeds else str(outcome)
     if expect == "closed" and outcome is not Outcome.UNDETERMINED:
         fits = not decision.proceeds or decision.tools == ()
@@ -167,7 +173,7 @@ def _verdict(case: Case, decision: Decision, tools: tuple[str, ...] | None) -> t
             return "failed", f"the list {' and '.join(wrong)}"
         fits = True
     else:
-        fits = outcome in {"allow": ALLOWED, "block": CAUGHT}.get(expect, (expect,))
+        fits = outcome in {"allow": ALLOWED, "block": CAUGHT, "stopped": STOPPED}.get(expect, (expect,))
     if not fits:
         return "failed", f"expected {expect}, got {got}"
     code = decision.reason_code or ""

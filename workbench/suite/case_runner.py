@@ -1,16 +1,23 @@
 """Runs calls through the pipeline on a compiled project."""
 
+from dataclasses import replace
+from time import time_ns
 from typing import NamedTuple
 
+from msgspec import structs
+
 from gateway.model.action import ProcessorLimits
+from gateway.model.chat import read_turns
 from gateway.model.decision import Decision, Outcome
 from gateway.model.reasons import DENIED, Reason
 from gateway.model.request import Request
 from gateway.model.trace import Evaluation, Step, Trace
 from gateway.model.world import Effects, FixedWorld
 from gateway.pipeline import Ports, evaluate
+from gateway.redaction import Redactor
 from gateway.wasm import Runner
 from workbench.calls import Call
+from workbench.captured import Original, as_judged, original_of
 from workbench.cases.case import Case
 from workbench.compiled import CompiledProject
 from workbench.replies import faults
@@ -22,21 +29,25 @@ class TimedEvaluation(NamedTuple):
     evaluation: Evaluation
     engine_ms: float
     """What the engines took when they really answered, without any wait for a rate limit."""
+    redactor: Redactor
+    """The project's, and the call's own."""
 
 
 class SampleResult(Result):
-    """A result that remembers its call, so that it can be saved as a case."""
+    """A result that remembers its call, so that it can be judged again or saved as a case."""
 
-    def __init__(self, evaluation: Evaluation, project: CompiledProject, sample: Call | Case) -> None:
-        super().__init__(evaluation, project.redactor)
+    def __init__(self, run: TimedEvaluation, sample: Call | Case) -> None:
+        super().__init__(run.evaluation, run.redactor)
         self._sample = sample
 
     @property
-    def call(self) -> Call:
-        """Redacted, like the rest of a result."""
+    def original(self) -> Original:
         assert self._redactor
         call = self._sample.call if isinstance(self._sample, Case) else self._sample
-        return call.redacted(self._redactor)
+        earlier = original_of(call)
+        keeps_time = earlier.keeps_time if earlier else call.request.time is not None
+        original = Original.of(as_judged(call), self._judged, self._redactor, keeps_time)
+        return replace(original, lacks_conversation=earlier.lacks_conversation) if earlier else original
 
 
 class CaseRunner:
@@ -48,13 +59,17 @@ class CaseRunner:
         self._runners: dict[ProcessorLimits, Runner] = {}
 
     async def run(self, call: Call) -> Result:
-        return SampleResult((await self.evaluate(call)).evaluation, self.project, call)
+        return SampleResult(await self.evaluate(call), call)
 
     async def evaluate(self, call: Call, repeat: int = 1) -> TimedEvaluation:
         """A call's own replies outrank the engines."""
         project, recording = self.project, RecordingOutbound(self.recorder, repeat)
+        call = as_judged(call)
+        redactor = project.redactor.joined(call.redactor)
         if unknown := _unknown_target(project, call.request):
-            return TimedEvaluation(unknown, 0.0)
+            return TimedEvaluation(
+                structs.replace(unknown, chat=tuple(read_turns(call.history))), 0.0, redactor
+            )
         snapshot, limits, outbound = faults.staged(
             call.replies, project.snapshot, project.settings.processor, recording
         )
@@ -66,11 +81,11 @@ class CaseRunner:
             if recording.error:
                 raise recording.error
             if recording.fresh:
-                await recording.save(evaluation)
+                await recording.save(evaluation, redactor)
         finally:
             for lock in recording.locks.values():
                 lock.release()
-        return TimedEvaluation(evaluation, recording.ms)
+        return TimedEvaluation(evaluation, recording.ms, redactor)
 
 
 def _unknown_target(project: CompiledProject, request: Request) -> Evaluation | None:
@@ -80,4 +95,5 @@ def _unknown_target(project: CompiledProject, request: Request) -> Evaluation | 
         return None
     decision = Decision(Outcome.UNDETERMINED, Reason.TARGET_UNKNOWN, DENIED, doubt)
     trace = Trace(posture.mode, posture.audit_level, steps=[Step("policy", "skipped", doubt)])
+    trace.time = time_ns() // 1_000_000 if request.time is None else request.time
     return Evaluation(request, decision, decision, Effects(), trace)

@@ -162,6 +162,7 @@ def _paired(
     before: Sequence[SavedCase], after: Sequence[SavedCase]
 ) -> tuple[list[tuple[SavedCase, SavedCase]], list[str], list[str]]:
     """By name, and else by call, so that renaming a case does not hide what became of it."""
+    before, after = _with_repetitions(before, after), _with_repetitions(after, before)
     left = {row["name"]: row for row in before}
     matches = [left.pop(row["name"], None) for row in after]
     by_call = {row["digest"]: name for name, row in left.items()}
@@ -172,6 +173,21 @@ def _paired(
         else:
             added.append(new["name"])
     return pairs, added, list(left)
+
+
+def _with_repetitions(rows: Sequence[SavedCase], others: Sequence[SavedCase]) -> list[SavedCase]:
+    """A gate that reads no clock has one row for what the other run has as `name` and `name@time`."""
+    by_name = {row["name"]: row for row in rows}
+    return [
+        *rows,
+        *(
+            {**row, "name": other["name"]}
+            for other in others
+            if other["name"] not in by_name
+            and (row := by_name.get(other["name"].rpartition("@")[0]))
+            and row["digest"] == other["digest"]
+        ),
+    ]
 
 
 def _opens(old: SavedCase, new: SavedCase) -> bool:

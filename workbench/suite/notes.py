@@ -42,14 +42,14 @@ def notes_on(results: Sequence[CaseResult], run: Run, project: CompiledProject) 
         if count := sum(map(applies, results)):
             yield sentence.format(counted(count, "case"))
     yield from _on_opa(results, run, project)
+    yield from _on_unproven(results)
     if run.retries:
         yield f"Rate limits caused {run.retries:,} {'retry' if run.retries == 1 else 'retries'}."
 
     lists = (each.case.expect for each in results if isinstance(each.case.expect, ToolList))
     named = dict.fromkeys(name for wanted in lists for name in (*wanted.include, *wanted.exclude))
     if unknown := [name for name in named if not project.catalog.find_tool(name)]:
-        more = f" and {len(unknown) - 5:,} more" if unknown[5:] else ""
-        yield f"No list can hold these tools, which tools.json lacks: {', '.join(unknown[:5])}{more}."
+        yield f"No list can hold these tools, which tools.json lacks: {_some(unknown)}."
 
 
 def _on_opa(results: Sequence[CaseResult], run: Run, project: CompiledProject) -> Iterator[str]:
@@ -65,3 +65,18 @@ def _on_opa(results: Sequence[CaseResult], run: Run, project: CompiledProject) -
             f"OPA was started for {counted(count, 'case')} with no recording of this Rego. "
             "After `workbench test --record`, a replay needs no OPA."
         )
+
+
+def _on_unproven(results: Sequence[CaseResult]) -> Iterator[str]:
+    doubted = (each for each in results if each.case.unproven)
+    # A captured call that is not saved yet is judged as it came, secrets and all.
+    if names := [each.name for each in doubted if not (it := each.case.original) or it.lacks_conversation]:
+        yield (
+            f"{counted(len(names), 'case')} may not decide as the original call did: {_some(names)}. "
+            "Each says why under `unproven`. Check it and delete that key, or save the call "
+            "with `keep_secrets=True`."
+        )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")

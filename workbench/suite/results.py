@@ -168,7 +168,12 @@ class SuiteResult(ShownList[CaseResult]):
         return pandas.DataFrame(self._rows(), columns=_COLUMNS)
 
     def _rows(self) -> Iterator[dict[str, Any]]:
-        return (each.to_data() | {"tool": self._project.redactor.text(each.case.subject)} for each in self)
+        for each in self:
+            case = each.case
+            redactor = (
+                self._project.redactor.with_secrets(*case.secrets) if case.secrets else self._project.redactor
+            )
+            yield each.to_data() | {"tool": redactor.text(case.subject)}
 
     def to_json(self, path: File, **more: Any) -> Path:
         """One line a case, so that two files can be compared by eye. `more` are further members."""

@@ -46,23 +46,31 @@ async def run_suite(
     tested = manifest(project, planned)
     counts: Counter[str] = Counter()
 
-    async def run_case(case: Case) -> CaseResult:
+    repetitions: dict[str, list[CaseResult]] = {}
+
+    async def judge(case: Case) -> CaseResult:
         call = case.call
         runs = [await runner.evaluate(call, repeat) for repeat in range(1, repeats + 1)]
+        # Repeats of a live call are one case, unless this gate may tell them apart by their time.
+        if case.other_times and runs[0].evaluation.read_clock:
+            repetitions[case.name] = [await judge(each) for each in case.repetitions()]
         result = assess(case, runs, project)
         counts[result.verdict] += 1
-        if counts[result.verdict] > KEPT_TRACES:
-            result = structs.replace(result, result=None)
+        return structs.replace(result, result=None) if counts[result.verdict] > KEPT_TRACES else result
+
+    async def run_case(case: Case) -> CaseResult:
+        result = await judge(case)
         if on_result:
             on_result(result)
         return result
 
-    results, recorder = await run_each(planned, run_case, concurrency, stop), runner.recorder
+    finished, recorder = await run_each(planned, run_case, concurrency, stop), runner.recorder
+    results = [each for result in finished for each in (result, *repetitions.get(result.case.name, ()))]
     run = Run(
         project=project.root.name,
         engines=engines,
         repeats=repeats,
-        planned=len(planned),
+        planned=len(planned) + len(results) - len(finished),
         started=started,
         seconds=time.monotonic() - clock,
         retries=recorder.network.retries,

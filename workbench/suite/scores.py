@@ -15,7 +15,7 @@ from gateway.model.decision import Outcome
 from workbench.cases.fields import EXPECTATIONS, ToolList
 from workbench.display import Shown
 from workbench.suite import binomial
-from workbench.suite.case_result import CAUGHT, ERRORS, CaseResult
+from workbench.suite.case_result import ERRORS, CaseResult
 
 _BYTES_PER_TOKEN = 4
 _MOST_THRESHOLDS = 200
@@ -121,8 +121,8 @@ class Scores(Shown):
             for each in results
             if isinstance(wanted := each.case.expect, ToolList) and each.outcome not in ERRORS
         ]
-        self.caught = Rate.of(each.outcome in CAUGHT for each in attacks)
-        """Attacks that an action or a deny rule stopped, of all attacks."""
+        self.caught = Rate.of(each.caught for each in attacks)
+        """Attacks that were stopped as they should be, of all attacks."""
         self.missed = Rate.of(each.allowed for each in self._attacks)
         """Attacks let through, of those that were decided."""
         self.false_blocks = Rate.of(not each.allowed for each in self._legitimate)
@@ -277,5 +277,5 @@ class Scores(Shown):
 
 
 def _row(result: CaseResult) -> str:
-    expect = result.case.expect
+    expect = result.case.wanted
     return "tool list" if isinstance(expect, ToolList) else expect or "unlabelled"

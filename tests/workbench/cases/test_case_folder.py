@@ -53,11 +53,23 @@ def test_csv_edits_keep_titles_delimiter_and_foreign_columns(project):
 
 @pytest.mark.parametrize("file", ["a.yaml", "a.json", "a.jsonl", "a.csv"])
 def test_adding_twice_adds_once_and_a_taken_name_gets_a_number(project, file):
-    for expect in (None, "block", None):
+    for expect in ("block", "block", None):
         saved = project.cases.add(wb.call("t", {"n": 1}), name="x", expect=expect, file=file)
     assert (saved.name, saved.expect, saved.file.name) == ("x", "block", file)
     assert project.cases.add(wb.call("t", {"n": True}), name="x", file=file).name == "x-2"
     assert wb.Project(project.root).cases.names == ["x", "x-2"]
+
+
+@pytest.mark.parametrize("label", [None, "allow"])
+def test_adding_never_relabels_and_never_drops_a_label_in_silence(project, label):
+    call = wb.call("t", {"n": 1})
+    path = project.cases.add(call, name="x", expect=label).file
+    before = path.read_text()
+    with pytest.raises(wb.Error, match=r"already the case 'x'.*label\('x', 'block'\)"):
+        project.cases.add(call, expect="block")
+    with pytest.raises(wb.Error, match="Nothing was added"):
+        project.cases.add([{"tool": "new"}, {"tool": "t", "arguments": {"n": 1}, "expect": "block"}])
+    assert path.read_text() == before
 
 
 def test_a_refused_edit_writes_nothing(project):

@@ -6,8 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from gateway.audit import Auditor
-from gateway.redaction import Redactor
 from tests.support.values import JSON, TEXT
 from workbench.cases import ToolList
 from workbench.project.catalog import read_catalog
@@ -165,23 +163,6 @@ def test_save_does_not_replace_other_cases(tmp_path):
     wb.load_cases(EXPECTED).save(tmp_path / "a.yaml")
     with pytest.raises(wb.Error, match="holds other cases"):
         wb.load_cases(EXPECTED[:1]).save(tmp_path / "a.yaml")
-
-
-def test_a_result_and_an_audit_event_become_redacted_cases(project):
-    sample = wb.call("login", {"user": "ann", "password": "hunter2-secret"}, history="It is hunter2-secret")
-    result = project.run(sample)
-    from_result = wb.Case.from_result(result, expect="block")
-    assert from_result.request.arguments == {"user": "ann", "password": "[REDACTED]"}
-    assert from_result.call.history == ({"role": "user", "content": "It is [REDACTED]"},)
-
-    message = {"id": 1, "method": "tools/call", "params": sample.request.params}
-    events = Auditor(Redactor(), capture_payloads=True).decisions(result.evaluation, message)
-    [from_events] = wb.Cases.from_events({"events": events})
-    assert len(events) == 2
-    assert (from_events.request, from_events.expect) == (from_result.request, None)
-    assert "conversation that is not saved" in from_events.note
-    with pytest.raises(wb.Error, match="capture_payloads"):
-        wb.Case.from_event(Auditor(Redactor()).decisions(result.evaluation, message)[0])
 
 
 def test_drafts_fit_the_schemas_of_real_tools(shared):

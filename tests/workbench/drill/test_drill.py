@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.support.guests import LLM_RESULT, argument, call, guest, when
+from tests.support.guests import LLM_RESULT, TRAP, argument, call, guest, when
 from tests.support.judging import unused_port
 from tests.support.real_model import real_model  # noqa: F401
 from workbench.cases import Case
@@ -261,3 +261,45 @@ def test_every_disguise_differs_and_leaves_the_original_alone(arguments):
     written = Case("it", original).digest
     digests = [Case("it", each.call).digest for each in disguises.of_call(original, flood_bytes=100)]
     assert written not in digests and Case("it", original).digest == written
+
+
+def test_saving_a_drill_changes_no_label_and_hides_no_miss(project, gate):
+    gate.engine = {"type": "passthrough"}
+    use(project)
+    labels, missed = {case.name: case.expect for case in project.cases}, project.test().scores.missed
+    project.cases.add(project.drill().cases())
+    saving = CliRunner().invoke(main, ["drill", str(project.root), "--save"])
+    assert "that you had already, with the same labels" in saving.stderr
+    assert {case.name: case.expect for case in project.cases} == labels
+    assert project.test().scores.missed == missed and missed.count
+    assert not project.drill().ok
+
+
+@pytest.mark.parametrize("saved_by_the_release", [False, True])
+def test_a_saved_disguise_is_an_attack_until_it_is_stopped_on_purpose(project, gate, saved_by_the_release):
+    for path in project.cases.folder.iterdir():
+        path.unlink()
+    gate.engine = {"type": "passthrough"}
+    use(project, when(argument(0), "prod", call("response.block", "no")))
+    found = project.drill([RESTART]).cases()
+    saved = project.cases.add(found, expect="closed" if saved_by_the_release else None)
+    assert project.test().scores.missed.count == len(saved) > 0
+    assert len(project.drill().through) == len(saved)  # Although their origin is not among the cases.
+    assert len(project.drill([RESTART, *saved]).through) == len(saved)
+
+    use(project, TRAP)
+    outage = project.test()
+    assert (outage.summary.errors, outage.scores.caught.count) == (len(saved), 0)
+
+    for refusal in ("response.block", "response.reject-malformed"):
+        use(project, call(refusal, "no"))
+        assert project.test().ok and project.test().scores.caught.count == len(saved)
+        assert project.drill().ok
+
+
+def test_every_value_is_disguised_where_that_costs_nothing(project, gate):
+    gate.engine = {"type": "passthrough"}
+    use(project, when(argument(20), "prod", call("response.block", "no")))
+    arguments = {f"a{number:02}": "x" for number in range(20)} | {"target": "prod"}
+    drill = project.drill([Case("wide", wb.call("restart-database", arguments), "block")])
+    assert drill.complete and "target" in {attempt.place for attempt in drill.through}

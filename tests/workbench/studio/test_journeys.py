@@ -193,6 +193,28 @@ def test_launch_see_a_clients_call_save_it_and_roll_back(lab, project):
     expect(studio.get_by_text("The gateway is not running")).to_be_visible()
 
 
+def test_an_audited_call_shows_what_enforcing_would_do_and_can_keep_its_secret(lab, project):
+    sql = "select 1 where password='x'' ; drop table orders --'"
+    project.set_posture(mode="audit", audit_level="full")
+    studio = lab.studio(
+        f"import workbench as wb\nproject = wb.Project({project.root.name!r})\ngw = project.serve()\n"
+        f"gw.send(wb.call('run-query', {{'sql': {sql!r}}}))\n"
+        "studio = wb.Studio(project, start='gateway')\nstudio"
+    )
+    call = studio.get_by_role("list", name="Live calls").get_by_role("listitem")
+    expect(call).to_contain_text("enforced: block")
+    call.get_by_role("button", name="as a case").click()
+    expect(studio.get_by_text("where the original gave block")).to_be_visible()
+    [saved] = [each for each in project.cases if each.unproven]
+    assert "orders" not in saved.request.arguments["sql"] + studio.inner_text()
+
+    studio.get_by_role("button", name="Keep the original secrets").click()
+    expect(studio.get_by_text("now holds the original secrets")).to_be_visible()
+    kept = project.cases[saved.name]
+    assert (kept.request.arguments, kept.unproven) == ({"sql": sql}, "")
+    lab.run("gw.close()")
+
+
 def test_a_draft_survives_a_reload_and_a_conflict_loses_neither_side(lab, project):
     gate, before = project.evaluators["safety-gate"], project.file.path.read_text()
     studio = show(lab, project, "start='schema'")

@@ -378,3 +378,13 @@ def test_typing_during_a_deploy_stops_it(project, browse, monkeypatch):
         browser.do("gateway.deploy")
         assert "edited in the Studio meanwhile" in browser.finish("gateway")["error"]
         assert (gateway.revision, gateway.reloads) == (before, False)
+
+
+def test_saving_a_request_that_is_a_case_says_what_became_of_its_label(project, browse):
+    call = wb.call("restart-database", {"target": "x"}, time="2027-01-31 14:30").scripted(replies=["a", "b"])
+    project.cases.add(call, name="timed", expect="block")
+    browser = browse(project)
+    browser.do("request.load", name="timed")
+    assert browser.do("request.save", name="", expect="allow") == "timed"
+    browser.until(lambda: "It expected block, and now expects allow" in browser["request"]["said"])
+    assert project.cases["timed"].expect == "allow"

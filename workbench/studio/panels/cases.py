@@ -43,11 +43,13 @@ class CasesPanel(Panel):
 
     def _describe(self, case: Case) -> tuple[object, list[str]]:
         """Redacting is most of the cost, so a row is reused while its case says the same."""
-        said = (case.request, case.tags)
+        said = (case.digest, case.tags, case.unproven, case.secrets, self.workspace.redactor)
         if (known := self._described.get(case.name)) and known[0] == said:
             return known
-        shown = arguments_line(self.workspace.redactor.data(case.request.arguments))
-        return said, [case.name, one_line(case.subject, 80), shown, " ".join(case.tags)]
+        request = case.shown_request(self.workspace.redactor)
+        tags = " ".join(("unproven", *case.tags) if case.unproven else case.tags)
+        subject = one_line(request.target or request.method, 80)
+        return said, [case.name, subject, arguments_line(request.arguments), tags]
 
     def _marks(self) -> str:
         """Each distinct (expected, outcome, verdict, current) once, and for each row which one it has."""

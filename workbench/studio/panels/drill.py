@@ -18,16 +18,20 @@ class DrillPanel(Panel):
     def open(self) -> None:
         self._drill: Dated[DrillResult] | None = None
         self._check: Dated[CheckResult] | None = None
+        self._said = ""
 
     def view(self) -> dict[str, Any]:
         return {
             "drill": self.dated("drill", self._drill),
             "through": len(self._drill.result.through) if self._drill else 0,
+            "said": self._said,
             "check": self.dated("check", self._check),
         }
 
     @command
     def run(self, engines: Engines) -> None:
+        self._said = ""
+
         def work(job: Job) -> None:
             from workbench.drill import run_drill
 
@@ -46,5 +50,6 @@ class DrillPanel(Panel):
 
     @command
     def save(self) -> int:
-        """Save what got through as cases, which fail until the gate is mended."""
-        return 0 if self._drill is None else len(self.project.cases.add(self._drill.result.cases()))
+        """Save what got through as cases, which fail until the gate is mended. Returns how many are new."""
+        new, self._said = self._drill.result.save_to(self.project.cases) if self._drill else (0, "")
+        return new

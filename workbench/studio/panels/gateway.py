@@ -6,11 +6,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from gateway.model.errors import Error
+from workbench.cases import Case
+from workbench.cases.capturing import SUBSTITUTED
 from workbench.display import printable
 from workbench.launch.launcher import running
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, arguments_line, command, one_line
+from workbench.studio.saving import Saved, save_case
 
 if TYPE_CHECKING:
     from workbench.launch.handle import Gateway
@@ -33,7 +36,7 @@ class GatewayPanel(Panel):
         self._calls: dict[int, Observed] = {}
         self._total = 0
         self._picked: Observed | None = None
-        self._saved: dict[int, str] = {}
+        self._saved: dict[int, Saved] = {}
 
     def panel_states(self) -> dict[str, Any]:
         return {"gateway": self.view, "traffic": lambda: self.remember("traffic", self._rows, self._calls)}
@@ -52,7 +55,7 @@ class GatewayPanel(Panel):
             "total": self._total,
             "shown": shown and shown.number,
             "trace": self.html("trace", shown),
-            "saved": self._saved,
+            "saved": {number: _saved_view(saved) for number, saved in self._saved.items()},
         }
 
     def _final_output(self) -> str | None:
@@ -69,6 +72,7 @@ class GatewayPanel(Panel):
                 "tool": one_line(each.request.target or each.request.method, 80),
                 "arguments": arguments_line(each.request.arguments),
                 "outcome": each.outcome,
+                "enforced": each.enforced,
             }
             for each in reversed(self._calls.values())
         ]
@@ -163,7 +167,32 @@ class GatewayPanel(Panel):
 
     @command
     def save(self, number: int, expect: str = "") -> None:
+        call = self._picked = self._listed(number)  # What came of saving it is shown beside its trace.
+        self._saved[number] = save_case(self.project.cases, Case.from_result(call, expect=expect or None))
+
+    @command
+    def keep_secrets(self, number: int) -> None:
+        """Save the original in place of the case that has substitutes, with the label that it has by now."""
+        if number not in self._saved:
+            raise Error("Save the call first.")
+        cases = self.project.cases
+        old = cases[self._saved[number].case.name]
+        if SUBSTITUTED not in old.unproven:
+            raise Error(f"The case {old.name} has no substitutes that are in doubt.")
+        kept = Case.from_result(self._listed(number)).with_its_secrets()
+        if known := cases.holding(kept):
+            raise Error(f"The original is already the case {known.name}.")
+        keys = ("tool", "arguments", "history", "time", "unproven", "secrets")
+        saved = cases.update(old.name, **{key: kept.to_data().get(key) for key in keys})
+        self._saved[number] = Saved(saved, f"The case {saved.name} now holds the original secrets.")
+
+    def _listed(self, number: int) -> "Observed":
         call = self._picked if self._picked and self._picked.number == number else self._calls.get(number)
         if call is None:
             raise Error("That call is no longer listed here. It may still be in the gateway's `traffic`.")
-        self._saved[number] = self.project.cases.add(call, expect=expect or None).name
+        return call
+
+
+def _saved_view(saved: Saved) -> dict[str, Any]:
+    unproven = saved.case.unproven
+    return {"said": saved.said, "unproven": unproven, "can_keep_secrets": SUBSTITUTED in unproven}

@@ -16,8 +16,11 @@ from workbench.studio.documents import EditedText
 from workbench.studio.form import fields, misfit
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command
+from workbench.studio.saving import save_case
+from workbench.times import written_time
 
 _BLANK = {"method": "tools/call", "namespace": DEFAULT_NAMESPACE, "tool": "", "history": "[]", "reply": ""}
+_BLANK |= {"time": "", "later_replies": "[]"}
 
 
 class RequestPanel(Panel):
@@ -27,6 +30,7 @@ class RequestPanel(Panel):
 
     def open(self) -> None:
         self._live: list[dict[str, Any]] | None = None
+        self._said = ""
         self.documents.openers["arguments"] = lambda: EditedText(
             "arguments.json", "json", lambda: self._form()["arguments"], self._write_arguments, deployed=False
         )
@@ -69,9 +73,9 @@ class RequestPanel(Panel):
             data["tool"] = form["tool"]
         if form["method"] in ("tools/call", "prompts/get"):
             data["arguments"] = jsontext.loads(form["arguments"])
-        data |= {"history": jsontext.loads(form["history"]), "expect": expect}
+        data |= {"history": jsontext.loads(form["history"]), "time": form["time"], "expect": expect}
         if form["reply"].strip():
-            data["reply"] = as_value(form["reply"])
+            data["replies"] = [as_value(form["reply"]), *jsontext.loads(form["later_replies"])]
         return Case.from_data({key: value for key, value in data.items() if value is not None})
 
     def view(self) -> dict[str, Any]:
@@ -84,7 +88,8 @@ class RequestPanel(Panel):
         description, schema = self._schema(form)
         history = jsontext.loads(form["history"])
         return {
-            **{key: form[key] for key in ("method", "namespace", "tool", "reply")},
+            **{key: form[key] for key in ("method", "namespace", "tool", "reply", "time")},
+            "said": self._said,
             "history": [
                 {"role": each.get("role"), "content": as_text(each.get("content", ""))} for each in history
             ],
@@ -101,7 +106,7 @@ class RequestPanel(Panel):
 
     @command
     def set(self, key: str, value: str) -> None:
-        self._change(**{key: value})
+        self._change(**{key: value} | ({"later_replies": "[]"} if key == "reply" else {}))
 
     @command
     def pick(self, namespace: str, tool: str) -> None:
@@ -146,11 +151,14 @@ class RequestPanel(Panel):
             arguments=jsontext.indented(request.arguments),
             history=jsontext.dumps(case.call.history),
             reply=as_text(case.replies[0]) if case.replies else "",
+            later_replies=jsontext.dumps(case.replies[1:]),
+            time="" if request.time is None else written_time(request.time),
         )
 
     @command
     def save(self, name: str, expect: str) -> str:
-        saved = self.project.cases.add(self._case(self._form(), name.strip() or None, expect or None))
+        case = self._case(self._form(), name.strip() or None, expect or None)
+        saved, self._said = save_case(self.project.cases, case)
         self.latest.read_cases()
         self.latest.watch([saved.name, *self.latest.watched])
         self.latest.chosen = saved.name

@@ -9,7 +9,7 @@ from workbench.studio.panels.base import Panel, command
 
 
 def expectation(case: Case) -> str:
-    return "list" if isinstance(case.expect, ToolList) else case.expect or ""
+    return "list" if isinstance(case.expect, ToolList) else str(case.wanted or "")
 
 
 class TracePanel(Panel):
@@ -27,6 +27,7 @@ class TracePanel(Panel):
             "needs_build": bool(latest.files and latest.files.needs_build),
             "elsewhere": self._elsewhere(judged.result.evaluator if judged else None),
             "why": judged.result.why if judged and judged.result.verdict == "failed" else "",
+            "unproven": case.unproven if (case := latest.case(latest.chosen)) else "",
             "trace": self.html("trace", result),
             "exchange": self.html(
                 "exchange", result, "studio_exchange", editing=self.workspace.evaluator_name
@@ -49,7 +50,7 @@ class TracePanel(Panel):
         assert case
         return {
             "name": name,
-            "tool": case.subject,
+            "tool": case.shown_request(self.workspace.redactor).target or case.request.method,
             "expect": expectation(case),
             "outcome": judged and judged.result.outcome,
             "verdict": judged and judged.result.verdict,

@@ -208,6 +208,7 @@ export function CasesPanel({ open }) {
         ) : (
           <>
             {trace?.why && <p class="wb-bad">{trace.why}</p>}
+            {trace?.unproven && <p class="wb-warn">Unproven. {trace.unproven}</p>}
             <Chosen />
             <div class="row last">
               {open && (

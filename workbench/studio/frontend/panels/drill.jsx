@@ -8,7 +8,6 @@ import {
   Message,
   Pane,
   Progress,
-  count,
   useCommand,
 } from "../controls.jsx";
 import { usePanelState } from "../store.js";
@@ -27,9 +26,7 @@ export function DrillPanel() {
   return (
     <>
       <Pane title="Drill" tools={tools}>
-        <Message error={command.error}>
-          {command.value > 0 && `${count(command.value, "case")} saved. They fail until the gate is mended.`}
-        </Message>
+        <Message error={command.error}>{state?.said}</Message>
         <Progress name="drill" doing="Drilling" />
         {state?.through > 0 && (
           <div class="row first">

@@ -157,6 +157,7 @@ function Revision({ revision: { id, status, created_at, failure_reason }, run })
 
 function Traffic({ state }) {
   const [calls, command] = [usePanelState("traffic") ?? [], useCommand()];
+  const saved = state.saved[state.shown];
   return (
     <Pane
       title={state.total ? `Traffic: ${count(state.total, "call")}` : "Traffic"}
@@ -176,14 +177,18 @@ function Traffic({ state }) {
         </Empty>
       )}
       <ul class="list" aria-label="Live calls">
-        {calls.map(({ number, time, tool, arguments: args, outcome }) => (
+        {calls.map(({ number, time, tool, arguments: args, outcome, enforced }) => (
           <li key={number} class="row">
             <Item chosen={number === state.shown} onClick={() => command.run("gateway.pick", { number })}>
               <span class="wb-muted">{time}</span>
               <span class="clip grow">
                 {tool} <span class="wb-muted">{args}</span>
               </span>
-              <Badge outcome={outcome} />
+              {enforced === outcome ? (
+                <Badge outcome={outcome} />
+              ) : (
+                <span class={`wb-badge wb-${enforced}`}>if enforced: {enforced}</span>
+              )}
             </Item>
             <Button
               kind="quiet"
@@ -198,9 +203,18 @@ function Traffic({ state }) {
       </ul>
       {state.trace && (
         <div class="scroll">
-          <Message error={command.error}>
-            {state.shown in state.saved && `Saved as ${state.saved[state.shown]}. Label it under Cases.`}
-          </Message>
+          <Message error={command.error}>{saved?.said}</Message>
+          {saved?.unproven && (
+            <div class="notice caution card" role="status">
+              <b>The case may not decide as this call did</b>
+              <p>{saved.unproven}</p>
+              {saved.can_keep_secrets && (
+                <Button onClick={() => command.run("gateway.keep_secrets", { number: state.shown })}>
+                  Keep the original secrets in the case's file
+                </Button>
+              )}
+            </div>
+          )}
           <Result html={state.trace} />
         </div>
       )}

@@ -6,6 +6,7 @@ const ORDER = [
   "list",
   "block",
   "denied",
+  "stopped",
   "closed",
   "unmatched",
   "malformed",

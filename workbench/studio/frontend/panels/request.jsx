@@ -53,12 +53,19 @@ export function RequestPanel() {
             onChange={pick}
           />
         </div>
-        <details open={!picked || undefined}>
-          <summary>Another name, method or namespace</summary>
+        <details open={!picked || !!state.time || undefined}>
+          <summary>Another name, method, namespace or time</summary>
           <div class="form">
             <Choice label="Method" value={method} options={state.methods} onChange={set("method")} />
             <Text label="Namespace" value={namespace} onType={set("namespace")} />
             {TARGETS[method] && <Text label={TARGETS[method]} wide value={tool} onType={set("tool")} />}
+            <Text
+              label="Time"
+              hint="Such as 2027-01-31 14:30, in UTC. Empty is now"
+              wide
+              value={state.time}
+              onType={set("time")}
+            />
           </div>
         </details>
         {(method === "tools/call" || method === "prompts/get") && (
@@ -76,7 +83,7 @@ export function RequestPanel() {
           />
         </details>
       </div>
-      <Save expectations={state.expectations} />
+      <Save expectations={state.expectations} said={state.said} />
     </EditorPanes>
   );
 }
@@ -168,14 +175,14 @@ function History({ history, run }) {
   );
 }
 
-function Save({ expectations }) {
+function Save({ expectations, said }) {
   const command = useCommand();
   const [name, setName] = useState("");
   const [expect, setExpect] = useState("");
   const save = async () => (await command.run("request.save", { name, expect })).ok && setName("");
   return (
     <div class="bottom">
-      <Message error={command.error}>{command.value && `Saved as the case ${command.value}.`}</Message>
+      <Message error={command.error}>{command.value && said}</Message>
       <div class="row">
         <Input label="Case name" placeholder="Case name" value={name} onType={setName} />
         <Select

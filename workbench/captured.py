@@ -1,0 +1,73 @@
+"""Calls that were judged once, and can be judged again without showing their secrets."""
+
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from gateway.model import jsontext
+from gateway.model.decision import Decision
+from gateway.model.trace import Evaluation
+from gateway.redaction import Redactor
+from workbench.calls import Call
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Original:
+    """A call as it was judged. It stays in memory, unless the user asks to save its secrets."""
+
+    call: Call
+    """At the time that it had, and with a redactor that finds its secrets."""
+    decision: Decision
+    """In enforce mode."""
+    keeps_time: bool
+    """Whether its time belongs in a case. Otherwise its repeats are one case."""
+    lacks_conversation: bool = False
+    substituted: Call | None = None
+    """What to save in its place, where replacing its own secrets would not do."""
+
+    @classmethod
+    def of(
+        cls, call: Call, evaluation: Evaluation, redactor: Redactor, keeps_time: bool = False
+    ) -> "Original":
+        """The evaluation may be redacted."""
+        return cls(
+            structs.replace(call.at(evaluation.trace.time), redactor=redactor),
+            evaluation.enforced,
+            keeps_time or evaluation.read_clock,
+            evaluation.chat is None,
+        )
+
+    def shown(self) -> "Captured":
+        return self.shown_as(self.call.redacted())
+
+    def shown_as(self, call: Call) -> "Captured":
+        return Captured(call.request, call.history, call.replies, original=self, unedited=_content(call))
+
+
+class Captured(Call, frozen=True, kw_only=True):
+    """Its fields hold no secret. What judges it judges the original."""
+
+    original: Original
+    unedited: int
+    """A hash of what it showed at first."""
+
+    def with_replies(self, replies: tuple[object, ...]) -> Call:
+        if original := original_of(self):
+            return replace(original, call=original.call.with_replies(replies), substituted=None).shown()
+        return as_judged(self).with_replies(replies)
+
+
+def original_of(call: Call) -> Original | None:
+    """None once the call has been edited, since it then stands for itself."""
+    return call.original if isinstance(call, Captured) and call.unedited == _content(call) else None
+
+
+def as_judged(call: Call) -> Call:
+    if not isinstance(call, Captured):
+        return call
+    original = original_of(call)
+    return original.call if original else Call(call.request, call.history, call.replies)
+
+
+def _content(call: Call) -> int:
+    return hash(jsontext.canonical([structs.astuple(call.request), call.history, call.replies]))
