@@ -35,7 +35,9 @@ def written_time(milliseconds: int) -> str:
 
 def _parsed(text: str) -> datetime:
     if _YEAR_LAST.match(text):
-        raise ValueError(f"the day and the month of '{text[:40]}' can be read in either order. {_EXAMPLE}")
+        raise ValueError(
+            f"'{text[:40]}' does not start with its year, and day and month come in either order. {_EXAMPLE}"
+        )
     strict = _ZONE.sub(lambda zone: zone[1] or zone[2] or "Z", text)
     if start := _YEAR_FIRST.match(strict):
         year, month, day, hour = start.groups()

@@ -17,6 +17,7 @@ from workbench.cases import files, tables
 from workbench.cases.case import Case
 from workbench.cases.drafts import draft_cases
 from workbench.cases.fields import KEYS
+from workbench.cases.finding import case_files
 from workbench.display.lists import ShownList
 from workbench.result import Result
 
@@ -79,7 +80,7 @@ class Cases(ShownList[Case]):
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a new file, in the format that its name says."""
         file = Path(path).expanduser()
-        content = files.written([case.to_data() for case in self], files.format_of(file))
+        content = files.written([case.to_data() for case in self], file)
         if file.exists() and file.read_bytes() != content:
             raise Error(f"{file} holds other cases. Choose another name, or use project.cases.add(...).")
         write_atomic(file, content)
@@ -134,9 +135,9 @@ def as_case(item: OneCase) -> Case:
 def _read(source: Any) -> files.Read:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser().absolute()
-        if not path.exists():
+        if not (path.exists() or path.is_symlink()):
             raise Error(f"There is no file or folder at {source}.")
-        for file in files.case_files(path) if path.is_dir() else [path]:
+        for file in case_files(path) if path.is_dir() else [path]:
             yield from files.read_file(file)
     elif isinstance(source, Case | Call | Result | Mapping):
         yield as_case(source)
@@ -164,8 +165,13 @@ def _frame(frame: "pandas.DataFrame") -> files.Read:
 
 
 def _is_repeat(case: Case, namesake: Case) -> bool:
-    """Traffic repeats itself. The same call under the name made from it is one case."""
-    return case.name.endswith(case.name_suffix) and case.to_data() | _ANY == namesake.to_data() | _ANY
+    """Traffic repeats itself, and so does a workbook's export."""
+    may_repeat = case.name.endswith(case.name_suffix) or _may_be_an_export(case, namesake)
+    return may_repeat and case.to_data() | _ANY == namesake.to_data() | _ANY
+
+
+def _may_be_an_export(case: Case, namesake: Case) -> bool:
+    return files.is_workbook(case.file) != files.is_workbook(namesake.file)
 
 
 def _merged(earlier: Case, later: Case) -> Case:
@@ -180,4 +186,6 @@ def _name_taken(case: Case, namesake: Case) -> Problem:
     if namesake.file:
         where = f", at {shown_path(namesake.file)}" + (f":{namesake.line}" if namesake.line else "")
     message = f"another case is named '{case.name}'{where}. Rename one: runs are compared by name."
+    if _may_be_an_export(case, namesake):
+        message += " If one file is an export of the other, they now differ: keep only one among the cases."
     return Problem(message, shown_path(case.file) if case.file else None, case.line)

@@ -1,4 +1,4 @@
-"""Case files: YAML, JSON, JSON Lines and CSV."""
+"""Case files: YAML, JSON, JSON Lines, CSV and Excel workbooks."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +13,9 @@ from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput, Problem
 from workbench import yamledit
 from workbench.calls import WrongField
-from workbench.cases import tables
+from workbench.cases import tables, workbooks
 from workbench.cases.case import Case
-from workbench.cases.fields import KEYS
+from workbench.cases.fields import EXPECTATIONS, KEYS
 
 VERSION = 1
 FORMATS = {
@@ -26,8 +26,9 @@ FORMATS = {
     ".ndjson": "jsonl",
     ".csv": "csv",
     ".tsv": "csv",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
 }
-_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _ITEM = re.compile(r"( *)-(?: |$)")
 
 Read = Iterator[Case | Problem]
@@ -36,27 +37,30 @@ Read = Iterator[Case | Problem]
 def format_of(path: Path) -> str:
     if kind := FORMATS.get(path.suffix.lower()):
         return kind
-    raise Error(f"{shown_path(path)} is not a case file. Save it as .yaml, .json, .jsonl or .csv.")
+    raise Error(
+        f"{shown_path(path)} is not a case file. Save it as .yaml, .json, .jsonl, .csv or .xlsx, "
+        "or move it out of the folder of cases."
+    )
 
 
-def case_files(folder: Path) -> list[Path]:
-    """Hidden files, such as Jupyter's checkpoints and Excel's locks, are not cases."""
-    visible = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
-    ]
-    found = [path for path in visible if path.suffix.lower() in FORMATS]
-    stems = {path.with_suffix("") for path in found}
-    # A spreadsheet that was never exported, and Notepad's `cases.yaml.txt`, are taken along,
-    # so that reading them says so.
-    unexported = [p for p in visible if p.suffix.lower() in _SPREADSHEETS and p.with_suffix("") not in stems]
-    misnamed = [p for p in visible if p.suffix.lower() == ".txt" and Path(p.stem).suffix.lower() in FORMATS]
-    return found + unexported + misnamed
+def is_workbook(path: Path | None) -> bool:
+    return path is not None and FORMATS.get(path.suffix.lower()) == "xlsx"
+
+
+def writable_format(path: Path) -> str:
+    if is_workbook(path):
+        # The libraries that write one drop its charts and the values of its formulas.
+        raise Error(
+            f"{shown_path(path)} is a workbook, which is read and never rewritten. "
+            "Make the change in your spreadsheet program, or keep the cases in a .csv or .yaml file."
+        )
+    return format_of(path)
 
 
 def read_file(path: Path) -> Read:
-    reader = {"yaml": _yaml, "json": _json, "jsonl": _lines, "csv": _csv}[format_of(path)]
+    if not path.exists():
+        raise Error(f"{shown_path(path)} is a link to nothing. Mend it, or delete it.")
+    reader = {"yaml": _yaml, "json": _json, "jsonl": _lines, "csv": _csv, "xlsx": _workbook}[format_of(path)]
     try:
         for item in reader(path, shown_path(path)):
             if isinstance(item, Case):
@@ -136,6 +140,37 @@ def _csv(path: Path, file: str) -> Read:
     return (read_case(partial(table.data, cells), file, line) for line, cells in table.cases())
 
 
+def _workbook(path: Path, file: str) -> Read:
+    sheets, has_header = workbooks.read_sheets(path, file), False
+    for name, rows in sheets.items():
+        place = f"{file}[{name}]"
+        advice = " To leave this sheet out, start its name with '_'." if len(sheets) > 1 else ""
+        start = next((n for n, cells in enumerate(rows, 1) if tables.keys_among(cells) & tables.NEEDED), None)
+        if start is None:
+            if any(map(_is_like_a_case, rows)):
+                yield Problem(f"{tables.NO_HEADER}.{advice}", place, 1)
+            continue
+        has_header = True
+        try:
+            header = tables.Header(rows[start - 1], place, start)
+        except InvalidInput as error:
+            yield from (replace(problem, message=problem.message + advice) for problem in error.problems)
+            continue
+        for line, cells in enumerate(rows[start:], start + 1):
+            if header.is_case(cells):
+                yield read_case(partial(header.data, cells), place, line)
+    filled = [cells for rows in sheets.values() for cells in rows if any(cells)]
+    if filled and not has_header and not any(map(_is_like_a_case, filled)):
+        yield Problem(tables.NO_HEADER, file)
+
+
+def _is_like_a_case(cells: list[str]) -> bool:
+    """Or like a misspelt header. A sheet of notes, or of a drop-down list's choices, has no such row."""
+    filled = [cell.strip().lower() for cell in cells if cell.strip()]
+    has_label = len(filled) > 2 and any(cell in EXPECTATIONS for cell in filled)
+    return has_label or any(cell.startswith('{"') for cell in filled) or "expect" in filled
+
+
 def read_case(data: Callable[[], Any], file: str | None, line: int | None) -> Case | Problem:
     try:
         case = Case.read(data())
@@ -153,10 +188,10 @@ def _not_json(error: ValueError, file: str, line: int | None, advice: str = "") 
     )
 
 
-def written(cases: Sequence[dict[str, Any]], kind: str) -> bytes:
-    if kind == "csv":
+def written(cases: Sequence[dict[str, Any]], path: Path) -> bytes:
+    if (kind := writable_format(path)) == "csv":
         used = {"name", "tool", "expect"}.union(*cases)
-        return tables.write_rows([key for key in KEYS if key in used], map(tables.as_cells, cases))
+        return tables.write_rows([key for key in KEYS if key in used], map(tables.as_cells, cases), path.name)
     if kind == "jsonl":
         return b"".join(jsontext.encode(case) + b"\n" for case in cases)
     if kind == "json":

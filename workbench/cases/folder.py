@@ -20,6 +20,7 @@ from workbench.cases import capturing, files, tables
 from workbench.cases.case import Case, Tags
 from workbench.cases.collection import Cases, OneCase, Source, load_cases
 from workbench.cases.fields import Expectation, ToolList, key_name
+from workbench.cases.finding import case_files
 from workbench.project.configfile import update
 from workbench.project.files import ProjectFiles
 from workbench.result import Result
@@ -44,7 +45,7 @@ class CaseFolder(Cases):
             return Redactor()
 
     def _all(self) -> tuple[Case, ...]:
-        found = {path: path.stat() for path in files.case_files(self.folder)}
+        found = {path: path.stat() if path.exists() else path.lstat() for path in case_files(self.folder)}
         stamps = [(path, stat.st_ino, stat.st_mtime_ns, stat.st_size) for path, stat in found.items()]
         if stamps != self._stamps:
             self._items, self._stamps = tuple(load_cases(list(found))), stamps
@@ -182,10 +183,14 @@ class CaseFolder(Cases):
     def _place(self, name: str) -> tuple[Path, int]:
         path = self[name].file
         assert path
+        for workbook in filter(files.is_workbook, case_files(self.folder)):
+            # Editing its export alone would leave two cases of one name.
+            if name in (getattr(case, "name", None) for case in files.read_file(workbook)):
+                files.writable_format(workbook)
         return path, [getattr(case, "name", None) for case in files.read_file(path)].index(name)
 
     def _edit(self, path: Path, edit: Edit) -> None:
-        kind, file = files.format_of(path), shown_path(path)
+        kind, file = files.writable_format(path), shown_path(path)
         text = read_text(path) if path.exists() else ""
         if kind == "csv":
             content = tables.Table(text, file).edited(edit)

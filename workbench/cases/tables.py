@@ -1,4 +1,4 @@
-"""Cases in rows: CSV as spreadsheets save it, and dataframes."""
+"""Cases in rows: CSV as spreadsheets save it, a workbook's sheets, and dataframes."""
 
 import csv
 import io
@@ -29,19 +29,54 @@ _RARE = ("time", "unproven", "secrets")
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _QUOTING = 'Put the whole cell in double quotes and double each one inside: "{""a"": 1, ""b"": 2}".'
 
+NEEDED = frozenset(("tool", "method"))
+"""A header names one of these."""
+NO_HEADER = "no header was found. Start with: name,tool,arguments,expect"
+
 Row = dict[str, Any]
 
 
-class Table:
+class Unreadable(str):
+    """Why a workbook's cell has no value, which matters only if its column is part of the case."""
+
+
+class Header:
+    """Tells which of the rows below it are cases, and reads those."""
+
+    _stray_cell_advice = "Give its column one. A heading that starts with '_' is left out."
+
+    def __init__(self, header: list[str], file: str, line: int) -> None:
+        self._header, self._columns = header, _columns(header, file, line)
+
+    def is_case(self, cells: list[str]) -> bool:
+        filled = [cell for cell in cells if cell.strip()]
+        is_remark = len(filled) == 1 and filled[0].startswith("#")
+        return bool(filled) and not is_remark and filled != [cell for cell in self._header if cell.strip()]
+
+    def data(self, cells: list[str]) -> dict[str, Any]:
+        """Raises WrongField."""
+        row = list(zip_longest(self._columns, cells, fillvalue=""))
+        for column, cell in row:
+            if not column and cell.strip():
+                raise WrongField(None, f"this row has a cell under no heading. {self._stray_cell_advice}")
+            if isinstance(cell, Unreadable) and column != "_":
+                raise WrongField(column, cell)
+        return row_data({column: _unguarded(cell) for column, cell in row}, typed=False)
+
+
+class Table(Header):
     """A CSV text: title lines, a header, then rows among which some are cases."""
+
+    _stray_cell_advice = f"If it holds JSON: {_QUOTING}"
 
     def __init__(self, text: str, file: str) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), _LARGEST_CELL))
-        self._text, self._file = text if text.strip() else "name,tool,expect", file
+        self._text = text if text.strip() else delimiter_for(file).join(("name", "tool", "expect"))
+        self._file = file
         self._titles, self._delimiter = _find_header(self._text, file)
         self._rows = self._read()
-        line, self._header = next(self._rows)
-        self._columns = _columns(self._header, file, line)
+        line, header = next(self._rows)
+        super().__init__(header, file, line)
 
     def _read(self) -> Iterator[tuple[int, list[str]]]:
         lines = islice(io.StringIO(self._text), self._titles, None)
@@ -57,22 +92,11 @@ class Table:
 
     def cases(self) -> Iterator[tuple[int, list[str]]]:
         """Each one's first line, and its cells."""
-        return ((line, cells) for line, cells in self._rows if self._is_case(cells))
-
-    def _is_case(self, cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell.strip()]
-        return bool(filled) and not (len(filled) == 1 and filled[0].startswith("#")) and cells != self._header
-
-    def data(self, cells: list[str]) -> dict[str, Any]:
-        """Raises WrongField."""
-        row = list(zip_longest(self._columns, cells, fillvalue=""))
-        if any(cell.strip() and not column for column, cell in row):
-            raise WrongField(None, f"this row has a cell under no heading. If it holds JSON: {_QUOTING}")
-        return row_data({column: _unguarded(cell) for column, cell in row}, typed=False)
+        return ((line, cells) for line, cells in self._rows if self.is_case(cells))
 
     def edited(self, edit: Callable[[list[Any]], object]) -> bytes:
         """The file after `edit` has altered its list of cases. Only the cells concerned change."""
-        rows = [(cells, self.data(cells) if self._is_case(cells) else None) for _, cells in self._rows]
+        rows = [(cells, self.data(cells) if self.is_case(cells) else None) for _, cells in self._rows]
         items = [data for _, data in rows if data is not None]
         edit(items)
         remaining = {id(data): data for data in items}
@@ -106,19 +130,23 @@ def _whole(column: str) -> str:
     return "expect" if column in _LIST_COLUMNS else column.partition(".")[0]
 
 
+def delimiter_for(file: str) -> str:
+    return "\t" if file.lower().endswith(".tsv") else ","
+
+
+def keys_among(cells: Iterable[str]) -> set[str]:
+    return {key_name(cell.strip().strip('"')) for cell in cells}.intersection(KEYS)
+
+
 def _find_header(text: str, file: str) -> tuple[int, str]:
     """The header is the first line that names the tool's column, and it shows the delimiter."""
+    delimiters = delimiter_for(file) + _DELIMITERS
     for number, line in enumerate(islice(io.StringIO(text), _MOST_TITLE_ROWS)):
-        found = {
-            delimiter: {key_name(cell.strip().strip('"')) for cell in line.split(delimiter)}.intersection(
-                KEYS
-            )
-            for delimiter in _DELIMITERS
-        }
+        found = {delimiter: keys_among(line.split(delimiter)) for delimiter in delimiters}
         delimiter = max(found, key=lambda each: len(found[each]))
-        if found[delimiter] & {"tool", "method"}:
+        if found[delimiter] & NEEDED:
             return number, delimiter
-    raise InvalidInput([Problem("no header was found. Start with: name,tool,arguments,expect", file, 1)])
+    raise InvalidInput([Problem(NO_HEADER, file, 1)])
 
 
 def _columns(header: Sequence[object], file: str, line: int | None) -> list[str]:
@@ -216,9 +244,9 @@ def _value(column: str, cell: Any) -> Any:
     return cell
 
 
-def write_rows(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
+def write_rows(columns: Sequence[str], rows: Iterable[Mapping[str, Any]], file: str) -> bytes:
     out = io.StringIO()
-    writer = csv.writer(out)
+    writer = csv.writer(out, delimiter=delimiter_for(file))
     writer.writerow(columns)
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     return _encoded(out)

@@ -10,7 +10,7 @@ from gateway.config.settings import SETTINGS_NAME
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from workbench.api import Project
-from workbench.cases.files import case_files
+from workbench.cases.finding import case_files
 from workbench.project.catalog import CATALOG_NAME
 from workbench.project.evaluators import EvaluatorView
 from workbench.replies import recordings

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from gateway.files import portable_name
 from gateway.model.reasons import Reason
 from workbench.cases.fields import ToolList
+from workbench.cases.finding import unread_files
 from workbench.compiled import CompiledProject
 from workbench.display import counted
 from workbench.suite.case_result import CaseResult
@@ -43,6 +45,11 @@ def notes_on(results: Sequence[CaseResult], run: Run, project: CompiledProject) 
             yield sentence.format(counted(count, "case"))
     yield from _on_opa(results, run, project)
     yield from _on_unproven(results)
+    folder = project.root / "cases"
+    files = {each.case.file for each in results}
+    if any(file and file.is_relative_to(folder) for file in files) and (unread := unread_files(folder)):
+        names = [portable_name(path, project.root) for path in unread]
+        yield f"Not read, since cases cannot be kept in such a file: {_some(names)}."
     if run.retries:
         yield f"Rate limits caused {run.retries:,} {'retry' if run.retries == 1 else 'retries'}."
 

@@ -182,7 +182,7 @@ class SuiteResult(ShownList[CaseResult]):
         return _write(path, b'{\n%b,\n"cases":[\n%b\n]\n}\n' % (b",\n".join(members), cases))
 
     def to_csv(self, path: File) -> Path:
-        return _write(path, tables.write_rows(_COLUMNS, self._rows()))
+        return _write(path, tables.write_rows(_COLUMNS, self._rows(), os.fspath(path)))
 
     def to_junit(self, path: File, *, baseline: "Diff | SuiteResult | File | None" = None) -> Path:
         from workbench.suite.junit import junit_xml

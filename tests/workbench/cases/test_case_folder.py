@@ -95,3 +95,34 @@ def test_a_case_file_that_notepad_named_txt_is_not_skipped(tmp_path):
     (project.cases.folder / "more.yaml.txt").write_text("- {tool: restart-database, expect: block}")
     with pytest.raises(wb.Error, match=r"more\.yaml\.txt is not a case file"):
         project.test()
+
+
+@pytest.mark.parametrize("name", ["basics.ods", "basics.toml", "more.txt", "more", "more.jsonl.gz"])
+def test_a_file_that_seems_to_hold_cases_is_never_skipped(project, name):
+    project.cases.add(wb.call("t"), file="basics.yaml")
+    (project.cases.folder / name).write_text("name\ttool\texpect\na\trestart\tblock\n")
+    with pytest.raises(wb.Error, match=f"{name} is not a case file"):
+        project.test()
+
+
+def test_a_run_names_the_files_that_it_did_not_read(project):
+    project.cases.add(wb.call("t"), file="basics.csv")
+    for name in ("basics.ods", "basics.csv.bak", "notes.txt", "README.md", "Thumbs.db"):
+        (project.cases.folder / name).write_text("Each tool needs a case.")
+    assert project.test().notes[-1].endswith(": cases/basics.csv.bak, cases/basics.ods, cases/notes.txt.")
+
+
+def test_links_are_followed_and_a_broken_one_is_reported(project, tmp_path):
+    wb.load_cases({"name": "linked", "tool": "t"}).save(tmp_path / "shared/a.yaml")
+    (project.cases.folder / "shared").symlink_to(tmp_path / "shared")
+    (project.cases.folder / "loop").symlink_to(project.cases.folder)
+    assert project.cases.names == ["linked"]
+    (project.cases.folder / "gone.yaml").symlink_to(tmp_path / "gone.yaml")
+    with pytest.raises(wb.Error, match="link to nothing"):
+        project.test()
+
+
+def test_a_new_tsv_has_tabs(project, tmp_path):
+    added = project.cases.add(wb.call("t", {"a": 1, "b": 2}), name="x", file="new.tsv").file
+    for path in (added, project.cases.save(tmp_path / "a.tsv"), project.test().to_csv(tmp_path / "b.TSV")):
+        assert path.read_text(encoding="utf-8-sig").startswith("name\ttool\t")

@@ -100,7 +100,8 @@ def test_yaml_words_times_and_dates_stay_text(read):
             r"a.yaml:2: another case is named 'x', at .*a.yaml:1",
         ),
         ("a.yaml", "version: 2\ncases: []", "Upgrade"),
-        ("a.xlsx", "", "Save it as"),
+        ("a.xlsx", "", "damaged or has a password"),
+        ("a.ods", "", "Save it as"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(read, name, content, message):
@@ -115,7 +116,7 @@ def test_reading_stops_after_twenty_problems(read):
 
 
 def test_a_folder_is_read_without_checkpoints_and_locks(tmp_path):
-    for name in ("sub/a.csv", ".ipynb_checkpoints/a-checkpoint.csv", "~$a.csv", "README.md", "sub/a.xlsx"):
+    for name in ("sub/a.csv", ".ipynb_checkpoints/a-checkpoint.csv", "~$a.csv", "README.md", "sub/a.ods"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(CLEAN)
     assert wb.load_cases(tmp_path).names == ["a", "b"]
@@ -139,7 +140,7 @@ def test_every_format_gives_back_what_was_saved(tmp_path_factory, arguments, rep
     data = {"name": name, "tool": "t", "arguments": arguments, "replies": replies, "tags": ["a, b", "@c"]}
     cases = wb.load_cases([data | {"history": [{"role": "user", "content": said}]}])
     folder = tmp_path_factory.mktemp("saved")
-    for suffix in ("yaml", "json", "jsonl", "csv"):
+    for suffix in ("yaml", "json", "jsonl", "csv", "tsv"):
         [back] = wb.load_cases(cases.save(folder / f"cases.{suffix}"))
         assert (back, back.digest) == (cases[0], cases[0].digest), suffix
 
