@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from gateway.config.connections import OpaConnection
+from gateway.config.connections import Connection, OpaConnection
+from gateway.network import is_loopback
+from urllib.parse import urlsplit
+import re
 from gateway.config.file import CONFIG_NAME
 from gateway.config.settings import SETTINGS_NAME, Target
 from gateway.files import write_atomic
@@ -63,6 +66,10 @@ async def export(
     def repoint(data: dict[str, Any]) -> None:
         for evaluator in listed_evaluators(data) if paths else ():
             evaluator["processor"]["path"] = paths[evaluator["name"]]
+        for connection in compiled.config.connections:
+            if variable := _variable_for(connection):
+                [entry] = [each for each in data[connection.section] if each["name"] == connection.name]
+                entry[connection.secret_key] = f"env:{variable}"
 
     rego = compiled.snapshot.rego
     files |= rego.contents() if rego else {}
@@ -94,6 +101,13 @@ def export_bundle(folder: str | os.PathLike[str]) -> Export:
     return Export(*_write(Path(folder), {name: file.read_bytes() for name, file in sources.items()}))
 
 
+def _variable_for(connection: Connection) -> str | None:
+    """An export is handed over, so a key that is written out stays behind. A local server's is no secret."""
+    if connection.variable or not connection.secret or is_loopback(urlsplit(connection.url).hostname or ""):
+        return connection.variable
+    return re.sub(r"[^A-Z0-9]+", "_", f"{connection.name}_{connection.secret_key}".upper())
+
+
 def _components(compiled: CompiledProject) -> tuple[dict[str, bytes], dict[str, str]]:
     """The files by their new paths, and those paths by evaluator."""
     files: dict[str, bytes] = {}
@@ -116,7 +130,7 @@ def _notes_page(compiled: CompiledProject, target: Target, notes: tuple[str, ...
     yield f"The components have the report's hashes too. {CONFIG_NAME} itself has another,"
     yield "since its paths to the components were changed.\n"
     for connection in compiled.config.connections:
-        if variable := connection.variable:
+        if variable := _variable_for(connection):
             yield f"- Set `{variable}` for the connection `{connection.name}`."
         if isinstance(connection, OpaConnection) and connection.ca_cert:
             yield f"- Copy `{connection.ca_cert}` here for the connection `{connection.name}`."

@@ -43,6 +43,7 @@ class _Thread:
     evicted: int = 0
     """Records that have left the log, whose turns the conversation still holds."""
     lacks_start: bool = False
+    has_continued: bool = False
 
 
 class History(Log):
@@ -99,6 +100,7 @@ class History(Log):
         key = interaction.conversation_id
         thread = self._threads.setdefault(key, _Thread(lacks_start=True))
         thread.lacks_start &= continues
+        thread.has_continued |= continues
         thread.conversation = thread.conversation.extended(interaction)
         thread.records.append(record)
         thread.completions.append(interaction.completion_id)
@@ -121,8 +123,13 @@ class History(Log):
                 del self._lost[next(iter(self._lost))]
         # Forgetting no sooner than this bounds both the work for each record and the memory.
         elif len(thread.records) <= thread.evicted:
+            self._forget_evicted(thread)
+
+    def _forget_evicted(self, thread: _Thread) -> None:
+        """An agent that resends its context has it in its latest requests. Any other needs them all."""
+        latest = thread.conversation.records[-len(thread.records) :]
+        if thread.has_continued:
             entries = list(map(self._read, thread.records))
-            thread.conversation = reduce(
-                Conversation.extended, (each.interaction for each in entries), _EMPTY
-            )
-            thread.lacks_start, thread.evicted = all(each.continues for each in entries), 0
+            latest = tuple(each.interaction for each in entries)
+            thread.lacks_start = all(each.continues for each in entries)
+        thread.conversation, thread.evicted = reduce(Conversation.extended, latest, _EMPTY), 0

@@ -5,7 +5,8 @@ import tracemalloc
 
 from gateway.mcp import Envelope
 from gateway.model.request import Request
-from tests.support.services import evaluator, only_files
+from msgspec import structs
+from tests.support.services import chat, evaluator, only_files
 
 pytestmark = only_files
 
@@ -47,3 +48,10 @@ async def test_an_observer_that_fails_changes_nothing(site):
     service.observe(lambda evaluation, _: seen.append(evaluation))
     first = await judge(service, 1)
     assert seen == [first] and first.decision.proceeds
+
+
+async def test_a_reply_names_its_conversation_on_every_replica(site):
+    service = (await site.start()).service
+    await service.record(structs.replace(chat("first", "Hello"), completion_id="reply-1"))
+    replica = (await site.start()).service if service.state.storage.shared else service
+    assert (await replica.conversation_of("reply-1"), await replica.conversation_of("other")) == ("first", None)

@@ -48,6 +48,9 @@ class Rig:
         self.may_record.set()
         self.store_is_down = False
 
+    async def conversation_of(self, completion_id):
+        return {"reply-1": "earlier"}.get(completion_id)
+
     async def record(self, interaction, continues, secrets):
         self.recording.set()
         await self.may_record.wait()
@@ -215,6 +218,14 @@ async def test_other_dialects_give_the_same_history(rig, path, body, whole, cont
         assert await response.text() == b"".join(script).decode()
         assert Conversation().extended(record).messages == (Message("user", "Check the logs"), CALLED)
         assert record.conversation_id.encode() in rig.seen[-1][1]
+
+
+@pytest.mark.parametrize(
+    "members", [{"previous_response_id": "reply-1"}, {"conversation": "earlier"}, {"conversation": {"id": "earlier"}}]
+)
+async def test_a_request_that_leaves_its_context_to_the_server_joins_that_conversation(rig, members):
+    response = await rig.client.post("/v1/responses", json={"input": "Go on", **members})
+    assert response.headers["x-conversation-id"] == (await rig.records.get()).conversation_id == "earlier"
 
 
 async def test_the_record_holds_what_the_model_saw_and_said_unredacted_and_whole(rig):

@@ -50,3 +50,21 @@ def test_the_bundle_has_wanakus_layout(project, tmp_path):
         "sdk/js/wanaku-actions.d.ts",
         "examples/js/safety-gate/action.js",
     }
+
+
+def test_a_key_that_is_written_out_stays_behind_and_the_gate_is_the_same(project):
+    text = project.file.path.read_text().replace("http://stand-in.invalid/v1", "https://judge.example/v1\n    api_key: hunter2")
+    project.file.path.write_text(text)
+    export = project.export("out")
+    assert not [file for file in export.files if b"hunter2" in (export.folder / file).read_bytes()]
+    notes = (export.folder / "PORTABILITY.md").read_text()
+    assert "Set `JUDGE_API_KEY`" in notes and export.gate_sha256 in notes
+    for each in (project, wb.Project(export.folder)):
+        assert export.gate_sha256 in each.test([wb.call("x")]).report("report.html").read_text()
+
+
+def test_a_key_that_wanaku_lacks_is_refused_for_wanaku_alone(project):
+    project.evaluators["safety-gate"].update(history="full", conversation="required")
+    with pytest.raises(wb.Error, match=r"`history` of 'safety-gate', `conversation` of 'safety-gate'"):
+        project.export("out", target="wanaku")
+    assert wb.Project(project.export("out").folder).evaluators["safety-gate"].history == "full"
