@@ -52,7 +52,9 @@ def policy(gate):
 
 def write(folder, gate, model_url, upstream):
     folder.mkdir(exist_ok=True)
-    wasm = Path(SAFETY).read_bytes() if gate["action"] == "review" else guest(call("response.block", "always"))
+    wasm = (
+        Path(SAFETY).read_bytes() if gate["action"] == "review" else guest(call("response.block", "always"))
+    )
     (folder / "action.wasm").write_bytes(wasm)
     engine = {"type": "llm", "operation": "classify", "connection": "judge", "prompt": gate["prompt"]}
     config = {

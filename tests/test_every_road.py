@@ -9,7 +9,6 @@ import json
 import random
 import re
 import shutil
-from collections import Counter
 from typing import NamedTuple
 
 import httpx

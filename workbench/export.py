@@ -2,21 +2,21 @@
 
 import hashlib
 import os
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import urlsplit
 
 from gateway.config.connections import Connection, OpaConnection
-from gateway.network import is_loopback
-from urllib.parse import urlsplit
-import re
 from gateway.config.file import CONFIG_NAME
 from gateway.config.settings import SETTINGS_NAME, Target
 from gateway.files import write_atomic
 from gateway.model.errors import Error, suggest
 from gateway.rego import FOLDER, rego_paths
+from gateway.network import is_loopback
 from workbench import resources
 from workbench.cases import Case
 from workbench.check import portability

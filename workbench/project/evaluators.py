@@ -183,6 +183,8 @@ class Evaluators(Mapping[str, EvaluatorView]):
                 update(entry, {key: value})
             elif key == "engine":
                 entry[key] = dict(value)
+                if value.get("type") in ("opa", "passthrough"):
+                    entry.pop("history", None)  # It goes with the model.
             elif key == "action":
                 entry["processor"] = {"path": self.actions.resolve(value).path}
             elif key in ("method", "namespace"):

@@ -74,3 +74,11 @@ async def test_every_failure_has_the_one_reason(server, reply):
 async def test_a_call_too_large_to_judge_whole_is_refused(server):
     decision = (await judge(gate(server.url), tool_call(sql="x" * 70_000))).decision
     assert (decision.reason_code, server.bodies) == ("evaluator_input_too_large", [])
+
+
+async def test_a_history_past_the_budget_is_refused_and_not_sent(server):
+    long = Conversation.from_chat([{"role": "tool", "content": "x" * 400_001}])
+    evaluation = await judge(
+        gate(server.url), world=FixedWorld(bindings={"default": "c"}, conversations={"c": long})
+    )
+    assert (evaluation.decision.reason_code, server.bodies) == ("evaluator_history_too_large", [])

@@ -3,9 +3,10 @@ import subprocess
 import sys
 import tracemalloc
 
+from msgspec import structs
+
 from gateway.mcp import Envelope
 from gateway.model.request import Request
-from msgspec import structs
 from tests.support.services import chat, evaluator, only_files
 
 pytestmark = only_files
@@ -54,4 +55,7 @@ async def test_a_reply_names_its_conversation_on_every_replica(site):
     service = (await site.start()).service
     await service.record(structs.replace(chat("first", "Hello"), completion_id="reply-1"))
     replica = (await site.start()).service if service.state.storage.shared else service
-    assert (await replica.conversation_of("reply-1"), await replica.conversation_of("other")) == ("first", None)
+    assert (await replica.conversation_of("reply-1"), await replica.conversation_of("other")) == (
+        "first",
+        None,
+    )

@@ -221,7 +221,8 @@ async def test_other_dialects_give_the_same_history(rig, path, body, whole, cont
 
 
 @pytest.mark.parametrize(
-    "members", [{"previous_response_id": "reply-1"}, {"conversation": "earlier"}, {"conversation": {"id": "earlier"}}]
+    "members",
+    [{"previous_response_id": "reply-1"}, {"conversation": "earlier"}, {"conversation": {"id": "earlier"}}],
 )
 async def test_a_request_that_leaves_its_context_to_the_server_joins_that_conversation(rig, members):
     response = await rig.client.post("/v1/responses", json={"input": "Go on", **members})

@@ -53,7 +53,9 @@ def test_the_bundle_has_wanakus_layout(project, tmp_path):
 
 
 def test_a_key_that_is_written_out_stays_behind_and_the_gate_is_the_same(project):
-    text = project.file.path.read_text().replace("http://stand-in.invalid/v1", "https://judge.example/v1\n    api_key: hunter2")
+    text = project.file.path.read_text().replace(
+        "http://stand-in.invalid/v1", "https://judge.example/v1\n    api_key: hunter2"
+    )
     project.file.path.write_text(text)
     export = project.export("out")
     assert not [file for file in export.files if b"hunter2" in (export.folder / file).read_bytes()]
@@ -68,3 +70,6 @@ def test_a_key_that_wanaku_lacks_is_refused_for_wanaku_alone(project):
     with pytest.raises(wb.Error, match=r"`history` of 'safety-gate', `conversation` of 'safety-gate'"):
         project.export("out", target="wanaku")
     assert wb.Project(project.export("out").folder).evaluators["safety-gate"].history == "full"
+    assert "Wanaku would refuse `history`, `conversation`" in repr(project.check())
+    project.evaluators["safety-gate"].engine = {"type": "passthrough"}
+    assert project.evaluators["safety-gate"].history is None
