@@ -35,6 +35,8 @@ def from_wanaku(context: CheckContext) -> Iterator[Finding]:
 def _evaluator(context: CheckContext, evaluator: Evaluator) -> Iterator[tuple[str, str]]:
     """Each difference, with what to do about it."""
     name, definition = evaluator.name, evaluator.definition
+    if keys := definition.keys_wanaku_lacks:
+        yield f"Wanaku would refuse {some(keys)} in `{name}`.", "For Wanaku, remove it."
     if definition.trigger.method == "tools/list":
         yield (
             f"On Wanaku the tools that `{name}` hides can still be called, and copies pile up.",

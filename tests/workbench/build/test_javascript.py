@@ -310,6 +310,18 @@ async def test_npm_packages_are_bundled_and_count_as_inputs(tmp_path):
     assert (await run(await preview_component(source))).refusal == ("block", "two0")
 
 
+async def test_a_callback_on_a_packages_promise_fails_the_run_where_it_would_never_be_called(tmp_path):
+    package = {
+        "node_modules/later/package.json": '{"name": "later", "main": "main.js"}',
+        "node_modules/later/main.js": "exports.check = async () => true;",
+    }
+    action = "import { check } from 'later';\n" + body("check().then(() => block('no'));")
+    source = write(tmp_path, package | {"action.js": action})
+    for component in (await built(source), await preview_component(source)):
+        ran = await run(component)
+        assert ran.failure and "never runs a promise" in ran.detail
+
+
 async def test_packages_are_installed_from_a_lock_file(tmp_path):
     manifest = {"name": "gate", "dependencies": {"punycode": "*"}}
     pin = json.loads((HOME / "package-lock.json").read_text())["packages"]["node_modules/punycode"]

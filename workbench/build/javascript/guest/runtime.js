@@ -9,6 +9,7 @@ const FRAME = /[(@]<input>:(\d+):(\d+)/g;
 const EARLY_READ =
   "A module's top level runs once, during the build, so it cannot know the time of a request. " +
   "Read the clock inside evaluate(). If a package reads it as it loads, require() the package there";
+const NO_PROMISES = "QuickJS never runs a promise's callback. Remove it, or choose the starlingmonkey engine.";
 
 provideConsole(host.log);
 provideClock();
@@ -62,6 +63,8 @@ export function load(script, { runsPromises, wallClock }) {
     if (!clock.earlyRead) throw describe(error, bundle);
   }
   if (clock.earlyRead) throw EARLY_READ + traceOf(clock.earlyRead, bundle);
+  // The build refuses the author's own promises, but not those that a package hands out.
+  if (!runsPromises) Promise.prototype.then = () => fail(NO_PROMISES);
   const report = (error) => fail(describe(error, bundle));
 
   return (ctx) => {
