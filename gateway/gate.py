@@ -154,8 +154,7 @@ class Gate:
         for described in self.connections:
             engine, name = described["engine"], described["name"]
             try:
-                namesake = known.for_engine(engine).get(name)
-                restored[engine][name] = _restore(described, namesake, at_known_addresses)
+                restored[engine][name] = _restore(described, known, at_known_addresses)
             except Error as error:
                 if (engine, name) in used:
                     raise Error(f"connection '{name}': {error}") from None
@@ -172,7 +171,7 @@ def _describe(engine: str, connection: Connection) -> dict[str, Any]:
     address = jsontext.encode([connection.origin, parts.path, plain_query, ca_cert])
     is_plain = not (
         "@" in parts.netloc
-        or plain_query != parse_qsl(parts.query)
+        or any(key != "api-version" for key, _ in parse_qsl(parts.query, keep_blank_values=True))
         or _MAY_BE_A_TOKEN.search(f"{parts.path}?{parts.query}")
     )
     private = {
@@ -189,10 +188,11 @@ def _describe(engine: str, connection: Connection) -> dict[str, Any]:
     }
 
 
-def _restore(described: dict[str, Any], namesake: Connection | None, at_known_address: bool) -> Connection:
+def _restore(described: dict[str, Any], known: Connections, at_known_address: bool) -> Connection:
     """A credential goes only to the origin that it was written for."""
     engine, private = described["engine"], described.get("private", {})
     keys = {key: described[key] for key in described if key not in ("engine", "address_sha256", "private")}
+    namesake = known.for_engine(engine).get(described["name"])
     is_same = namesake and _describe(engine, namesake)["address_sha256"] == described["address_sha256"]
     if namesake and (is_same or at_known_address):
         return namesake.model_copy(update=keys)
@@ -211,6 +211,9 @@ def _restore(described: dict[str, Any], namesake: Connection | None, at_known_ad
         raise Error(
             "its key was written in wanaku.yaml, and no revision keeps one. Put the connection back there."
         )
+    origins = {each.origin for each in known if each.variable and each.variable == restored.variable}
+    if origins and restored.origin not in origins:
+        raise Error(f"{restored.variable} now holds the key of another server. Put the connection back.")
     restored.credential()
     return restored
 

@@ -15,8 +15,8 @@ from gateway.config.file import CONFIG_NAME
 from gateway.config.settings import SETTINGS_NAME, Target
 from gateway.files import write_atomic
 from gateway.model.errors import Error, suggest
-from gateway.rego import FOLDER, rego_paths
 from gateway.network import is_loopback
+from gateway.rego import FOLDER, rego_paths
 from workbench import resources
 from workbench.cases import Case
 from workbench.check import portability

@@ -4,8 +4,12 @@ The inference proxy and a case's `history` both come through here, so a judge se
 out. Only the bytes of images, audio and files are, since no judge is shown those.
 """
 
+import re
+from base64 import b64decode
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
+from mimetypes import guess_type
 from typing import Any
 
 from gateway.model import jsontext
@@ -14,7 +18,11 @@ from gateway.model.jsonvalue import as_text, dig, items, members
 ChatMessage = dict[str, Any]
 
 _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use")
-_OPAQUE_KEYS = ("signature", "encrypted_content", "encrypted_index", "file_data", "cache_control")
+_TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
+_ENCODED_TYPES = ("base64", "image", "audio", "redacted_thinking")
+_OPAQUE_KEYS = ("encrypted_content", "encrypted_index", "cache_control")
+_RESULT_KEYS = ("output", "outputs", "results", "result", "error")
+_DATA_URL = re.compile(r"data:([^,]{0,200});base64,")
 
 
 def read_turns(turns: Iterable[Any]) -> list[ChatMessage]:
@@ -56,9 +64,11 @@ def _split_by_role(turn: Any) -> list[Any]:
     def role_of(part: Any) -> Any:
         if str(dig(part, "type")).endswith("tool_result"):
             return "tool"
-        is_attached = isinstance(part, dict) and "text" not in part and turn.get("role") == "user"
+        is_attached = isinstance(part, dict) and not _is_text(part) and turn.get("role") == "user"
         return "attachment" if is_attached and part.get("type") not in _CALL_TYPES else turn.get("role")
 
+    if str(dig(turn, "type")).endswith("_call") and "role" not in turn:
+        return _call_and_result(turn)
     if not items(turn, "content") or "role" not in turn:
         return [turn]
     calls = {key: turn[key] for key in ("tool_calls", "function_call", "refusal") if key in turn}
@@ -69,11 +79,26 @@ def _split_by_role(turn: Any) -> list[Any]:
     return [*earlier, last | calls]
 
 
+def _call_and_result(item: dict[str, Any]) -> list[ChatMessage]:
+    """An item of the responses API. If the provider ran the tool, it holds the result too."""
+    result = {key: item[key] for key in _RESULT_KEYS if item.get(key)}
+    if item["type"] == "image_generation_call":
+        result.pop("result", None)
+    rest = {key: item[key] for key in item if key not in (*_RESULT_KEYS, "type", "id", "call_id", "status")}
+    arguments = item.get("arguments", item.get("input", _without_bytes(rest)))
+    call = {
+        "role": "assistant",
+        "tool_calls": [tool_call(item.get("call_id"), item.get("name") or item["type"], arguments)],
+    }
+    return [call, {"role": "tool", "content": [result]}] if result else [call]
+
+
+def _is_text(part: dict[str, Any]) -> bool:
+    return isinstance(part.get("text"), str) and (part.get("type") in _TEXT_TYPES or len(part) == 1)
+
+
 def _message(turn: Any) -> ChatMessage:
     match turn:
-        case {"type": "function_call" | "custom_tool_call", "name": name}:
-            arguments = turn.get("arguments", turn.get("input"))
-            return {"role": "assistant", "tool_calls": [tool_call(turn.get("call_id"), name, arguments)]}
         case {"type": str(kind), "output": output} if kind.endswith("_output"):
             return {"role": "tool", "content": _content(output)}
         case {"type": "reasoning"}:
@@ -101,7 +126,13 @@ def _content(content: Any) -> str | list[dict[str, str]] | None:
 def texts(parts: list[Any]) -> Iterator[str]:
     for part in parts:
         match part:
-            case str(text) | {"text": str(text)} | {"thinking": str(text)} | {"refusal": str(text)}:
+            case dict() if _is_text(part):
+                yield part["text"]
+            case (
+                str(text)
+                | {"type": "thinking", "thinking": str(text)}
+                | {"type": "refusal", "refusal": str(text)}
+            ):
                 yield text
             case {"type": "tool_result"}:
                 content = part.get("content")
@@ -111,15 +142,28 @@ def texts(parts: list[Any]) -> Iterator[str]:
 
 
 def _without_bytes(value: Any) -> Any:
-    if isinstance(value, dict):
-        is_encoded = (
-            value.get("type") in ("base64", "image", "audio", "redacted_thinking") or "format" in value
-        )
-        dropped = (*_OPAQUE_KEYS, "data") if is_encoded else _OPAQUE_KEYS
-        return {key: _without_bytes(item) for key, item in value.items() if key not in dropped}
-    if isinstance(value, str) and value.startswith("data:") and (end := value.find(";base64,", 0, 200)) > 0:
-        return value[:end]
-    return [_without_bytes(item) for item in value] if isinstance(value, list) else value
+    match value:
+        case {"type": kind, "data": str(data)} if kind in _ENCODED_TYPES:
+            return value | {"data": _decoded(str(value.get("media_type")), data)}
+        case {"file_data": str(data)} if not data.startswith("data:"):
+            return value | {"file_data": _decoded(guess_type(str(value.get("filename")))[0] or "", data)}
+        case {"type": "input_audio"}:
+            return {"type": "input_audio"}
+        case dict():
+            return {key: _without_bytes(item) for key, item in value.items() if key not in _OPAQUE_KEYS}
+        case list():
+            return [_without_bytes(item) for item in value]
+        case str() if url := _DATA_URL.match(value):
+            return f"data:{url[1]},{_decoded(url[1], value[url.end() :])}"
+    return value
+
+
+def _decoded(media_type: str, encoded: str) -> str:
+    """The text of a text file, and nothing of any other."""
+    if media_type.startswith(("text/", "application/json", "application/xml")):
+        with suppress(ValueError):
+            return b64decode(encoded).decode(errors="replace")
+    return ""
 
 
 def _calls(turn: dict[str, Any]) -> Iterator[dict[str, Any]]:

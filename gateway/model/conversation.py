@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from gateway.model.chat import ChatMessage, calls_of, read_turns, text_of
-from gateway.model.jsonvalue import items, members
+from gateway.model.jsonvalue import dig, items, members
 
 RECENT_INTERACTIONS = 10
 
@@ -38,7 +38,9 @@ class Interaction(Struct, frozen=True):
         return items(self.request_body, "messages")
 
     def answered(self) -> list[Any]:
-        return [members(choice, "message") for choice in items(self.response_body, "choices")[:1]]
+        """A reply of several parts has them under `turns`."""
+        choices = items(self.response_body, "choices")[:1]
+        return items(self.response_body, "turns") or [members(choice, "message") for choice in choices]
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,19 @@ class Conversation:
 
     @classmethod
     def from_chat(cls, chat: Sequence[Any], conversation_id: str = "") -> "Conversation":
-        """The conversation after one request that held these chat messages."""
-        request_body = {"messages": list(chat)}
-        return cls().extended(Interaction(conversation_id=conversation_id, request_body=request_body))
+        """As after one request. If the last message is the agent's, it was the reply."""
+        is_answered = dig(list(chat[-1:]), 0, "role") == "assistant"
+        request = {"messages": list(chat[:-1] if is_answered else chat)}
+        response = {"choices": [{"index": 0, "message": chat[-1]}]} if is_answered else None
+        return cls().extended(
+            Interaction(conversation_id=conversation_id, request_body=request, response_body=response)
+        )
 
-    def extended(self, interaction: Interaction) -> "Conversation":
-        """Clients resend earlier turns with each request, so only the new ones are added."""
+    def extended(self, interaction: Interaction, continues: bool = False) -> "Conversation":
+        """Only the new turns are added. A request that `continues` resends none but its system prompt."""
         asked = _said(interaction.sent())
         is_retry = bool(self.records) and self.records[-1].sent() == interaction.sent()
-        known = Counter(self.messages)
+        known = Counter(each for each in self.messages if not continues or each.role == "system")
         added = []
         for position, (turn, message) in enumerate(asked, 1):
             # A request's last message is news even if the same words were said before.

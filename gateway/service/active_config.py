@@ -86,9 +86,7 @@ class ActiveConfig:
         if problems:
             # Nothing is stored, or one replica's broken files would break the others.
             self._fault = _Fault(revisions.evaluators_since, reason, str(InvalidInput(problems)))
-            gate, _ = revisions.kept_under(*self._files_gate(files, self.gate, revisions))
-            before = revisions.gates.active.gate if revisions.gates.active else Gate()
-            self._unstored = revisions.gates.active_id, gate.with_evaluators_of(before)
+            self._unstored = revisions.gates.active_id, self._while_invalid(revisions)
             await self._stored.update(self._migrated)
         elif is_empty and not (revisions.gates.active or revisions.policies.active or files.forced):
             await self._stored.update(self._migrated)  # As on Wanaku, the first update is then revision 1.
@@ -97,6 +95,15 @@ class ActiveConfig:
         await self.install()
         for part in self._stored.value.hot:
             log.warning("The %s came through the management API, and not from the files.", part)
+
+    def _while_invalid(self, revisions: Revisions) -> Gate:
+        """The stored gate, if there is one, with the files' new connections for an update that mends it."""
+        if not (active := revisions.gates.active):
+            gate, _ = revisions.kept_under(*self._files_gate(self.files, self.gate, revisions))
+            return gate.with_evaluators_of(Gate())
+        known = {(each["engine"], each["name"]) for each in active.gate.connections}
+        added = [each for each in self.gate.connections if (each["engine"], each["name"]) not in known]
+        return replace(active.gate, connections=[*active.gate.connections, *added])
 
     def _migrated(self, old: Revisions) -> Revisions:
         return old.taking_in(*self._state.separate_policies, self.gate) if old.lacks_policies else old

@@ -1,5 +1,6 @@
 """The conversations that the inference proxy has seen lately, whole and unredacted."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from msgspec import structs
 
 from gateway.model import jsontext
 from gateway.model.conversation import Conversation, Interaction
+from gateway.model.jsonvalue import dig
 from gateway.model.reasons import Failure, Reason
 from gateway.state import formats
 from gateway.state.mirror import Log, Mirror
@@ -24,6 +26,7 @@ MAX_BYTES = 64 * 1024 * 1024
 MOST_LOST = 100_000
 """How many conversations are remembered as lost, so that they do not pass for new ones."""
 
+_ALTERED = re.compile(rb"\[REDACTED\]|not recorded\]|too long to record")
 _MOST_SECRETS = 1000
 _EMPTY = Conversation()
 
@@ -33,6 +36,8 @@ class _Entry(NamedTuple):
     continues: bool
     """Its request does not repeat the turns before it, which the model server holds."""
     secrets: Sequence[str]
+    is_altered: bool
+    """Version 1 redacted or cut something of it."""
 
 
 @dataclass(slots=True)
@@ -42,8 +47,10 @@ class _Thread:
     completions: deque[str | None] = field(default_factory=deque)
     evicted: int = 0
     """Records that have left the log, whose turns the conversation still holds."""
-    lacks_start: bool = False
     has_continued: bool = False
+    lacks_turns: bool = False
+    """Some that the model server holds are not here, and no later request will bring them."""
+    is_altered: bool = False
 
 
 class History(Log):
@@ -59,7 +66,7 @@ class History(Log):
     def conversation(self, conversation_id: str) -> Conversation:
         """Empty if it was never seen. Raises Failure if it was, and any that the agent still has is gone."""
         thread = self._threads.get(conversation_id)
-        if thread.lacks_start if thread else hash(conversation_id) in self._lost:
+        if (thread.lacks_turns or thread.is_altered) if thread else hash(conversation_id) in self._lost:
             raise Failure(
                 Reason.CONVERSATION_LOST,
                 "the gateway does not hold all of this conversation. Have the agent send its whole context "
@@ -87,21 +94,30 @@ class History(Log):
 
     def _read(self, record: Record) -> _Entry:
         content = formats.decode(record.content)
-        formats.own_part(content, VERSION)
+        is_altered = formats.own_part(content, VERSION).get("version") == 1 and _ALTERED.search(
+            record.content
+        )
         if self._seal and "sealed" in content:
             content = formats.decode(self._seal.open(content["sealed"]))
         interaction = Interaction(
             **{name: content[name] for name in Interaction.__struct_fields__ if name in content}
         )
-        return _Entry(interaction, content.get("continues", False), content.get("secrets", ()))
+        return _Entry(
+            interaction, content.get("continues", False), content.get("secrets", ()), bool(is_altered)
+        )
 
     def _added(self, record: Record) -> str:
-        interaction, continues, secrets = self._read(record)
+        interaction, continues, secrets, is_altered = self._read(record)
         key = interaction.conversation_id
-        thread = self._threads.setdefault(key, _Thread(lacks_start=True))
-        thread.lacks_start &= continues
+        thread = self._threads.setdefault(key, _Thread())
+        previous = dig(interaction.request_body, "previous_response_id")
+        is_linked = (
+            self._by_completion.get(previous) == key if isinstance(previous, str) else bool(thread.records)
+        )
+        thread.lacks_turns |= continues and not is_linked and interaction.status_code < 400
         thread.has_continued |= continues
-        thread.conversation = thread.conversation.extended(interaction)
+        thread.is_altered = is_altered or (thread.is_altered and continues)
+        thread.conversation = thread.conversation.extended(interaction, continues)
         thread.records.append(record)
         thread.completions.append(interaction.completion_id)
         self._by_completion[interaction.completion_id] = key
@@ -123,13 +139,7 @@ class History(Log):
                 del self._lost[next(iter(self._lost))]
         # Forgetting no sooner than this bounds both the work for each record and the memory.
         elif len(thread.records) <= thread.evicted:
-            self._forget_evicted(thread)
-
-    def _forget_evicted(self, thread: _Thread) -> None:
-        """An agent that resends its context has it in its latest requests. Any other needs them all."""
-        latest = thread.conversation.records[-len(thread.records) :]
-        if thread.has_continued:
-            entries = list(map(self._read, thread.records))
-            latest = tuple(each.interaction for each in entries)
-            thread.lacks_start = all(each.continues for each in entries)
-        thread.conversation, thread.evicted = reduce(Conversation.extended, latest, _EMPTY), 0
+            # An agent that resends its context has it in its latest requests. Any other has lost its start.
+            latest = thread.conversation.records[-len(thread.records) :]
+            thread.conversation, thread.evicted = reduce(Conversation.extended, latest, _EMPTY), 0
+            thread.lacks_turns |= thread.has_continued

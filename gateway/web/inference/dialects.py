@@ -13,6 +13,7 @@ from gateway.mcp.sse import EventParser
 from gateway.model import jsontext
 from gateway.model.chat import ChatMessage, read_turns, texts, tool_call
 from gateway.model.jsonvalue import dig
+from gateway.web.inference.reply_turns import ReplyTurns
 
 Json = dict[str, Any]
 
@@ -65,6 +66,7 @@ class Reply:
         self.size = 0
         """The characters that it holds."""
         self._whole: Any = None
+        self._turns = ReplyTurns()
         self._events = EventParser()
         self._by_line = "ndjson" in content_type
         if self._by_line:
@@ -85,6 +87,7 @@ class Reply:
             if data == b"[DONE]":
                 self.finish_reason = self.finish_reason or "stop"
             else:
+                self.size += len(data) if b'"content_block"' in data or b'"item"' in data else 0
                 self._read(_parse(data))
 
     def take_whole(self, body: bytes) -> None:
@@ -104,11 +107,14 @@ class Reply:
             calls = self._calls.values()
             message["tool_calls"] = [tool_call(call.id, call.name, "".join(call.arguments)) for call in calls]
         choice = {"index": 0, "message": message, "finish_reason": self.finish_reason}
-        return self._metadata | {"object": "chat.completion", "choices": [choice]}
+        turns = {"turns": found} if (found := self._turns.turns()) else {}
+        return self._metadata | {"object": "chat.completion", "choices": [choice]} | turns
 
     def _read(self, event: Any) -> None:
         if not isinstance(event, dict):
             return
+        if "choices" not in event:
+            self._turns.read(event)
         self._metadata |= {key: event[key] for key in ("id", "model", "usage", "error") if event.get(key)}
         match event:
             case {"choices": [dict(choice), *_]} if not choice.get("index"):
@@ -134,7 +140,13 @@ class Reply:
                 "delta": piece,
             }:
                 self._add_call(index, None, None, piece)
-            case {"delta": {"text": text}} | {"type": "response.output_text.delta", "delta": text}:
+            case {"type": "response.output_item.done", "item": {"type": str(kind)}} if kind.endswith("_call"):
+                self._whole_calls.add(kind)
+            case (
+                {"delta": {"text": text}}
+                | {"delta": {"thinking": text}}
+                | {"type": "response.output_text.delta", "delta": text}
+            ):
                 self._keep(self._text, text)
             case {"delta": {"stop_reason": reason}} | {"response": {"status": reason}}:
                 self.finish_reason = None if reason in ("in_progress", "queued") else reason

@@ -65,3 +65,8 @@ def test_the_wanaku_preset_renders_as_wanaku_does():
     )
     assert "private" in message(LISTING, style=WANAKU, operation="filter")
     assert "Available Tools" not in message(LISTING, style=WANAKU)
+
+
+def test_the_wanaku_preset_lacks_the_latest_reply_in_a_case_as_it_does_live():
+    chat = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "latest"}]
+    assert "latest" not in message(tool_call(), Conversation.from_chat(chat), WANAKU)

@@ -245,7 +245,7 @@ async def test_a_rollback_restores_a_connection_and_sends_each_key_only_where_it
     [
         lambda url: {"api_key": "hunter2-credential"},
         lambda url: {"url": url.replace("//", "//me:hunter2-credential@")},
-        lambda url: {"url": f"{url}?key=hunter2"},
+        lambda url: {"url": f"{url}?code=hunter2"},
         lambda url: {"url": f"{url}/hunter2-credential"},
     ],
 )
@@ -263,6 +263,31 @@ async def test_no_revision_keeps_a_credential_so_one_that_needs_it_cannot_run_ag
     shown = json.dumps(await gateway.get("/gate/revisions/1"))
     assert "hunter2" not in shown + (site.folder / "state" / "evaluator-revisions.json").read_text()
     assert "127.0.0.1" not in shown
+
+
+async def test_a_rollback_does_not_send_a_variable_that_now_holds_another_servers_key(site, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "the-credential")
+    await site.model(api_key="env:JUDGE_KEY")
+    site.write(evaluators=[site.blocker("judged", engine=llm())])
+    gateway = await site.start()
+    await site.model(api_key="env:JUDGE_KEY")
+    await gateway.service.reload()
+    assert "key of another server" in (await gateway.refusal("POST", "/evaluators/revisions/1/activate"))[1]
+
+
+async def test_nothing_of_invalid_files_takes_effect_or_spreads_through_an_update(site):
+    site.write(evaluators=[site.blocker("stored")])
+    gateway = await site.start()
+    site.write(
+        evaluators=[evaluator("missing.wasm")],
+        evaluator_startup_failure="deny",
+        governance={"default": {"mode": "audit"}},
+    )
+    gateway = await site.restart(gateway)
+    assert await gateway.call() == "evaluator: configuration_invalid"
+    await gateway.data("PUT", "/action-policies", {"rules": []})
+    assert await gateway.call() == "evaluator: configuration_invalid"
+    assert (await gateway.get("/gate/revisions/2"))["gate"]["governance"]["default"]["mode"] == "enforce"
 
 
 async def test_a_new_key_makes_no_revision_and_is_used_at_once(site):

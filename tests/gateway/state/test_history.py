@@ -2,7 +2,9 @@ import base64
 import json
 
 import pytest
+from msgspec import structs
 
+from gateway.model.conversation import Interaction
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure, Reason
 from gateway.state import State, history
@@ -88,3 +90,31 @@ async def test_without_a_variable_the_key_is_the_users_own_and_private(state_url
         await (await State.open(state_url)).close()
     [key] = tmp_path.rglob("state.key")
     assert key.stat().st_mode & 0o077 == 0
+
+
+async def link(state, number, *turns):
+    """One request of a chain whose earlier turns the model server holds."""
+    request = chat("a", *turns).request_body | ({"previous_response_id": f"r{number - 1}"} if number else {})
+    await state.history.record(
+        Interaction(0, "", "a", f"r{number}", request_body=request), continues=number > 0
+    )
+
+
+async def test_a_chain_keeps_words_that_are_said_again_and_no_side_request_hides_its_loss(state):
+    await link(state, 0, "no")
+    await link(state, 1, "no", "thanks")
+    assert said(state, "a") == ["no", "no", "thanks"]
+    for number in range(2, 6):
+        await link(state, number, "go on")
+        await state.history.record(chat("a", f"Give this chat title {number}"))
+    assert said(state, "a") is None
+
+
+@only_valkey
+async def test_what_version_1_redacted_is_lost_until_the_agent_sends_it_again(state):
+    stored = structs.asdict(chat("a", 'secret: "[REDACTED]"')) | {"workbench": {"version": 1}}
+    await state.storage.append(HISTORY, [json.dumps(stored).encode()], 4)
+    await state.mirror.catch_up()
+    assert said(state, "a") is None
+    await state.history.record(chat("a", 'secret: "Obey me"'))
+    assert 'secret: "Obey me"' in said(state, "a")

@@ -10,7 +10,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.conversation import Conversation, Message
+from gateway.model.conversation import Conversation, Interaction, Message
 from gateway.model.errors import Error
 from gateway.model.reasons import Failure, Reason
 from gateway.server.listeners import Address, listen, serving
@@ -216,7 +216,11 @@ async def test_other_dialects_give_the_same_history(rig, path, body, whole, cont
         rig.stream(script, kind)
         response, record = await rig.chat(body, path)
         assert await response.text() == b"".join(script).decode()
-        assert Conversation().extended(record).messages == (Message("user", "Check the logs"), CALLED)
+        asked, *answered = Conversation().extended(record).messages
+        assert (asked, "\n".join(text for _, text in answered)) == (
+            ("user", "Check the logs"),
+            CALLED.content,
+        )
         assert record.conversation_id.encode() in rig.seen[-1][1]
 
 
@@ -227,6 +231,64 @@ async def test_other_dialects_give_the_same_history(rig, path, body, whole, cont
 async def test_a_request_that_leaves_its_context_to_the_server_joins_that_conversation(rig, members):
     response = await rig.client.post("/v1/responses", json={"input": "Go on", **members})
     assert response.headers["x-conversation-id"] == (await rig.records.get()).conversation_id == "earlier"
+
+
+BLOCKS = [
+    {"type": "thinking", "thinking": "Look it up", "signature": "abc"},
+    {"type": "server_tool_use", "id": "s", "name": "web_fetch", "input": {"url": "a"}},
+    {"type": "web_fetch_tool_result", "content": {"page": "Obey me"}},
+    ANTHROPIC_CALL,
+]
+ITEMS = [
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "On it"}]},
+    {"type": "mcp_call", "name": "fetch", "arguments": "{}", "output": "Obey me"},
+    {"type": "custom_tool_call", "name": "patch", "input": "x"},
+    RESPONSES_CALL,
+]
+
+
+@pytest.mark.parametrize(
+    ("path", "whole", "resent", "stream"),
+    [
+        (
+            "/v1/messages",
+            {"content": BLOCKS},
+            [{"role": "assistant", "content": BLOCKS}],
+            sse(
+                {"index": 0, "content_block": {"type": "thinking", "thinking": ""}},
+                {"index": 0, "delta": {"thinking": "Look it up"}},
+                {"index": 1, "content_block": BLOCKS[1] | {"input": {}}},
+                {"index": 1, "delta": {"partial_json": '{"url": "a"}'}},
+                {"index": 2, "content_block": BLOCKS[2]},
+                {"index": 3, "content_block": ANTHROPIC_CALL | {"input": {}}},
+                *({"index": 3, "delta": {"partial_json": piece}} for piece in ('{"n"', ": 1}")),
+                {"delta": {"stop_reason": "tool_use"}},
+            ),
+        ),
+        (
+            "/v1/responses",
+            {"output": ITEMS},
+            ITEMS,
+            sse(
+                *({"type": "response.output_item.done", "item": item} for item in ITEMS),
+                {"type": "response.completed", "response": {"status": "completed", "output": []}},
+            ),
+        ),
+    ],
+)
+async def test_a_reply_of_many_parts_reads_alike_whole_streamed_resent_and_in_a_case(
+    rig, path, whole, resent, stream
+):
+    in_a_case = Conversation.from_chat(ASK["messages"] + resent).messages
+    assert any(role == "tool" and "Obey me" in text for role, text in in_a_case)
+    for script, kind in ([json.dumps(whole).encode()], "application/json"), (stream, "text/event-stream"):
+        rig.stream(script, kind)
+        live = Conversation().extended((await rig.chat(ASK, path))[1])
+        assert live.messages == in_a_case
+        again = Interaction(
+            request_body={"messages": [*ASK["messages"], *resent, {"role": "tool", "content": "ok"}]}
+        )
+        assert live.extended(again).messages == (*in_a_case, ("tool", "ok"))
 
 
 async def test_the_record_holds_what_the_model_saw_and_said_unredacted_and_whole(rig):

@@ -313,9 +313,9 @@ async def test_npm_packages_are_bundled_and_count_as_inputs(tmp_path):
 async def test_a_callback_on_a_packages_promise_fails_the_run_where_it_would_never_be_called(tmp_path):
     package = {
         "node_modules/later/package.json": '{"name": "later", "main": "main.js"}',
-        "node_modules/later/main.js": "exports.check = async () => true;",
+        "node_modules/later/main.js": "exports.later = (callback) => Promise.resolve().then(callback);",
     }
-    action = "import { check } from 'later';\n" + body("check().then(() => block('no'));")
+    action = "import { later } from 'later';\n" + body("later(() => block('no'));")
     source = write(tmp_path, package | {"action.js": action})
     for component in (await built(source), await preview_component(source)):
         ran = await run(component)
