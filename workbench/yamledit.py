@@ -7,6 +7,7 @@ comment above an entry when its neighbour is replaced, moved or deleted.
 import re
 import textwrap
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import yaml
@@ -14,6 +15,7 @@ import yaml
 from gateway.config.yamltext import plain_value, read_yaml
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
+from gateway.model.jsonvalue import KeyPath
 
 _OPENS_BLOCK = re.compile(r"[^#]*:\s*(&\S+\s*)?(#.*)?")
 _OPENS_FLOW = re.compile(r"[^:]*:\s*(\[\s*[^\]\s]|\{\s*[^}\s])")
@@ -45,6 +47,66 @@ def rewrite(text: str, data: dict[str, Any] | list[Any]) -> str:
 def dump(value: Any, *, flow: bool = False) -> str:
     style = {"default_flow_style": flow, "sort_keys": False, "allow_unicode": True, "width": 10**6}
     return str(yaml.dump(value, Dumper=_Dumper, **style)).removesuffix("...\n")  # type: ignore[call-overload]
+
+
+@lru_cache(maxsize=8)
+def commented_part(text: str, path: KeyPath) -> str | None:
+    """The value at that path as the file spells it, if that is a block with comments."""
+    lines = text.split("\n")
+    if not (found := _member_at(text, path)) or not _OPENS_BLOCK.fullmatch(lines[found.start]):
+        return None
+    block = lines[found.start + 1 : found.stop]
+    indent = min((_indent(line) for line in block if _is_content(line)), default=0)
+    part = "".join(f"{line[min(indent, _indent(line)) :]}\n" for line in block)
+    try:
+        return part if has_comments(part) else None
+    except InvalidInput:  # It uses an anchor from elsewhere in the file.
+        return None
+
+
+def with_part(text: str, path: KeyPath, part: str) -> str:
+    """The file with that value spelt as `part`. Unchanged if it would then say anything else."""
+    if not (found := _member_at(text, path)):
+        return text
+    lines = text.split("\n")
+    opening, indent = [lines[found.start]], _indent(lines[found.start])
+    if not _OPENS_BLOCK.fullmatch(opening[0]):
+        opening = _commented(lines[found.start : found.stop], indent, [f"{path[-1]}:"])
+    typed = (line for line in part.strip("\n").split("\n") if line != "---")
+    block = [" " * (indent + 2) + line if line else line for line in typed]
+    changed = "\n".join([*lines[: found.start], *opening, *block, *lines[found.stop :]])
+    try:
+        return changed if _same(read_yaml(changed).data, read_yaml(text).data) else text
+    except InvalidInput:
+        return text
+
+
+def has_comments(text: str) -> bool:
+    """Raises InvalidInput."""
+    read_yaml(text)
+    return bool(_comments(text))
+
+
+def _member_at(text: str, path: KeyPath) -> range | None:
+    """The lines of a key and its value, if the key starts a line."""
+    node, key = yaml.compose(text, yaml.CSafeLoader), None
+    for step in path:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            key, node = None, node.value[step]
+        elif isinstance(node, yaml.MappingNode) and not node.flow_style:
+            key, node = next((pair for pair in node.value if pair[0].value == step), (None, None))
+        else:
+            return None
+    lines = text.split("\n")
+    if key is None or _indent(lines[start := key.start_mark.line]) != (indent := key.start_mark.column):
+        return None
+    stop = start + 1
+    for number, line in enumerate(lines[stop:], stop):
+        if line.strip() and (_indent(line) > indent or (_indent(line) == indent and _ITEM.match(line))):
+            stop = number + 1
+        elif _is_content(line):
+            break
+    return range(start, stop)
 
 
 def _block(lines: list[str], old: Any, new: Any) -> list[str]:

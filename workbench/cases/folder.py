@@ -94,7 +94,10 @@ class CaseFolder(Cases):
         if not path.is_relative_to(self.folder.resolve()):
             raise Error(f"file= names a file inside {self.folder}.")
         given = {key: value for key, value in (("name", name), ("expect", expect), ("tags", tags)) if value}
-        cases = [case.replace(**given) if given else case for case in load_cases(source)]
+        loaded = load_cases(source)
+        # A drill's label is only its guess, and yields to a person's.
+        guessed = {case.digest for case in loaded if "drill" in case.tags and not expect}
+        cases = [case.replace(**given) if given else case for case in loaded]
         # Judging may build an action, which must not hold up another kernel's edits.
         forms = [case.with_its_secrets() for case in cases] if keep_secrets else self._proven(cases)
         with editing(self.folder):
@@ -108,8 +111,7 @@ class CaseFolder(Cases):
                     )
                     names.add(known.name)
                     new.append(known)
-                # A drill's label is only its guess, and yields to a person's.
-                elif case.expect not in (None, known.expect) and (expect or "drill" not in case.tags):
+                elif case.expect not in (None, known.expect) and case.digest not in guessed:
                     raise _labelled_otherwise(known, case.expect)
                 saved.append(known.name)
             if new:

@@ -12,6 +12,7 @@ from gateway.config.yamltext import read_text
 from gateway.files import editing, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
+from gateway.model.jsonvalue import KeyPath
 from gateway.snapshot import schema_problems
 from workbench import yamledit
 
@@ -63,6 +64,13 @@ class ConfigFile:
             text = self.changed(change).document.text
             if text != self.read().document.text:
                 write_atomic(self.path, text)
+
+    def respell(self, path: KeyPath, part: str) -> None:
+        """Write a value that the file holds already as `part` spells it, with its comments."""
+        with editing(self.path):
+            text = self.read().document.text
+            if (changed := yamledit.with_part(text, path, part)) != text:
+                write_atomic(self.path, changed)
 
 
 def section(data: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -15,8 +15,10 @@ from typing import Any, Literal
 
 from gateway.config import yamltext
 from gateway.model.errors import Error, InvalidInput, Problem
+from gateway.model.jsonvalue import KeyPath
 from workbench import yamledit
 from workbench.launch.reload_pause import pausing_reloads
+from workbench.project.configfile import ConfigFile
 from workbench.studio.drafts import Drafts, fingerprint
 
 
@@ -30,6 +32,8 @@ class EditedText:
     """Raises Error, having written nothing, if the text is not valid."""
     deployed: bool = True
     """False for text that no gateway reads."""
+    read_bare: Callable[[], str] | None = None
+    """Without comments, which is what the drafts of release 0.1.0 started from."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,13 @@ class Draft:
     problems: list[dict[str, Any]] = field(default_factory=list)
 
 
-def yaml_document(name: str, at: str, read: Callable[[], Any], write: Callable[[Any], object]) -> EditedText:
-    """A value of `wanaku.yaml`, whose path ends with `at`."""
+def yaml_document(
+    name: str, file: ConfigFile, at: KeyPath, read: Callable[[], Any], write: Callable[[Any], object]
+) -> EditedText:
+    """A value of `wanaku.yaml`, with the comments in it."""
+
+    def bare() -> str:
+        return "" if (value := read()) is None else yamledit.dump(value)
 
     def save(text: str) -> None:
         typed = yamltext.read_yaml(text)
@@ -53,13 +62,18 @@ def yaml_document(name: str, at: str, read: Callable[[], Any], write: Callable[[
             write(typed.data)
         except InvalidInput as error:
             raise InvalidInput(place(problem, typed) for problem in error.problems) from None
+        if yamledit.has_comments(text):
+            file.respell(at, text)
 
     def place(problem: Problem, typed: yamltext.Document) -> Problem:
-        keys = (problem.path or "").partition(at)[2].split(".")[1:]
+        keys = (problem.path or "").partition(str(at[-1]))[2].split(".")[1:]
         line = typed.line([int(key) if key.isdecimal() else key for key in keys])
         return Problem(problem.message, line=line, path=".".join(dropwhile(str.isdecimal, keys)))
 
-    return EditedText(name, "yaml", lambda: "" if (value := read()) is None else yamledit.dump(value), save)
+    def shown() -> str:
+        return yamledit.commented_part(file.read().document.text, at) or bare()
+
+    return EditedText(name, "yaml", shown, save, read_bare=bare)
 
 
 def marks(problems: Iterable[Problem], severity: str = "error") -> list[dict[str, Any]]:
@@ -88,6 +102,11 @@ class Documents:
         """`stamp` grows with each change, so the browser can tell which of two views is the later."""
         key = json.dumps(parts)
         document, draft = self._open(key), self._draft(key)
+        # Saving text that has comments replaces the file's, which such a draft has never shown.
+        if draft and "#" not in draft.text and document.read_bare:
+            base = fingerprint(document.read())
+            if draft.base != base and draft.base == fingerprint(document.read_bare()):
+                self._keep(key, draft := replace(draft, base=base))
         if draft and draft.state == "waiting" and draft.base == fingerprint(document.read()):
             self._save(key, draft.text, draft.base)
             draft = self._draft(key)

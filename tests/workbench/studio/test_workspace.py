@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from gateway.engines.schema import ResultSchema
+from tests.support.launches import model_server, post, rpc
 from workbench.build import template
 from workbench.launch.reload_pause import pause_mark
 from workbench.studio.command_loop import CommandLoop
@@ -388,3 +389,39 @@ def test_saving_a_request_that_is_a_case_says_what_became_of_its_label(project, 
     assert browser.do("request.save", name="", expect="allow") == "timed"
     browser.until(lambda: "It expected block, and now expects allow" in browser["request"]["said"])
     assert project.cases["timed"].expect == "allow"
+
+
+@pytest.mark.parametrize(
+    ("panel", "typed"),
+    [
+        ("schema", "# Agreed with Ann.\ntype: object  # never a list\n"),
+        (
+            "policy",
+            "# Ask Ann.\n- id: all  # for now\n  effect: allow\n  selectors: {operation: tools/call}\n",
+        ),
+    ],
+)
+def test_comments_typed_beside_a_value_reach_the_file(project, browse, panel, typed):
+    browser = browse(project)
+    for text in (typed, typed.replace("Ann", "Bob")):
+        shown = browser.type(panel, text)
+        assert (shown["saved"], shown["text"]) == (True, text)
+        browser.until(lambda: browser[panel]["document"]["base"] == shown["base"])  # noqa: B023
+    written = project.file.path.read_text()
+    assert all(line in written for line in text.splitlines()) and "Ann" not in written
+    assert project.config.document.text == written
+
+
+def test_the_studio_holds_no_secret_of_a_live_call_that_it_saves(project, browse):
+    secret = "plainwordsonly"
+    with model_server(lambda _: "Hello") as url, project.serve(inference_upstream=url) as gw:
+        said = {"messages": [{"role": "user", "content": f"Use {secret}"}]}
+        asked = post(f"{gw.inference_url}/chat/completions", said, authorization=f"Bearer {secret}")
+        arguments = {"target": secret, "x-request-id": asked.headers["x-conversation-id"]}
+        rpc(gw.mcp_url(), wb.call("restart-database", arguments))
+        browser = browse(project)
+        browser.until(lambda: browser["traffic"])
+        browser.do("gateway.save", number=1, expect="block")
+        browser.until(lambda: browser["gateway"]["saved"] and len(browser["rows"]) == 7)
+    assert not browser["gateway"]["saved"]["1"]["unproven"]
+    assert secret not in str(browser._panel_states) + (project.cases.folder / "cases.yaml").read_text()

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from gateway.model import jsontext
 from gateway.model.errors import Error
+from gateway.model.jsonvalue import KeyPath
 from workbench.display import Shown, printable, render, shorten
 from workbench.launch.reload_pause import pausing_reloads
 from workbench.project.evaluators import EvaluatorView
@@ -74,6 +75,11 @@ class Panel:
         if evaluator := self.workspace.evaluator:
             return evaluator
         raise Error("There is no evaluator yet. Add one under Evaluator.")
+
+    def engine_key(self, evaluator: str, key: str) -> KeyPath:
+        """Where it is in `wanaku.yaml`."""
+        position = list(self.project.evaluators).index(evaluator)
+        return (*self.project.config.evaluators_at, position, "engine", key)
 
     def remember(self, slot: str, make: Callable[[], T], *inputs: object) -> T:
         """Views are made at every refresh. A costly part is remade only when an input is a new object."""

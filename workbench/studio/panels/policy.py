@@ -21,7 +21,8 @@ class PolicyPanel(Panel):
                 raise Error("Expected a list of rules, each starting with '- id:'.")
             self.project.rules = rules
 
-        return yaml_document("rules.yaml", "rules", lambda: self.project.rules or None, write)
+        at = ("action_policy", "rules")
+        return yaml_document("rules.yaml", self.project.file, at, lambda: self.project.rules or None, write)
 
     def view(self) -> dict[str, Any]:
         governance = self.project.config.governance

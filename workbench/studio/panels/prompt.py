@@ -25,7 +25,8 @@ class PromptPanel(Panel):
         evaluator = self.project.evaluators[name]
         return yaml_document(
             f"{name}-noul.yaml",
-            "noul",
+            self.project.file,
+            self.engine_key(name, "noul"),
             lambda: evaluator.engine.get("noul"),
             lambda noul: evaluator.update(noul=noul),
         )

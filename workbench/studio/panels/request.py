@@ -20,7 +20,7 @@ from workbench.studio.saving import save_case
 from workbench.times import written_time
 
 _BLANK = {"method": "tools/call", "namespace": DEFAULT_NAMESPACE, "tool": "", "history": "[]", "reply": ""}
-_BLANK |= {"time": "", "later_replies": "[]"}
+_BLANK |= {"time": "", "later_replies": "[]", "secrets": "[]"}
 
 
 class RequestPanel(Panel):
@@ -74,6 +74,10 @@ class RequestPanel(Panel):
         if form["method"] in ("tools/call", "prompts/get"):
             data["arguments"] = jsontext.loads(form["arguments"])
         data |= {"history": jsontext.loads(form["history"]), "time": form["time"], "expect": expect}
+        held = jsontext.dumps(data)
+        data["secrets"] = [
+            each for each in jsontext.loads(form["secrets"]) if jsontext.dumps(each)[1:-1] in held
+        ]
         if form["reply"].strip():
             data["replies"] = [as_value(form["reply"]), *jsontext.loads(form["later_replies"])]
         return Case.from_data({key: value for key, value in data.items() if value is not None})
@@ -151,6 +155,7 @@ class RequestPanel(Panel):
             arguments=jsontext.indented(request.arguments),
             history=jsontext.dumps(case.call.history),
             reply=as_text(case.replies[0]) if case.replies else "",
+            secrets=jsontext.dumps(case.secrets),
             later_replies=jsontext.dumps(case.replies[1:]),
             time="" if request.time is None else written_time(request.time),
         )

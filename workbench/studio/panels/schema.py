@@ -45,7 +45,10 @@ class SchemaPanel(Panel):
                 raise Error("Expected a JSON Schema, such as `type: object`.")
             evaluator.result_schema = schema
 
-        return yaml_document(f"{name}-schema.yaml", "result_schema", lambda: evaluator.result_schema, write)
+        at = self.engine_key(name, "result_schema")
+        return yaml_document(
+            f"{name}-schema.yaml", self.project.file, at, lambda: evaluator.result_schema, write
+        )
 
     def view(self) -> dict[str, Any] | None:
         if not (evaluator := self.workspace.evaluator):
