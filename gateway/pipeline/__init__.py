@@ -17,7 +17,7 @@ from gateway.pipeline import advice
 from gateway.pipeline.judging import NO_EFFECTS, Judgement, Ports, chat_behind, failed, run_evaluator
 from gateway.policy.reads import COMPLETION, governed_by_rules
 from gateway.policy.request_validation import any_unreadable
-from gateway.policy.rules import matching_rules
+from gateway.policy.rules import matching_rules, spells_out
 from gateway.policy.ruling import invalid_policy, invalid_request, rule_on
 from gateway.snapshot import Evaluator, Snapshot
 
@@ -136,7 +136,13 @@ class _Stages:
         aliases = catalog.reached_by(request.namespace, target) if kind == "resource" and not entry else ()
         if not (entry or aliases or kind == "prompt"):
             entry = catalog.presumed(kind, request.namespace, target)
-        return matching_rules(snapshot.policy, request, entry, aliases)
+        matched = matching_rules(snapshot.policy, request, entry, aliases)
+        denies = [rule for rule in matched if rule.effect == "deny"]
+        if denies and not (
+            request is self.request and any(spells_out(rule, request, entry) for rule in denies)
+        ):
+            self.trace.notes.append(advice.DENIED_BY_MEANING)
+        return matched
 
     async def curation(self, curator: Evaluator, ports: Ports) -> tuple[Decision | None, Effects]:
         """Only a tool in the namespace's latest list can be called. With no list yet, one is made first."""

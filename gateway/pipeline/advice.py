@@ -9,6 +9,10 @@ from gateway.model.request import Request
 from gateway.model.trace import Note
 
 HIDDEN_TOOL = Note("portability", "On Wanaku a tool that a curator leaves out can still be called by name.")
+DENIED_BY_MEANING = Note(
+    "portability",
+    "The deny rule holds for what a server would make of this request. On Wanaku it sees only what was sent.",
+)
 CALLER_CHOOSES_CONVERSATION = Note(
     "portability", "On Wanaku the caller's `x-request-id` outranks the namespace's binding."
 )

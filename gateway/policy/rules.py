@@ -11,6 +11,7 @@ from gateway.model.catalog import Entry
 from gateway.model.jsonvalue import ABSENT, pointer_path, same
 from gateway.model.request import TARGET_TYPES, Request
 from gateway.model.uri import is_under, names
+from gateway.policy.arguments import may_hold
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 
@@ -26,12 +27,30 @@ def matching_rules(
         rule
         for rule in policy.rules
         if (
-            selects(rule, request, entry)
-            or (aliases and rule.effect == "deny" and any(selects(rule, request, each) for each in aliases))
+            _denies(rule, request, entry, aliases)
+            if rule.effect == "deny"
+            else spells_out(rule, request, entry)
         )
-        and all(holds(test, request.params) for test in rule.predicates)
     ]
     return sorted(matched, key=lambda rule: rule.id)
+
+
+def spells_out(rule: Rule, request: Request, entry: Entry | None) -> bool:
+    """Whether it matches the request just as that was sent. Wanaku asks no more of a deny either."""
+    return selects(rule, request, entry, as_sent=True) and all(
+        holds(test, request.params) for test in rule.predicates
+    )
+
+
+def _denies(rule: Rule, request: Request, entry: Entry | None, aliases: Sequence[Entry]) -> bool:
+    if not (
+        selects(rule, request, entry) or (aliases and any(selects(rule, request, each) for each in aliases))
+    ):
+        return False
+    return all(
+        holds(test, request.params) or (entry and may_hold(test, request.arguments, entry.definition))
+        for test in rule.predicates
+    )
 
 
 def covers(rule: Rule, method: str, namespace: str) -> bool:
@@ -44,7 +63,7 @@ def covers(rule: Rule, method: str, namespace: str) -> bool:
     )
 
 
-def selects(rule: Rule, request: Request, entry: Entry | None) -> bool:
+def selects(rule: Rule, request: Request, entry: Entry | None, *, as_sent: bool = False) -> bool:
     selectors, kind = rule.selectors, TARGET_TYPES.get(request.method)
     name, uri = request.target, None
     if kind == "resource":
@@ -53,7 +72,10 @@ def selects(rule: Rule, request: Request, entry: Entry | None) -> bool:
     return (
         covers(rule, request.method, request.namespace)
         and _matches(selectors.target_name, name)
-        and (_matches(selectors.uri, uri) or (rule.effect == "deny" and _may_mean(selectors.uri, uri)))
+        and (
+            _matches(selectors.uri, uri)
+            or (rule.effect == "deny" and not as_sent and _may_mean(selectors.uri, uri))
+        )
         and selectors.labels.items() <= labels.items()
     )
 

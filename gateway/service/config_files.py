@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 class ConfigFiles:
     path: Path
     base: Path
-    """What processor paths resolve against."""
+    """Where a component is looked for if it is not beside the config."""
     config: Config
     settings: Settings
     rego: Rego | None
@@ -38,9 +38,18 @@ class ConfigFiles:
     def gate(self, components: Mapping[str, str]) -> Gate:
         return Gate.of(self.config, self.settings, components, self.rego)
 
+    def component_path(self, processor_path: str) -> Path:
+        return find_component(processor_path, self.path.absolute().parent, self.base)
+
     def component(self, processor_path: str) -> bytes:
-        path = self.base / processor_path
+        path = self.component_path(processor_path)
         if not path.is_file():  # Also a pipe or a device, which would never end.
             raise Error(f"there is no file at {path}. Build the action, or correct the path.")
         with path.open("rb") as file:
             return file.read(MAX_COMPONENT_BYTES + 1)
+
+
+def find_component(processor_path: str, root: Path, base: Path) -> Path:
+    """The project's own comes first, since that is the one that was tested. Wanaku looks only in `base`."""
+    own, other = root / processor_path, base / processor_path
+    return other if other.exists() and not own.exists() else own

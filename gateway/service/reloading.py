@@ -103,7 +103,7 @@ class Reloader:
         built = (
             path
             for path in paths
-            if (files.base / path).is_file() and not self.sources.stale(files.base / path)
+            if files.component_path(path).is_file() and not self.sources.stale(files.component_path(path))
         )
         return {path: hashlib.sha256(files.component(path)).hexdigest() for path in built}
 
@@ -116,7 +116,7 @@ class Reloader:
             if files.settings.mcp_servers:
                 yield Path(files.settings.mcp_servers)
             for evaluator in files.config.evaluators or ():
-                yield (component := files.base / evaluator.processor.path)
+                yield (component := files.component_path(evaluator.processor.path))
                 yield from self.sources.inputs(component)
 
     def _changed_sections(self, files: ConfigFiles) -> list[str]:

@@ -23,7 +23,7 @@ from gateway.model.reasons import Failure, Reason
 from gateway.model.request import Request
 from gateway.model.trace import Evaluation
 from gateway.model.world import FixedWorld, World
-from gateway.pipeline import Ports, evaluate
+from gateway.pipeline import Ports, evaluate, screen
 from gateway.redaction import Redactor
 from gateway.service.active_config import ActiveConfig
 from gateway.service.config_files import ConfigFiles
@@ -90,7 +90,7 @@ class Service:
     ) -> "Service":
         """Raises Error. `forwards` add to those in the files, and `force` is as for `reload`.
 
-        Processor paths resolve against `base`, by default the working directory.
+        A component that is not beside the config is looked for in `base`, by default the working directory.
         """
         sources = sources or Sources()
         async with sources.rebuilt(asked=True):
@@ -148,6 +148,13 @@ class Service:
 
     def covers(self, namespace: str) -> bool:
         return self.snapshot.covers(namespace)
+
+    def may_tell(self, namespace: str, uri: object) -> bool:
+        if self.snapshot.governance.posture(namespace).mode != "enforce":
+            return True
+        return not screen(
+            Request("resources/subscribe", {"uri": uri}, namespace), self.snapshot, self.catalog
+        )
 
     def watch(self, callback: Callable[[str, Kind], None]) -> None:
         self.world.watchers.append(callback)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from msgspec import structs
@@ -165,6 +166,8 @@ def _gets_by(
 ) -> bool:
     """Whether a call that the rule is meant for is let through once that one value is changed."""
     for request, tool in targets:
+        if context.project.settings.target == "wanaku":  # Its rules do not read a tool's schema.
+            tool = replace(tool, definition={"name": tool.name})
         params = request.params
         for predicate in rule.predicates:
             params = replaced(params, pointer_path(predicate.pointer), _satisfying(predicate))

@@ -96,8 +96,7 @@ def serve(
 ) -> None:
     """Run the gateway until Ctrl-C or SIGTERM.
 
-    Stale actions are rebuilt first. Processor paths resolve against the working directory. Port 0 takes a
-    free port. A server's NAME may be NAMESPACE/NAME.
+    Stale actions are rebuilt first. Port 0 takes a free port. A server's NAME may be NAMESPACE/NAME.
     """
     garbage.pause()
     from gateway.config.file import CONFIG_NAME

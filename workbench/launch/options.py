@@ -12,7 +12,7 @@ KEPT_CALLS = 500
 @dataclass(frozen=True)
 class Options:
     config: str
-    """The path of wanaku.yaml. Processor paths resolve against the working directory."""
+    """The path of wanaku.yaml."""
     state: str | None = field(default=None, repr=False)
     token: str | None = field(default=None, repr=False)
     hosts: Sequence[str] = ()

@@ -9,6 +9,7 @@ from pathlib import Path
 from gateway.config import load_config
 from gateway.rego import Rego
 from gateway.service import Service
+from gateway.service.config_files import find_component
 from gateway.service.reloading import Sources
 from workbench import bridge
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
@@ -36,12 +37,11 @@ class ProjectSources(Sources):
         """If an action does not build, nothing is applied: its old component is not what the files say."""
         mark = pause_mark(self._root) if asked else self._applied_mark
         evaluators = load_config(self._config).evaluators if self._config.exists() else None
-        for path in (Path(each.processor.path) for each in evaluators or ()):
-            if not path.exists() and not path.is_absolute() and (self._root / path).exists():
-                log.warning(
-                    "Processor paths resolve against the working directory. Run this in %s.", self._root
-                )
-            if self._is_stale(action := self._actions.at(str(path.absolute()))):
+        for path in (each.processor.path for each in evaluators or ()):
+            action = self._actions.at(path)
+            if not action.folder:  # One that the project has the source of is built, whatever lies elsewhere.
+                action = self._actions.at(str(find_component(path, self._root, Path.cwd())))
+            if self._is_stale(action):
                 # On another loop, so that no part of a build holds up a call.
                 await asyncio.wrap_future(bridge.submit(action.abuild(log.info)))
         refuse_edits_since(mark, self._root)
@@ -59,8 +59,8 @@ class ProjectSources(Sources):
 
     async def mend(self, service: Service) -> None:
         """A new component counts as an edit, which replaces a hot update. An upgrade must not do that."""
-        base, evaluators = service.active.files.base, service.config.evaluators or ()
-        actions = (self._actions.at(str(base / each.processor.path)) for each in evaluators)
+        files, evaluators = service.active.files, service.config.evaluators or ()
+        actions = (self._actions.at(str(files.component_path(each.processor.path))) for each in evaluators)
         old = next((action for action in actions if action.superseded), None)
         runs_the_files = old is not None and not service.reloader.drift()
         self._mends = True

@@ -118,7 +118,7 @@ class UpstreamSession(ABC):
         self._transport: Transport | None = None
         self._opening: asyncio.Task[Transport] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._closed = False
+        self.closed = asyncio.Event()
 
     @property
     def busy(self) -> bool:
@@ -161,7 +161,7 @@ class UpstreamSession(ABC):
             return await self._round_trip(await self.connect(), method, params, downstream, headers, seconds)
 
     async def connect(self) -> Transport:
-        if self._closed:
+        if self.closed.is_set():
             raise UpstreamError("its connection was closed")
         if self._opening is None or self._opening.done():
             if self._transport and self._transport.alive:
@@ -178,7 +178,7 @@ class UpstreamSession(ABC):
             self.options.changed(self, None)
 
     async def close(self) -> None:
-        self._closed = True
+        self.closed.set()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

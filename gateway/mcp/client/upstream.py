@@ -60,6 +60,7 @@ class Upstream:
         self._sessions: dict[_Key, LegacySession] = {}
         self._keys: dict[SessionOwner | None, set[_Key]] = {}
         self._has_sessions = True
+        self._is_modern: bool | None = None
         self._closed = False
         self._negotiation: asyncio.Task[UpstreamSession] | None = None
         self._closing: set[asyncio.Task[Any]] = set()
@@ -196,6 +197,16 @@ class Upstream:
             return HttpTransport(http, self._max_bytes)
         return await StdioTransport.start(self.forward, self._max_bytes)
 
+    def _lead_with(self, main: UpstreamSession) -> None:
+        """The sessions of another era are ended, so that their subscriptions are made anew."""
+        if self._is_modern not in (None, main.modern):
+            for key in list(self._sessions):
+                self._drop(key)
+            if self._calls_only:
+                self._retire(self._calls_only)
+                self._calls_only = CallsOnlySession(self._options)
+        self.main, self._is_modern = main, main.modern
+
     async def _main_session(self) -> UpstreamSession:
         if self._negotiation is None or self._negotiation.done():
             self._negotiation = asyncio.create_task(self._negotiate())
@@ -215,7 +226,7 @@ class Upstream:
             except BaseException:
                 await session.close()
                 raise
-            self.main = session
+            self._lead_with(session)
             return session
 
         try:

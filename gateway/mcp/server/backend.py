@@ -35,6 +35,9 @@ class Backend(Protocol):
     async def judge(self, request: Request, envelope: Envelope) -> Evaluation:
         """Evaluate, commit the effects and audit."""
 
+    def may_tell(self, namespace: str, uri: object) -> bool:
+        """Whether the rules let a subscriber hear that this resource has changed."""
+
     def report_unreachable(self, name: str) -> None:
         """A connection to the forward could not be made."""
 

@@ -17,9 +17,11 @@ from gateway.mcp.protocol import (
     META_LOG_LEVEL,
     META_VERSION,
     MODERN,
+    RESOURCE_UPDATED,
     Headers,
     JsonObject,
     RpcError,
+    notification,
     refusal,
     result_of,
 )
@@ -27,7 +29,9 @@ from gateway.mcp.server.backend import Backend, Envelope
 from gateway.mcp.server.directory import Directory, declares_conversation
 from gateway.mcp.server.inbound import invalid_params
 from gateway.mcp.server.questions import MAX_ROUNDS, ParkedCalls, next_round
+from gateway.mcp.server.renewal import Held, keep_up
 from gateway.mcp.server.sessions import ClientRequest
+from gateway.model import jsontext
 from gateway.model.catalog import Entry
 from gateway.model.decision import Decision
 from gateway.model.jsonvalue import members
@@ -114,7 +118,26 @@ class Relay:
         self, request: ClientRequest, entries: dict[str, Entry], receiver: Callable[[JsonObject], None]
     ) -> Callable[[], object] | None:
         """For URIs that share a forward. None if it offers no subscriptions."""
-        entry = next(iter(entries.values()))
+
+        def tell(message: JsonObject) -> None:
+            # An update may name a resource below the one that was judged, and the rules may have changed.
+            if self._backend.may_tell(request.namespace, members(message, "params").get("uri")):
+                receiver(message)
+
+        async def again() -> Held | None:
+            found = self.directory.find("resource", request.namespace, next(iter(entries)))
+            return await self._subscribe(request, found, list(entries), tell)
+
+        def renewed() -> None:
+            for uri in entries:  # Any of them may have changed in between.
+                tell(notification(RESOURCE_UPDATED, {"uri": uri}))
+
+        held = await self._subscribe(request, next(iter(entries.values())), list(entries), tell)
+        return keep_up(held, again, renewed) if held else None
+
+    async def _subscribe(
+        self, request: ClientRequest, entry: Entry, uris: list[str], receiver: Callable[[JsonObject], None]
+    ) -> Held | None:
         try:
             upstream = self._upstream(entry)
             headers = _passed_on(request, upstream)
@@ -122,7 +145,7 @@ class Relay:
             await session.connect()
             if not members(session.capabilities, "resources").get("subscribe"):
                 return None
-            return await session.subscribe(list(entries), receiver, headers)
+            return Held(await session.subscribe(uris, receiver, headers), session.closed)
         except UpstreamError as error:
             raise self._failure(error, entry, "subscription") from None
 
@@ -218,5 +241,6 @@ def _for_era(result: JsonObject, request: ClientRequest) -> JsonObject:
         result.pop("ttlMs", None)
         result.pop("cacheScope", None)
         if not isinstance(result.get("structuredContent", {}), dict):
-            del result["structuredContent"]
+            text = jsontext.dumps(result.pop("structuredContent"))
+            result["content"] = result.get("content") or [{"type": "text", "text": text}]
     return result

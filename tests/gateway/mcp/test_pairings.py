@@ -4,15 +4,16 @@ import asyncio
 import itertools
 import os
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 import pytest_asyncio
-from mcp import Client, MCPError, types
+from mcp import MCPError, types
 
 from tests.support import mcp_gateway
+from tests.support.mcp_clients import connect, watching
 from tests.support.mcp_upstream import sdk_server
 
 pytestmark = [
@@ -59,10 +60,6 @@ async def gateway(tmp_path_factory):
     await task
 
 
-def connect(gateway, era, upstream, **options):
-    return Client(gateway.url(upstream), mode="legacy" if era == "legacy" else "auto", cache=None, **options)
-
-
 async def text(client, name, progress=None, /, **arguments):
     result = await client.call_tool(name, arguments, progress_callback=progress)
     assert not result.is_error, result.content
@@ -85,34 +82,6 @@ def person(name):
         return types.ListRootsResult(roots=[])
 
     return {"elicitation_callback": elicit, "sampling_callback": sample, "list_roots_callback": roots}
-
-
-@asynccontextmanager
-async def watching(gateway, era, upstream, uris=()):
-    """A client, and a function that waits for its next notification: a resource's URI, or "tools"."""
-    heard = asyncio.Queue()
-
-    async def handle(message):
-        if isinstance(message, types.ResourceUpdatedNotification):
-            heard.put_nowait(str(message.params.uri))
-        elif isinstance(message, types.ToolListChangedNotification) and not uris:
-            heard.put_nowait("tools")
-
-    held = set(gateway.app.held)
-    async with connect(gateway, era, upstream, message_handler=handle if era == "legacy" else None) as client:
-        if era == "legacy":
-            for uri in uris:
-                await client.subscribe_resource(uri)
-            while not gateway.app.held - held:  # The SDK opens its stream in the background.
-                await asyncio.sleep(0.01)
-            yield client, heard.get
-        else:
-            async with client.listen(tools_list_changed=not uris, resource_subscriptions=uris) as stream:
-
-                async def next_event():
-                    return getattr(await anext(stream), "uri", "tools")
-
-                yield client, next_event
 
 
 @pairings

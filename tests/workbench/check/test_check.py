@@ -153,6 +153,8 @@ def test_a_posture_that_fails_open(project, keys):
 @pytest.mark.parametrize("selectors", [RESTARTS, {"target_name": {"matcher": "glob", "value": "unlisted*"}}])
 def test_a_deny_rule_evaded_by_omission_until_another_closes_it(project, selectors):
     deny(project, selectors, {"operator": "not_equals", "pointer": "/arguments/target", "value": "staging"})
+    assert bool(found(project, "evaded-by-omission")) is (selectors is not RESTARTS), "its schema closes it"
+    (project.root / "workbench.toml").write_text('target = "wanaku"')
     [(_, message, _)] = found(project, "evaded-by-omission")
     assert "/arguments/target" in message
     deny(project, selectors, {"operator": "exists", "pointer": "/arguments/target", "value": False})
@@ -164,6 +166,8 @@ def test_a_denied_value_that_is_the_default_or_has_another_type(project):
     assert found(project, "evaded-by-omission") == []
     assert '"true"' in found(project, "evaded-by-type")[0][1]
     project.catalog = [{"name": "restart-db", "inputSchema": {"properties": {"force": {"default": True}}}}]
+    assert found(project, "evaded-by-omission") == []
+    (project.root / "workbench.toml").write_text('target = "wanaku"')
     assert len(found(project, "evaded-by-omission")) == 1
 
 

@@ -16,6 +16,7 @@ from mcp import Client as McpClient
 
 import workbench as wb
 from gateway.server.listeners import Address, listen
+from tests.support.guests import guest
 from tests.support.judging import unused_port
 from tests.support.launches import (
     READ,
@@ -140,8 +141,6 @@ def test_what_stops_a_start(tmp_path):
     assert "WORKBENCH_TOKEN" in refusal(tmp_path, "--management", "0.0.0.0:0")
     assert "--state redis://" in refusal(tmp_path, "--workers", "2")
     assert "does not exist" in refusal(tmp_path, "--config", "typo.yaml")
-    (elsewhere := without_servers(tmp_path / "elsewhere")).build()
-    assert f"Run this in {elsewhere.root}" in refusal(tmp_path, "--config", str(elsewhere.root))
     (tmp_path / "wanaku.yaml").write_text("evaluatros: []\n")
     assert "wanaku.yaml:1" in refusal(tmp_path)
 
@@ -241,3 +240,15 @@ def test_a_replica_runs_the_revisions_rego_and_not_its_own_files(tmp_path):
             api.rollback(1)
             assert "denied by policy" in rpc(second.mcp, RESTART).text
             eventually(lambda: blocks(first))
+
+
+def test_the_projects_own_component_outranks_one_in_the_working_directory(tmp_path):
+    project = without_servers(tmp_path / "gate")
+    project.build()
+    path = project.config.evaluators[0].processor.path
+    (tmp_path / path).parent.mkdir(parents=True)
+    (tmp_path / path).write_bytes(guest())
+    for outcome in ("blocked by evaluator", "tool not found"):
+        with served(tmp_path, "--wanaku-config", "gate/wanaku.yaml", "--state", "none") as gateway:
+            assert outcome in rpc(gateway.mcp, RESTART).text
+        (project.root / path).unlink(missing_ok=True)
