@@ -5,40 +5,69 @@ It supplies a value that is left out, and may convert one of another type. A den
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from gateway.config.policy import Predicate
 from gateway.model.jsonvalue import ABSENT, dig, items, members, pointer_path, same
 
 _TYPES = {bool: "boolean", str: "string", list: "array", dict: "object", type(None): "null"}
+_NUMBERS = (int, float, Decimal)
 _MOST_ALTERNATIVES = 64
+_MOST_KEPT = 4096
+
+
+class _Step(NamedTuple):
+    """One key of a pointer, and what the schema declares there."""
+
+    key: str
+    position: int | None
+    types: list[Any]
+    default: Any
+
+
+_kept: dict[tuple[int, str], tuple[object, list[_Step]]] = {}
+"""By a tool's identity and a pointer. Each holds its tool, so that the identity is not used again."""
 
 
 def may_hold(predicate: Predicate, arguments: dict[str, Any], tool: dict[str, Any]) -> bool:
     """For a comparison that fails on the request as it was sent."""
-    path, root = pointer_path(predicate.pointer), members(tool, "inputSchema")
-    if predicate.operator == "exists" or path[:1] != ("arguments",):
+    if predicate.operator == "exists":
         return False
-    schemas = list(_alternatives([root], root))
+    if not (kept := _kept.get(place := (id(tool), predicate.pointer))):
+        if len(_kept) >= _MOST_KEPT:
+            _kept.clear()
+        kept = _kept[place] = tool, _steps(predicate.pointer, members(tool, "inputSchema"))
+    if not (steps := kept[1]):
+        return False
     value: Any = arguments
-    for token in path[1:]:
-        index = int(token) if token.isdecimal() and len(token) < 18 else None
-        declared = [dig(each, "properties", token) for each in schemas]
-        declared += [each.get("items") for each in schemas if index is not None]
-        if not (schemas := list(_alternatives(declared, root))):
-            return False
-        if isinstance(value, list) and index is not None:
-            if index >= len(value):
+    for key, position, types, default in steps:
+        if position is not None and isinstance(value, list):
+            if position >= len(value):
                 return False  # No server makes a list longer.
-            value = value[index]
+            value = value[position]
         else:
-            value = members(value).get(token, ABSENT)
+            value = value.get(key, ABSENT) if isinstance(value, dict) else ABSENT
         if value is ABSENT or value is None:
-            value = next((each["default"] for each in schemas if "default" in each), value)
-        elif not _is_declared(value, schemas):
+            value = value if default is ABSENT else default
+        elif types and not _is_among(value, types):
             return True
     is_negative = predicate.operator.startswith("not_")
     return any(_alike(value, operand) for operand in predicate.values or [predicate.value]) != is_negative
+
+
+def _steps(pointer: str, root: dict[str, Any]) -> list[_Step]:
+    """Empty unless the schema declares that argument."""
+    path, steps, schemas = pointer_path(pointer), [], list(_alternatives([root], root))
+    for key in path[1:] if path[:1] == ("arguments",) else ():
+        position = int(key) if key.isdecimal() and len(key) < 18 else None
+        declared = [dig(each, "properties", key) for each in schemas]
+        declared += [each.get("items") for each in schemas if position is not None]
+        if not (schemas := list(_alternatives(declared, root))):
+            return []
+        types = [name for each in schemas if "type" in each for name in items(each, "type") or [each["type"]]]
+        default = next((each["default"] for each in schemas if "default" in each), ABSENT)
+        steps.append(_Step(key, position, types, default))
+    return steps
 
 
 def _alternatives(schemas: list[Any], root: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -54,10 +83,7 @@ def _alternatives(schemas: list[Any], root: dict[str, Any]) -> Iterator[dict[str
         waiting += [each for each in further if isinstance(each, dict)]
 
 
-def _is_declared(value: Any, schemas: list[dict[str, Any]]) -> bool:
-    types = [name for each in schemas if "type" in each for name in items(each, "type") or [each["type"]]]
-    if not types:
-        return True
+def _is_among(value: Any, types: list[Any]) -> bool:
     if type(value) in _TYPES:
         return _TYPES[type(value)] in types
     # 1.5 for an integer may be rounded either way.
@@ -65,5 +91,5 @@ def _is_declared(value: Any, schemas: list[dict[str, Any]]) -> bool:
 
 
 def _alike(value: Any, operand: Any) -> bool:
-    are_numbers = all(type(each) in (int, float, Decimal) for each in (value, operand))
+    are_numbers = type(value) in _NUMBERS and type(operand) in _NUMBERS
     return bool(value == operand) if are_numbers else same(value, operand)
