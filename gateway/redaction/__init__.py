@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_h
 
 from msgspec import Struct, structs
 
-from gateway.model.jsonvalue import KeyPath, as_value, leaves, pointer_path
+from gateway.model.jsonvalue import KeyPath, as_value, dig, leaves, pointer_path
 from gateway.model.trace import Evaluation
 from gateway.redaction.known import REDACTED, KnownValues
 from gateway.redaction.patterns import (
@@ -130,10 +130,7 @@ class Redactor:
         found: list[str] = []
         self._gather(params, _PARAMS, found)
         for message in chat or ():
-            if len(message) == 2 and isinstance(content := message.get("content"), str):
-                found += self._secrets_in(content, False, 0)  # Most are like this.
-            else:
-                self._gather(message, (), found)
+            self._gather_said(message, found)
         return self.learning(found) if found else self
 
     def learning(self, secrets: Iterable[str]) -> "Redactor":
@@ -257,6 +254,21 @@ class Redactor:
                 found += self._secrets_in(item, key == "arguments", depth)
             elif isinstance(item, dict | list | tuple):
                 self._gather(item, (*path, key), found, depth)
+
+    def _gather_said(self, message: dict[str, Any], found: list[str]) -> None:
+        """A replay does this for every refusal, so it goes straight to the usual places."""
+        for key, part in message.items():
+            if key in ("role", "tool_call_id") or part is None:
+                continue
+            if key == "content" and isinstance(part, str):
+                found += self._secrets_in(part, False, 0)
+                continue
+            is_calls = key == "tool_calls" and isinstance(part, list)
+            for each in part if is_calls else [{key: part}]:
+                if is_calls and isinstance(arguments := dig(each, "function", "arguments"), str):
+                    found += self._secrets_in(arguments, True, 0)
+                else:
+                    self._gather([each], (), found)
 
     def _secrets_in(self, text: str, is_arguments: bool, depth: int) -> Sequence[str]:
         """A conversation holds tool calls and their results as JSON text, so that is read too."""

@@ -6,7 +6,7 @@ from typing import Any
 from gateway.model import jsontext
 from gateway.model.decision import Decision, Outcome
 from gateway.model.errors import Error
-from gateway.model.request import DEFAULT_NAMESPACE, Request
+from gateway.model.request import DEFAULT_NAMESPACE, TARGET_TYPES, Request
 from gateway.redaction import REDACTED, Redactor
 from workbench.calls import Call
 from workbench.captured import Original
@@ -15,6 +15,7 @@ from workbench.cases.substitutes import substituted
 
 SUBSTITUTED = "Its secrets were replaced by substitutes"
 NO_CONVERSATION = "It was judged with a conversation that is not saved here."
+_MALFORMED = "The call had no name or no mapping of arguments, which a case cannot hold."
 _REDACTED = f"Only a redacted copy of the call was at hand, and a gate may decide otherwise on {REDACTED}."
 
 
@@ -27,10 +28,14 @@ def without_secrets(original: Original) -> tuple[Call, str]:
     whole = with_secrets(original)
     call = original.substituted or substituted(whole, original.call.redactor or Redactor())
     call = _storable(call, whole.request.time)
-    doubts = [NO_CONVERSATION] if original.lacks_conversation else []
-    if call != whole:
-        doubts.append(f"{SUBSTITUTED}, and it has not been judged with them.")
-    return call, " ".join(doubts)
+    untried = f" {SUBSTITUTED}, and it has not been judged with them." if call != whole else ""
+    return call, (lacking(original) + untried).strip()
+
+
+def lacking(original: Original) -> str:
+    """What no case file can have of it, with its secrets or without."""
+    doubts = {NO_CONVERSATION: original.lacks_conversation, _MALFORMED: is_malformed(original.call.request)}
+    return " ".join(sentence for sentence, applies in doubts.items() if applies)
 
 
 def doubt(was: Decision, now: Decision | None) -> str:
@@ -64,15 +69,24 @@ def from_event(event: Mapping[str, Any]) -> tuple[Call, str]:
     doubts = {
         _REDACTED: REDACTED in jsontext.dumps(call.request.params),
         NO_CONVERSATION: "conversation_id" in event,
+        _MALFORMED: is_malformed(request),
     }
     return call, " ".join(sentence for sentence, applies in doubts.items() if applies)
+
+
+def is_malformed(request: Request) -> bool:
+    has_arguments = isinstance(request.params.get("arguments"), dict | None)
+    return request.method in TARGET_TYPES and not (request.target and has_arguments)
 
 
 def _storable(call: Call, time: int | None) -> Call:
     """Only what a case file can hold is kept, so `_meta` and a list's cursor are dropped."""
     request = call.request
-    keys = {"tool": request.target, "method": request.method, "namespace": request.namespace}
-    if request.target is not None and request.method != "resources/read":
-        keys |= {"arguments": request.params.get("arguments")}
+    keys: dict[str, Any] = {"tool": request.target, "method": request.method, "namespace": request.namespace}
+    # Any client can send such a call, and it must not keep the rest of the traffic from being judged.
+    if request.method in TARGET_TYPES and not request.target:
+        keys["tool"] = "(unnamed)"
+    if request.method in ("tools/call", "prompts/get"):
+        keys["arguments"] = request.arguments
     history = tuple(message for message in call.history if not message.keys().isdisjoint(fields.SAYING))
     return Call(fields.read_call(keys).request, history, call.replies).at(time)

@@ -86,6 +86,8 @@ class Case:
         ]
         if call.request.time is not None:
             judged.append(call.request.time)
+        if self.original and capturing.is_malformed(self.original.call.request):
+            judged.append("malformed")  # It must not be merged with the sound call that it is stored as.
         self.digest = hashlib.sha256(jsontext.canonical(judged)).hexdigest()[:32]
         """Of all that is judged, so not of the name or the label."""
         self.expect = fields.read_expectation(expect, call.request.method)
@@ -166,7 +168,7 @@ class Case:
         if not (original := self.original):
             return self
         call, redactor = capturing.with_secrets(original), original.call.redactor or Redactor()
-        unproven = capturing.NO_CONVERSATION if original.lacks_conversation else ""
+        unproven = capturing.lacking(original)
         return self.replace(call=call, unproven=unproven, secrets=redactor.known_in(call.content))
 
     def knowing(self, redactor: Redactor) -> Redactor:

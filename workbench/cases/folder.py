@@ -104,7 +104,7 @@ class CaseFolder(Cases):
             calls, names = {case.digest: case for case in self}, set(self.names)
             saved, new = [], []
             for case, form in zip(cases, forms, strict=True):
-                if not (known := _holding(calls, case, keep_secrets)):
+                if not (known := _holding(calls, case, keep_secrets) or calls.get(form.digest)):
                     numbered = (f"{case.name}-{number}" if number > 1 else case.name for number in count(1))
                     known = calls[form.digest] = form.replace(
                         name=next(n for n in numbered if n not in names)

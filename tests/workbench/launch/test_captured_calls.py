@@ -250,3 +250,11 @@ def test_traffic_shows_what_enforcing_would_do(project):
         assert shown.count("enforced: ") == shown.count("enforced: block") == 1 and "it holds" in shown
     assert project.cases.add(gw.traffic[-1], expect="block").unproven == ""
     assert workbench("test", project.root).exit_code == 0
+
+
+def test_a_malformed_call_does_not_keep_the_traffic_from_being_judged(project, gw):
+    for params in ({"name": "t", "arguments": "junk"}, {"name": "t"}, {"name": ""}):
+        post(gw.mcp_url(), {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    assert [each.outcome for each in project.test(gw.traffic)] == [each.outcome for each in gw.traffic]
+    assert project.diff(gw, gw.traffic).compared == 3
+    assert "a case cannot hold" in project.cases.add(gw.traffic)[-1].unproven
