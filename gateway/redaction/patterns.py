@@ -79,6 +79,7 @@ def _shape_rule(prefix: str, rest: str, check: Callable[[str], bool] = bool) -> 
     return _rule(prefix, _word_start(prefix) + rest, cased=True, check=check)
 
 
+_BLANKS = r"(?:[ \t]|\\++t)++"
 _VALUE = re.compile(
     r"""
       \\"((?:[^\\\n]++|\\\\\\"|\\[^"])*)    # quoted, inside a JSON string
@@ -86,12 +87,12 @@ _VALUE = re.compile(
     | "((?:[^"\\\n]++|\\.)*)
     | '((?:[^'\\\n]++|\\.|'')*)
     | (?![\[{]|(?:null|none|true|false)\b)
-      (?:(?:bearer|basic|token|negotiate)[ ]++)?+
+      (?:(?:bearer|basic|token|negotiate)(?:[ \t]|\\++t)++)?+
       (?!\[)((?:[^\s"'&;,\\]++|[&;,](?![\w-]++=|[\s"']|\Z)|\\(?![nrt"]))+)
     """,
     re.VERBOSE,
 )
-_GAP = r"(?:\s|\\++[nr])*+"
+_GAP = r"(?:\s|\\++[nrt])*+"
 _NAME_END = re.compile(r"[\w.-]*\Z")
 
 
@@ -99,7 +100,9 @@ def name_rule(ending: str, is_secret: Callable[[str], bool] = is_secret_name) ->
     """The value in `name=value`, `"name": "value"`, `--name value`, `"--name", "value"` or `NAME 'value'`."""
     pattern = (
         rf"""({re.escape(ending.lower())}s?)"""
-        r"""(?:\\*+["']?[ \t]*+(?:=>|:=|:|=(?!=))[ \t]*+|([ ]++)(?!-)"""
+        rf"""(?:\\*+(?:["']{_GAP}|[ \t]*+)(?:=>|:=|:|=(?!=))"""
+        rf"""(?:{_GAP}(?=\\*+["'])|[ \t]*+)"""  # Only a quoted value may be on a later line.
+        r"""|([ \t]++)(?!-)"""
         rf"""|(\\*+["']{_GAP},{_GAP})(?=\\*+["'](?!--)))"""
     )
 
@@ -159,8 +162,10 @@ DEFAULT_RULES = (
     _shape_rule("eyJ", r"(?<![_-]eyJ)[\w=-]++(?:\.[\w=-]++\.[\w=-]*+)?", _has_three_parts),
     _rule("private key", rf"PRIVATE KEY(?: BLOCK)?-----{_GAP}((?:{_KEY_LINE})+)", cased=True),
     _rule("://", r"://[^\s/:@]*+:([^\s/\"]+)@"),
-    _rule("bearer ", _word_start("bearer") + r" ++([\w~+/=-]{6,}+(?:\.[\w~+/=-]++)*)", check=_is_no_word),
-    _rule("basic ", _word_start("basic") + r" ++([a-z0-9+/]{4,}+=*)", check=_is_login),
+    _rule(
+        "bearer", _word_start("bearer") + _BLANKS + r"([\w~+/=-]{6,}+(?:\.[\w~+/=-]++)*)", check=_is_no_word
+    ),
+    _rule("basic", _word_start("basic") + _BLANKS + r"([a-z0-9+/]{4,}+=*)", check=_is_login),
     _rule("cookie:", r"cookie: *+([\w.-]++=[^\n\"'\\]*)"),
     _rule("password is ", r"password is ([^\s\"\\]{5,}[^\s\"\\.,;:!?])", check=_is_no_word),
     _rule("identified by '", r"identified by '((?:[^'\n]++|'')+)"),

@@ -36,7 +36,7 @@ OPENINGS = sorted(
         *OWN_RULES["token_prefixes"],
     }
 )
-FILLERS = [*" \n\t\\\"'=-_.,:;&@/aA1[{", "\\n", "%20", "a: b", "İ"]
+FILLERS = [*" \n\t\\\"'=-_.,:;&@/aA1[{", "\\n", "\\t", "%20", "a: b", "İ"]
 SMALL, FACTOR = 1000, 16
 
 
