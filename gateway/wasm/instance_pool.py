@@ -13,18 +13,22 @@ from gateway.wasm.capi import InstanceSpec, Invocation
 MAX_READY = 4
 _PREPARE_SECONDS = 0.002
 
+_ready: dict[InstanceSpec, Invocation] = {}
+"""Oldest first. Shared by all pools, since each spare holds one of the few slots of the process's engine.
+
+Loops on several threads use it, so an instance belongs to whoever pops it.
+"""
+
 
 class InstancePool:
     """Used from one event loop at a time."""
 
     def __init__(self) -> None:
-        self._ready: dict[InstanceSpec, Invocation] = {}
-        """Oldest first."""
         self._used: list[Invocation] = []
-        weakref.finalize(self, _free, self._ready, self._used).atexit = False
+        weakref.finalize(self, _free, self._used).atexit = False
 
     def take(self, spec: InstanceSpec) -> Invocation:
-        return self._ready.pop(spec, None) or Invocation(spec)
+        return _ready.pop(spec, None) or Invocation(spec)
 
     def replace_soon(self, used: Invocation) -> None:
         if self._used:  # Runs are coming back to back, so there is no wait to overlap.
@@ -34,28 +38,32 @@ class InstancePool:
             asyncio.get_running_loop().call_soon(self._replace)
 
     def clear(self) -> None:
-        _free(self._ready, self._used)
+        _free(self._used)
+        _drop(list(_ready))
 
     def _replace(self) -> None:
         if not self._used:
             return
         used = self._used.pop()
         used.close()
-        if used.spec in self._ready:
+        if used.spec in _ready:
             return
-        if len(self._ready) == MAX_READY:
+        if len(_ready) >= MAX_READY:
             # Making none in its place keeps many actions that take turns from each being made twice.
-            self._ready.pop(next(iter(self._ready))).close()
+            _drop(list(_ready)[:1])
             return
         instance = Invocation(used.spec)
-        if instance.prepare(perf_counter() + _PREPARE_SECONDS):
-            self._ready[used.spec] = instance
-        else:
+        is_prepared = instance.prepare(perf_counter() + _PREPARE_SECONDS)
+        if not (is_prepared and _ready.setdefault(used.spec, instance) is instance):
             instance.close()
 
 
-def _free(ready: dict[InstanceSpec, Invocation], used: list[Invocation]) -> None:
-    while ready:
-        ready.popitem()[1].close()
+def _drop(specs: list[InstanceSpec]) -> None:
+    for spec in specs:
+        if spare := _ready.pop(spec, None):
+            spare.close()
+
+
+def _free(used: list[Invocation]) -> None:
     while used:
         used.pop().close()
