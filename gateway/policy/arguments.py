@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from gateway.config.policy import Predicate
-from gateway.model.jsonvalue import ABSENT, dig, items, members, pointer_path, same
+from gateway.model.jsonvalue import ABSENT, as_value, dig, items, members, pointer_path, same
 
 _TYPES = {bool: "boolean", str: "string", list: "array", dict: "object", type(None): "null"}
 _NUMBERS = (int, float, Decimal)
@@ -23,6 +23,8 @@ class _Step(NamedTuple):
     position: int | None
     types: list[Any]
     default: Any
+    is_declared: bool
+    """By name. Only then may a server fill it in."""
 
 
 _kept: dict[tuple[int, str], tuple[object, list[_Step]]] = {}
@@ -31,7 +33,7 @@ _kept: dict[tuple[int, str], tuple[object, list[_Step]]] = {}
 
 def may_hold(predicate: Predicate, arguments: dict[str, Any], tool: dict[str, Any]) -> bool:
     """For a comparison that fails on the request as it was sent."""
-    if predicate.operator == "exists":
+    if (asks_presence := predicate.operator == "exists") and not predicate.value:
         return False
     if not (kept := _kept.get(place := (id(tool), predicate.pointer))):
         if len(_kept) >= _MOST_KEPT:
@@ -40,7 +42,9 @@ def may_hold(predicate: Predicate, arguments: dict[str, Any], tool: dict[str, An
     if not (steps := kept[1]):
         return False
     value: Any = arguments
-    for key, position, types, default in steps:
+    for key, position, types, default, _ in steps:
+        if isinstance(value, str):
+            value = as_value(value)  # The official SDK's servers take JSON text for an object or a list.
         if position is not None and isinstance(value, list):
             if position >= len(value):
                 return False  # No server makes a list longer.
@@ -48,25 +52,30 @@ def may_hold(predicate: Predicate, arguments: dict[str, Any], tool: dict[str, An
         else:
             value = value.get(key, ABSENT) if isinstance(value, dict) else ABSENT
         if value is ABSENT or value is None:
-            value = value if default is ABSENT else default
+            value = value if default is ABSENT or asks_presence else default
         elif types and not _is_among(value, types):
             return True
+    if asks_presence or (value is ABSENT and not steps[-1].is_declared):
+        return value is not ABSENT
     is_negative = predicate.operator.startswith("not_")
     return any(_alike(value, operand) for operand in predicate.values or [predicate.value]) != is_negative
 
 
 def _steps(pointer: str, root: dict[str, Any]) -> list[_Step]:
     """Empty unless the schema declares that argument."""
-    path, steps, schemas = pointer_path(pointer), [], list(_alternatives([root], root))
+    path, schemas = pointer_path(pointer), list(_alternatives([root], root))
+    steps: list[_Step] = []
     for key in path[1:] if path[:1] == ("arguments",) else ():
         position = int(key) if key.isdecimal() and len(key) < 18 else None
         declared = [dig(each, "properties", key) for each in schemas]
         declared += [each.get("items") for each in schemas if position is not None]
-        if not (schemas := list(_alternatives(declared, root))):
+        others = [each.get("additionalProperties") for each in schemas]
+        if not ((is_declared := any(isinstance(each, dict) for each in declared)) or steps):
             return []
+        schemas = list(_alternatives(declared if is_declared else others, root))
         types = [name for each in schemas if "type" in each for name in items(each, "type") or [each["type"]]]
         default = next((each["default"] for each in schemas if "default" in each), ABSENT)
-        steps.append(_Step(key, position, types, default))
+        steps.append(_Step(key, position, types, default, is_declared))
     return steps
 
 

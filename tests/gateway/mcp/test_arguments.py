@@ -1,5 +1,7 @@
 """What a server made with the official SDK makes of arguments, and what becomes of its results."""
 
+from typing import Any
+
 import pytest
 from mcp import MCPError, types
 from mcp.server import MCPServer
@@ -36,6 +38,19 @@ def deny(pointer, operator, operand):
             [{"options": {"force": "yes"}}, {"options": {"force": 1}}, {"options": '{"force": true}'}],
             [{}, {"options": None}, {"options": {}}, {"options": {"force": False}}],
         ),
+        (
+            deny("flags/wipe", "equals", True),
+            [{"flags": '{"wipe": true}'}, {"flags": {"wipe": "yes"}}],
+            [{}, {"flags": {}}, {"flags": {"wipe": False}}],
+        ),
+        (deny("flags/wipe", "not_equals", False), [{"flags": {"wipe": True}}], [{}, {"flags": {}}]),
+        (
+            deny("extra/a/0", "equals", 1),
+            [{"extra": '{"a": [1]}'}],
+            [{}, {"extra": "words"}, {"extra": '{"a": [2]}'}],
+        ),
+        (deny("extra/a", "exists", True), [{"extra": '{"a": null}'}], [{}, {"extra": '{"b": 1}'}]),
+        (deny("target", "exists", True), [{"target": "dev"}], [{}]),
         (deny("of_another_tool", "not_equals", "dev"), [], [{}]),
     ],
 )
@@ -44,7 +59,12 @@ async def test_a_deny_holds_for_what_the_server_would_run(tmp_path, rule, denied
 
     @server.tool()
     def restart(
-        target: str = "prod", region: str = "eu", count: int = 1, options: Options | None = None
+        target: str = "prod",
+        region: str = "eu",
+        count: int = 1,
+        options: Options | None = None,
+        flags: dict[str, bool] | None = None,
+        extra: Any = None,
     ) -> str:
         return "done"
 
