@@ -26,6 +26,7 @@ from workbench.project.actions import CHECKSUMS
 from workbench.project.evaluators import listed_evaluators
 from workbench.project.files import ProjectFiles
 from workbench.project.scaffold import STARTERS
+from workbench.replies.recorder import OPA
 
 NOTES = "PORTABILITY.md"
 
@@ -72,6 +73,8 @@ async def export(
                 entry[connection.secret_key] = f"env:{variable}"
 
     rego = compiled.snapshot.rego
+    if rego and any(each.rego for each in compiled.snapshot.evaluators):
+        await OPA.prepare(rego)  # Rego that does not compile would stop the gateway from starting.
     files |= rego.contents() if rego else {}
     files[CONFIG_NAME] = project.file.changed(repoint).document.text.encode()
     if target == "workbench" and (settings := project.root / SETTINGS_NAME).exists():

@@ -19,6 +19,7 @@ _CHECKS = (
     setup.postures,
     setup.credentials,
     setup.ignored_sections,
+    setup.unused_rego,
     setup.unknown_actions,
     setup.builds,
     rules.unreachable_evaluators,

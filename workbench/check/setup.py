@@ -67,6 +67,21 @@ def shadowed_evaluators(context: CheckContext) -> Iterator[Finding]:
             )
 
 
+def unused_rego(context: CheckContext) -> Iterator[Finding]:
+    rego = context.snapshot.rego
+    for evaluator in context.evaluators:
+        engine = evaluator.definition.engine
+        if rego and engine.type == "opa" and engine.connection in rego.connections and not evaluator.rego:
+            yield context.in_config(
+                context.place(evaluator, "engine", "decision_path"),
+                "warning",
+                "unused-rego",
+                f"No file under policy/ declares a package for `{engine.decision_path}`, "
+                f"so `{evaluator.name}` asks whatever listens at the address of `{engine.connection}`.",
+                "Make the package and the path agree, unless that server is your own.",
+            )
+
+
 def unknown_actions(context: CheckContext) -> Iterator[Finding]:
     own = [name for name, action in Actions(context.project.root).items() if action.folder]
     for name in context.project.settings.actions.keys() - own:

@@ -37,8 +37,8 @@ _NOT_AN_ANSWER = frozenset(
         Reason.INTERNAL_ERROR,
     )
 )
-_OPA = LocalOpa(HttpOutbound())
-_LIVE = StandIn(_OPA)
+OPA = LocalOpa(HttpOutbound())
+_LIVE = StandIn(OPA)
 """The real engines, for the bridge's loop."""
 
 
@@ -87,7 +87,7 @@ class RecordingOutbound(Struct):
 
     async def _ask(self, call: HttpCall) -> tuple[HttpReply, float]:
         if call.rego:  # A mistake in it stops the run, and is no outage for `on_failure` to decide.
-            await _OPA.prepare(call.rego)
+            await OPA.prepare(call.rego)
         return await self.recorder.network.post(call)
 
     async def _from(self, recording: Recording) -> tuple[HttpReply, float]:

@@ -85,6 +85,15 @@ def test_a_mistake_stops_the_run_with_its_file_and_line(project, text, place):
     with pytest.raises(wb.Error, match=f"^policy/{place}"):
         project.test()
     assert f"policy/{place}" in repr(project.check())
+    with pytest.raises(wb.Error, match=f"^policy/{place}"):
+        project.export(out := project.root.parent / "out")
+    assert not out.exists()
+
+
+def test_check_notices_a_package_that_fits_no_evaluator(project):
+    assert "unused-rego" not in [each.code for each in project.check().findings]
+    write(project, OPEN.replace("gate", "gaet"))
+    assert "unused-rego" in [each.code for each in project.check().findings]
 
 
 def test_a_conflict_between_rules_names_its_line(project):
