@@ -43,7 +43,8 @@ def _parsed(text: str) -> datetime:
         year, month, day, hour = start.groups()
         strict = f"{year}-{month:0>2}-{day:0>2}{f'T{hour:0>2}' if hour else ''}{strict[start.end() :]}"
     # Python takes any character between a date and its time, and so would read 1801010112 as a date.
-    if re.fullmatch(r"(?:\d{4}-\d\d-\d\d|\d{8}|\d{4}-?W\d\d-?\d)(?:[T ].+)?", strict):
+    # It would also read the 30 of 14.30 as a fraction of a second.
+    if re.fullmatch(r"(?:\d{4}-\d\d-\d\d|\d{8}|\d{4}-?W\d\d-?\d)(?:[T ](?!\d\d(?::?\d\d)?[.,]).+)?", strict):
         try:
             return datetime.fromisoformat(strict)
         except ValueError:

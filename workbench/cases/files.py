@@ -145,12 +145,11 @@ def _workbook(path: Path, file: str) -> Read:
     for name, rows in sheets.items():
         place = f"{file}[{name}]"
         advice = " To leave this sheet out, start its name with '_'." if len(sheets) > 1 else ""
-        start = next((n for n, cells in enumerate(rows, 1) if tables.keys_among(cells) & tables.NEEDED), None)
-        if start is None:
+        if (titles := tables.header_among(map(tables.keys_among, rows))) is None:
             if any(map(_is_like_a_case, rows)):
                 yield Problem(f"{tables.NO_HEADER}.{advice}", place, 1)
             continue
-        has_header = True
+        has_header, start = True, titles + 1
         try:
             header = tables.Header(rows[start - 1], place, start)
         except InvalidInput as error:

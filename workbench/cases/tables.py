@@ -138,15 +138,30 @@ def keys_among(cells: Iterable[str]) -> set[str]:
     return {key_name(cell.strip().strip('"')) for cell in cells}.intersection(KEYS)
 
 
+def header_among(rows: Iterable[set[str]]) -> int | None:
+    """Takes each row's keys. The first to name the tool's column, unless that is a title such as Tool."""
+    first = None
+    for number, keys in enumerate(rows):
+        if keys & NEEDED and len(keys) > 1:
+            return number
+        if first is None:
+            first = number if keys & NEEDED else None
+        elif number > first + _MOST_TITLE_ROWS:
+            break
+    return first
+
+
 def _find_header(text: str, file: str) -> tuple[int, str]:
-    """The header is the first line that names the tool's column, and it shows the delimiter."""
-    delimiters = delimiter_for(file) + _DELIMITERS
-    for number, line in enumerate(islice(io.StringIO(text), _MOST_TITLE_ROWS)):
-        found = {delimiter: keys_among(line.split(delimiter)) for delimiter in delimiters}
-        delimiter = max(found, key=lambda each: len(found[each]))
-        if found[delimiter] & NEEDED:
-            return number, delimiter
-    raise InvalidInput([Problem(NO_HEADER, file, 1)])
+    """Its line, and the delimiter that it shows."""
+    lines, delimiters = list(islice(io.StringIO(text), _MOST_TITLE_ROWS)), delimiter_for(file) + _DELIMITERS
+
+    def delimiter_of(line: str) -> str:
+        return max(delimiters, key=lambda each: len(keys_among(line.split(each))))
+
+    number = header_among(keys_among(line.split(delimiter_of(line))) for line in lines)
+    if number is None:
+        raise InvalidInput([Problem(NO_HEADER, file, 1)])
+    return number, delimiter_of(lines[number])
 
 
 def _columns(header: Sequence[object], file: str, line: int | None) -> list[str]:

@@ -34,6 +34,7 @@ def test_a_time_as_people_give_it(time):
         (1801405800, "not a date"),
         (1801010112000, "not a date"),
         ("14:30", "not a date"),
+        ("2027-01-31 14.30", "not a date"),
         ("2027-02-30", "not a date"),
         ("2027-01-31 14:30 EST", "not a date"),
         (date(1969, 12, 31), "from 1970"),

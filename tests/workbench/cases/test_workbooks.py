@@ -143,3 +143,10 @@ def test_a_workbook_and_its_export_are_one_and_neither_is_edited(project, is_exp
     (project.cases.folder / "basics.csv").write_text(CLEAN.replace("block", "allow"))
     with pytest.raises(wb.Error, match="they now differ"):
         project.test()
+
+
+def test_a_title_that_is_also_a_key_is_no_header(project):
+    rows = [["Tool"], ["Name", "Tool"], ["a", "read"]]
+    workbook(project.cases.folder / "book.xlsx", cases=rows)
+    (project.cases.folder / "sheet.csv").write_text("Tool\nName;Tool\nb;write\n")
+    assert [project.cases[name].subject for name in "ab"] == ["read", "write"]
