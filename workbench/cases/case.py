@@ -180,10 +180,15 @@ class Case:
         """Quicker than `redacted`, for a long list."""
         return structs.replace(self.request, **self.knowing(redactor).data({"params": self.request.params}))
 
+    def shown_name(self, redactor: Redactor) -> str:
+        """The suffix stays, since it alone tells apart calls that differ in a secret."""
+        stem = self.name.removesuffix(self.name_suffix)
+        return redactor.name(stem) + self.name[len(stem) :]
+
     def redacted(self, redactor: Redactor | None = None) -> "Case":
         """For a display."""
         call, redactor = self.stored_call, self.knowing(redactor or _DEFAULT_RULES)
-        texts = {"name": redactor.name(self.name), "note": redactor.text(self.note)}
+        texts = {"name": self.shown_name(redactor), "note": redactor.text(self.note)}
         return self.replace(call=call.holding(redactor.data(call.content)), secrets=(), **texts)
 
     def to_data(self) -> dict[str, Any]:

@@ -31,7 +31,8 @@ class ShownList(Shown, Sequence[T]):
         if not isinstance(key, str):
             return self._part(items[key]) if isinstance(key, slice) else items[key]
         for item in items:
-            if getattr(item, "name", None) == key:
+            # A result shows its case's name redacted, and is found by either.
+            if key in (getattr(each, "name", None) for each in (item, getattr(item, "case", None))):
                 return item
         names = (getattr(item, "name", "") for item in items[:1000])
         raise UnknownName(f"There is no case named '{key}'.{suggest(key, names)}")

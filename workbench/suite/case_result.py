@@ -125,7 +125,7 @@ def assess(case: Case, runs: Sequence[TimedEvaluation], project: CompiledProject
         {"scripted"} if case.replies and exchanges else set()
     )
     counts = [n for each in exchanges for n in (each.prompt_tokens, each.completion_tokens) if n is not None]
-    name = redactor.text(case.name)
+    name = case.shown_name(redactor)
     if why or decision.message:
         redactor = redactor.knowing(evaluation.request.params, evaluation.chat)
     return CaseResult(

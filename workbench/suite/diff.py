@@ -1,7 +1,9 @@
 """Two runs, case by case. What used to be stopped and now gets through comes first."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -163,16 +165,18 @@ def _paired(
 ) -> tuple[list[tuple[SavedCase, SavedCase]], list[str], list[str]]:
     """By name, and else by call, so that renaming a case does not hide what became of it."""
     before, after = _with_repetitions(before, after), _with_repetitions(after, before)
-    left = {row["name"]: row for row in before}
-    matches = [left.pop(row["name"], None) for row in after]
-    by_call = {row["digest"]: name for name, row in left.items()}
-    pairs, added = [], []
-    for old, new in zip(matches, after, strict=True):
-        if old := old or left.pop(by_call.pop(new["digest"], None), None):
-            pairs.append((old, new))
-        else:
-            added.append(new["name"])
-    return pairs, added, list(left)
+    left, matches = dict(enumerate(before)), dict[int, SavedCase]()
+    # Both come first, since redaction can give two cases one name.
+    for key in (itemgetter("name", "digest"), itemgetter("name"), itemgetter("digest")):
+        places = defaultdict(list)
+        for place in reversed(left):
+            places[key(left[place])].append(place)
+        for number, new in enumerate(after):
+            if number not in matches and (found := places.get(key(new))):
+                matches[number] = left.pop(found.pop())
+    pairs = [(matches[number], new) for number, new in enumerate(after) if number in matches]
+    added = [new["name"] for number, new in enumerate(after) if number not in matches]
+    return pairs, added, [old["name"] for old in left.values()]
 
 
 def _with_repetitions(rows: Sequence[SavedCase], others: Sequence[SavedCase]) -> list[SavedCase]:

@@ -39,7 +39,7 @@ def notes_on(results: Sequence[CaseResult], run: Run, project: CompiledProject) 
     elif not len(results):
         yield "There are no cases, so nothing was shown. Add some under cases/."
     elif all(each.case.expect is None for each in results):
-        yield "No case has an `expect`, so nothing was shown. Label them."
+        yield "No case has an `expect`, so none could pass or fail. Label them to get scores."
     for sentence, applies in _BY_CASE.items():
         if count := sum(map(applies, results)):
             yield sentence.format(counted(count, "case"))

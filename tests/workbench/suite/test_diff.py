@@ -122,3 +122,21 @@ def test_run_test_and_a_gateway_agree_and_the_files_diff_against_it(project, mod
         assert project.diff(gateway, gateway.traffic, engines="live").opened
     finally:
         gateway.close()
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize("denied", range(2))
+def test_cases_that_differ_only_in_a_secret_stay_apart(project, tmp_path, denied, is_named):
+    uris = [f"https://files.test/x?token=made-up-{number}" for number in range(2)]
+    cases = [wb.Case(uri if is_named else None, wb.call(uri, method="resources/read")) for uri in uris]
+    project.set_posture(no_match="allow")
+    rules = project.rules
+    selectors = {"uri": {"matcher": "exact", "value": uris[denied]}}
+    project.rules = [*rules, {"id": "no", "effect": "deny", "selectors": selectors}]
+    (results := project.test(cases)).to_json(baseline := tmp_path / "baseline.json")
+    assert "made-up" not in baseline.read_text()
+    assert is_named or results[0].name != results[1].name
+    assert results[cases[denied].name].outcome == "denied"
+    assert project.test(cases).diff(baseline).headline == "2 compared: no change"
+    project.rules = rules
+    assert project.test(cases).diff(baseline).headline == "2 compared: 1 blocked to allowed"
