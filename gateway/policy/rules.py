@@ -116,6 +116,16 @@ def holds(predicate: Predicate, params: dict[str, Any]) -> bool:
     return any(same(value, operand) for operand in operands) != predicate.operator.startswith("not_")
 
 
+def holds_if_declared(predicate: Predicate, params: dict[str, Any]) -> bool:
+    """For a tool whose schema is unknown: the argument is missing, or has another type than the operands."""
+    if predicate.operator == "exists" or not predicate.pointer.startswith("/arguments/"):
+        return False
+    value = resolve(predicate.pointer, params)
+    if value is ABSENT or value is None:
+        return predicate.operator.startswith("not_")
+    return all(type(value) is not type(operand) for operand in predicate.values or [predicate.value])
+
+
 def resolve(pointer: str, value: Any) -> Any:
     """What an RFC 6901 pointer names, or ABSENT."""
     for token in pointer_path(pointer):

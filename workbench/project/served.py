@@ -17,7 +17,7 @@ from gateway.model.catalog import Catalog, Entry, Kind
 from gateway.model.errors import Error
 from gateway.model.request import Request
 from gateway.policy.reads import governed_by_rules
-from gateway.policy.rules import covers, matching_rules
+from gateway.policy.rules import covers, holds, holds_if_declared, matching_rules, selects
 from workbench.project.catalog import CATALOG_NAME, read_entries
 
 _RENEW = f"Renew {CATALOG_NAME} with `project.catalog = project.discover()`."
@@ -62,6 +62,8 @@ class ServedCatalog(Catalog):
         servers = self._unsure.get(place, []) if entry else self._unlisted(kind, request.namespace)
         if servers and kind == "resource" and not entry and any(_on_resource_names(policy, request)):
             return f"a rule selects resources by name, and {CATALOG_NAME} does not list this one. {_RENEW}"
+        if kind == "tool" and not entry and any(_needs_schema(policy, request, each) for each in servers):
+            return f"a deny rule depends on the tool's schema, and {CATALOG_NAME} does not list it. {_RENEW}"
         if len(servers) < 2:
             return None
         entry = entry or _offered(servers[0], kind, place[2])
@@ -110,6 +112,20 @@ def _offered(server: Server, kind: Kind, key: str) -> Entry:
         server.namespace,
         server.name,
         labels=server.labels,
+    )
+
+
+def _needs_schema(policy: ActionPolicy, request: Request, server: Server) -> bool:
+    """Whether only a schema that declares an argument, as a deny rule has it, would refuse the call."""
+    entry = _offered(server, "tool", request.target or "")
+    if any(rule.effect == "deny" for rule in matching_rules(policy, request, entry)):
+        return False
+    return any(
+        all(
+            holds(test, request.params) or holds_if_declared(test, request.params) for test in rule.predicates
+        )
+        for rule in policy.rules
+        if rule.effect == "deny" and selects(rule, request, entry)
     )
 
 

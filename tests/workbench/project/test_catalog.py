@@ -87,3 +87,22 @@ def test_what_the_files_do_not_settle_is_not_guessed(bare):
         assert "project.discover()" in repr(bare.run(call))
     bare.rules, bare.catalog = [RISKY], [{"name": "echo", "labels": {"risk": "high"}}, {"name": "get-status"}]
     assert [bare.run(call).outcome for call in (ECHO, STATUS)] == ["denied", "pass"]
+
+
+def test_a_deny_that_turns_on_an_unlisted_schema_is_not_guessed(bare):
+    declare(bare, ops={})
+    selectors = {"target_name": {"matcher": "exact", "value": "restart"}}
+    tests = [
+        {"pointer": "/arguments/target", "operator": "not_equals", "value": "dev"},
+        {"pointer": "/arguments/force", "operator": "equals", "value": True},
+    ]
+    bare.rules = [
+        {"id": f"no-{number}", "effect": "deny", "selectors": selectors, "predicates": [test]}
+        for number, test in enumerate(tests)
+    ]
+    given = [{"target": "dev"}, {"force": True}, {}, {"target": "dev", "force": "true"}]
+    calls = [*(wb.call("restart", arguments) for arguments in given), wb.call("other")]
+    assert " ".join(bare.run(call).outcome for call in calls) == "pass denied undetermined undetermined pass"
+    properties = {"target": {"type": "string"}, "force": {"type": "boolean"}}
+    bare.catalog = [{"name": "restart", "inputSchema": {"type": "object", "properties": properties}}]
+    assert " ".join(bare.run(call).outcome for call in calls) == "pass denied denied denied pass"
