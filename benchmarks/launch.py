@@ -128,6 +128,8 @@ def chat(connection: HTTPConnection, turns: int, conversation: str) -> tuple[flo
 
 def inference(folder: Path) -> None:
     project = wb.Project.create(folder / "inference")
+    with (project.root / "workbench.toml").open("a") as settings:
+        settings.write("\n[limits]\nhistory_bytes = 2_000_000\n")  # The default refuses the longest.
     replies, calls = [], []
     with (
         mock_model() as model,
