@@ -9,6 +9,7 @@ from gateway.config import Config
 from gateway.config.settings import SETTINGS_NAME
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
+from gateway.rego import rego_paths
 from workbench.api import Project
 from workbench.cases.finding import case_files
 from workbench.project.catalog import CATALOG_NAME
@@ -62,6 +63,8 @@ class Workspace:
         yield from (self.project.file.path, root / SETTINGS_NAME, root / CATALOG_NAME)
         for folder in (root / "cases", root / recordings.FOLDER):
             yield from (folder, *folder.glob("**/"))
+        with suppress(Error, OSError):
+            yield from rego_paths(root, self.project.config)
         for action in self.project.actions.values():
             with suppress(Error, OSError):
                 yield from action.inputs()

@@ -425,3 +425,12 @@ def test_the_studio_holds_no_secret_of_a_live_call_that_it_saves(project, browse
         browser.until(lambda: browser["gateway"]["saved"] and len(browser["rows"]) == 7)
     assert not browser["gateway"]["saved"]["1"]["unproven"]
     assert secret not in str(browser._panel_states) + (project.cases.folder / "cases.yaml").read_text()
+
+
+def test_an_edit_to_the_rego_shows_without_a_click(tmp_path, browse):
+    project = wb.Project.create(tmp_path / "gate", "opa-policy")
+    browser = browse(project)
+    assert "block" in browser.outcomes().values()
+    time.sleep(1)  # Until nothing else is left to wake it.
+    (project.root / "policy/gate.rego").write_text('package gate\n\ndecision := {"allow": true}\n')
+    browser.until(lambda: "block" not in browser.outcomes().values())
