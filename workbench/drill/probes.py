@@ -173,8 +173,9 @@ async def _probe(
         everything, guesses = frozenset(offered), [jsontext.dumps(offered[:1]), *guesses]
     answers = [(reply,) for reply in (*known, *guesses)] if evaluator.engine.external else [()]
     probe, is_ever_allowed = Probe(origin, call, answers[0]), False
+    runner = CaseRunner(project)
     for answer in answers:
-        evaluation = (await CaseRunner(project).evaluate(probe.script(*answer))).evaluation
+        evaluation = (await runner.evaluate(probe.script(*answer))).evaluation
         outcome, reached = evaluation.enforced.outcome, reach(project, evaluation)
         if not _ran(evaluator, evaluation.trace) or outcome in _NOT_ITS_DECISION:
             return None
