@@ -18,6 +18,9 @@ class ShownList(Shown, Sequence[T]):
     def _all(self) -> tuple[T, ...]:
         return self._items
 
+    def _is_named(self, item: T, name: str) -> bool:
+        return getattr(item, "name", None) == name
+
     def _part(self, items: tuple[T, ...]) -> Sequence[T]:
         """What a slice gives."""
         return items
@@ -31,8 +34,7 @@ class ShownList(Shown, Sequence[T]):
         if not isinstance(key, str):
             return self._part(items[key]) if isinstance(key, slice) else items[key]
         for item in items:
-            # A result shows its case's name redacted, and is found by either.
-            if key in (getattr(each, "name", None) for each in (item, getattr(item, "case", None))):
+            if self._is_named(item, key):
                 return item
         names = (getattr(item, "name", "") for item in items[:1000])
         raise UnknownName(f"There is no case named '{key}'.{suggest(key, names)}")

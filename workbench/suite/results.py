@@ -78,6 +78,10 @@ class SuiteResult(ShownList[CaseResult]):
         """The files whose replies it used."""
         self._project = project
 
+    def _is_named(self, item: CaseResult, name: str) -> bool:
+        """A result shows its case's name redacted, and is found by either."""
+        return name in (item.name, item.case.name)
+
     def __bool__(self) -> bool:
         """So that `assert project.test()` means what it seems to."""
         return self.ok
