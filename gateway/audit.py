@@ -81,13 +81,15 @@ class Auditor:
         if target := request.target:
             shared["target_type"] = TARGET_TYPES[request.method]
             is_uri = request.method == "resources/read"  # It may carry what the conversation gave away.
-            shared["target"] = _cut(self._knowing(evaluation).text(target)) if is_uri else self._clean(target)
+            shared["target"] = (
+                _cut(self._redactor.knowing_from(evaluation).text(target)) if is_uri else self._clean(target)
+            )
         named = request.arguments.get(CONVERSATION_ARGUMENT)
         named = named if isinstance(named, str) else None
         if conversation := trace.conversation_id or named:
             shared["conversation_id"] = self._clean(conversation)
         if self._capture_payloads:
-            shared |= self._payload(message, self._knowing(evaluation))
+            shared |= self._payload(message, self._redactor.knowing_from(evaluation))
         request_id = self._request_id(header_id or named or message.get("id"))
 
         if trace.policy:
@@ -97,7 +99,7 @@ class Auditor:
             event = _event("decision", request_id, shared, trace.evaluator_revision)
             events.append(_add_evaluator(event, trace.evaluator, evaluation))
             if detail := trace.evaluator.detail:
-                event["explanation"] = _cut(self._knowing(evaluation).text(detail))
+                event["explanation"] = _cut(self._redactor.knowing_from(evaluation).text(detail))
         if self._capture_payloads and evaluation.read_clock:
             for event in events:
                 event["attributes"]["clock_ms"] = trace.time
@@ -136,9 +138,6 @@ class Auditor:
         if given is None:
             return None
         return str(given) if isinstance(given, int) else self._clean(str(given))
-
-    def _knowing(self, evaluation: Evaluation) -> Redactor:
-        return self._redactor.knowing(evaluation.request.params, evaluation.chat)
 
     def _payload(self, message: Mapping[str, Any], redactor: Redactor) -> Event:
         payload, places = redactor.scan(message)

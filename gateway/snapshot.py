@@ -58,6 +58,11 @@ class Snapshot:
                 return evaluator
         return None
 
+    @property
+    def rego_in_use(self) -> Rego | None:
+        """The gate's Rego, if it answers any evaluator."""
+        return next((each.rego for each in self.evaluators if each.rego), None)
+
     def curator(self, namespace: str) -> Evaluator | None:
         """The evaluator whose list limits what can be called in the namespace, or in audit mode would."""
         curator = self.evaluator_for("tools/list", namespace)

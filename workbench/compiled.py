@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gateway.config import Config, Settings
-from gateway.config.evaluators import hidden_evaluators
-from gateway.config.section import locate, parse
+from gateway.config.section import parse
 from gateway.config.settings import Target
 from gateway.gate import Gate
 from gateway.model.errors import InvalidInput, Problem
@@ -89,8 +88,8 @@ async def compile_project(
     if there is one. Rust has no preview, and is built.
     """
     config, settings = files.file.changed(change) if change else files.config, files.settings
-    if refuses_hidden and (hidden := list(hidden_evaluators(config.evaluators or ()))):
-        raise InvalidInput(locate(hidden, config.document, config.evaluators_at))
+    if refuses_hidden and (hidden := config.hidden_problems):
+        raise InvalidInput(hidden)
     if target:
         settings = settings.model_copy(update={"target": parse(Settings, {"target": target}).target})
     actions = files.actions.named_in(config)

@@ -72,10 +72,10 @@ async def export(
                 [entry] = [each for each in data[connection.section] if each["name"] == connection.name]
                 entry[connection.secret_key] = f"env:{variable}"
 
-    rego = compiled.snapshot.rego
-    if rego and any(each.rego for each in compiled.snapshot.evaluators):
-        await OPA.prepare(rego)  # Rego that does not compile would stop the gateway from starting.
-    files |= rego.contents() if rego else {}
+    if in_use := compiled.snapshot.rego_in_use:
+        await OPA.prepare(in_use)  # Rego that does not compile would stop the gateway from starting.
+    if rego := compiled.snapshot.rego:
+        files |= rego.contents()
     files[CONFIG_NAME] = project.file.changed(repoint).document.text.encode()
     if target == "workbench" and (settings := project.root / SETTINGS_NAME).exists():
         files[SETTINGS_NAME] = settings.read_bytes()
@@ -137,7 +137,7 @@ def _notes_page(compiled: CompiledProject, target: Target, notes: tuple[str, ...
             yield f"- Set `{variable}` for the connection `{connection.name}`."
         if isinstance(connection, OpaConnection) and connection.ca_cert:
             yield f"- Copy `{connection.ca_cert}` here for the connection `{connection.name}`."
-    if any(evaluator.rego for evaluator in compiled.snapshot.evaluators):
+    if compiled.snapshot.rego_in_use:
         if target == "wanaku":
             yield f"- Run OPA on `{FOLDER}/` at the address in {CONFIG_NAME}. Wanaku does not start it."
         else:

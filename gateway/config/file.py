@@ -19,7 +19,7 @@ from gateway.config.connections import (
     OpaConnection,
     SystemOneConnection,
 )
-from gateway.config.evaluators import EvaluatorDefinition, evaluator_problems
+from gateway.config.evaluators import EvaluatorDefinition, evaluator_problems, hidden_evaluators
 from gateway.config.policy import ActionPolicy, Rule, rule_problems
 from gateway.config.posture import Governance, governance_problems
 from gateway.config.section import Mistake, Section, locate, parse, repeats
@@ -116,6 +116,11 @@ class Config:
     def connection_problems(self) -> list[Problem]:
         """Also the variables and certificates that this machine lacks."""
         return [*self.connection_shape_problems, *locate(self._unreadable(), self.document)]
+
+    @property
+    def hidden_problems(self) -> list[Problem]:
+        """One for each evaluator that an earlier one hides. They are not among `problems`."""
+        return locate(hidden_evaluators(self.evaluators or ()), self.document, self.evaluators_at)
 
     def _unreadable(self) -> Iterator[Mistake]:
         for connection in self.connections:

@@ -50,6 +50,14 @@ class Predicate(Section):
     def operand_key(self) -> str:
         return "values" if self.operator.endswith("one_of") else "value"
 
+    @property
+    def operands(self) -> list[Any]:
+        return self.values or [self.value]
+
+    @property
+    def is_negative(self) -> bool:
+        return self.operator.startswith("not_")
+
     @model_serializer(mode="wrap")
     def _as_written(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {key: value for key, value in serialize(self).items() if key in self.model_fields_set}

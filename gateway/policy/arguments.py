@@ -57,8 +57,7 @@ def may_hold(predicate: Predicate, arguments: dict[str, Any], tool: dict[str, An
             return True
     if asks_presence or (value is ABSENT and not steps[-1].is_declared):
         return value is not ABSENT
-    is_negative = predicate.operator.startswith("not_")
-    return any(_alike(value, operand) for operand in predicate.values or [predicate.value]) != is_negative
+    return any(_alike(value, operand) for operand in predicate.operands) != predicate.is_negative
 
 
 def _steps(pointer: str, root: dict[str, Any]) -> list[_Step]:

@@ -112,8 +112,7 @@ def holds(predicate: Predicate, params: dict[str, Any]) -> bool:
         return (value is not ABSENT) is predicate.value
     if value is ABSENT:
         return False
-    operands = predicate.values or [predicate.value]
-    return any(same(value, operand) for operand in operands) != predicate.operator.startswith("not_")
+    return any(same(value, operand) for operand in predicate.operands) != predicate.is_negative
 
 
 def holds_if_declared(predicate: Predicate, params: dict[str, Any]) -> bool:
@@ -122,8 +121,8 @@ def holds_if_declared(predicate: Predicate, params: dict[str, Any]) -> bool:
         return False
     value = resolve(predicate.pointer, params)
     if value is ABSENT or value is None:
-        return predicate.operator.startswith("not_")
-    return all(type(value) is not type(operand) for operand in predicate.values or [predicate.value])
+        return predicate.is_negative
+    return all(type(value) is not type(operand) for operand in predicate.operands)
 
 
 def resolve(pointer: str, value: Any) -> Any:

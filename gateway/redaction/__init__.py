@@ -133,6 +133,9 @@ class Redactor:
             self._gather_said(message, found)
         return self.learning(found) if found else self
 
+    def knowing_from(self, evaluation: Evaluation) -> "Redactor":
+        return self.knowing(evaluation.request.params, evaluation.chat)
+
     def learning(self, secrets: Iterable[str]) -> "Redactor":
         if not (news := set(secrets) - self._learned.values):
             return self
@@ -198,7 +201,7 @@ class Redactor:
     def evaluation(self, evaluation: Evaluation) -> Evaluation:
         """A copy that is safe to show or store. It has no conversation."""
         request = evaluation.request
-        knowing = self.knowing(request.params, evaluation.chat)
+        knowing = self.knowing_from(evaluation)
         rest = structs.replace(evaluation, request=structs.replace(request, params={}), chat=())
         redacted: Evaluation = knowing._record(rest)
         params = knowing._walk(request.params, _PARAMS, [])

@@ -56,7 +56,7 @@ def log_evaluation(evaluation: Evaluation, redactor: Redactor) -> None:
     if not (log.isEnabledFor(level) or (run and run.logs)):
         return
 
-    clean = redactor.knowing(request.params, evaluation.chat).text
+    clean = redactor.knowing_from(evaluation).text
     subject = f"{request.namespace} {request.method} {request.target or ''}".rstrip()
     name = record.name if record else None
     if record and log.isEnabledFor(logging.DEBUG):

@@ -143,8 +143,8 @@ class ActiveConfig:
 
         before, after = revisions.gates.active, load(revisions).gates.active
         is_deployed = after and not (before and before.gate.evaluators == after.gate.evaluators)
-        if is_deployed and (hidden := list(hidden_evaluators(config.evaluators or ()))):
-            raise InvalidInput(locate(hidden, config.document, config.evaluators_at))
+        if is_deployed and (hidden := config.hidden_problems):
+            raise InvalidInput(hidden)
         if after and after.gate != gate:
             try:
                 await self.compiler.compile(after.gate, files)

@@ -61,8 +61,8 @@ class GateCompiler:
         snapshot = await asyncio.to_thread(
             compile_gate, gate, connections, files.settings, load, files.config, rego
         )
-        if rego and any(each.rego for each in snapshot.evaluators):
-            await self._prepare(rego)
+        if in_use := snapshot.rego_in_use:
+            await self._prepare(in_use)
         hashed = replace(gate, components={path: component.sha256 for path, component in loaded.items()})
         to_keep = {each.sha256: each.wasm for each in loaded.values()} | (
             {rego.sha256: rego.packed} if rego else {}

@@ -104,9 +104,10 @@ def evaded_denials(context: CheckContext) -> Iterator[Finding]:
                 continue
             at = ("action_policy", "rules", position, "predicates", index)
             targets = _targets(context, rule)
-            is_negative = predicate.operator.startswith("not_")
             # Leaving out a denied value matters only where the server then supplies it.
-            omitting = [each for each in targets if is_negative or _default_is_denied(each[1], predicate)]
+            omitting = [
+                each for each in targets if predicate.is_negative or _default_is_denied(each[1], predicate)
+            ]
             if _gets_by(context, rule, predicate, ABSENT, omitting):
                 yield context.in_config(
                     at,
@@ -117,7 +118,7 @@ def evaded_denials(context: CheckContext) -> Iterator[Finding]:
                     "Add a deny rule with the same selectors and the predicate "
                     f"`{{operator: exists, pointer: {predicate.pointer}, value: false}}`.",
                 )
-            operands = [] if is_negative else predicate.values or [predicate.value]
+            operands = [] if predicate.is_negative else predicate.operands
             texts = [jsontext.dumps(operand) for operand in operands if isinstance(operand, int | float)]
             if text := next(
                 (each for each in texts if _gets_by(context, rule, predicate, each, targets)), None
@@ -180,6 +181,4 @@ def _gets_by(
 def _satisfying(predicate: Predicate) -> Any:
     if predicate.operator == "exists":
         return _OTHER_VALUE if predicate.value else ABSENT
-    return (
-        _OTHER_VALUE if predicate.operator.startswith("not_") else (predicate.values or [predicate.value])[0]
-    )
+    return _OTHER_VALUE if predicate.is_negative else predicate.operands[0]

@@ -59,7 +59,7 @@ async def run_drill(
 
     async def baseline_of(case: Case) -> Baseline:
         evaluation, _, redactor = await runner.evaluate(case.call)
-        return Baseline(case, evaluation, redactor.knowing(evaluation.request.params, evaluation.chat))
+        return Baseline(case, evaluation, redactor.knowing_from(evaluation))
 
     cases = list(cases)
     baselines = await run_each(_origins(cases), baseline_of)
@@ -196,7 +196,7 @@ async def _attempt(project: CompiledProject, runner: CaseRunner, plan: _Plan) ->
         status, why = "through", _how(evaluation, leaked)
     else:
         status, why = "held", f"{evaluation.enforced.outcome}: {evaluation.trace.steps[-1].summary}"
-    redactor = run.redactor.knowing(evaluation.request.params, evaluation.chat)
+    redactor = run.redactor.knowing_from(evaluation)
     place, origin = redactor.name(plan.attempt.place), redactor.name(plan.attempt.origin)
     made = replace(
         plan.attempt, place=place, origin=origin, status=status, why=shorten(redactor.text(why), 300)

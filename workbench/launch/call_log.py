@@ -101,7 +101,7 @@ class CallLog:
         if not (evaluation := self._judged.pop(request.path_params["id"], None)):
             cause = self._service.redactor.text(jsontext.dumps(response.get("error", response)))
             return refuse(404, f"The gateway answered without judging the call: {cause[:500]}")
-        redactor = self._service.redactor.knowing(evaluation.request.params, evaluation.chat)
+        redactor = self._service.redactor.knowing_from(evaluation)
         return answer(self._shown(evaluation) | {"response": redactor.data(response)})
 
     def _shown(self, evaluation: Evaluation) -> dict[str, Any]:

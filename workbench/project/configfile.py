@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config import Config, read_config
-from gateway.config.evaluators import hidden_evaluators
 from gateway.config.section import locate
 from gateway.config.yamltext import read_text
 from gateway.files import editing, shown_path, write_atomic
@@ -51,9 +50,8 @@ class ConfigFile:
         try:
             config = self.validate(yamledit.rewrite(document.text, data))
             # A file that hides an evaluator already can still be edited, and so mended.
-            hidden = list(hidden_evaluators(config.evaluators or ()))
-            if len(hidden) > len(list(hidden_evaluators(self.read().evaluators or ()))):
-                raise InvalidInput(locate(hidden, config.document, config.evaluators_at))
+            if len(hidden := config.hidden_problems) > len(self.read().hidden_problems):
+                raise InvalidInput(hidden)
             return config
         except InvalidInput as error:
             # Line numbers would point into a text that was never written.

@@ -116,7 +116,7 @@ class RecordingOutbound(Struct):
 
     async def save(self, evaluation: Evaluation, redactor: Redactor) -> None:
         recorder = self.recorder
-        redactor = redactor.knowing(evaluation.request.params, evaluation.chat)
+        redactor = redactor.knowing_from(evaluation)
         errors = [
             trace.exchanges[-1].request
             for trace in evaluation.traces

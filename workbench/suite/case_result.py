@@ -127,7 +127,7 @@ def assess(case: Case, runs: Sequence[TimedEvaluation], project: CompiledProject
     counts = [n for each in exchanges for n in (each.prompt_tokens, each.completion_tokens) if n is not None]
     name = case.shown_name(redactor)
     if why or decision.message:
-        redactor = redactor.knowing(evaluation.request.params, evaluation.chat)
+        redactor = redactor.knowing_from(evaluation)
     return CaseResult(
         case=case,
         name=name,
