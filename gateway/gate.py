@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import SecretStr
 
 from gateway.config import Config, Settings
-from gateway.config.connections import CONNECTION_TYPES, Connection, Connections
+from gateway.config.connections import CONNECTION_TYPES, WORKBENCH_KEYS, Connection, Connections
 from gateway.config.section import parse
 from gateway.config.tools_file import CATALOG_NAME
 from gateway.model import jsontext
@@ -183,7 +183,9 @@ class Gate:
 
 
 def _describe(engine: str, connection: Connection) -> dict[str, Any]:
-    keys = connection.model_dump(exclude={"url", "ca_cert", "headers", connection.secret_key})
+    keys = connection.model_dump(
+        exclude={"url", "ca_cert", "headers", connection.secret_key, *WORKBENCH_KEYS}
+    )
     # A key that is not set is left out, so that adding one to the format changes no gate's hash.
     keys = {key: value for key, value in keys.items() if value not in (None, {})}
     parts = urlsplit(connection.url)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import urlsplit
 
-from gateway.config.connections import Connection
+from gateway.config.connections import WORKBENCH_KEYS, Connection
 from gateway.config.file import CONFIG_NAME
 from gateway.config.settings import SETTINGS_NAME, Target
 from gateway.config.tools_file import CATALOG_NAME, read_tools
@@ -104,6 +104,8 @@ async def export(
                 entry[connection.secret_key] = f"env:{variable}"
             for header, variable in _header_variables(connection).items():
                 entry["headers"][header] = f"env:{variable}"
+            for key in WORKBENCH_KEYS if target == "wanaku" else ():
+                entry.pop(key, None)
 
     if in_use := compiled.snapshot.rego_in_use:
         await OPA.prepare(in_use)  # Rego that does not compile would stop the gateway from starting.

@@ -84,6 +84,16 @@ Name = Annotated[str, Field(min_length=1)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Secret = Annotated[SecretStr, Field(strict=False)]
 
+WORKBENCH_KEYS = ("prices", "concurrency")
+"""They shape no decision, and a gateway does not read them. So they are no part of the gate."""
+
+
+class Prices(Section):
+    """In dollars for a million tokens."""
+
+    input: float = Field(ge=0, le=1_000_000)
+    output: float = Field(ge=0, le=1_000_000)
+
 
 class Connection(Section):
     section: ClassVar[str]
@@ -98,6 +108,8 @@ class Connection(Section):
     """In place of limits.model_timeout_ms."""
     ca_cert: str | None = None
     """A PEM file to trust besides the public roots. Its path is relative to this file."""
+    concurrency: int | None = Field(None, ge=1, le=1024)
+    """The most requests that suites, comparisons, drills and tuning have in flight to it."""
     _folder: Path = Path()
 
     @model_validator(mode="after")
@@ -125,9 +137,13 @@ class Connection(Section):
 
     @property
     def keys_wanaku_lacks(self) -> list[str]:
-        return sorted(
-            self.model_fields_set - {"name", "url", "model", self.secret_key, *self.wanaku_also_has}
-        )
+        """Without those that an export for Wanaku leaves out."""
+        known = {"name", "url", "model", self.secret_key, *self.wanaku_also_has}
+        return sorted(self.model_fields_set.difference(known, WORKBENCH_KEYS))
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float | None:
+        """In dollars, or None if it has no prices."""
+        return None
 
     @property
     def origin(self) -> str:
@@ -210,6 +226,13 @@ class LlmConnection(Connection):
     """A bearer token, or env:VARIABLE."""
     options: Annotated[dict[str, Any], AfterValidator(_options)] = Field(default={})
     """More members for each request, such as max_completion_tokens. `temperature: null` leaves that out."""
+    prices: Prices | None = None
+    """With them, a run shows what it costs."""
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float | None:
+        if not (prices := self.prices):
+            return None
+        return (prompt_tokens * prices.input + completion_tokens * prices.output) / 1_000_000
 
 
 class SystemOneConnection(Connection):

@@ -5,4 +5,5 @@ stand_in           a word matcher in place of a model
 local_opa          real OPA on loopback, for the Rego that a gate holds
 recorder           replies that are replayed from `recordings`, or asked for and then recorded
 retries            waiting out a server's rate limit or short outage
+turns              keeping to a connection's `concurrency`
 """

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gateway.engines.outbound import HttpCall, HttpReply, Interrupted, Outbound
 from gateway.engines.provider_errors import error_in
+from workbench.replies.turns import turn_at
 
 SUITE_SECONDS = 90.0
 """How long a server may give no answer. It outlasts a quota that is counted by the minute."""
@@ -38,14 +39,15 @@ class RetryingOutbound:
         """The last reply, and the milliseconds that it alone took."""
         server, attempt, first_failure = self._servers[call.connection.name], 0, math.inf
         while True:
-            while (wait := server.not_before - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
-            started = time.perf_counter()
-            outcome: HttpReply | Interrupted
-            try:
-                outcome = await self._outbound.post(call)
-            except Interrupted as failure:
-                outcome = failure
+            async with turn_at(call.connection):
+                while (wait := server.not_before - time.monotonic()) > 0:
+                    await asyncio.sleep(wait)
+                started = time.perf_counter()
+                outcome: HttpReply | Interrupted
+                try:
+                    outcome = await self._outbound.post(call)
+                except Interrupted as failure:
+                    outcome = failure
             now, ms = time.monotonic(), (time.perf_counter() - started) * 1000
             wait, is_for_all = min(FIRST_WAIT_SECONDS * 2.0**attempt, LONGEST_WAIT_SECONDS), False
             if isinstance(outcome, HttpReply):
