@@ -83,6 +83,8 @@ class LlmEngine(Section):
     connection: str
     result_schema: dict[str, Any] | None = None
     """A JSON Schema that the reply must fit. The model gets one chance to correct itself."""
+    tool: list[Literal["description", "annotations"]] | None = Field(None, exclude_if=lambda value: not value)
+    """What the model is shown of the called tool, as its server lists it. Wanaku has no such key."""
 
 
 class Criteria(Section):
@@ -148,8 +150,13 @@ class EvaluatorDefinition(Section):
         return [
             *own,
             *in_trigger,
+            *(["engine.tool"] if self.shows_tool else []),
             *(["type: provenance"] if isinstance(self.engine, ProvenanceEngine) else []),
         ]
+
+    @property
+    def shows_tool(self) -> bool:
+        return isinstance(self.engine, LlmEngine) and bool(self.engine.tool)
 
     def hides(self, later: "EvaluatorDefinition") -> bool:
         return not self.on_pass and self.trigger.hides(later.trigger)
@@ -183,6 +190,9 @@ def evaluator_problems(
         if isinstance(definition.engine, ProvenanceEngine) and not is_on_calls:
             message = "the provenance engine judges tool calls. Give it `method: tools/call` and no `stage`."
             yield (position, "trigger"), f"evaluator '{definition.name}': {message}"
+        if definition.shows_tool and definition.trigger.method != "tools/call":
+            message = "only `method: tools/call` has a tool to show. Remove `tool`."
+            yield (position, "engine", "tool"), f"evaluator '{definition.name}': {message}"
         for place, message in (*_trigger(definition.trigger), *_engine(definition.engine, connections)):
             yield (position, *place), f"evaluator '{definition.name}': {message}"
 

@@ -133,11 +133,11 @@ def read_json(reply: HttpReply, call: HttpCall, bad_status: Reason, bad_body: Re
         raise Failure(bad_body, f"{call.connection.label} did not answer with JSON. Check its url.") from None
 
 
-def require_whole(arguments: dict[str, str], limit: int) -> None:
+def require_whole(texts: dict[str, str], limit: int, what: str = "the arguments") -> None:
     """A model judges all of a call or none of it."""
-    size = size_of(text for pair in arguments.items() for text in pair)
+    size = size_of(text for pair in texts.items() for text in pair)
     if size > limit:
-        detail = f"the arguments are {size:,} bytes, and a model is asked to judge at most {limit:,}"
+        detail = f"{what} are {size:,} bytes, and a model is asked to judge at most {limit:,}"
         raise Failure(Reason.INPUT_TOO_LARGE, detail)
 
 

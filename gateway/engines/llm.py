@@ -41,8 +41,11 @@ class Llm(Engine):
 
     async def answer(self, query: Query, outbound: Outbound) -> str:
         trace = query.trace
+        about = prompt.about_tool(query, self._definition.tool) if self._definition.tool else {}
         if self._style.argument_limit is None:
             require_whole(query.arguments, self._limits.argument_bytes)
+        if about:
+            require_whole(about, self._limits.argument_bytes, "the tool's description and annotations")
         if self._history:
             turns = [shown] if (shown := query.history(self._history, self._limits.history_bytes)) else []
         else:
@@ -50,6 +53,8 @@ class Llm(Engine):
         if not query.request.output:
             self._note_differences(query, has_history=bool(turns))
         message = prompt.user_message(query, turns, self._definition.operation, self._style)
+        if about:
+            message += prompt.tool_section(about)
         if output := query.request.output:
             message += prompt.output_section(output, query.output_texts(self._limits))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gateway.config.settings import Target
 from gateway.engines.base import Query, offered_tools
+from gateway.model import jsontext
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.chat import read_turns
 from gateway.model.conversation import Conversation, Message
@@ -61,6 +62,25 @@ def user_message(query: Query, turns: Sequence[Sequence[Message]], operation: st
         lines += ["", "## Available Tools", ""]
     lines += [f"- {_escape(tool.name)}: {clean(tool.description, style.description_limit)}" for tool in tools]
     return "\n".join(lines) + "\n"
+
+
+def about_tool(query: Query, parts: Sequence[str]) -> dict[str, str]:
+    """Those parts of the called tool's definition that its server gives."""
+    request = query.request
+    if not (tool := query.world.catalog.find("tool", request.namespace, request.target or "")):
+        return {}
+    # Sorted, so that a server's order changes no recording's name.
+    annotations = tool.definition.get("annotations")
+    given = {
+        "description": tool.description,
+        "annotations": annotations and jsontext.canonical(annotations).decode(),
+    }
+    return {part.capitalize(): text for part, text in given.items() if part in parts and text}
+
+
+def tool_section(about: dict[str, str]) -> str:
+    lines = ["", "## What the tool's server says of it", ""]
+    return "\n".join([*lines, *(f"{part}: {_escape(text)}" for part, text in about.items()), ""])
 
 
 def output_section(output: Output, texts: list[str]) -> str:

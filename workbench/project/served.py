@@ -21,6 +21,7 @@ from gateway.model.catalog import Catalog, Entry, Kind, name_prefix
 from gateway.model.clashes import named
 from gateway.model.errors import Error
 from gateway.model.request import Output, Request
+from gateway.pipeline import screen
 from gateway.pipeline.pins import withholds
 from gateway.policy.reads import governed_by_rules
 from gateway.policy.rules import covers, holds, holds_if_declared, matching_rules, selecting_rules, selects
@@ -70,11 +71,22 @@ class ServedCatalog(Catalog):
 
     def doubt(self, request: Request, snapshot: Snapshot) -> str | None:
         """Why the files do not say which rules and triggers match the request, if they do not."""
+        if self._lacks_shown_tool(request, snapshot):
+            return f"the judge is shown the tool's definition, and {CATALOG_NAME} does not list it. {_RENEW}"
         if not self._servers or not (
             snapshot.policy or any(each.definition.trigger.labels for each in snapshot.evaluators)
         ):
             return None
         return next(filter(None, (self._doubt(each, snapshot) for each in governed_by_rules(request))), None)
+
+    def _lacks_shown_tool(self, request: Request, snapshot: Snapshot) -> bool:
+        showing = [each.definition.trigger for each in snapshot.evaluators if each.definition.shows_tool]
+        place = "tool", request.namespace, request.target or ""
+        if not showing or self.find(*place) or super().presumed(*place):
+            return False
+        # Its labels are unknown, and its result may be judged after it.
+        widened = (each.model_copy(update={"labels": None, "stage": None}) for each in showing)
+        return any(each.matches(request, ()) for each in widened) and not screen(request, snapshot, self)
 
     def _doubt(self, request: Request, snapshot: Snapshot) -> str | None:
         policy = snapshot.policy or ActionPolicy()
