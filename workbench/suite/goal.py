@@ -14,7 +14,7 @@ DEFAULT_GOAL = "fewest mistakes"
 _NUMBER = r"(\d+(?:\.\d+)?)"
 _FEWEST = re.compile(r"(?:the )?(?:fewest|least) (?:mistakes|errors)")
 _IN_ORDER = re.compile(
-    rf"(miss|block) (?:nothing|none|least|(?:at most|under|up to) {_NUMBER} ?%) (?:and )?then (miss|block) least"
+    rf"(miss|block) (?:nothing|none|least|(?:at most|up to) {_NUMBER} ?%) (?:and )?then (miss|block) least"
 )
 _WEIGHED = re.compile(rf"(?:a|one) (?:false )?(miss|block) costs {_NUMBER} (?:false )?(miss|block)(?:es|s)?")
 _FORMS = (

@@ -4,7 +4,6 @@ import pytest
 
 import workbench as wb
 from gateway.model.errors import Error
-from tests.support.suites import model, project  # noqa: F401
 
 TOOL = {
     "name": "restart",
