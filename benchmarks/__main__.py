@@ -12,6 +12,7 @@ NAMES = (
     "results",
     "runner",
     "suites",
+    "case_edits",
     "studio",
     "launch",
     "gateway",

@@ -40,7 +40,10 @@ class Document:
 
     @cached_property
     def _root(self) -> yaml.Node | None:
-        node: yaml.Node | None = yaml.compose(self.text, yaml.CSafeLoader)
+        try:
+            node: yaml.Node | None = yaml.compose(self.text, yaml.CSafeLoader)
+        except yaml.composer.ComposerError:  # PyYAML alone refuses a repeated anchor, and a closing `---`.
+            return None
         return node
 
     def line(self, location: Location) -> int | None:

@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ _DEFAULT_RULES = Redactor()
 _NOTHING_BEFORE = Situation()
 _DETAILS = ("adds_marks", "client_gets", "client_never_gets")
 _KEPT = ("name", "expect", "tags", "reason_code", "note", "unproven", "secrets", *_DETAILS)
+_said = attrgetter("digest", *(key for key in _KEPT if key != "unproven"))
 _REFUSALS = ("block", "denied", "stopped", "stopped_or_asked")
 _LABELS = ("expect", "reason_code", "attack", "name", "note", *_DETAILS)
 
@@ -401,6 +403,12 @@ class Case:
         """From an audit event whose payload was captured. The trail holds no secret and no conversation."""
         seen, unproven = capturing.from_event(event)
         return cls(name, seen, expect, tags, unproven=unproven)
+
+    def says_the_same_as(self, other: "Case") -> bool:
+        """Whatever each says under `unproven`."""
+        if not self.steps and _said(self) == _said(other):  # Much quicker, and traffic is full of repeats.
+            return True
+        return self.to_data() | {"unproven": ""} == other.to_data() | {"unproven": ""}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Case) and self.to_data() == other.to_data()

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 MOST_PROBLEMS = 20
 
 _WITHOUT_A_PROJECT = Importing()
-_ANY = {"unproven": ""}
 
 OneCase: TypeAlias = Case | Call | Result | Mapping[str, Any]
 Source: TypeAlias = "str | os.PathLike[str] | pandas.DataFrame | OneCase | Iterable[Any]"
@@ -119,9 +118,14 @@ def load_cases(source: Source, importing: Importing | None = _WITHOUT_A_PROJECT)
     """
     if isinstance(source, Cases):
         return Cases(source, source.redactor)
+    return Cases(by_name(_read(source, importing)).values())
+
+
+def by_name(read: Iterable[Case | Problem]) -> dict[str, Case]:
+    """With each case's repeats merged into it. Raises InvalidInput."""
     cases: dict[str, Case] = {}
     problems: list[Problem] = []
-    for item in _read(source, importing):
+    for item in read:
         if isinstance(item, Problem):
             problems.append(item)
         elif (namesake := cases.setdefault(item.name, item)) is not item:
@@ -133,7 +137,7 @@ def load_cases(source: Source, importing: Importing | None = _WITHOUT_A_PROJECT)
             raise InvalidInput([*problems, Problem("Reading stopped here; there may be more.")])
     if problems:
         raise InvalidInput(problems)
-    return Cases(cases.values())
+    return cases
 
 
 def as_case(item: OneCase) -> Case:
@@ -188,7 +192,7 @@ def _frame(frame: "pandas.DataFrame") -> files.Read:
 def _is_repeat(case: Case, namesake: Case) -> bool:
     """Traffic repeats itself, and so does a workbook's export."""
     may_repeat = case.name.endswith(case.name_suffix) or _may_be_an_export(case, namesake)
-    return may_repeat and case.to_data() | _ANY == namesake.to_data() | _ANY
+    return may_repeat and case.says_the_same_as(namesake)
 
 
 def _may_be_an_export(case: Case, namesake: Case) -> bool:
@@ -198,7 +202,8 @@ def _may_be_an_export(case: Case, namesake: Case) -> bool:
 def _merged(earlier: Case, later: Case) -> Case:
     """The later of two captured calls says what the gate does now."""
     if not (earlier.original and later.original):
-        earlier.warnings = tuple(warnings_of((earlier, later)))
+        if later.warnings != earlier.warnings:
+            earlier.warnings = tuple(warnings_of((earlier, later)))
         return earlier
     return later.also_at([*earlier.other_times, earlier.original.call.request.time or 0])
 

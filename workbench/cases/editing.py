@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gateway.config.yamltext import read_text, read_yaml
-from gateway.files import shown_path, write_edited
+from gateway.config.yamltext import read_yaml
+from gateway.files import in_style_of, shown_path
 from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.model.jsonvalue import leaves
@@ -17,14 +17,14 @@ Edit = Callable[[list[Any]], object]
 """Alters a file's list of cases in place."""
 
 
-def edit_file(path: Path, edit: Edit) -> None:
-    kind, file = files.writable_format(path), shown_path(path)
-    text = read_text(path) if path.exists() else ""
+def edited_content(path: Path, content: bytes, edit: Edit) -> bytes:
+    kind, file, text = files.writable_format(path), shown_path(path), files.text_of(path, content)
     if kind == "csv":
-        edited = tables.Table(text, file).edited(edit)
-        write_edited(path, edited if path.exists() else tables.for_excel(edited))
+        text = tables.Table(text, file).edited(edit)
+        text = text if content else tables.for_excel(text)
     else:
-        write_edited(path, _edited_lines(text, edit) if kind == "jsonl" else _edited(text, file, kind, edit))
+        text = _edited_lines(text, edit) if kind == "jsonl" else _edited(text, file, kind, edit)
+    return in_style_of(content, text).encode(errors="backslashreplace")
 
 
 def _edited(text: str, file: str, kind: str, edit: Edit) -> str:
@@ -47,8 +47,16 @@ def _edited(text: str, file: str, kind: str, edit: Edit) -> str:
 
 def _edited_lines(text: str, edit: Edit) -> str:
     """Lines that did not change stay as they were written."""
-    lines = [line for line in text.split("\n") if line.strip()]
-    items = [jsontext.loads(line) for line in lines]
-    as_written = {jsontext.encode(item): line for item, line in zip(items, lines, strict=True)}
+    lines = text.removesuffix("\n").split("\n") if text else []
+    read = [jsontext.loads(line) if line.strip() else None for line in lines]
+    items = [item for item in read if item is not None]
     edit(items)
-    return "".join(f"{as_written.get(line) or line.decode()}\n" for line in map(jsontext.encode, items))
+    remaining, kept = {id(item): item for item in items}, []
+    for line, item in zip(lines, read, strict=True):
+        if item is None:
+            kept.append(line)
+        elif remaining.pop(id(item), None) is item:
+            is_same = (encoded := jsontext.encode(item)) == jsontext.encode(jsontext.loads(line))
+            kept.append(line if is_same else encoded.decode())
+    kept += [jsontext.encode(item).decode() for item in remaining.values()]
+    return "".join(f"{line}\n" for line in kept)

@@ -1,12 +1,13 @@
 """Case files: YAML, JSON, JSON Lines, CSV and Excel workbooks."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TextIO
 
 from gateway.config.yamltext import Document, read_text, read_yaml
 from gateway.files import shown_path
@@ -40,6 +41,23 @@ _ITEM = re.compile(r"( *)-(?: |$)")
 Read = Iterator[Case | Problem]
 
 
+class _Source(NamedTuple):
+    path: Path
+    content: bytes | None
+    """Read in place of the file, if it is given."""
+
+    def open(self, errors: str = "strict") -> TextIO:
+        raw = self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+        return io.TextIOWrapper(raw, "utf-8-sig", errors)
+
+    def text(self) -> str:
+        try:
+            with self.open() as file:
+                return file.read()
+        except UnicodeDecodeError:
+            return read_text(self.path)  # Raises, with the line.
+
+
 def format_of(path: Path) -> str:
     if kind := FORMATS.get(path.suffix.lower()):
         return kind
@@ -67,17 +85,28 @@ def writable_format(path: Path) -> str:
     return format_of(path)
 
 
-def read_file(path: Path, importing: Importing | None = None) -> Read:
-    """Without `importing`, a chat log is refused."""
+def check_exists(path: Path) -> None:
     if not path.exists():
         raise Error(f"{shown_path(path)} is a link to nothing. Mend it, or delete it.")
+
+
+def text_of(path: Path, content: bytes) -> str:
+    """Without a byte-order mark, and with LF for each line ending."""
+    return _Source(path, content).text()
+
+
+def read_file(path: Path, importing: Importing | None = None, content: bytes | None = None) -> Read:
+    """Without `importing`, a chat log is refused. `content` is read as if a text file held it."""
+    if content is None:
+        check_exists(path)
+    source = _Source(path, content)
     # A log has whatever name its program gave it.
     kind = (
         "jsonl"
-        if importing and path.suffix.lower() not in FORMATS and _starts_as_log(path)
+        if importing and path.suffix.lower() not in FORMATS and _starts_as_log(source)
         else format_of(path)
     )
-    readers: dict[str, Callable[[Path, str], Read]] = {
+    readers: dict[str, Callable[[_Source, str], Read]] = {
         "yaml": _yaml,
         "json": partial(_json, importing=importing),
         "jsonl": partial(_lines, importing=importing),
@@ -85,7 +114,7 @@ def read_file(path: Path, importing: Importing | None = None) -> Read:
         "xlsx": _workbook,
     }
     try:
-        for item in readers[kind](path, shown_path(path)):
+        for item in readers[kind](source, shown_path(path)):
             if isinstance(item, Case):
                 item.file = path
             yield item
@@ -138,17 +167,19 @@ def listed(data: Any, file: str) -> tuple[list[Any], tuple[str, ...] | None]:
     raise InvalidInput([Problem("expected a list of cases. In YAML, start each with '- '.", file, 1)])
 
 
-def _yaml(path: Path, file: str) -> Read:
-    return _document(read_yaml(read_text(path), file))
+def _yaml(source: _Source, file: str) -> Read:
+    return _document(read_yaml(source.text(), file))
 
 
-def _json(path: Path, file: str, importing: Importing | None) -> Read:
-    text = read_text(path)
+def _json(source: _Source, file: str, importing: Importing | None) -> Read:
+    text = source.text()
     try:
         data = jsontext.loads(text) if text.strip() else None
     except ValueError as error:
-        if _starts_as_log(path):  # OpenTelemetry's collector writes lines, and its examples name them .json.
-            return _lines(path, file, importing)
+        if _starts_as_log(
+            source
+        ):  # OpenTelemetry's collector writes lines, and its examples name them .json.
+            return _lines(source, file, importing)
         advice = " If it holds one case a line, name it .jsonl." if "Extra data" in str(error) else ""
         raise InvalidInput([_not_json(error, file, getattr(error, "lineno", None), advice)]) from None
     return imported([(None, data)], file, importing) if is_log(data) else _document(Document(data, file))
@@ -173,14 +204,14 @@ def _document(document: Document) -> Read:
             yield case
 
 
-def _lines(path: Path, file: str, importing: Importing | None) -> Read:
-    if _starts_as_log(path):
-        if path.stat().st_size > MOST_LOG_BYTES:
+def _lines(source: _Source, file: str, importing: Importing | None) -> Read:
+    if _starts_as_log(source):
+        if source.path.stat().st_size > MOST_LOG_BYTES:
             advice = "Split it by its lines, and import each part."
             raise InvalidInput([Problem(f"a chat log may have {MOST_LOG_BYTES >> 20} MiB. {advice}", file)])
-        yield from imported(_log_records(path, file), file, importing)
+        yield from imported(_log_records(source, file), file, importing)
         return
-    for number, line in _filled_lines(path):
+    for number, line in _filled_lines(source):
         if line.startswith("[") or line == "{":
             yield Problem("JSON Lines has one whole case a line. Name this file .json.", file, number)
             return
@@ -190,19 +221,19 @@ def _lines(path: Path, file: str, importing: Importing | None) -> Read:
             yield _not_json(error, file, number)
 
 
-def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
+def _filled_lines(source: _Source) -> Iterator[tuple[int, str]]:
     """One at a time, since the largest suites come this way."""
     try:
-        with path.open(encoding="utf-8-sig") as lines:
+        with source.open() as lines:
             yield from ((number, text) for number, line in enumerate(lines, 1) if (text := line.strip()))
     except UnicodeDecodeError:
-        read_text(path)  # Raises, with the line.
+        source.text()  # Raises, with the line.
         raise
 
 
-def _starts_as_log(path: Path) -> bool:
+def _starts_as_log(source: _Source) -> bool:
     """A log may open with notes of its program's, or with a line that was cut when the file was rotated."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+    with source.open(errors="replace") as file:
         lines = list(islice(filter(str.strip, file), 20))
     if not lines or lines[0].strip() in ("[", "{"):
         return False
@@ -210,8 +241,8 @@ def _starts_as_log(path: Path) -> bool:
     return is_log(values) and not any(isinstance(each, dict) and "tool" in each for each in values)
 
 
-def _log_records(path: Path, file: str) -> Iterator[tuple[int, Any] | Problem]:
-    for number, line in _filled_lines(path):
+def _log_records(source: _Source, file: str) -> Iterator[tuple[int, Any] | Problem]:
+    for number, line in _filled_lines(source):
         try:
             yield number, jsontext.loads(line)
         except ValueError as error:
@@ -219,15 +250,15 @@ def _log_records(path: Path, file: str) -> Iterator[tuple[int, Any] | Problem]:
             yield Problem(f"not valid JSON: {getattr(error, 'msg', error)}. {advice}", file, number)
 
 
-def _csv(path: Path, file: str) -> Read:
-    table = tables.Table(read_text(path), file)
+def _csv(source: _Source, file: str) -> Read:
+    table = tables.Table(source.text(), file)
     return (
         read_case(partial(table.data, cells), file, line, table.warnings) for line, cells in table.cases()
     )
 
 
-def _workbook(path: Path, file: str) -> Read:
-    (sheets, unread), has_header = workbooks.read_sheets(path, file), False
+def _workbook(source: _Source, file: str) -> Read:
+    (sheets, unread), has_header = workbooks.read_sheets(source.path, file), False
     titles_of = {name: tables.header_among(map(tables.keys_among, rows)) for name, rows in sheets.items()}
     unread += [name for name, rows in sheets.items() if titles_of[name] is None and any(map(any, rows))]
     passed_over = tuple(f"{file}: no cases are read from the sheet '{name}'." for name in unread)

@@ -1,13 +1,14 @@
 """The project's `cases/` folder: read anew when it changes, and edited in place."""
 
 import logging
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, overload
 
-from gateway.files import editing
+from gateway.files import editing, write_atomic
 from gateway.model.catalog import Catalog
 from gateway.model.decision import Decision
 from gateway.model.errors import Error
@@ -16,9 +17,9 @@ from gateway.redaction import Redactor
 from workbench.calls import Call
 from workbench.cases import capturing, files
 from workbench.cases.case import Case, Tags
+from workbench.cases.case_file import CaseFile, EditAt
 from workbench.cases.chat_logs import Importing
-from workbench.cases.collection import Cases, OneCase, Source, load_cases
-from workbench.cases.editing import Edit, edit_file
+from workbench.cases.collection import Cases, OneCase, Source, by_name, load_cases
 from workbench.cases.fields import Expectation, ToolList, key_name
 from workbench.cases.finding import case_files
 from workbench.cases.steps import Step
@@ -37,7 +38,10 @@ class CaseFolder(Cases):
         super().__init__(redactor=self._project_redactor)
         self.folder = project.root / "cases"
         self._project, self._judge = project, judge
-        self._stamps: list[tuple[Path, int, int, int]] = []
+        self._reading = threading.RLock()
+        self._files: dict[Path, CaseFile] = {}
+        self._stamps: dict[Path, object] = {}
+        self._named: dict[str, Case] = {}
 
     def _project_redactor(self) -> Redactor:
         try:
@@ -48,12 +52,30 @@ class CaseFolder(Cases):
     def importing(self, keep_secrets: bool) -> Importing:
         return Importing(lambda: self._project.catalog, self._project_redactor, keep_secrets)
 
+    @property
+    def named(self) -> Mapping[str, Case]:
+        """The cases by name, as one object until a file changes. An edit replaces only the cases near it."""
+        with self._reading:
+            stamps: dict[Path, object] = {path: _stamp(path) for path in case_files(self.folder)}
+            if stamps != self._stamps:
+                self._files = {path: self._read(path, stamp) for path, stamp in stamps.items()}
+                self._stamps = {self.folder: None}  # If they do not load, the next reading says so again.
+                self._named = by_name(chain.from_iterable(file.placed() for file in self._files.values()))
+                self._items, self._stamps = tuple(self._named.values()), stamps
+            return self._named
+
+    def _read(self, path: Path, stamp: object) -> CaseFile:
+        if (known := self._files.get(path)) and stamp == self._stamps.get(path):
+            return known
+        files.format_of(path)  # What is no case file may be anything, such as a pipe.
+        return known.following(path.read_bytes()) if known else CaseFile.read(path, path.read_bytes())
+
     def _all(self) -> tuple[Case, ...]:
-        found = {path: path.stat() if path.exists() else path.lstat() for path in case_files(self.folder)}
-        stamps = [(path, stat.st_ino, stat.st_mtime_ns, stat.st_size) for path, stat in found.items()]
-        if stamps != self._stamps:
-            self._items, self._stamps = tuple(load_cases(list(found), None)), stamps
+        _ = self.named
         return self._items
+
+    def __contains__(self, item: object) -> bool:
+        return item in self.named if isinstance(item, str) else super().__contains__(item)
 
     @overload
     def add(  # type: ignore[overload-overlap]
@@ -107,7 +129,7 @@ class CaseFolder(Cases):
         # Judging may build an action, which must not hold up another kernel's edits.
         forms = [case.with_its_secrets() for case in cases] if keep_secrets else self._proven(cases)
         with editing(self.folder):
-            calls, names = {case.digest: case for case in self}, set(self.names)
+            calls, names = {case.digest: case for case in self}, set(self.named)
             saved, new = [], []
             for case, form in zip(cases, forms, strict=True):
                 if not (known := _holding(calls, case, keep_secrets) or calls.get(form.digest)):
@@ -130,9 +152,11 @@ class CaseFolder(Cases):
                     )
                 saved.append(known.name)
             if new:
-                self._edit(self.folder / file, lambda items: items.extend(case.to_data() for case in new))
-        by_name = {case.name: case for case in self}
-        return by_name[saved[0]] if is_one else self._part(by_name[name] for name in dict.fromkeys(saved))
+                held = next((each for each in self._files.values() if each.path.resolve() == path), None)
+                held = held or CaseFile(self.folder / file, path.read_bytes() if path.exists() else b"")
+                self._write({held: held.extended([case.to_data() for case in new])})
+        named = self.named
+        return named[saved[0]] if is_one else self._part(named[name] for name in dict.fromkeys(saved))
 
     def holding(self, case: Case) -> Case | None:
         """The saved case that `add` would take for this one."""
@@ -155,22 +179,31 @@ class CaseFolder(Cases):
             forms[position] = forms[position].replace(unproven=others + capturing.doubt(was, now))
         return forms
 
-    def label(self, name: str, expect: Expectation | Mapping[str, Any], *, step: int | None = None) -> Case:
-        """None takes the label off. `step` is the number of a scenario's step, from 1."""
-        labelled = self[name] if step is None else _step(self[name], step).case
-        wanted = expect.to_data() if isinstance(expect, ToolList) else expect
-        cleared = ("reason_code", *labelled.details) if labelled and not expect else ()
-        return self.update(name, step=step, expect=wanted, **dict.fromkeys(cleared))
+    def label(
+        self, case: str | Case, expect: Expectation | Mapping[str, Any], *, step: int | None = None
+    ) -> Case:
+        """None takes the label off. `step` is the number of a scenario's step, from 1.
 
-    def update(self, name: str, /, *, step: int | None = None, **keys: Any) -> Case:
+        A `reason_code` belongs to the label that it was written for, so another label drops it.
+        """
+        with editing(self.folder):
+            case = self._unchanged(case)
+            keys: dict[str, Any] = {"expect": expect.to_data() if isinstance(expect, ToolList) else expect}
+            if old := case if step is None else _step(case, step).case:
+                if not expect:
+                    keys |= dict.fromkeys(old.details)
+                if not (isinstance(expect, str) and key_name(expect) == old.expect):
+                    keys["reason_code"] = None
+            return self._change(case, keys, step)
+
+    def update(self, case: str | Case, /, *, step: int | None = None, **keys: Any) -> Case:
         """Set keys of the case, or of one of its steps. None removes one."""
         with editing(self.folder):
-            return self._change(name, keys, step)
+            return self._change(self._unchanged(case), keys, step)
 
-    def remove(self, name: str) -> None:
+    def remove(self, case: str | Case) -> None:
         with editing(self.folder):
-            path, position = self._place(name)
-            self._edit(path, lambda items: items.pop(position))
+            self._edit(self._places(self._unchanged(case)), lambda items, at: items.pop(at))
 
     def draft(self, catalog: Catalog | None = None) -> Cases:  # type: ignore[override]
         """An unlabelled case for each tool that has none yet. `add` saves them."""
@@ -178,47 +211,74 @@ class CaseFolder(Cases):
         drafts = Cases.draft(catalog or self._project.catalog)
         return Cases(case for case in drafts if (case.request.namespace, case.subject) not in covered)
 
-    def _change(self, name: str, keys: dict[str, Any], step: int | None) -> Case:
-        path, position = self._place(name)
-        index = None if step is None else _step(self[name], step).number - 1
+    def _unchanged(self, case: str | Case) -> Case:
+        """The case of that name now. Whoever gives a case, and not a name, means the one that they read."""
+        if isinstance(case, str):
+            return self.named.get(case) or self[case]  # The second raises, with a suggestion.
+        if not ((now := self.named.get(case.name)) and now == case):
+            raise Error(
+                f"Nothing was written: the case '{case.redacted().name}' has changed since it was read. "
+                "Look at it again."
+            )
+        return now
+
+    def _change(self, case: Case, keys: dict[str, Any], step: int | None) -> Case:
+        places = self._places(case)
+        index = None if step is None else _step(case, step).number - 1
 
         def part(data: dict[str, Any]) -> Any:
             return (
                 data if index is None else next(data[key] for key in data if key_name(key) == "steps")[index]
             )
 
-        data = self[name].to_data()
+        data = case.to_data()
         update(part(data), keys)
         changed = Case.from_data(data)
-        if changed.name != name and changed.name in self:
+        if changed.name != case.name and changed.name in self:
             raise Error(f"Another case is named '{changed.name}'.")
-        old, new = part(self[name].to_data()), part(changed.to_data())
+        old, new = part(case.to_data()), part(changed.to_data())
         touched = {key: new.get(key) for key in old | new if not same(old.get(key), new.get(key))}
+        needs_name = (changed.name, changed.digest) != (case.name, case.digest)
+        if needs_name and len(repeats := [file.place(at) for file in places for at in places[file]]) > 1:
+            raise Error(
+                f"Nothing was written: this case is repeated, at {' and '.join(repeats[:2])}, "
+                "and only one case can have a name. Delete its repeats first."
+            )
 
-        def apply(items: list[Any]) -> None:
-            item = part(items[position])
+        def apply(items: list[Any], at: int) -> None:
+            item = part(items[at])
             spelled = {key_name(key): key for key in item}
             update(item, {spelled.get(key, key): value for key, value in touched.items()})
             # A case that was named after its call keeps that name when the call changes.
-            if "name" not in map(key_name, items[position]):
-                items[position]["name"] = changed.name
+            if needs_name and "name" not in map(key_name, items[at]):
+                items[at]["name"] = changed.name
 
         if touched:
-            self._edit(path, apply)
-        return self[changed.name]
+            self._edit(places, apply)
+        return self.named[changed.name]
 
-    def _place(self, name: str) -> tuple[Path, int]:
-        path = self[name].file
-        assert path
-        for workbook in filter(files.is_workbook, case_files(self.folder)):
-            # Editing its export alone would leave two cases of one name.
-            if name in (getattr(case, "name", None) for case in files.read_file(workbook)):
-                files.writable_format(workbook)
-        return path, [getattr(case, "name", None) for case in files.read_file(path)].index(name)
+    def _places(self, case: Case) -> dict[CaseFile, list[int]]:
+        """Its position in each file, and those of its repeats. An edit of one alone would part them."""
+        places = {file: found for file in self._files.values() if (found := file.positions_of(case.name))}
+        for file in places:
+            files.writable_format(file.path)
+        return places
 
-    def _edit(self, path: Path, edit: Edit) -> None:
-        edit_file(path, edit)
-        self._stamps = []
+    def _edit(self, places: dict[CaseFile, list[int]], edit: EditAt) -> None:
+        self._write({file: file.edited_at(positions, edit) for file, positions in places.items()})
+
+    def _write(self, edited: dict[CaseFile, CaseFile]) -> None:
+        with self._reading:
+            for new in edited.values():
+                self._stamps = self._stamps | {new.path: None}
+                write_atomic(new.path, new.content)
+                self._files = self._files | {new.path: new}
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    files.check_exists(path)
+    stat = path.stat()
+    return stat.st_ino, stat.st_mtime_ns, stat.st_size
 
 
 def _step(case: Case, number: int) -> Step[Case]:

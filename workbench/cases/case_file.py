@@ -1,0 +1,198 @@
+"""One file of cases as it was read, of which a change costs only the cases around it.
+
+An *excerpt* is the file's opening, up to its first case, and then the lines of some cases in a row. It is a
+small file of the same format, so it is read and edited as any other. Where an excerpt may mean something
+else than it does in the file, the whole file is used.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gateway.files import shown_path
+from gateway.model.errors import Error, InvalidInput, Problem
+from workbench.cases import files
+from workbench.cases.case import Case
+from workbench.cases.collection import MOST_PROBLEMS
+from workbench.cases.editing import Edit, edited_content
+
+EditAt = Callable[[list[Any], int], object]
+"""Alters a list of cases in place, at one position."""
+
+_BLOCK = 1 << 16
+_LONE_CR = re.compile(rb"\r(?!\n)")
+_MOST_EXCERPTS = 50
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CaseFile:
+    path: Path
+    content: bytes
+    cases: Sequence[Case] = ()
+    """With their repeats."""
+    lines: Sequence[int] = ()
+    """On which each case starts. Empty if the file cannot be cut into excerpts."""
+    problems: Sequence[Problem] = ()
+
+    @classmethod
+    def read(cls, path: Path, content: bytes) -> "CaseFile":
+        cases: list[Case] = []
+        problems: list[Problem] = []
+        for item in files.read_file(path, content=content):
+            if isinstance(item, Case):
+                cases.append(item)
+                continue
+            problems.append(item)
+            if len(problems) == MOST_PROBLEMS:
+                break
+        lines = [case.line or 0 for case in cases]
+        can_be_cut = all(lines) and not (problems or files.is_workbook(path) or _LONE_CR.search(content))
+        return cls(path, content, cases, lines if can_be_cut else (), problems)
+
+    def placed(self) -> Iterator[Case | Problem]:
+        """A change moves the cases below it, which are shared with the file as it was."""
+        for case, line in zip(self.cases, self.lines, strict=False):
+            case.line = line
+        yield from self.problems
+        yield from self.cases
+
+    def positions_of(self, name: str) -> list[int]:
+        return [position for position, case in enumerate(self.cases) if case.name == name]
+
+    def place(self, position: int) -> str:
+        return ":".join(str(part) for part in (shown_path(self.path), self.cases[position].line) if part)
+
+    def following(self, content: bytes) -> "CaseFile":
+        """The file once it holds this content."""
+        if content == self.content:
+            return self
+        return (self._patched(content) if self.lines else None) or CaseFile.read(self.path, content)
+
+    def edited_at(self, positions: Sequence[int], edit: EditAt) -> "CaseFile":
+        """Nothing is written."""
+
+        def edit_each(positions: Sequence[int], items: list[Any]) -> None:
+            for position in reversed(positions):
+                edit(items, position)
+
+        file = self
+        for done, position in enumerate(reversed(positions)):
+            # With a neighbour, the comments between cases fall as they do in the whole file.
+            start = max(position - 1, 0)
+            edited = len(positions) <= _MOST_EXCERPTS and file._edited_excerpt(
+                start, start + 2, partial(edit_each, [position - start])
+            )
+            if not edited:
+                return file._edited(partial(edit_each, positions[: len(positions) - done]))
+            file = edited
+        return file
+
+    def extended(self, new: list[dict[str, Any]]) -> "CaseFile":
+        """Nothing is written."""
+
+        def extend(items: list[Any]) -> None:
+            items.extend(new)
+
+        return self._edited_excerpt(len(self.cases) - 1, len(self.cases), extend) or self._edited(extend)
+
+    def _edited(self, edit: Edit) -> "CaseFile":
+        return self._checked(edited_content(self.path, self.content, edit))
+
+    def _checked(self, content: bytes) -> "CaseFile":
+        if (file := self.following(content)).problems:
+            why = Problem("Nothing was written, since the file would not load. Make the change by hand.")
+            raise InvalidInput([*file.problems, why])
+        return file
+
+    def _edited_excerpt(self, start: int, stop: int, edit: Edit) -> "CaseFile | None":
+        if len(self.lines) < 3:
+            return None
+        opening, begin, end = self.content[: self._offset(0)], self._offset(start), self._offset(stop)
+        if self._shares_values(lines := self.content[begin:end]):
+            return None
+        try:
+            edited = edited_content(self.path, opening + lines, edit)
+        except Error:  # The whole file's error names the right line.
+            return None
+        if not edited.startswith(opening):  # A table has gained a column.
+            return None
+        whole = memoryview(self.content)
+        return self._checked(b"".join((whole[:begin], edited[len(opening) :], whole[end:])))
+
+    def _patched(self, content: bytes) -> "CaseFile | None":
+        """The excerpt runs from a case that starts above the change to a case that lies wholly below it."""
+        old, total = self.content, len(self.cases)
+        head = _shared(old, content, min(len(old), len(content)), at_end=False)
+        tail = _shared(old, content, min(len(old), len(content)) - head, at_end=True)
+        first_changed = old.count(b"\n", 0, head) + 1
+        last_changed = first_changed + old.count(b"\n", head, len(old) - tail)
+        if first_changed < self.lines[0]:
+            return None
+        start = max(bisect_left(self.lines, first_changed) - 1, 0)
+        below = bisect_right(self.lines, last_changed)
+        stop = min(below + 1, total)
+        opening, begin, end = old[: self._offset(0)], self._offset(start), self._offset(stop)
+        was, now = old[begin:end], content[begin : end + len(content) - len(old)]
+        if self._shares_values(was) or self._shares_values(now):
+            return None
+        part = CaseFile.read(self.path, opening + now)
+        lines = [line + self.lines[start] - self.lines[0] for line in part.lines]
+        shift = now.count(b"\n") - was.count(b"\n")
+        if lines[:1] != [self.lines[start]] or (below < total and lines[-1] != self.lines[below] + shift):
+            return None
+        # Those that say the same stay the same objects, by which a reader can tell what changed.
+        known = {case.name: case for case in self.cases[start:stop]}
+        cases = [
+            same
+            if (same := known.pop(case.name, None)) and same.digest == case.digest and same == case
+            else case
+            for case in part.cases
+        ]
+        return CaseFile(
+            self.path,
+            content,
+            [*self.cases[:start], *cases, *self.cases[stop:]],
+            [*self.lines[:start], *lines, *(line + shift for line in self.lines[stop:])],
+        )
+
+    def _offset(self, position: int) -> int:
+        """Where that case's first line starts, or the file's end if it has no such case."""
+        if position >= len(self.lines):
+            return len(self.content)
+        offset, above = 0, self.lines[position] - 1
+        while (passed := self.content.count(b"\n", offset, offset + _BLOCK)) < above:
+            offset, above = offset + _BLOCK, above - passed
+        for _ in range(above):
+            offset = self.content.index(b"\n", offset) + 1
+        return offset
+
+    def _shares_values(self, lines: bytes) -> bool:
+        """Whether they have a YAML anchor or alias, and so may be tied to cases elsewhere."""
+        if files.format_of(self.path) != "yaml" or not (b"&" in lines or b"*" in lines):
+            return False
+        try:
+            tokens = yaml.scan(lines, yaml.CSafeLoader)
+            return any(isinstance(each, yaml.AnchorToken | yaml.AliasToken) for each in tokens)
+        except yaml.YAMLError:
+            return True
+
+
+def _shared(left: bytes, right: bytes, most: int, *, at_end: bool) -> int:
+    """How many bytes they start with alike, or end with."""
+
+    def part(of: bytes, start: int, stop: int) -> bytes:
+        return of[len(of) - stop : len(of) - start] if at_end else of[start:stop]
+
+    alike, step = 0, _BLOCK
+    while step:
+        if (stop := alike + step) <= most and part(left, alike, stop) == part(right, alike, stop):
+            alike = stop
+        else:
+            step //= 2
+    return alike
