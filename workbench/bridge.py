@@ -13,20 +13,37 @@ T = TypeVar("T")
 
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
+_thread = threading.local()
 
 
-def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    """Start work in the background. Cancelling the future cancels it."""
+def loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _lock:
         if _loop is None:
             _loop = asyncio.new_event_loop()
-            threading.Thread(target=_loop.run_forever, name="workbench", daemon=True).start()
-    return asyncio.run_coroutine_threadsafe(work, _loop)
+            threading.Thread(target=_run, args=(_loop,), name="workbench", daemon=True).start()
+    return _loop
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    _thread.runs_the_loop = True
+    loop.run_forever()
+
+
+def on_loop() -> bool:
+    return hasattr(_thread, "runs_the_loop")
+
+
+def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Start work in the background. Cancelling the future cancels it."""
+    return asyncio.run_coroutine_threadsafe(work, loop())
 
 
 def wait(work: Coroutine[Any, Any, T]) -> T:
     """Run work to its end. An interrupt cancels it."""
+    if on_loop():
+        work.close()
+        raise RuntimeError("The loop would wait for itself. Call blocking code with asyncio.to_thread.")
     future = submit(work)
     try:
         return future.result()

@@ -15,6 +15,7 @@ import workbench as wb
 from tests.support.judging import unused_port
 from tests.support.jupyterlab import jupyterlab
 from tests.support.released import RELEASE, assert_kept, copy
+from tests.support.studio_page import open_tab
 
 RECORDED = ["opa-policy", "safety-gate", "tool-curator"]
 STARTERS = [*RECORDED, "argument-guard", "provenance-gate"]
@@ -119,16 +120,16 @@ def test_the_studio_restores_every_draft(tmp_path):
             ("schema", "Result schema", "type: objekt"),
             ("compare", "Variant prompt", "A second prompt, not yet in use."),
         ):
-            studio.get_by_role("tab", name=tab).click()
+            open_tab(studio, tab)
             expect(studio.get_by_role("textbox", name=editor)).to_contain_text(text)
             expect(studio.get_by_text("The file changed while you were editing")).to_have_count(0)
 
-        studio.get_by_role("tab", name="request").click()
+        open_tab(studio, "request")
         expect(studio.get_by_role("textbox", name="target")).to_have_value("typed-last")
         studio.get_by_role("combobox", name="Tool").select_option(label="run-query")
         expect(studio.get_by_role("textbox", name="sql")).to_have_value("SELECT 'typed earlier'")
 
-        studio.get_by_role("tab", name="evaluator").click()
+        open_tab(studio, "evaluator")
         studio.get_by_role("combobox", name="Type").select_option("opa")
         expect(studio.get_by_label("Decision path")).to_have_value("tried/before")
     assert wb.Project(root).evaluators["safety-gate"].decision_path == "tried/before"

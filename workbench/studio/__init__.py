@@ -1,14 +1,22 @@
 """The Studio: a project's files as editors, with their consequences beside them.
 
+Its state lives on the loop of `workbench.bridge`. Commands and jobs change it, and views only read it.
+
 widget          `Studio`, what a cell shows
 link            the one connection to the browser that a project's widgets share
-workspace       the state behind them, and the thread that keeps it in step with the files
-panels/         for each panel, what it shows and what its buttons call
+command_loop    carries out the commands in order, and publishes the views that changed
+tracking        notes what each view read, so that it is made again only when that changes
+workspace       what the panels share
+files           the project's files as last read, and the revision that they amount to
+basis           what a result came from, and whether that has changed
+groups/         Write, Prove and Run: the tabs and panels of each
+panels/         for each panel, its views and its commands
 documents       text being edited: saved when it is valid, and otherwise kept as a draft
 drafts          where that text is kept
 latest_results  the latest result of each case, and the previews that follow an edit
 saving          a call as a case, and what to say of it
 jobs            slow work, with progress and cancelling
+wording         messages in the Studio's own terms
 frontend/       the browser's side, which hatch_build.py bundles into static/
 """
 

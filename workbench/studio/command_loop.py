@@ -1,104 +1,148 @@
-"""The one thread that carries out a project's commands, in the order they came, and publishes what changed.
+"""Carries out a project's commands in the order they came, and publishes the views that changed.
 
-It does nothing slow: that is for jobs. The browser gets the state of each panel as JSON.
+It all happens on the bridge's loop. The browser gets each view as JSON.
 """
 
+import asyncio
+import inspect
 import json
-import queue
-import threading
-import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
+from gateway.model.errors import Error
 from gateway.watching import changes
 from workbench import bridge
 from workbench.api import Project
-from workbench.studio.panels import PANEL_TYPES
+from workbench.studio import tracking
+from workbench.studio.groups import PANEL_TYPES
 from workbench.studio.workspace import Workspace
 
 SendReply = Callable[[dict[str, Any]], object]
-
-_PROGRESS_SECONDS = 0.4
+Publish = Callable[[dict[str, str]], object]
 
 
 class CommandLoop:
+    """`open`, `ask` and `close` are for other threads."""
+
     def __init__(self, project: Project) -> None:
-        self.workspace = Workspace(project, self.wake, self.panel_states)
+        self.workspace = Workspace(project)
         self.panels = {panel.name: panel(self.workspace) for panel in PANEL_TYPES}
-        self._panel_states: dict[str, str] = {}
-        self._inbox: queue.SimpleQueue[tuple[str, dict[str, Any], SendReply] | None] = queue.SimpleQueue()
-        self._watching: Future[None] = Future()
+        self.workspace.panels = dict(self.panels)
+        self.views = {name: view for panel in self.panels.values() for name, view in panel.views().items()}
+        self.shown = dict.fromkeys([*self.views, "problems"], "null")
+        """The JSON of each view, as it was last published."""
+        self._publish: Publish = lambda changed: None
+        self._turn = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._refreshing: asyncio.Handle | None = None
+        self._closed = False
 
-    def start(self, publish: Callable[[dict[str, str]], object]) -> None:
-        threading.Thread(target=self._run, args=(publish,), name="studio", daemon=True).start()
-        self._watching = bridge.submit(self._watch())
+    @staticmethod
+    def open(project: Project, subscribe: Callable[[dict[str, str]], Publish]) -> "CommandLoop":
+        """`subscribe` is given every view, and returns what is to be given those that change."""
 
-    async def _watch(self) -> None:
-        async for _ in changes(self.workspace.watched):
-            self.wake()
+        async def start() -> CommandLoop:
+            loop = CommandLoop(project)
+            loop.refresh()
+            loop._publish = subscribe(dict(loop.shown))
+            tracking.listeners.add(loop._refresh_soon)
+            for work in (loop._watch(), *(panel.background() for panel in loop.panels.values())):
+                loop._spawn(work)
+            return loop
 
-    def close(self) -> None:
-        self.workspace.closed = True
-        self.workspace.jobs.cancel()
-        self._watching.cancel()
-        self.wake()
-
-    def wake(self) -> None:
-        self._inbox.put(None)
+        return bridge.wait(start())
 
     def ask(self, command: str, arguments: dict[str, Any], answer: SendReply = lambda reply: None) -> None:
-        """`command` is `panel.method`. The answer holds a `value` or an `error`."""
-        self._inbox.put((command, arguments, answer))
+        """`command` is `panel.method`. The answer holds a `value` or an `error`, and follows the views."""
+        bridge.loop().call_soon_threadsafe(lambda: self._spawn(self._answer(command, arguments, answer)))
 
-    def panel_states(self) -> dict[str, str]:
-        """Look at the files again. A panel that cannot be shown keeps its last state, and says why."""
-        problems: list[str] = []
+    def close(self) -> None:
+        bridge.loop().call_soon_threadsafe(self._close)
 
-        def attempt(work: Callable[[], object]) -> None:
-            try:
-                work()
-            except Exception as error:
-                problems.append(self.workspace.explain(error))
+    def _close(self) -> None:
+        self._closed = True
+        tracking.listeners.discard(self._refresh_soon)
+        self.workspace.jobs.cancel()
+        for task in self._tasks:
+            task.cancel()
 
-        attempt(self.workspace.latest.read_cases)
-        attempt(self.workspace.read_files)
-        for panel in self.panels.values():
-            for name, view in panel.panel_states().items():
-                self._panel_states.setdefault(name, "null")
-                attempt(partial(self._write_state, name, view))
-        self._panel_states["jobs"] = json.dumps(self.workspace.jobs.view())
-        self._panel_states["problems"] = json.dumps(list(dict.fromkeys(problems)))
-        return self._panel_states
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
-    def _write_state(self, name: str, view: Callable[[], Any]) -> None:
-        shown = view()
-        self._panel_states[name] = shown if isinstance(shown, str) else json.dumps(shown, default=str)
-
-    def _run(self, publish: Callable[[dict[str, str]], object]) -> None:
-        while True:
-            answers = []
-            with suppress(queue.Empty):
-                asked = self._inbox.get(timeout=_PROGRESS_SECONDS if self.workspace.jobs.busy() else None)
-                due = time.monotonic() + _PROGRESS_SECONDS
-                while True:
-                    if asked:
-                        command, arguments, answer = asked
-                        answers.append((answer, self._carry_out(command, arguments)))
-                    if time.monotonic() > due:
-                        break
-                    asked = self._inbox.get_nowait()
-            if self.workspace.closed:
-                return
-            publish(self.panel_states())
-            for answer, reply in answers:
-                answer(reply)
-
-    def _carry_out(self, command: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        panel, _, method = command.partition(".")
+    async def _answer(self, command: str, arguments: dict[str, Any], answer: SendReply) -> None:
+        panel, _, name = command.partition(".")
+        method = getattr(self.panels.get(panel), name, None)
         try:
-            return {"value": self.panels[panel].carry_out(method, arguments)}
+            if method is None or not hasattr(method, "waits_its_turn"):
+                raise Error(f"The Studio has no command '{command}'. Run its cell again.")
+            if method.waits_its_turn:
+                async with self._turn:
+                    with self._looking():
+                        value = await _awaited(method(**arguments))
+            else:
+                value = await _awaited(method(**arguments))
+            reply = {"value": value}
         except Exception as error:
-            return {"error": self.workspace.explain(error)}
+            reply = {"error": self.workspace.explain(error)}
+        self.refresh()
+        answer(reply)
+
+    @contextmanager
+    def _looking(self) -> Iterator[None]:
+        self.workspace.disk.look_again()
+        try:
+            yield
+        finally:
+            self.workspace.disk.look_again()
+
+    async def _watch(self) -> None:
+        async for _ in changes(self._watched):
+            async with self._turn:
+                # Many cases take long to read, so a thread does it. If it cannot, the views say why.
+                with suppress(Exception):
+                    await asyncio.to_thread(len, self.workspace.project.cases)
+                self.workspace.disk.look_again()
+
+    def _watched(self) -> Iterator[Path]:
+        yield from self.workspace.files.watched()
+        for panel in self.panels.values():
+            yield from panel.watched()
+
+    def _refresh_soon(self) -> None:
+        self._refreshing = self._refreshing or bridge.loop().call_soon(self.refresh)
+
+    def refresh(self) -> None:
+        """A view that cannot be made keeps its last state, and `problems` says why."""
+        if self._refreshing:
+            self._refreshing.cancel()
+            self._refreshing = None
+        if self._closed:
+            return
+        workspace, problems, made = self.workspace, [], {}
+
+        @contextmanager
+        def noting_problems() -> Iterator[None]:
+            try:
+                yield
+            except Exception as error:
+                problems.append(workspace.explain(error))
+
+        panels = (panel.follow for panel in self.panels.values())
+        for follow in (workspace.follow, workspace.documents.follow, *panels, workspace.latest.follow):
+            with noting_problems():
+                follow()
+        for name, view in self.views.items():
+            with noting_problems():
+                made[name] = view()
+        made["problems"] = json.dumps(list(dict.fromkeys(problems)))
+        if changed := {name: text for name, text in made.items() if text != self.shown[name]}:
+            self.shown |= changed
+            self._publish(changed)
+
+
+async def _awaited(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value

@@ -6,8 +6,9 @@ on since, nothing is written and the person chooses.
 
 import json
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from itertools import dropwhile
 from pathlib import Path
 from time import time_ns
@@ -20,6 +21,8 @@ from workbench import yamledit
 from workbench.launch.reload_pause import pausing_reloads
 from workbench.project.configfile import ConfigFile
 from workbench.studio.drafts import Drafts, fingerprint
+from workbench.studio.tracking import derived, reading
+from workbench.studio.wording import Wording
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Draft:
     state: Literal["invalid", "waiting", "saved"]
     """Waiting: its file could not be read or had changed. Saved: the file spells it differently."""
     problems: list[dict[str, Any]] = field(default_factory=list)
+
+
+_commented_part = lru_cache(maxsize=16)(yamledit.commented_part)
+"""A document is read at every keystroke in any editor."""
 
 
 def yaml_document(
@@ -71,7 +78,7 @@ def yaml_document(
         return Problem(problem.message, line=line, path=".".join(dropwhile(str.isdecimal, keys)))
 
     def shown() -> str:
-        return yamledit.commented_part(file.read().document.text, at) or bare()
+        return _commented_part(file.read().document.text, at) or bare()
 
     return EditedText(name, "yaml", shown, save, read_bare=bare)
 
@@ -92,40 +99,60 @@ def marks(problems: Iterable[Problem], severity: str = "error") -> list[dict[str
 class Documents:
     """A key is a kind followed by what its opener takes, as a JSON list."""
 
-    def __init__(self, drafts: Drafts, root: Path) -> None:
-        self._root = root
+    def __init__(self, drafts: Drafts, root: Path, wording: Wording) -> None:
+        self.disk = drafts.disk
         self.openers: dict[str, Callable[..., EditedText]] = {}
-        self._drafts = drafts
-        self._shown: dict[str, tuple[dict[str, Any], float]] = {}
+        self._root, self._drafts, self._wording = root, drafts, wording
 
+    @derived
     def view(self, *parts: str) -> dict[str, Any]:
         """`stamp` grows with each change, so the browser can tell which of two views is the later."""
-        key = json.dumps(parts)
-        document, draft = self._open(key), self._draft(key)
-        # Saving text that has comments replaces the file's, which such a draft has never shown.
-        if draft and "#" not in draft.text and document.read_bare:
-            base = fingerprint(document.read())
-            if draft.base != base and draft.base == fingerprint(document.read_bare()):
-                self._keep(key, draft := replace(draft, base=base))
-        if draft and draft.state == "waiting" and draft.base == fingerprint(document.read()):
-            self._save(key, draft.text, draft.base)
-            draft = self._draft(key)
-        saved = document.read()
-        overtaken = draft is not None and draft.base != fingerprint(saved)
-        if draft and (draft.text == saved or (overtaken and draft.state == "saved")):
-            self._keep(key, draft := None)
-        view = {
+        return self._state(json.dumps(parts)) | {"stamp": time_ns() / 1000}
+
+    @derived
+    def _state(self, key: str) -> dict[str, Any]:
+        (language, saved), draft = self._saved(key), self._draft(key)
+        problems = draft.problems if draft else []
+        return {
             "key": key,
-            "language": document.language,
+            "language": language,
             "text": draft.text if draft else saved,
             "base": draft.base if draft else fingerprint(saved),
             "saved": draft is None or draft.state == "saved",
-            "problems": draft.problems if draft else [],
-            "theirs": saved if draft and overtaken else None,
+            "problems": [each | {"message": self._wording.reword(each["message"])} for each in problems],
+            "theirs": saved if draft and draft.base != fingerprint(saved) else None,
         }
-        if key not in self._shown or self._shown[key][0] != view:
-            self._shown[key] = view, time_ns() / 1000
-        return view | {"stamp": self._shown[key][1]}
+
+    @reading
+    def _saved(self, key: str) -> tuple[str, str]:
+        document = self._open(key)
+        return document.language, document.read()
+
+    def follow(self) -> None:
+        """Save each draft that waited for its file, and drop each that its file has overtaken."""
+        for key in self._drafts.stored_keys():
+            if any(key.startswith(f'["{kind}"') for kind in self.openers):
+                with suppress(Error, OSError):  # Its file is broken, or its evaluator is gone for now.
+                    self._follow(key)
+
+    def _follow(self, key: str) -> None:
+        if not (draft := self._draft(key)):
+            return
+        _, saved = self._saved(key)
+        base = fingerprint(saved)
+        if draft.text == saved or (draft.base != base and draft.state == "saved"):
+            self._keep(key, None)
+        elif draft.base == base:
+            if draft.state == "waiting":
+                self._save(key, draft.text, base)
+        # Saving text that has comments replaces the file's, which such a draft has never shown.
+        elif (
+            "#" not in draft.text
+            and (bare := self._open(key).read_bare)
+            and draft.base == fingerprint(bare())
+        ):
+            self._keep(key, replace(draft, base=base))
+            self._follow(key)
 
     def edit(self, key: str, text: str, base: str) -> dict[str, Any]:
         self._save(key, text, base)
@@ -163,6 +190,7 @@ class Documents:
                 draft = Draft(text, base, "invalid")
                 with pausing_reloads(self._root) if document.deployed else nullcontext():
                     document.write(text)
+                self.disk.look_again()
                 saved = document.read()
                 self._keep(key, None if saved == text else Draft(text, fingerprint(saved), "saved"))
                 return

@@ -4,29 +4,44 @@ import hashlib
 import json
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gateway.files import write_atomic
 from gateway.model.errors import Error
+from workbench.studio.tracking import Disk, reading, refuse_in_view
 from workbench.versioned import read_versioned
 
 VERSION = 1
 
 
 class Drafts:
-    """One file for each key, read afresh each time, so that two kernels see each other's."""
+    """One file for each key, read at each look, so that two kernels see each other's."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, disk: Disk) -> None:
+        self.disk = disk
         self._root = root
 
     def _path(self, key: str) -> Path:
         return self._root / ".workbench" / "drafts" / f"{fingerprint(key)}.json"
 
+    @reading
     def get(self, key: str) -> Any:
-        path = self._path(key)
+        return self._read(self._path(key), "value")
+
+    @reading
+    def stored_keys(self) -> list[str]:
+        """Of the files that can be read."""
+        keys = []
+        for path in sorted(self._root.glob(".workbench/drafts/*.json")):
+            with suppress(Error):
+                keys.append(self._read(path, "key"))
+        return list(filter(None, keys))
+
+    def _read(self, path: Path, part: str) -> Any:
         try:
-            return read_versioned(path, VERSION)["value"]
+            return read_versioned(path, VERSION)[part]
         except FileNotFoundError:
             return None
         except (ValueError, TypeError, KeyError):
@@ -36,6 +51,8 @@ class Drafts:
 
     def put(self, key: str, value: Any) -> None:
         """None removes it."""
+        refuse_in_view("save a draft")
+        self.disk.look_again()
         if value is None:
             self._path(key).unlink(missing_ok=True)
         else:

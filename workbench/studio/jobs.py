@@ -1,90 +1,97 @@
-"""Slow work, each piece on a thread of its own, so that the kernel and the editors stay usable."""
+"""Slow work, as tasks on the loop, so that the kernel and the editors stay usable."""
 
+import asyncio
 import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import CancelledError, Future
-from typing import Any, TypeVar
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from workbench import bridge
+from workbench.studio.files import Files
+from workbench.studio.tracking import Tracked, refuse_in_view
 
-T = TypeVar("T")
+PROGRESS_SECONDS = 0.3
 
 
-class Job:
-    def __init__(self, changed: Callable[[], None]) -> None:
+class Job(Tracked):
+    def __init__(self) -> None:
         self.busy = True
         self.line = ""
         self.fraction: float | None = None
         self.error: str | None = None
+        self.revision: str | None = None
+        """The one that it ended on."""
         self.stop = threading.Event()
-        self._changed = changed
-        self._awaited: Future[Any] | None = None
+        self.stops_itself = False
+        """Set it while the work watches `stop` and returns what it has. Cancel then does not interrupt."""
+        self._counted = 0.0
 
     def report(self, line: str) -> None:
-        if not self.stop.is_set():  # Cancelled work may still report a line.
+        """From any thread."""
+        if not bridge.on_loop():
+            bridge.loop().call_soon_threadsafe(self.report, line)
+        elif self.busy and not self.stop.is_set():
             self.line = line
-            self._changed()
 
     def count(self, done: int, total: int) -> None:
-        """Shown at the next refresh, however often it is called."""
-        self.line, self.fraction = f"{done:,} of {total:,}", done / max(total, 1)
-
-    def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        """`bridge.wait`, which `cancel` interrupts."""
-        future = bridge.submit(work)
-        self._awaited = future
-        if self.stop.is_set():
-            future.cancel()
-        return future.result()
-
-    def cancel(self) -> None:
-        self.stop.set()
-        if self._awaited:
-            self._awaited.cancel()
+        """From any thread. It is shown a few times a second, however often it is called."""
+        if not bridge.on_loop():
+            bridge.loop().call_soon_threadsafe(self.count, done, total)
+        elif self.busy and time.monotonic() - self._counted > PROGRESS_SECONDS:
+            self._counted = time.monotonic()
+            self.line, self.fraction = f"{done:,} of {total:,}", done / max(total, 1)
 
 
-class Jobs:
+Work = Callable[[Job], Awaitable[str | None]]
+
+
+class Jobs(Tracked):
     """By name. One of each name runs at a time."""
 
-    def __init__(self, changed: Callable[[], None], explain: Callable[[Exception], str]) -> None:
+    def __init__(self, files: Files, explain: Callable[[Exception], str]) -> None:
         self._jobs: dict[str, Job] = {}
-        self._changed = changed
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._files = files
         self._explain = explain
 
     def busy(self, name: str | None = None) -> bool:
-        return any(job.busy for its_name, job in self._jobs.copy().items() if name in (None, its_name))
+        return any(job.busy for its_name, job in self._jobs.items() if name in (None, its_name))
 
-    def start(self, name: str, work: Callable[[Job], str | None]) -> None:
-        """What `work` returns is left as the job's last line."""
-        if self.busy(name):
-            return
-        job = self._jobs[name] = Job(self._changed)
+    def start(self, name: str, work: Work, *, writes: bool = True) -> None:
+        """What `work` returns is left as its last line. Files are read again after one that `writes`."""
+        refuse_in_view("start a job")
+        if not self.busy(name):
+            self._jobs = self._jobs | {name: (job := Job())}
+            self._tasks[name] = asyncio.create_task(self._run(job, work, writes))
 
-        def run() -> None:
-            try:
-                job.line = work(job) or ""
-            except CancelledError:
-                job.line = "Cancelled."
-            except Exception as error:
-                job.line, job.error = "", self._explain(error)
-            job.busy = False
-            self._changed()
-
-        threading.Thread(target=run, name=f"studio-{name}", daemon=True).start()
+    async def _run(self, job: Job, work: Work, writes: bool) -> None:
+        try:
+            job.line = await work(job) or ""
+        except asyncio.CancelledError:
+            job.line = "Cancelled."
+        except Exception as error:
+            job.line, job.error = "", self._explain(error)
+        if writes:
+            self._files.disk.look_again()
+        job.busy, job.revision = False, self._files.revision
 
     def cancel(self, name: str | None = None) -> None:
-        for its_name, job in self._jobs.copy().items():
-            if name in (None, its_name):
-                job.cancel()
+        for its_name, job in self._jobs.items():
+            if name in (None, its_name) and job.busy:
+                job.stop.set()
+                if not job.stops_itself:
+                    # Soon, since a task that is cancelled before its first step never gets to say so.
+                    bridge.loop().call_soon(self._tasks[its_name].cancel)
 
-    def forget(self, *names: str) -> None:
-        """Drop what these said when they finished, which an edit has made untrue."""
-        for name in names:
-            if not self.busy(name):
-                self._jobs.pop(name, None)
+    def forget(self, name: str) -> None:
+        """Drop what it said when it finished."""
+        if not self.busy(name):
+            self._jobs = {its_name: job for its_name, job in self._jobs.items() if its_name != name}
 
     def view(self) -> dict[str, Any]:
+        """What a job said at its end is left out after an edit, which may have made it untrue."""
         return {
             name: {"busy": job.busy, "line": job.line, "fraction": job.fraction, "error": job.error}
-            for name, job in self._jobs.copy().items()
+            for name, job in self._jobs.items()
+            if job.busy or job.revision == self._files.revision
         }

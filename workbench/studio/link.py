@@ -14,13 +14,13 @@ import traitlets
 from gateway.model.errors import Error
 from workbench.api import Project
 from workbench.display import render
-from workbench.studio.command_loop import CommandLoop
+from workbench.studio.command_loop import CommandLoop, Publish
 
 BUNDLE = Path(__file__).parent / "static" / "studio.js"
 
 
 class BrowserLink(ipywidgets.Widget):  # type: ignore[misc]
-    """The state of each panel is a trait that holds JSON text."""
+    """Each view is a trait that holds JSON text."""
 
     bundle = traitlets.Unicode().tag(sync=True)
     result_css = traitlets.Unicode().tag(sync=True)
@@ -31,14 +31,9 @@ class BrowserLink(ipywidgets.Widget):  # type: ignore[misc]
         if not BUNDLE.exists():
             raise Error("The Studio's front end is not built. Reinstall the package, or run `./run setup`.")
         self.studios = 0
-        self.loop = CommandLoop(project)
-        panel_states = {
-            name: traitlets.Unicode(text).tag(sync=True) for name, text in self.loop.panel_states().items()
-        }
         super().__init__(bundle=BUNDLE.read_text(encoding="utf-8"), result_css=render("style.css"))
-        self.add_traits(**panel_states)
+        self.loop = CommandLoop.open(project, self._subscribe)
         self.on_msg(self._receive)
-        self.loop.start(self._publish)
 
     @staticmethod
     def acquire(project: Project) -> "BrowserLink":
@@ -58,9 +53,13 @@ class BrowserLink(ipywidgets.Widget):  # type: ignore[misc]
             self.loop.close()
         super().close()
 
-    def _publish(self, panel_states: dict[str, str]) -> None:
+    def _subscribe(self, views: dict[str, str]) -> Publish:
+        self.add_traits(**{name: traitlets.Unicode(text).tag(sync=True) for name, text in views.items()})
+        return self._publish
+
+    def _publish(self, views: dict[str, str]) -> None:
         with self.hold_sync():
-            for name, text in panel_states.items():
+            for name, text in views.items():
                 setattr(self, name, text)
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:

@@ -10,10 +10,9 @@ import traitlets
 from gateway.model.errors import Error, suggest
 from workbench.api import Project
 from workbench.display import render
+from workbench.studio.groups import TABS
 from workbench.studio.link import BrowserLink
-from workbench.studio.panels import PANEL_TYPES
 
-TABS = tuple(panel.name for panel in PANEL_TYPES if panel.name not in ("shell", "trace"))
 PANELS = (*TABS, "trace")
 
 
@@ -27,7 +26,7 @@ class Studio(anywidget.AnyWidget):
     _esm = (Path(__file__).parent / "frontend" / "loader.js").read_text(encoding="utf-8")
 
     link_id = traitlets.Unicode().tag(sync=True)
-    tabs = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    alone = traitlets.Bool().tag(sync=True)
     tab = traitlets.Unicode().tag(sync=True)
     height = traitlets.Int().tag(sync=True)
 
@@ -52,7 +51,7 @@ class Studio(anywidget.AnyWidget):
             self._link.loop.ask("evaluator.choose", {"name": evaluator})
         super().__init__(
             link_id=self._link.model_id,
-            tabs=[panel] if panel else list(TABS),
+            alone=panel is not None,
             tab=panel or start or _first_editor(self.project, evaluator or workspace.evaluator_name),
             height=height,
         )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from gateway.files import write_edited
-from tests.workbench.studio.test_workspace import Browser
+from tests.support.studio import Browser
 
 STYLES = {
     "CRLF": (b"", b"\r\n"),
@@ -26,7 +26,7 @@ def in_studio(panel, text):
         try:
             assert browser.type(panel, text)["saved"]
         finally:
-            browser.loop.close()
+            browser.close()
 
     return edit
 

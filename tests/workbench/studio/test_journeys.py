@@ -10,46 +10,17 @@ from mcp import Client, MCPError
 from playwright.sync_api import expect
 
 import workbench as wb
-from tests.support.jupyterlab import jupyterlab
 from tests.support.launches import rpc
+from tests.support.studio_page import button, case, open_tab, saved, show
 from workbench.build import template
-from workbench.studio.widget import TABS
+from workbench.studio.groups import TABS
 
 MARKUP = "<img src=x onerror=window.injected=1>$x^2$"
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    with jupyterlab(tmp_path_factory.mktemp("lab")) as lab:
-        yield lab
-
-
 @pytest.fixture
-def project(lab, request):
-    yield wb.Project.create(lab.folder / request.node.name[5:30])
-    lab.run("studio.close()")
-    assert lab.outside == []
-    assert [error for error in lab.errors if "blob:" in error] == []
-
-
-def show(lab, project, options=""):
-    return lab.studio(f"import workbench as wb\nstudio = wb.Studio({project.root.name!r}, {options})\nstudio")
-
-
-def button(studio, name):
-    return studio.get_by_role("button", name=name, exact=True)
-
-
-def open_tab(studio, name):
-    studio.get_by_role("tab", name=name).click()
-
-
-def case(studio, name):
-    return studio.get_by_role("group", name="Visible cases").get_by_role("button", name=name)
-
-
-def saved(studio, status="Saved"):
-    expect(studio.locator(".editor .footer").get_by_role("status")).to_have_text(status)
+def project(lab_project):
+    return lab_project
 
 
 def test_fix_a_failing_case_by_editing_the_prompt(lab, project):
@@ -334,6 +305,8 @@ def test_every_control_has_a_name_and_no_key_reaches_the_notebook(lab, project):
     studio.get_by_role("tab", name="Evaluator").focus()
     for tab in TABS:
         panel = studio.get_by_role("tabpanel", name=f"{tab} panel")
+        if not panel.is_visible():  # The arrow keys go round the tabs of one group.
+            open_tab(studio, tab)
         expect(panel).to_be_visible()
         assert not re.search(
             r"- (button|textbox|searchbox|combobox|checkbox)\b(?! \")", panel.aria_snapshot()
@@ -341,6 +314,7 @@ def test_every_control_has_a_name_and_no_key_reaches_the_notebook(lab, project):
         press_notebook_shortcuts()
         keyboard.press("ArrowRight")
 
+    open_tab(studio, "Evaluator")
     studio.get_by_role("heading", name="Trigger").click()
     press_notebook_shortcuts()
     button(studio, "Delete this evaluator").press("Enter")

@@ -1,7 +1,6 @@
 """The Studio's Python side, driven by the commands that the browser sends."""
 
 import json
-import queue
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -16,7 +15,6 @@ from gateway.engines.schema import ResultSchema
 from tests.support.launches import model_server, post, rpc
 from workbench.build import template
 from workbench.launch.reload_pause import pause_mark
-from workbench.studio.command_loop import CommandLoop
 from workbench.studio.form import fields
 from workbench.studio.panels.schema import infer_schema
 
@@ -29,57 +27,6 @@ JSON = st.recursive(
         )
     ),
 )
-
-
-class Browser:
-    def __init__(self, project):
-        self.loop = CommandLoop(project)
-        self._panel_states = dict(self.loop.panel_states())
-        self.loop.start(self._panel_states.update)
-
-    def __getitem__(self, name):
-        return json.loads(self._panel_states[name])
-
-    def ask(self, command, **arguments):
-        answers = queue.SimpleQueue()
-        self.loop.ask(command, arguments, answers.put)
-        return answers.get(timeout=60)
-
-    def do(self, command, **arguments):
-        answer = self.ask(command, **arguments)
-        assert "error" not in answer
-        return answer["value"]
-
-    def type(self, panel, text):
-        shown = self[panel]["document"]
-        return self.ask("shell.edit", key=shown["key"], text=text, base=shown["base"]).get("value")
-
-    def until(self, condition):
-        deadline = time.monotonic() + 300
-        while not condition():
-            assert time.monotonic() < deadline, (self["jobs"], self["problems"])
-            time.sleep(0.05)
-
-    def outcomes(self):
-        self.until(lambda: all(each["current"] for each in self["trace"]["cases"]))
-        return {each["name"]: each["outcome"] for each in self["trace"]["cases"]}
-
-    def finish(self, job):
-        self.until(lambda: not self["jobs"][job]["busy"])
-        return self["jobs"][job]
-
-
-@pytest.fixture
-def project(tmp_path):
-    return wb.Project.create(tmp_path / "gate")
-
-
-@pytest.fixture
-def browse():
-    opened = []
-    yield lambda project: opened.append(Browser(project)) or opened[-1]
-    for browser in opened:
-        browser.loop.close()
 
 
 @pytest.fixture
@@ -122,7 +69,7 @@ def test_a_keystroke_asks_no_model_and_run_asks_once(project, browse, model, mon
     browser.type("prompt", "Judge it again.")
     assert (browser.outcomes()["restart-prod"], len(model.asked)) == ("undetermined", 1)
     assert any("asked" in each["reply"] for each in browser["schema"]["replies"])
-    assert "a-key-that" not in "".join(browser.loop.panel_states().values())
+    assert "a-key-that" not in "".join(browser.views.values())
 
 
 def test_a_key_pasted_in_place_of_its_variable_is_not_written(project, browse):
@@ -381,14 +328,14 @@ def test_work_that_no_gateway_reads_holds_nothing(project, browse):
     assert pause_mark(project.root) is None
 
 
-def test_typing_during_a_deploy_stops_it(project, browse, monkeypatch):
+def test_typing_during_a_deploy_stops_it(project, browse):
     browser = browse(project)
     with project.serve() as gateway:
         before = gateway.revision
-        monkeypatch.setattr(
-            browser.loop.workspace.latest, "build", lambda job: browser.type("prompt", "Half")
-        )
+        # No earlier run has built this text, so the build is not over before the typing.
+        browser.type("action", f"{template('js')}// {uuid4()}\n")
         browser.do("gateway.deploy")
+        browser.type("prompt", "Half")
         assert "edited in the Studio meanwhile" in browser.finish("gateway")["error"]
         assert (gateway.revision, gateway.reloads) == (before, False)
 
@@ -436,7 +383,7 @@ def test_the_studio_holds_no_secret_of_a_live_call_that_it_saves(project, browse
         browser.do("gateway.save", number=1, expect="block")
         browser.until(lambda: browser["gateway"]["saved"] and len(browser["rows"]) == 7)
     assert not browser["gateway"]["saved"]["1"]["unproven"]
-    assert secret not in str(browser._panel_states) + (project.cases.folder / "cases.yaml").read_text()
+    assert secret not in str(browser.views) + (project.cases.folder / "cases.yaml").read_text()
 
 
 def test_an_edit_to_the_rego_shows_without_a_click(tmp_path, browse):

@@ -1,40 +1,18 @@
-import { useState } from "preact/hooks";
-import { Select } from "./controls.jsx";
-import { ActionPanel } from "./panels/action.jsx";
-import { ApprovalsSign } from "./panels/approvals.jsx";
-import { CasesPanel } from "./panels/cases.jsx";
-import { ComparePanel } from "./panels/compare.jsx";
-import { DrillPanel } from "./panels/drill.jsx";
-import { EvaluatorPanel } from "./panels/evaluator.jsx";
-import { GatewayPanel, GatewaySign } from "./panels/gateway.jsx";
-import { PolicyPanel } from "./panels/policy.jsx";
-import { PromptPanel } from "./panels/prompt.jsx";
-import { RequestPanel } from "./panels/request.jsx";
-import { SchemaPanel } from "./panels/schema.jsx";
+import { useRef, useState } from "preact/hooks";
+import { Segments, Select } from "./controls.jsx";
+import { GROUPS } from "./groups/index.js";
 import { TracePanel } from "./panels/trace.jsx";
-import { useChanges, usePanelState, useStore } from "./store.js";
+import { usePanelState, useSilence, useStore } from "./store.js";
 
-const PANELS = {
-  evaluator: EvaluatorPanel,
-  policy: PolicyPanel,
-  prompt: PromptPanel,
-  schema: SchemaPanel,
-  action: ActionPanel,
-  request: RequestPanel,
-  cases: CasesPanel,
-  compare: ComparePanel,
-  drill: DrillPanel,
-  gateway: GatewayPanel,
-  trace: TracePanel,
-};
-const STARTS_GROUP = ["request", "gateway"];
+const PANELS = Object.assign({ trace: TracePanel }, ...GROUPS.map((group) => group.tabs));
+const SIGNS = GROUPS.flatMap((group) => group.signs);
 
 export function App({ model }) {
   const store = useStore();
   const [shell, evaluators, problems] = [usePanelState("shell"), usePanelState("evaluator"), usePanelState("problems")];
   const [tab, setTab] = useState(model.get("tab"));
-  const tabs = model.get("tabs");
-  useChanges((redraw) => store.on("silent", redraw), []);
+  const alone = model.get("alone");
+  const silent = useSilence();
 
   function open(name) {
     setTab(name);
@@ -71,11 +49,14 @@ export function App({ model }) {
             />
           </>
         )}
-        <ApprovalsSign open={tabs.length > 1 ? open : null} />
-        <GatewaySign />
+        <div class="signs">
+          {SIGNS.map((Sign) => (
+            <Sign open={alone ? null : open} />
+          ))}
+        </div>
       </header>
-      {tabs.length > 1 && <Tabs {...{ tabs, tab, open }} />}
-      {store.silent && (
+      {!alone && <Navigation {...{ tab, open }} />}
+      {silent && (
         <p class="notice caution" role="alert">
           The kernel is busy or gone. What you type is kept in this browser. If the kernel was restarted, run
           this cell again.
@@ -87,10 +68,28 @@ export function App({ model }) {
           <pre>{problems.join("\n")}</pre>
         </div>
       )}
-      <main class="panes" role={tabs.length > 1 ? "tabpanel" : "group"} aria-label={`${tab} panel`}>
-        <Panel open={tabs.length > 1 ? open : null} />
+      <main class="panes" role={alone ? "group" : "tabpanel"} aria-label={`${tab} panel`}>
+        <Panel open={alone ? null : open} />
       </main>
     </div>
+  );
+}
+
+/** A group opens on the tab that it was left on. */
+function Navigation({ tab, open }) {
+  const group = GROUPS.find((each) => tab in each.tabs);
+  const left = useRef(Object.fromEntries(GROUPS.map((each) => [each.title, Object.keys(each.tabs)[0]])));
+  left.current[group.title] = tab;
+  return (
+    <nav>
+      <Segments
+        label="What you are doing"
+        value={group.title}
+        options={Object.fromEntries(GROUPS.map((each) => [each.title, each.title]))}
+        onChange={(title) => open(left.current[title])}
+      />
+      <Tabs tabs={Object.keys(group.tabs)} {...{ tab, open }} />
+    </nav>
   );
 }
 
@@ -104,11 +103,10 @@ function Tabs({ tabs, tab, open }) {
     [...event.currentTarget.children].at(to).focus();
   }
   return (
-    <nav class="tabs" role="tablist" aria-label="Panels" onKeyDown={onKeyDown}>
+    <div class="tabs" role="tablist" aria-label="Panels" onKeyDown={onKeyDown}>
       {tabs.map((name) => (
         <button
           role="tab"
-          class={STARTS_GROUP.includes(name) ? "apart" : ""}
           aria-selected={name === tab}
           tabIndex={name === tab ? 0 : -1}
           onClick={() => open(name)}
@@ -116,6 +114,6 @@ function Tabs({ tabs, tab, open }) {
           {name[0].toUpperCase() + name.slice(1)}
         </button>
       ))}
-    </nav>
+    </div>
   );
 }

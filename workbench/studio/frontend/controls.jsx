@@ -160,14 +160,14 @@ export function Result({ html, stale }) {
   return <div ref={element} class={stale ? "result stale" : "result"} />;
 }
 
-/** What a job last made, which says so when the files have moved on. Until there is one, `children`. */
+/** What a job last made, which says so when the gate or the cases have changed. Until there is one, `children`. */
 export function JobResult({ job, result, children }) {
   const busy = useJob(job)?.busy;
   if (!result) return children;
   return (
     <>
-      {!result.current && !busy && <Message>This is from before the latest edit.</Message>}
-      <Result html={result.html} stale={busy || !result.current} />
+      {!busy && <Message>{result.stale}</Message>}
+      <Result html={result.html} stale={busy || !!result.stale} />
     </>
   );
 }

@@ -2,9 +2,12 @@ import { render } from "preact";
 import { App } from "./app.jsx";
 import controlsCss from "./controls.css";
 import editorCss from "./editor/editor.css";
+import { GROUPS } from "./groups/index.js";
 import layoutCss from "./layout.css";
 import listsCss from "./lists.css";
 import { Store, StoreContext } from "./store.js";
+
+const CSS = [layoutCss, controlsCss, listsCss, editorCss, ...GROUPS.map((group) => group.css)];
 
 export function mount(link, model, el) {
   const store = (link.store ??= new Store(link));
@@ -14,7 +17,7 @@ export function mount(link, model, el) {
   const release = keepKeys(host, root, store);
   render(
     <StoreContext.Provider value={store}>
-      <style>{[link.get("result_css"), layoutCss, controlsCss, listsCss, editorCss].join("\n")}</style>
+      <style>{[link.get("result_css"), ...CSS].join("\n")}</style>
       <App model={model} />
     </StoreContext.Provider>,
     root,

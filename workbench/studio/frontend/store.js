@@ -17,6 +17,7 @@ export class Store {
   constructor(link) {
     this.#link = link;
     this.silent = false;
+    this.kept = new Map();
     link.on("msg:custom", ({ id, reply }) => this.#pending.get(id)?.(JSON.parse(reply)));
   }
 
@@ -29,6 +30,11 @@ export class Store {
   on(event, listener) {
     this.#link.on(event, listener);
     return () => this.#link.off(event, listener);
+  }
+
+  keep(name, value) {
+    this.kept.set(name, value);
+    this.#link.trigger(`kept:${name}`);
   }
 
   /** Resolves to the command's value, or rejects with its error. */
@@ -92,6 +98,21 @@ export function usePanelState(name) {
   const store = useStore();
   useChanges((redraw) => store.on(`change:${name}`, redraw), [name]);
   return store.panelState(name);
+}
+
+/** `useState` for a filter or a choice, which outlives a change of tab. `name` is "panel.what". */
+export function useKept(name, initial) {
+  const store = useStore();
+  useChanges((redraw) => store.on(`kept:${name}`, redraw), [name]);
+  const now = () => (store.kept.has(name) ? store.kept.get(name) : initial);
+  return [now(), (value) => store.keep(name, typeof value === "function" ? value(now()) : value)];
+}
+
+/** Whether the kernel has stopped answering, so that what it last said may no longer hold. */
+export function useSilence() {
+  const store = useStore();
+  useChanges((redraw) => store.on("silent", redraw), []);
+  return store.silent;
 }
 
 export const useJob = (name) => usePanelState("jobs")[name];

@@ -11,11 +11,11 @@ from gateway.model.errors import Problem
 from workbench.build import LANGUAGES, entry_name, host_api, template
 from workbench.display import duration
 from workbench.display.markup import size
-from workbench.project.actions import Action
 from workbench.project.evaluators import EvaluatorView
 from workbench.studio.documents import EditedText, marks
+from workbench.studio.files import ActionState
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, command, edit_command
+from workbench.studio.panels.base import Panel, command, edit_command, view
 
 _STARTS = Path(__file__).parent.parent / "starts"
 """JavaScript that decides as a bundled action does, for those that the template does not."""
@@ -35,26 +35,28 @@ class ActionPanel(Panel):
         """The evaluator, the action that it had, and the language that was then chosen."""
         self._warnings: tuple[object, list[Problem]] = (None, [])
 
-    def panel_states(self) -> dict[str, Any]:
-        return {"action": self.view, "completions": _all_completions}
+    @view("completions")
+    def completions(self) -> dict[str, Any]:
+        return _all_completions()
 
     def _shown_action(self, evaluator: EvaluatorView) -> tuple[str, str]:
         """An action's name and language."""
-        used = evaluator.action
-        language: str = used.source.language if used.source else "js"
+        used = self.files.action_of(evaluator.name)
+        source = self.files.state_of(used).source
+        language: str = source.language if source else "js"
         if self._wanted and self._wanted[:2] == (evaluator.name, used.name):
             language = self._wanted[2]
-        if used.source and used.source.language == language:
+        if source and source.language == language:
             return used.name, language
-        stem = used.name if used.source else re.sub(r"[^A-Za-z0-9]+", "-", evaluator.name).strip("-")[:48]
+        stem = used.name if source else re.sub(r"[^A-Za-z0-9]+", "-", evaluator.name).strip("-")[:48]
         stem = re.sub(rf"-({'|'.join(LANGUAGES)})(-\d+)?$", "", stem) or "action"
         names = chain([stem, f"{stem}-{language}"], (f"{stem}-{language}-{number}" for number in count(2)))
         return next(name for name in names if self._is_free(name, language)), language
 
     def _is_free(self, name: str, language: str) -> bool:
-        if name not in self.project.actions:
+        if name not in self.files.actions:
             return name.lower() not in ("dist", "target")
-        source = self.project.actions[name].source
+        source = self.files.state_of(self.files.actions[name]).source
         return source is not None and source.language == language
 
     def _document(self, evaluator_name: str, name: str, language: str) -> EditedText:
@@ -73,32 +75,34 @@ class ActionPanel(Panel):
 
         return EditedText(f"{name}-{entry_name(language)}", language, read, write)
 
-    def view(self) -> dict[str, Any] | None:
+    @view("action")
+    def state(self) -> dict[str, Any] | None:
         if not (evaluator := self.workspace.evaluator):
             return None
         name, language = self._shown_action(evaluator)
-        used, shown = evaluator.action, self.project.actions.get(name)
+        used, action = self.files.action_of(evaluator.name), self.files.actions.get(name)
+        shown = self.files.state_of(action) if action else None
         source = shown.source if shown else None
         return {
             "name": name,
             "language": language,
-            "file": source.entry.relative_to(self.project.root).as_posix()
-            if source and source.entry.is_relative_to(self.project.root)
+            "file": source.entry.relative_to(self.files.root).as_posix()
+            if source and source.entry.is_relative_to(self.files.root)
             else f"actions/{name}/{entry_name(language)}",
             "used": None if used.name == name else {"name": used.name, "bundled": used.bundled},
             "exists": shown is not None,
-            "built": shown is not None and not shown.stale,
+            "built": shown is not None and not shown.unbuilt,
             "document": self.documents.view("action", evaluator.name, name, language),
             "problems": self._problems(shown) if shown else [],
         }
 
-    def _problems(self, action: Action) -> list[dict[str, Any]]:
+    def _problems(self, action: ActionState) -> list[dict[str, Any]]:
         """A problem in another file keeps that file's name, and marks no line."""
         if not (source := action.source):
             return []
         entry, error = source.name_of(source.entry), self.latest.build_error
-        found = list(error.problems) if error and error.source == source else self._thrown(action, entry)
-        warnings = self._warnings[1] if self._warnings[0] == source.digest() else []
+        found = list(error.problems) if error and error.source == source else self._thrown(entry)
+        warnings = self._warnings[1] if self._warnings[0] == action.digest else []
 
         def placed(problems: list[Problem], severity: str) -> list[dict[str, Any]]:
             own = [replace(each, file=None) for each in problems if each.file in (None, entry)]
@@ -107,7 +111,7 @@ class ActionPanel(Panel):
 
         return placed(found, "error") + placed(warnings, "warning")
 
-    def _thrown(self, action: Action, entry: str) -> list[Problem]:
+    def _thrown(self, entry: str) -> list[Problem]:
         """Exceptions and panics in the visible cases."""
         problems = []
         for name in filter(self.latest.is_current, self.latest.visible):
@@ -134,8 +138,8 @@ class ActionPanel(Panel):
             document.write(document.read())
         action = self.project.actions[name]
 
-        def work(job: Job) -> str:
-            built = self.latest.building(lambda: job.wait(action.abuild(job.report)))
+        async def work(job: Job) -> str:
+            built = await self.latest.building(action.abuild(job.report))
             if built is None:
                 return ""
             self._warnings = built.source.digest(), list(built.warnings)
@@ -143,7 +147,6 @@ class ActionPanel(Panel):
                 return f"Built, {size(built.size)}. Nothing had to be compiled."
             return f"Built in {duration(built.seconds * 1000)}, {size(built.size)}."
 
-        self.latest.follow_files()  # Now, or this edit would be noticed later and outdate the build.
         self.jobs.start("build", work)
 
 

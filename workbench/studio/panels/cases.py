@@ -3,16 +3,16 @@
 The rows, which seldom change, and their marks, which often do, travel apart.
 """
 
-import json
+import asyncio
 from typing import Any
 
 from gateway.model import jsontext
 from gateway.model.errors import Error
 from workbench.cases import Case, ToolList
 from workbench.replies.recorder import Engines
+from workbench.studio.basis import Dated
 from workbench.studio.jobs import Job
-from workbench.studio.latest_results import Dated
-from workbench.studio.panels.base import Panel, arguments_line, command, one_line
+from workbench.studio.panels.base import Panel, arguments_line, command, one_line, view
 from workbench.studio.panels.trace import expectation, outcome
 from workbench.suite import SuiteResult
 
@@ -22,24 +22,18 @@ class CasesPanel(Panel):
 
     def open(self) -> None:
         self._suite: Dated[SuiteResult] | None = None
-        self._scored: object = None
         self._described: dict[str, tuple[object, list[str]]] = {}
 
-    def panel_states(self) -> dict[str, Any]:
-        latest = self.latest
-        return {
-            "cases": self.view,
-            "rows": lambda: self.remember("rows", self._rows, latest.cases),
-            "marks": lambda: self.remember("marks", self._marks, latest.cases, latest.changes),
-        }
+    @view("cases")
+    def state(self) -> dict[str, Any]:
+        return {"scores": self.dated("scores", self._suite, "studio_scores")}
 
-    def view(self) -> dict[str, Any]:
-        cases_changed = self._scored is not self.latest.cases
-        return {"scores": self.dated("scores", self._suite, "studio_scores", outdated=cases_changed)}
-
-    def _rows(self) -> str:
-        self._described = {name: self._describe(case) for name, case in self.latest.cases.items()}
-        return json.dumps([row for _, row in self._described.values()])
+    @view("rows")
+    def rows(self) -> list[list[str]]:
+        described = {name: self._describe(case) for name, case in self.latest.cases.items()}
+        self._described.clear()
+        self._described.update(described)
+        return [row for _, row in described.values()]
 
     def _describe(self, case: Case) -> tuple[object, list[str]]:
         """Redacting is most of the cost, so a row is reused while its case says the same."""
@@ -55,26 +49,23 @@ class CasesPanel(Panel):
         subject = one_line(request.target or request.method, 80)
         return said, [case.name, subject, arguments_line(request.arguments), tags]
 
-    def _marks(self) -> str:
+    @view("marks")
+    def marks(self) -> dict[str, Any]:
         """Each distinct (expected, outcome, verdict, current) once, and for each row which one it has."""
         kinds: dict[tuple[str, str, str, bool], int] = {}
-        results, files, rows = self.latest.results, self.latest.files, []
+        results, rows = self.latest.results, []
         for name, case in self.latest.cases.items():
             kind = (expectation(case), "", "", False)
             if judged := results.get(name):
-                kind = (kind[0], outcome(judged.result), judged.result.verdict, judged.files == files)
+                kind = (kind[0], outcome(judged.result), judged.result.verdict, self.latest.is_current(name))
             rows.append(kinds.setdefault(kind, len(kinds)))
-        return json.dumps({"kinds": list(kinds), "rows": rows}, separators=(",", ":"))
+        return {"kinds": list(kinds), "rows": rows}
 
     @command
     def run(self, engines: Engines, names: list[str] | None = None) -> None:
-        self.latest.read_cases()  # A label may have been set a moment ago.
-        known = self.latest.cases
-        cases = list(known.values()) if names is None else [known[name] for name in names if name in known]
-
-        def work(job: Job) -> str:
-            suite, _ = self._suite = self.latest.run(job, cases, engines)
-            self._scored = known
+        async def work(job: Job) -> str:
+            self._suite = await self.latest.run(job, names, engines)
+            suite = self._suite.result
             failing = [each.case.name for each in suite.failures]
             self.latest.watch([*failing, *self.latest.watched])
             return "Stopped early." if suite.interrupted else ""
@@ -105,7 +96,7 @@ class CasesPanel(Panel):
         return place
 
     @command
-    def draft(self) -> int:
+    async def draft(self) -> int:
         """Add an unlabelled case for each tool that has none."""
         drafts = self.project.cases.draft()
-        return len(self.project.cases.add(drafts)) if drafts else 0
+        return len(await asyncio.to_thread(self.project.cases.add, drafts)) if drafts else 0

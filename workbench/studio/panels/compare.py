@@ -4,10 +4,10 @@ from typing import Any
 
 from gateway.model.errors import Error
 from workbench.cases import load_cases
+from workbench.studio.basis import Dated
 from workbench.studio.documents import EditedText
 from workbench.studio.jobs import Job
-from workbench.studio.latest_results import Dated
-from workbench.studio.panels.base import Panel, command, edit_command
+from workbench.studio.panels.base import Panel, command, edit_command, view
 from workbench.suite import Comparison
 from workbench.suite.comparison import run_comparison
 from workbench.variants import compile_variants
@@ -18,7 +18,6 @@ class ComparePanel(Panel):
 
     def open(self) -> None:
         self._comparison: Dated[Comparison] | None = None
-        self._compared_text = ""
         self.documents.openers["variant"] = self._variant
 
     def _variant(self, name: str) -> EditedText:
@@ -33,7 +32,8 @@ class ComparePanel(Panel):
             f"{name}-variant.txt", "text", read, lambda text: drafts.put(key, text), deployed=False
         )
 
-    def view(self) -> dict[str, Any] | None:
+    @view("compare")
+    def state(self) -> dict[str, Any] | None:
         if not (evaluator := self.workspace.evaluator):
             return None
         document = self.documents.view("variant", evaluator.name) if evaluator.prompt else None
@@ -41,7 +41,7 @@ class ComparePanel(Panel):
         return {
             "document": document,
             "differs": document is not None and text != evaluator.prompt,
-            "result": self.dated("result", self._comparison, outdated=text != self._compared_text),
+            "result": self.dated("result", self._comparison, choices=text),
         }
 
     @command
@@ -59,12 +59,12 @@ class ComparePanel(Panel):
             if len(variants := list(dict.fromkeys([used, *names]))) < 2:
                 raise Error("Tick another one to compare with.")
 
-        def work(job: Job) -> None:
-            _, files = self.latest.build(job)
+        async def work(job: Job) -> None:
+            _, basis = await self.latest.build(job, choices=text)
             job.report("Running the cases on each variant")
-            compiled = job.wait(compile_variants(self.project, evaluator.name, **{vary: variants}))
-            comparison = job.wait(run_comparison(compiled, load_cases(self.project.cases), "record"))
-            self._comparison, self._compared_text = Dated(comparison, files), text
+            compiled = await compile_variants(self.project, evaluator.name, **{vary: variants})
+            comparison = await run_comparison(compiled, load_cases(basis.cases.values()), "record")
+            self._comparison = Dated(comparison, basis)
 
         self.jobs.start("compare", work)
 

@@ -1,11 +1,12 @@
 """What a drill gets past the gate, and what `check` finds in the files."""
 
+import asyncio
 from typing import TYPE_CHECKING, Any
 
 from workbench.replies.recorder import Engines
+from workbench.studio.basis import Basis, Dated
 from workbench.studio.jobs import Job
-from workbench.studio.latest_results import Dated
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, view
 
 if TYPE_CHECKING:
     from workbench.check import CheckResult
@@ -20,7 +21,8 @@ class DrillPanel(Panel):
         self._check: Dated[CheckResult] | None = None
         self._said = ""
 
-    def view(self) -> dict[str, Any]:
+    @view("drill")
+    def state(self) -> dict[str, Any]:
         return {
             "drill": self.dated("drill", self._drill),
             "through": len(self._drill.result.through) if self._drill else 0,
@@ -32,24 +34,26 @@ class DrillPanel(Panel):
     def run(self, engines: Engines) -> None:
         self._said = ""
 
-        def work(job: Job) -> None:
+        async def work(job: Job) -> None:
             from workbench.drill import run_drill
 
-            compiled, files = self.latest.build(job)
-            self._drill = Dated(job.wait(run_drill(compiled, self.project.cases, engines, job.count)), files)
+            compiled, basis = await self.latest.build(job)
+            self._drill = Dated(await run_drill(compiled, self.project.cases, engines, job.count), basis)
 
         self.jobs.start("drill", work)
 
     @command
     def check(self) -> None:
-        def work(job: Job) -> None:
-            files = self.latest.files
-            self._check = Dated(self.project.check(), files)
+        async def work(job: Job) -> None:
+            basis = Basis.of(self.files)
+            self._check = Dated(await asyncio.to_thread(self.project.check), basis)
 
         self.jobs.start("check", work)
 
     @command
-    def save(self) -> int:
+    async def save(self) -> int:
         """Save what got through as cases, which fail until the gate is mended. Returns how many are new."""
-        new, self._said = self._drill.result.save_to(self.project.cases) if self._drill else (0, "")
+        if not self._drill:
+            return 0
+        new, self._said = await asyncio.to_thread(self._drill.result.save_to, self.project.cases)
         return new

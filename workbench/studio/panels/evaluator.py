@@ -14,7 +14,7 @@ from gateway.model.request import TRIGGER_METHODS
 from workbench import yamledit
 from workbench.project.presets import PRESETS
 from workbench.replies.stand_in import is_stand_in
-from workbench.studio.panels.base import Panel, command, edit_command
+from workbench.studio.panels.base import Panel, command, edit_command, view
 
 _NEW_ENGINES: dict[str, dict[str, Any]] = {
     "llm": {
@@ -33,12 +33,13 @@ _COLLECTIONS = ("tools", "roles", "labels", "known")
 class EvaluatorPanel(Panel):
     name = "evaluator"
 
-    def view(self) -> dict[str, Any]:
-        definitions = self.project.config.evaluators or ()
+    @view("evaluator")
+    def state(self) -> dict[str, Any]:
+        definitions = self.files.config.evaluators or ()
         listed = [
             {
                 "name": each.name,
-                "when": self.project.evaluators[each.name].when,
+                "when": self.files.evaluators[each.name].when,
                 "on_pass": each.on_pass,
                 "engine": each.engine.type,
                 "hidden_by": next(
@@ -55,7 +56,7 @@ class EvaluatorPanel(Panel):
                 "name": evaluator.name,
                 "method": evaluator.method,
                 "namespace": evaluator.namespace,
-                "action": evaluator.action.name,
+                "action": self.files.action_of(evaluator.name).name,
                 "stage": evaluator.stage,
                 "on_pass": evaluator.on_pass,
                 **{key: _as_line(getattr(evaluator, key)) for key in _COLLECTIONS},
@@ -75,12 +76,12 @@ class EvaluatorPanel(Panel):
                 }
                 for name, each in PRESETS.items()
             },
-            "actions": list(self.project.actions),
+            "actions": list(self.files.actions),
         }
 
     def _connections(self) -> dict[str, list[dict[str, str]]]:
         """The connections of each engine, described without a URL's path or a key."""
-        known = self.project.config.connections
+        known = self.files.config.connections
         return {
             engine: [
                 {
@@ -138,7 +139,9 @@ class EvaluatorPanel(Panel):
             if not variable.isidentifier() or not (variable.isupper() or is_set):
                 raise Error("Give the name of the variable that holds the key, such as OPENAI_API_KEY.")
             given["token" if engine == "opa" else "api_key"] = f"env:{variable}"
-        self.set_engine(name, engine, self.project.connect(connection, engine=engine, **given))
+        self.project.connect(connection, engine=engine, **given)
+        self.disk.look_again()
+        self.set_engine(name, engine, connection)
 
     @edit_command
     def add(self) -> None:

@@ -1,8 +1,9 @@
 """The project's running gateway, whether a cell or this panel launched it."""
 
-import threading
+import asyncio
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gateway.model.errors import Error
@@ -14,8 +15,9 @@ from workbench.display.approvals import caller_of
 from workbench.launch.launcher import running
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, arguments_line, command, one_line
+from workbench.studio.panels.base import Panel, arguments_line, command, one_line, side_command, view
 from workbench.studio.saving import Saved, save_case
+from workbench.studio.tracking import reading
 
 if TYPE_CHECKING:
     from workbench.launch.handle import Gateway
@@ -30,12 +32,13 @@ _NO_APPROVALS = {"shown": (), "total": 0}
 
 
 class GatewayPanel(Panel):
-    """A thread follows the gateway, so that one which is slow to answer holds up no editor."""
+    """The gateway is asked from threads, so that one which is slow to answer holds up no editor."""
 
     name = "gateway"
 
     def open(self) -> None:
         self._gateway: Gateway | None = None
+        self._alive = False
         self._status: dict[str, Any] | None = None
         self._calls: dict[int, Observed] = {}
         self._total = 0
@@ -43,37 +46,42 @@ class GatewayPanel(Panel):
         self._saved: dict[int, Saved] = {}
         self._approvals: dict[str, Any] = _NO_APPROVALS
 
-    def panel_states(self) -> dict[str, Any]:
-        return {
-            "gateway": self.view,
-            "traffic": lambda: self.remember("traffic", self._rows, self._calls),
-            "approvals": lambda: self._approvals if running(self.project.root) else _NO_APPROVALS,
-        }
+    def watched(self) -> list[Path]:
+        return [self.files.root / ".workbench" / "launch.json"]
 
-    def view(self) -> dict[str, Any]:
-        gateway = running(self.project.root)
+    def follow(self) -> None:
+        gateway = running(self.files.root)
         if gateway and gateway is not self._gateway:
             self.open()
             self._gateway = gateway
-            threading.Thread(target=self._follow, args=(gateway,), name="studio-gateway", daemon=True).start()
+        self._alive = gateway is not None
+
+    @view("approvals")
+    def approvals(self) -> dict[str, Any]:
+        return self._approvals if self._alive else _NO_APPROVALS
+
+    @view("gateway")
+    def state(self) -> dict[str, Any]:
         shown = self._shown()
         return {
-            "running": gateway is not None,
-            "status": gateway and self._status,
-            "final_output": None if gateway else self.remember("log", self._final_output, self._gateway),
+            "running": self._alive,
+            "status": self._status if self._alive else None,
+            "final_output": None if self._alive else self._final_output(),
             "total": self._total,
             "shown": shown and shown.number,
             "trace": self.html("trace", shown),
             "saved": {number: _saved_view(saved) for number, saved in self._saved.items()},
         }
 
+    @reading
     def _final_output(self) -> str | None:
         return printable(self._gateway.logs(8)) if self._gateway else None
 
     def _shown(self) -> "Observed | None":
         return self._picked or next(reversed(self._calls.values()), None)
 
-    def _rows(self) -> list[dict[str, Any]]:
+    @view("traffic")
+    def rows(self) -> list[dict[str, Any]]:
         return [
             {
                 "number": each.number,
@@ -86,34 +94,38 @@ class GatewayPanel(Panel):
             for each in reversed(self._calls.values())
         ]
 
-    def _follow(self, gateway: "Gateway") -> None:
-        asked, files = 0.0, None
-        while gateway.alive and gateway is self._gateway and not self.workspace.closed:
-            with suppress(Error, RuntimeError):  # It is stopping, or its client has been closed.
-                if time.monotonic() - asked > _STATUS_SECONDS or files != self.latest.files:
-                    asked, files = time.monotonic(), self.latest.files
-                    self._ask_status(gateway)
-                self._ask_approvals(gateway)
-                if (traffic := gateway.traffic).total != self._total and gateway is self._gateway:
-                    self._calls = {each.number: each for each in traffic[-SHOWN_CALLS:]}
-                    self._total = traffic.total
-                    self.workspace.wake()
-            time.sleep(_TRAFFIC_SECONDS)
-        self.workspace.wake()
+    async def background(self) -> None:
+        asked, last = 0.0, None
+        while True:
+            self.follow()
+            if self._alive and (gateway := self._gateway):
+                with suppress(Error, RuntimeError):  # It is stopping, or its client has been closed.
+                    if time.monotonic() - asked > _STATUS_SECONDS or last != (gateway, self.files.revision):
+                        asked, last = time.monotonic(), (gateway, self.files.revision)
+                        await self._ask_status(gateway)
+                    approvals = await asyncio.to_thread(self._waiting, gateway)
+                    traffic = await asyncio.to_thread(lambda: gateway.traffic)
+                    if gateway is self._gateway:
+                        self._approvals = approvals
+                        if traffic.total != self._total:
+                            self._calls = {each.number: each for each in traffic[-SHOWN_CALLS:]}
+                            self._total = traffic.total
+            await asyncio.sleep(_TRAFFIC_SECONDS)
 
-    def _ask_approvals(self, gateway: "Gateway") -> None:
+    def _waiting(self, gateway: "Gateway") -> dict[str, Any]:
         pending, known = gateway.api.approvals(), {each["id"]: each for each in self._approvals["shown"]}
         shown = tuple(
             known.get(each["id"]) or gateway.approval(each) | {"shown_caller": caller_of(each)}
             for each in pending[:SHOWN_APPROVALS]
         )
-        if (found := {"shown": shown, "total": len(pending)}) != self._approvals and gateway is self._gateway:
-            self._approvals = found
-            self.workspace.wake()
+        return {"shown": shown, "total": len(pending)}
 
-    def _ask_status(self, gateway: "Gateway") -> None:
-        overview, before = gateway.overview(), self._status
-        self._status = {
+    async def _ask_status(self, gateway: "Gateway") -> None:
+        self._status = await asyncio.to_thread(self._status_of, gateway)
+
+    def _status_of(self, gateway: "Gateway") -> dict[str, Any]:
+        overview = gateway.overview()
+        return {
             "revision": overview.revision,
             "stand_in": overview.stand_in,
             "drift": overview.drift,
@@ -129,8 +141,6 @@ class GatewayPanel(Panel):
             "namespaces": gateway.namespaces(),
             "revisions": gateway.revisions(),
         }
-        if self._status != before:
-            self.workspace.wake()
 
     def _callers(self) -> list[str]:
         """A broken file must not keep the rest of the status from showing."""
@@ -149,28 +159,28 @@ class GatewayPanel(Panel):
         """Edits are saved as they are typed, so they reach this gateway only when they are deployed."""
         mark = pause_mark(self.project.root)
 
-        def work(job: Job) -> None:
-            self.latest.build(job)
+        async def work(job: Job) -> None:
+            await self.latest.build(job)
             refuse_edits_since(mark, self.project.root)
             job.report("Starting the gateway and its servers")
-            self.project.serve(reload=False)
+            await asyncio.to_thread(self.project.serve, reload=False)
 
         self.jobs.start("gateway", work)
 
     @command
     def stop(self) -> None:
         gateway = self._running
-        self.jobs.start("gateway", lambda job: gateway.close())
+        self.jobs.start("gateway", lambda job: asyncio.to_thread(gateway.close))
 
     @command
     def deploy(self) -> None:
         gateway, mark = self._running, pause_mark(self.project.root)
 
-        def work(job: Job) -> str:
-            self.latest.build(job)
+        async def work(job: Job) -> str:
+            await self.latest.build(job)
             refuse_edits_since(mark, self.project.root)
-            revision = gateway.deploy(job.report)
-            self._ask_status(gateway)
+            revision = await asyncio.to_thread(gateway.deploy, job.report)
+            await self._ask_status(gateway)
             return f"Revision {revision} runs the files."
 
         self.jobs.start("gateway", work)
@@ -179,39 +189,40 @@ class GatewayPanel(Panel):
     def rollback(self, revision: int) -> None:
         gateway = self._running
 
-        def work(job: Job) -> str:
-            active = gateway.rollback(revision)
-            self._ask_status(gateway)
+        async def work(job: Job) -> str:
+            active = await asyncio.to_thread(gateway.rollback, revision)
+            await self._ask_status(gateway)
             return f"Revision {revision} runs again, as revision {active}. The files are unchanged."
 
         self.jobs.start("gateway", work)
 
-    @command
-    def diff(self, revision: int) -> str:
-        return self.workspace.redactor.text(self._running.revision_diff(revision))
+    @side_command
+    async def diff(self, revision: int) -> str:
+        return self.workspace.redactor.text(await asyncio.to_thread(self._running.revision_diff, revision))
 
-    @command
-    def recipe(self, agent: str, caller: str | None, namespace: str) -> dict[str, Any]:
-        recipe = self._running.connect(agent, caller=caller, namespace=namespace)
+    @side_command
+    async def recipe(self, agent: str, caller: str | None, namespace: str) -> dict[str, Any]:
+        recipe = await asyncio.to_thread(self._running.connect, agent, caller=caller, namespace=namespace)
         steps = [{"heading": step.heading, "text": step.text} for step in recipe.steps]
         return {"tried": bool(recipe.tried_with), "notes": recipe.notes, "steps": steps}
 
     @command
-    def install(self, agent: str, caller: str | None, namespace: str) -> list[str]:
-        return self._running.connect(agent, caller=caller, namespace=namespace).install().done
+    async def install(self, agent: str, caller: str | None, namespace: str) -> list[str]:
+        recipe = await asyncio.to_thread(self._running.connect, agent, caller=caller, namespace=namespace)
+        return (await asyncio.to_thread(recipe.install)).done
 
-    @command
-    def approve(self, id: str, accept_hidden: bool = False) -> None:
-        self._running.approve(id, accept_hidden=accept_hidden)
+    @side_command
+    async def approve(self, id: str, accept_hidden: bool = False) -> None:
+        await asyncio.to_thread(self._running.approve, id, accept_hidden=accept_hidden)
 
-    @command
-    def deny(self, id: str) -> None:
-        self._running.deny(id)
+    @side_command
+    async def deny(self, id: str) -> None:
+        await asyncio.to_thread(self._running.deny, id)
 
-    @command
-    def reveal(self, id: str) -> dict[str, Any]:
+    @side_command
+    async def reveal(self, id: str) -> dict[str, Any]:
         """As a reply, and never as a panel's state, which a notebook may save."""
-        return self._running.approval(id, reveal=True)
+        return await asyncio.to_thread(self._running.approval, id, reveal=True)
 
     @command
     def pick(self, number: int | None) -> None:
@@ -219,9 +230,10 @@ class GatewayPanel(Panel):
         self._picked = self._calls.get(number or 0)
 
     @command
-    def save(self, number: int, expect: str = "") -> None:
+    async def save(self, number: int, expect: str = "") -> None:
         call = self._picked = self._listed(number)  # What came of saving it is shown beside its trace.
-        self._saved[number] = save_case(self.project.cases, Case.from_result(call, expect=expect or None))
+        case = Case.from_result(call, expect=expect or None)
+        self._saved = self._saved | {number: await asyncio.to_thread(save_case, self.project.cases, case)}
 
     @command
     def keep_secrets(self, number: int) -> None:
@@ -237,7 +249,9 @@ class GatewayPanel(Panel):
             raise Error(f"The original is already the case {known.name}.")
         keys = ("tool", "arguments", "history", "time", "earlier_calls", "result", "unproven", "secrets")
         saved = cases.update(old.name, **{key: kept.to_data().get(key) for key in keys})
-        self._saved[number] = Saved(saved, f"The case {saved.name} now holds the original secrets.")
+        self._saved = self._saved | {
+            number: Saved(saved, f"The case {saved.name} now holds the original secrets.")
+        }
 
     def _listed(self, number: int) -> "Observed":
         call = self._picked if self._picked and self._picked.number == number else self._calls.get(number)

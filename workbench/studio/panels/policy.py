@@ -6,7 +6,7 @@ from typing import Any
 from gateway.config.posture import Posture
 from gateway.model.errors import Error
 from workbench.studio.documents import EditedText, yaml_document
-from workbench.studio.panels.base import Panel, edit_command
+from workbench.studio.panels.base import Panel, edit_command, view
 
 
 class PolicyPanel(Panel):
@@ -24,10 +24,11 @@ class PolicyPanel(Panel):
         at = ("action_policy", "rules")
         return yaml_document("rules.yaml", self.project.file, at, lambda: self.project.rules or None, write)
 
-    def view(self) -> dict[str, Any]:
-        governance = self.project.config.governance
-        triggers = [each.namespace for each in self.project.evaluators.values() if each.namespace]
-        namespaces = dict.fromkeys([*governance.namespaces, *triggers, *self.project.catalog.namespaces])
+    @view("policy")
+    def state(self) -> dict[str, Any]:
+        governance = self.files.config.governance
+        triggers = [each.namespace for each in self.files.evaluators.values() if each.namespace]
+        namespaces = dict.fromkeys([*governance.namespaces, *triggers, *self.files.catalog.namespaces])
         case = self.latest.case(self.latest.chosen)
         return {
             "postures": {"": governance.default.model_dump()}

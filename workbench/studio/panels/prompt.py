@@ -3,7 +3,7 @@
 from typing import Any
 
 from workbench.studio.documents import EditedText, yaml_document
-from workbench.studio.panels.base import Panel
+from workbench.studio.panels.base import Panel, view
 
 
 class PromptPanel(Panel):
@@ -13,11 +13,11 @@ class PromptPanel(Panel):
         self.documents.openers |= {"prompt": self._prompt, "noul": self._noul}
 
     def _prompt(self, name: str) -> EditedText:
-        evaluator = self.project.evaluators[name]
+        evaluator, read = self.project.evaluators[name], self.files.evaluators[name]
         return EditedText(
             f"{name}-prompt.txt",
             "text",
-            lambda: evaluator.prompt or "",
+            lambda: read.prompt or "",
             lambda text: evaluator.update(prompt=text),
         )
 
@@ -31,7 +31,8 @@ class PromptPanel(Panel):
             lambda noul: evaluator.update(noul=noul),
         )
 
-    def view(self) -> dict[str, Any] | None:
+    @view("prompt")
+    def state(self) -> dict[str, Any] | None:
         if not (evaluator := self.workspace.evaluator):
             return None
         engine = evaluator.engine["type"]

@@ -1,5 +1,6 @@
 """A call made by hand: a form from the tool's input schema, or raw JSON."""
 
+import asyncio
 from typing import Any
 
 from gateway.config.yamltext import read_text, read_yaml
@@ -17,8 +18,9 @@ from workbench.project.catalog import CATALOG_NAME, read_catalog
 from workbench.studio.documents import EditedText
 from workbench.studio.form import fields, misfit
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, view
 from workbench.studio.saving import save_case
+from workbench.studio.tracking import derived
 from workbench.times import written_time
 
 _BLANK = {"method": "tools/call", "namespace": DEFAULT_NAMESPACE, "tool": "", "history": "[]", "reply": ""}
@@ -38,6 +40,7 @@ class RequestPanel(Panel):
             "arguments.json", "json", lambda: self._form()["arguments"], self._write_arguments, deployed=False
         )
 
+    @derived
     def _form(self) -> dict[str, str]:
         first = next((entry for entry in self._catalog() if entry.kind == "tool"), None)
         start = {"tool": first.name, "namespace": first.namespace} if first else {}
@@ -57,10 +60,11 @@ class RequestPanel(Panel):
             raise Error('Expected an object, such as {"target": "prod"}.')
         self._change(arguments=text)
 
+    @derived
     def _catalog(self) -> Catalog:
-        if (live := self._live) is None:
-            return self.project.catalog
-        return self.remember("live", lambda: read_catalog(jsontext.dumps(live), "the server's list"), live)
+        if self._live is None:
+            return self.files.catalog
+        return read_catalog(jsontext.dumps(self._live), "the server's list")
 
     def _schema(self, form: dict[str, str]) -> tuple[str, dict[str, Any]]:
         """The tool's description and input schema, as far as they are known."""
@@ -88,13 +92,21 @@ class RequestPanel(Panel):
             data["replies"] = [as_value(form["reply"]), *jsontext.loads(form["later_replies"])]
         return Case.from_data({key: value for key, value in data.items() if value is not None})
 
-    def view(self) -> dict[str, Any]:
-        form, problem = self._form(), None
+    @derived
+    def _request(self) -> tuple[Case | None, str | None]:
+        """The form as a case, or else why it is none."""
+        form = self._form()
         try:
-            self.latest.set_request(self._case(form))
+            return self._case(form), None
         except Error as error:
-            self.latest.set_request(None)
-            problem = str(error)
+            return None, str(error)
+
+    def follow(self) -> None:
+        self.latest.request, _ = self._request()
+
+    @view("request")
+    def state(self) -> dict[str, Any]:
+        form, (_, problem) = self._form(), self._request()
         description, schema = self._schema(form)
         history = jsontext.loads(form["history"])
         return {
@@ -174,9 +186,10 @@ class RequestPanel(Panel):
         )
 
     @command
-    def save(self, name: str, expect: str) -> str:
+    async def save(self, name: str, expect: str) -> str:
         case = self._case(self._form(), name.strip() or None, expect or None)
-        saved, self._said = save_case(self.project.cases, case)
+        saved, self._said = await asyncio.to_thread(save_case, self.project.cases, case)
+        self.disk.look_again()
         self.latest.read_cases()
         self.latest.watch([saved.name, *self.latest.watched])
         self.latest.chosen = saved.name
@@ -184,9 +197,13 @@ class RequestPanel(Panel):
 
     @command
     def discover(self, url: str) -> None:
-        def work(job: Job) -> str:
+        async def work(job: Job) -> str:
             gateway = None if url.strip() else running(self.project.root)
-            tools = gateway.tools() if gateway else self.project.discover(url.strip() or None)
+            tools = await (
+                asyncio.to_thread(gateway.tools)
+                if gateway
+                else asyncio.to_thread(self.project.discover, url.strip() or None)
+            )
             read_catalog(jsontext.dumps(tools), "the server's list")
             self._live = tools
             return f"{len(tools):,} tools are listed."

@@ -8,7 +8,8 @@ from gateway.model.errors import Error
 from workbench import yamledit
 from workbench.display import shorten
 from workbench.studio.documents import EditedText, yaml_document
-from workbench.studio.panels.base import Panel, command, edit_command
+from workbench.studio.panels.base import Panel, command, edit_command, view
+from workbench.studio.tracking import derived
 
 
 def infer_schema(examples: list[Any]) -> dict[str, Any]:
@@ -50,18 +51,14 @@ class SchemaPanel(Panel):
             f"{name}-schema.yaml", self.project.file, at, lambda: evaluator.result_schema, write
         )
 
-    def view(self) -> dict[str, Any] | None:
+    @view("schema")
+    def state(self) -> dict[str, Any] | None:
         if not (evaluator := self.workspace.evaluator):
             return None
         if (engine := evaluator.engine["type"]) != "llm":
             return {"engine": engine, "document": None}
         schema = evaluator.result_schema
-        check = self.remember(
-            "check",
-            lambda: ResultSchema(schema) if isinstance(schema, dict) else None,
-            self.project.config,
-            self.workspace.evaluator_name,
-        )
+        check = self._check(evaluator.name)
         replies = [
             {
                 "case": name and self.workspace.redactor.text(name),
@@ -80,6 +77,11 @@ class SchemaPanel(Panel):
             "replies": replies,
             "example": self.latest.replies.get((evaluator.name, self.latest.chosen)),
         }
+
+    @derived
+    def _check(self, name: str) -> ResultSchema | None:
+        schema = self.files.evaluators[name].result_schema
+        return ResultSchema(schema) if isinstance(schema, dict) else None
 
     @command
     def infer(self, example: str) -> str:

@@ -3,16 +3,21 @@
 from typing import Any, Literal
 
 from workbench.studio.drafts import fingerprint
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, side_command, view
 
 
 class ShellPanel(Panel):
     name = "shell"
 
-    def view(self) -> dict[str, Any]:
+    @view("shell")
+    def state(self) -> dict[str, Any]:
         """It must not depend on the files, which may be broken."""
-        root = self.project.root
+        root = self.files.root
         return {"project": root.name, "id": fingerprint(str(root))}
+
+    @view("jobs")
+    def job_states(self) -> dict[str, Any]:
+        return self.jobs.view()
 
     @command
     def edit(self, key: str, text: str, base: str) -> dict[str, Any]:
@@ -22,6 +27,6 @@ class ShellPanel(Panel):
     def resolve(self, key: str, keep: Literal["mine", "theirs"]) -> str:
         return self.documents.resolve(key, keep)
 
-    @command
+    @side_command
     def cancel(self, job: str) -> None:
         self.jobs.cancel(job)

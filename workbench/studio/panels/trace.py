@@ -6,7 +6,7 @@ from gateway.model.errors import Error
 from workbench.cases import Case, ToolList
 from workbench.result import Result
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, command
+from workbench.studio.panels.base import Panel, command, view
 from workbench.suite import CaseResult, ScenarioResult
 
 
@@ -24,7 +24,8 @@ def outcome(result: CaseResult) -> str:
 class TracePanel(Panel):
     name = "trace"
 
-    def view(self) -> dict[str, Any]:
+    @view("trace")
+    def state(self) -> dict[str, Any]:
         latest = self.latest
         judged = latest.results.get(latest.chosen) if latest.case(latest.chosen) else None
         result = judged.result.result if judged else None
@@ -34,7 +35,7 @@ class TracePanel(Panel):
             "total": len(latest.cases),
             "chosen": latest.chosen,
             "current": latest.is_current(latest.chosen),
-            "needs_build": bool(latest.files and latest.files.needs_build),
+            "needs_build": latest.needs_build,
             "elsewhere": "" if scenario else self._elsewhere(result),
             "why": judged.result.why if judged and not scenario and judged.result.verdict == "failed" else "",
             "unproven": case.unproven if (case := latest.case(latest.chosen)) else "",
@@ -46,8 +47,9 @@ class TracePanel(Panel):
 
     def _elsewhere(self, result: Result | None) -> str:
         """Why edits change nothing here, when the chosen case reaches other evaluators and not this one."""
-        edited = self.workspace.evaluator
-        if not (edited and result and self.latest.is_current(self.latest.chosen)):
+        if not (
+            result and self.latest.is_current(self.latest.chosen) and (edited := self.workspace.evaluator)
+        ):
             return ""
         ran = [name for each in result.evaluation.traces if each.evaluator and (name := each.evaluator.name)]
         if not ran or edited.name in ran:
@@ -79,12 +81,11 @@ class TracePanel(Panel):
     @command
     def run(self, everything: bool = False) -> None:
         """With the built actions. The engine is asked for any reply that is not recorded yet."""
-        self.workspace.refresh()  # Takes in the edits of a moment ago, to the Request form for one.
         names = self.latest.visible if everything else [self.latest.chosen]
-        if not (cases := [case for name in names if (case := self.latest.case(name))]):
+        if not any(map(self.latest.case, names)):
             raise Error("There is nothing to run yet. Make a call under Request.")
 
-        def work(job: Job) -> None:
-            self.latest.run(job, cases, "record")
+        async def work(job: Job) -> None:
+            await self.latest.run(job, names, "record")
 
         self.jobs.start("run", work)

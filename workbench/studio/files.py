@@ -1,0 +1,140 @@
+"""A project's files as they were at the last look. Views read these, and never the disk."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.config import Config, Settings
+from gateway.config.settings import SETTINGS_NAME
+from gateway.model.catalog import Catalog
+from gateway.model.errors import Error
+from gateway.redaction import Redactor
+from gateway.rego import rego_paths
+from workbench.api import Project
+from workbench.build import ActionSource, is_current
+from workbench.build.hashing import file_hash, joint_hash
+from workbench.cases import Case
+from workbench.cases.finding import case_files
+from workbench.project.actions import Action
+from workbench.project.catalog import CATALOG_NAME
+from workbench.project.configfile import ConfigFile
+from workbench.project.evaluators import Evaluators
+from workbench.replies import recordings
+from workbench.studio.tracking import Disk, derived, reading
+
+
+@dataclass(frozen=True)
+class ActionState:
+    action: Action
+    source: ActionSource | None
+    digest: str | None
+    """Of its source, or else of its component. A build leaves it as it is."""
+    unbuilt: bool
+
+
+class _ReadConfig(ConfigFile):
+    def __init__(self, path: Path, files: "Files") -> None:
+        super().__init__(path)
+        self._files = files
+
+    def read(self) -> Config:
+        return self._files.config
+
+
+class Files:
+    """Each part is read when it is first asked for after a look, and raises if its file is broken."""
+
+    def __init__(self, project: Project, disk: Disk) -> None:
+        self.root, self.disk = project.root, disk
+        self.evaluators = Evaluators(_ReadConfig(project.file.path, self), project.actions)
+        """For reading. An evaluator's action is `action_of(name)`, since its `action` asks the disk."""
+        self._project = project
+
+    @property
+    @reading
+    def config(self) -> Config:
+        return self._project.config
+
+    @property
+    @reading
+    def settings(self) -> Settings:
+        return self._project.settings
+
+    @property
+    @reading
+    def catalog(self) -> Catalog:
+        return self._project.catalog
+
+    @property
+    @derived
+    def redactor(self) -> Redactor:
+        return Redactor.for_config(self.config)
+
+    @property
+    @derived
+    def cases(self) -> dict[str, Case]:
+        return {case.name: case for case in self._listed_cases()}
+
+    @reading
+    def _listed_cases(self) -> list[Case]:
+        return list(self._project.cases)
+
+    @property
+    @reading
+    def actions(self) -> dict[str, Action]:
+        return dict(self._project.actions)
+
+    def action_of(self, evaluator: str) -> Action:
+        return self._action_at(self.evaluators.definition(evaluator).processor.path)
+
+    @reading
+    def _action_at(self, path: str) -> Action:
+        return self._project.actions.at(path)
+
+    @reading
+    def state_of(self, action: Action) -> ActionState:
+        if source := action.source:
+            return ActionState(action, source, source.digest(), not is_current(source, action.component))
+        return ActionState(action, None, None if action.supplied else file_hash(action.component), False)
+
+    @property
+    @derived
+    def used_actions(self) -> tuple[ActionState, ...]:
+        return tuple(map(self.state_of, dict.fromkeys(map(self.action_of, self.evaluators))))
+
+    @property
+    @reading
+    def revision(self) -> str:
+        """A hash of all that decides a call, so an edit that is undone brings the earlier revision back."""
+        try:
+            others = (
+                self.root / SETTINGS_NAME,
+                self.root / CATALOG_NAME,
+                *rego_paths(self.root, self.config),
+            )
+            return joint_hash(
+                self.config.document.text,
+                *(f"{path.relative_to(self.root)} {file_hash(path)}" for path in others),
+                *(each.digest for each in self.used_actions),
+            )
+        except (Error, OSError) as error:
+            return joint_hash(error)
+
+    @property
+    @reading
+    def recordings(self) -> object:
+        """Changes when a reply is recorded or deleted."""
+        return {path: path.stat().st_mtime_ns for path in self.root.glob(f"{recordings.FOLDER}/*")}
+
+    def watched(self) -> Iterator[Path]:
+        root, project = self.root, self._project
+        yield from (root, root / "actions", *case_files(root / "cases"))
+        yield from (project.file.path, root / SETTINGS_NAME, root / CATALOG_NAME)
+        for folder in (root / "cases", root / recordings.FOLDER):
+            yield from (folder, *folder.glob("**/"))
+        with suppress(Error, OSError):
+            yield from rego_paths(root, project.config)
+        for action in project.actions.values():
+            with suppress(Error, OSError):
+                yield from action.inputs()

@@ -1,0 +1,10 @@
+"""Prove: what the gate decides, before it runs."""
+
+from workbench.studio.panels.cases import CasesPanel
+from workbench.studio.panels.compare import ComparePanel
+from workbench.studio.panels.drill import DrillPanel
+from workbench.studio.panels.request import RequestPanel
+
+TABS = ("request", "cases", "compare", "drill")
+"""As in frontend/groups/prove.jsx."""
+PANELS = (RequestPanel, CasesPanel, ComparePanel, DrillPanel)
