@@ -69,7 +69,7 @@ class ActiveConfig:
         self._stale = asyncio.Event()
         self._turn = asyncio.Lock()
 
-    async def start(self) -> None:
+    async def start(self, resume: bool = False) -> None:
         """Raises Error if the evaluators are invalid, unless `evaluator_startup_failure` is `deny`."""
         files, config = self.files, self.files.config
         await self._state.claim(files.path)
@@ -82,7 +82,7 @@ class ActiveConfig:
         problems, reason = config.connection_problems, Reason.CONNECTION_CONFIGURATION_INVALID
         if not problems:
             try:
-                load, compiled = await self._plan(files, revisions)
+                load, compiled = await self._plan(files, revisions, resume and revisions.overrides_files)
             except InvalidInput as error:
                 problems, reason = list(error.problems), Reason.CONFIGURATION_INVALID
         if problems and config.evaluator_startup_failure == "abort":
@@ -132,7 +132,9 @@ class ActiveConfig:
         await self.install()
         return before.changed_sections(self.gate)
 
-    async def _plan(self, files: ConfigFiles, revisions: Revisions) -> tuple[_Change, CompiledGate]:
+    async def _plan(
+        self, files: ConfigFiles, revisions: Revisions, keeps_active: bool = False
+    ) -> tuple[_Change, CompiledGate]:
         """How the files change the revisions. Raises InvalidInput if they or the outcome would be invalid."""
         config = files.config
         if config.evaluator_problems:
@@ -141,7 +143,7 @@ class ActiveConfig:
         compiled = await self.compiler.compile(written, files)
         gate, loaded = self._files_gate(files, compiled.gate, revisions)
         # A replica whose files have not changed must not undo the edit that another has loaded.
-        is_news = files.forced or loaded != self._loaded
+        is_news = not keeps_active and (files.forced or loaded != self._loaded)
 
         def load(old: Revisions) -> Revisions:
             return old.loading(gate, loaded, files.forced) if is_news else old

@@ -106,6 +106,10 @@ class Decided:
             return False
         return True
 
+    def note_error(self, message: str) -> None:
+        if self.judge.on_error:
+            self.judge.on_error(self.view.envelope, message)
+
     async def note_links(self, forward: str, result: dict[str, Any]) -> None:
         if uris := linked_uris(result):
             await self.view.note_links(forward, uris)
@@ -128,6 +132,7 @@ class Judge:
     """It knows the gateway's own credentials."""
     answer: Callable[[str, bool, str], Awaitable[object]]
     """Stores and audits the answer to an approval: its id, whether it approves, and who says so."""
+    on_error: Callable[[Envelope, str], None] | None = None
 
     async def decide(self, look: Callable[[], Awaitable[View]], sample: Sample | None) -> Decided:
         """`look` gives the world as it is now."""

@@ -106,9 +106,11 @@ class Service:
         forwards: Sequence[Forward] = (),
         sources: Sources | None = None,
         force: bool = False,
+        resume: bool = False,
     ) -> "Service":
         """Raises Error. `forwards` add to those in the files, and `force` is as for `reload`.
 
+        With `resume`, a rollback or a hot update stays in force even if the files have changed since.
         A component that is not beside the config is looked for in `base`, by default the working directory.
         """
         sources = sources or Sources()
@@ -143,7 +145,7 @@ class Service:
             stack.push_async_callback(service.discovery.close)
 
             service.discovery.warm_up(declared)  # Servers start while the components compile.
-            await service.active.start()
+            await service.active.start(resume)
             await service.discovery.declare(declared, config.namespaces)
             service._state_changed()
             stack.callback(asyncio.create_task(service.active.follow()).cancel)
@@ -190,6 +192,10 @@ class Service:
     def observe(self, observer: Observer) -> None:
         """It is called with each evaluation, unredacted."""
         self._observers.append(observer)
+
+    def observe_errors(self, observer: Callable[[Envelope, str], None]) -> None:
+        """It is told, unredacted, why a request that was let through got no result. There is one at most."""
+        self._judge.on_error = observer
 
     async def judge(self, request: Request, envelope: Envelope) -> Decided:
         if sample := self.samples.get(envelope.request_id):

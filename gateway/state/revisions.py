@@ -143,6 +143,12 @@ class Revisions:
             return active.hot
         return frozenset(["policy"] if self.policies.active else [])
 
+    @property
+    def overrides_files(self) -> bool:
+        """Whether a rollback or a hot update has replaced the gate that was last loaded from the files."""
+        active = self.gates.active
+        return bool(active and self.loaded.gate and active.gate.sha256 != self.loaded.gate)
+
     def activating(
         self, gate: Gate, origin: Origin, hot: frozenset[HotPart], sets: Part | None = None
     ) -> "Revisions":

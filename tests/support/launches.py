@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -93,3 +95,26 @@ def model_server(answer):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def demo_server():
+    """Yields the URL of the demo server on a free port, and its process."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with subprocess.Popen([sys.executable, "-m", "workbench.launch.demo", "--port", str(port)]) as server:
+        try:
+            eventually(lambda: is_served(f"http://127.0.0.1:{port}"))
+            yield f"http://127.0.0.1:{port}/mcp", server
+        finally:
+            server.kill()
+
+
+@contextmanager
+def served_elsewhere(project, **options):
+    """Yields the processes of the project's gateway, which another Python process has launched."""
+    script = f"import workbench as wb; print(wb.Project({str(project.root)!r}).serve(**{options!r}).pid)"
+    command = [sys.executable, "-u", "-c", f"{script}; open(0).read()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        yield family(int(other.stdout.readline()))

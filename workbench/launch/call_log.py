@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 from starlette.requests import Request as HttpRequest
@@ -27,6 +27,7 @@ from gateway.model.reasons import Failure
 from gateway.model.request import Request
 from gateway.model.trace import Evaluation
 from gateway.model.world import Situation
+from gateway.redaction import Redactor
 from gateway.redaction.removed import removed_from
 from gateway.service import Service
 from gateway.service.deciding import Sample
@@ -42,17 +43,22 @@ from workbench.launch.logged_calls import LoggedCall, chosen_call
 from workbench.launch.options import KEPT_CALLS
 from workbench.situations import dated
 
+if TYPE_CHECKING:
+    from workbench.launch.transcript import Transcript
+
 KEPT_BYTES = 32 * 1024 * 1024
 _WEIGH_SECONDS = 0.25
 _MOST_SAMPLES = 1000
+_LONGEST_ERROR = 400
 
 
 class CallLog:
     def __init__(self, service: Service) -> None:
         service.observe(self._keep)
+        service.observe_errors(self._note_error)
         self._service = service
         self._seen: deque[LoggedCall] = deque(maxlen=KEPT_CALLS)
-        self._count = 0
+        self._count = self._version = 0
         self._weighing: asyncio.TimerHandle | None = None
         self._judged: dict[str | None, Evaluation] = {}
 
@@ -65,9 +71,19 @@ class CallLog:
         elif output and output.kind in ("result", "error") and (call := self._judged.get(id)):
             self._judged[id] = both_stages.joined(call.trace.call or call, evaluation)
         self._count += 1
-        self._seen.append(LoggedCall(self._count, time.time(), evaluation, envelope, client))
+        self._version += 1
+        self._seen.append(LoggedCall(self._count, time.time(), evaluation, envelope, client, self._version))
         if not self._weighing:
             self._weighing = asyncio.get_running_loop().call_later(_WEIGH_SECONDS, self._weigh)
+
+    def _note_error(self, envelope: Envelope, message: str) -> None:
+        own = [each for each in self._seen if each.envelope is envelope]
+        redactor = self._service.redactor
+        for each in own:
+            redactor = redactor.knowing_from(each.evaluation)
+        if call := next((each for each in own if not each.evaluation.request.output), None):
+            self._version += 1
+            call.error, call.version = redactor.text(message)[:_LONGEST_ERROR], self._version
 
     def _weigh(self) -> None:
         self._weighing, room, kept = None, KEPT_BYTES, 0
@@ -83,28 +99,51 @@ class CallLog:
         return [
             Route("/api/v1/launch/traffic", self._traffic),
             Route("/api/v1/launch/scenario", self._scenario),
-            Route("/api/v1/launch/paused", self._paused),
+            Route("/api/v1/launch/timeline", self._timeline),
             Route("/api/v1/launch/samples", self._announce, methods=["POST"]),
             Route("/api/v1/launch/samples/{id}", self._collect, methods=["POST"]),
         ]
 
     async def _traffic(self, request: HttpRequest) -> Response:
-        """The calls after the one numbered `after`. Without it, only the count."""
-        count, calls = self._count, []
-        after = int(request.query_params.get("after", count))
-        for seen in [seen for seen in self._seen if seen.number > after]:
-            calls.append({"number": seen.number, "time": seen.time} | self._shown(seen.evaluation))
+        """The calls that are new or have changed since the log's version `since`. Without it, none."""
+        count, version, calls = self._count, self._version, []
+        since = int(request.query_params.get("since", version))
+        for seen in [seen for seen in self._seen if seen.version > since]:
+            conversation = seen.run.conversation and self._service.redactor.text(seen.run.conversation)
+            entry = {"number": seen.number, "time": seen.time, "conversation": conversation}
+            calls.append(entry | {"error": seen.error} | self._shown(seen.evaluation))
             await asyncio.sleep(0)
-        return answer({"count": count, "calls": calls})
+        return answer({"count": count, "version": version, "calls": calls})
 
     async def _scenario(self, request: HttpRequest) -> Response:
-        """The conversation of the `call` with that number, or the one with that id, or else the latest."""
+        try:
+            made, redactor, removed = await self._transcript(request)
+        except Error as error:
+            return refuse(404, str(error))
+        return answer(_packed(made.scenario, redactor.arguments_for(made.scenario), removed))
+
+    async def _timeline(self, request: HttpRequest) -> Response:
+        from workbench.launch.timeline import timeline_data
+
+        try:
+            made, redactor, removed = await self._transcript(request)
+        except Error as error:
+            return refuse(404, str(error))
+        return answer(await asyncio.to_thread(timeline_data, made, redactor.learning(removed)))
+
+    async def _transcript(self, request: HttpRequest) -> tuple["Transcript", Redactor, list[str]]:
+        """The conversation of the `call` with that number, or the one with that id, or else the latest.
+
+        With it come a redactor that knows its secrets, and what the rules took out of its results.
+        """
         from workbench.launch.transcript import transcript  # It brings the format of cases with it.
 
         log, asked = list(self._seen), request.query_params
         if not (chosen := chosen_call(log, asked.get("call"), asked.get("conversation"))):
-            advice = f"It holds its latest {KEPT_CALLS} calls: pass one of `gateway.traffic`."
-            return refuse(404, f"The gateway holds no such call, or none of that conversation. {advice}")
+            raise Error(
+                "The gateway holds no such call, or none of that conversation. "
+                f"It holds the latest {KEPT_CALLS} calls of its traffic, so choose one of those."
+            )
         run, redactor = chosen.run, self._service.redactor
         run = run._replace(conversation=asked.get("conversation", run.conversation))
         latest: Sequence[ChatMessage] = ()
@@ -112,25 +151,17 @@ class CallLog:
             with suppress(Failure, Unavailable):  # Each call still has the messages that came before it.
                 await (ledger := self._service.conversations.ledger(run.caller)).catch_up()
                 latest = matching.latest(ledger.threads, run.conversation).chat
-        try:
-            data, evaluations = await asyncio.to_thread(
-                transcript, log, run, latest, chosen if "call" in asked else None
-            )
-        except Error as error:
-            return refuse(404, str(error))
+        made = await asyncio.to_thread(transcript, log, run, latest, chosen if "call" in asked else None)
         # A call may repeat a secret of another conversation that it was judged under.
         chats = {
             id(chat): chat
-            for each in evaluations
+            for each in made.evaluations
             if each.other_chats
             for chat in (each.chat, *each.other_chats)
         }
         elsewhere = (secret for chat in chats.values() for secret in redactor.given_away_in(chat or ()))
-        removed = [secret for each in evaluations for secret in removed_from(each)]
-        return answer(_packed(data, redactor.with_secrets(*elsewhere).arguments_for(data), removed))
-
-    async def _paused(self, request: HttpRequest) -> Response:
-        return answer(self._service.reloader.sources.paused)
+        removed = [secret for each in made.evaluations for secret in removed_from(each)]
+        return made, redactor.with_secrets(*elsewhere), removed
 
     async def _announce(self, request: HttpRequest) -> Response:
         """The one call with the returned key, and the id as `x-request-id`, is judged as announced."""

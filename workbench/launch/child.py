@@ -53,8 +53,9 @@ async def _serve(orders: dict[str, Any], answers: TextIO) -> None:
         return
     try:
         sockets = {name: listen_again(name, port) for name, port in json.loads(line).items()}
-        async with running(Options(**orders["options"]), sockets):
-            tell(ports={name: Address.of(bound).port for name, bound in sockets.items()})
+        async with running(Options(**orders["options"]), sockets) as given:
+            ports = {name: Address.of(bound).port for name, bound in sockets.items()}
+            tell(ports=ports, given_servers=given)
             await asyncio.Event().wait()
     except (Error, OSError) as error:
         with process.leaving_no_children():  # Those with a head start, which no forward has taken.

@@ -4,7 +4,6 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from difflib import unified_diff
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import quote
 
@@ -17,7 +16,6 @@ from gateway.model.catalog import Kind
 from gateway.model.errors import Error
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.model.trace import Note
-from gateway.rego import Rego
 from workbench import bridge
 from workbench.agents.connecting import recipe_for
 from workbench.agents.recipe import Recipe
@@ -31,9 +29,11 @@ from workbench.display.approvals import Approval, Approvals
 from workbench.display.definition_changes import DefinitionChanges
 from workbench.launch import traffic
 from workbench.launch.hub import LOGIN, LOGIN_VARIABLE, Hub
-from workbench.launch.options import KEPT_CALLS, Options
-from workbench.launch.process import Child
+from workbench.launch.options import Options
+from workbench.launch.process import Child, log_end
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
+from workbench.launch.source_diff import source_diff
+from workbench.launch.timeline import Timeline
 from workbench.launch.traffic import Observed, Sent, Traffic
 from workbench.project.catalog import shown_entry
 from workbench.project.files import ProjectFiles
@@ -66,6 +66,8 @@ class Overview(NamedTuple):
     stand_in: bool
     servers: list[dict[str, Any]]
     drift: list[str]
+    overrides_files: bool
+    """Whether a rollback or a hot update is in force."""
 
 
 class Gateway(Shown):
@@ -83,7 +85,7 @@ class Gateway(Shown):
         approver_key: str,
     ) -> None:
         self.project = project
-        self._follows_files = options.reload
+        self.options = options
         self.pid = child.pid
         self.hub = hub
         self._child = child
@@ -123,7 +125,7 @@ class Gateway(Shown):
         """An `mcpServers` object with an entry for each namespace that has tools or a trigger."""
         name = self.project.root.name
         headers = dict(LOGIN) if public and self.hub else {}
-        if self.api.request("GET", "launch/needs-key"):
+        if self.callers():
             headers[KEY_HEADER] = "YOUR_CALLER_KEY"
         login = {"headers": headers} if headers else {}
         servers = {
@@ -208,9 +210,12 @@ class Gateway(Shown):
         """The latest calls of every client, redacted."""
         with self._fetching:
             if self.alive:
-                news = Traffic.fetch(self.api, self._traffic.total)
-                self._traffic = Traffic([*self._traffic, *news][-KEPT_CALLS:], news.total)
+                self._traffic = self._traffic.renewed(self.api)
             return self._traffic
+
+    def timeline(self, of: Observed | str | None = None) -> Timeline:
+        """A conversation's messages and calls in their order, redacted. `of` is as for `save_scenario`."""
+        return Timeline(self.api.request("GET", "launch/timeline", **_conversation_of(of)))
 
     def save_scenario(
         self,
@@ -228,9 +233,7 @@ class Gateway(Shown):
         """
         from workbench.launch.saving import live_scenario
 
-        if not isinstance(of, Observed | str | None):
-            raise Error("Name the conversation by its id, or by one of its calls in `gateway.traffic`.")
-        which = {"call": of.number} if isinstance(of, Observed) else {"conversation": of}
+        which = _conversation_of(of)
         case = live_scenario(self.api, self.project, which, label=label, keep_secrets=keep_secrets)
         cases: CaseFolder = self.project.cases  # type: ignore[attr-defined]
         return cases.add(case, name=name, tags=tags, file=file)
@@ -283,7 +286,11 @@ class Gateway(Shown):
     def deny(self, approval: Mapping[str, Any] | str) -> None:
         self.api.deny(_id_of(approval))
 
-    # Marks
+    # Callers and their marks
+
+    def callers(self) -> list[dict[str, Any]]:
+        """Those in force, each with its `name`, `roles` and `namespaces`. OIDC's are one, named `oidc:*`."""
+        return list(self._launch()["callers"])
 
     def marks(self) -> list[dict[str, Any]]:
         """Each conversation, session or caller that has any, with its `caller`, `holder` and `marks`."""
@@ -303,7 +310,7 @@ class Gateway(Shown):
     @property
     def reloads(self) -> bool:
         """Whether an edit saved now is applied. After an edit in the Studio, none is until `deploy`."""
-        return self._follows_files and self.alive and not self.api.request("GET", "launch/paused")
+        return self.options.reload and self.alive and not self._launch()["paused"]
 
     def drift(self) -> list[str]:
         """In sentences, how what runs differs from the files, and what `changes` holds."""
@@ -336,21 +343,9 @@ class Gateway(Shown):
         """Newest first."""
         return list(self.api.revisions())
 
-    def revision_diff(self, revision: int) -> Text:
-        """What rolling back to it would change, as a unified diff."""
-
-        def lines(route: str) -> list[str]:
-            shown = self.api.request("GET", route)["gate"]
-            if shown["rego"]:
-                shown["rego"] = Rego.unpack(self.api.component(shown["rego"])).files
-            return (
-                json.dumps(shown, indent=2, ensure_ascii=False, default=str).replace("\\n", "\n").splitlines()
-            )
-
-        names = ("active", f"revision {revision}")
-        return Text(
-            "\n".join(unified_diff(lines("gate"), lines(f"gate/revisions/{revision}"), *names, lineterm=""))
-        )
+    def revision_diff(self, revision: int | None = None) -> Text:
+        """What rolling back to it would change, as a diff of source. By default, what `deploy` would."""
+        return Text(source_diff(self.api, self.project, revision))
 
     def rollback(self, revision: int) -> int:
         """Run the whole gate of an earlier revision, under the returned id. No file changes."""
@@ -363,33 +358,40 @@ class Gateway(Shown):
         return self._child.alive
 
     @property
+    def ending(self) -> str | None:
+        """How it ended: stopped here, stopped by another, or crashed. None while it runs."""
+        return self._child.ending
+
+    @property
     def api(self) -> Client:
         """The whole management API, with this launch's token and approver's key."""
         if not self.alive:
-            stopped = (
-                "This gateway has stopped, or a newer launch has replaced it. Run project.serve() again."
-            )
+            stopped = f"This gateway is not running. {self.ending} Run project.serve() again."
             raise Error(f"{stopped}\n{self._child.final_output()}".strip())
         return self._client
 
+    def _launch(self) -> dict[str, Any]:
+        return dict(self.api.request("GET", "launch/status"))
+
     def overview(self) -> Overview:
-        evaluators = self.api.evaluators()
-        stand_in = bool(self.api.request("GET", "launch/stand-ins"))
-        tools = [tool["forwardId"] for tool in self._discovered()]
-        servers = [forward | {"tools": tools.count(forward["name"])} for forward in self.api.forwards()]
+        launch, tools = self._launch(), [tool["forwardId"] for tool in self._discovered()]
+        servers = [
+            each | {"tools": tools.count(each["name"]), "given": each["name"] in launch["given_servers"]}
+            for each in self.api.forwards()
+        ]
         return Overview(
-            self.revision,
-            self.gate_sha256,
-            [each["name"] for each in evaluators],
-            stand_in,
+            launch["revision"],
+            launch["gate_sha256"],
+            launch["evaluators"],
+            launch["stand_in"],
             servers,
             self.drift(),
+            launch["overrides_files"],
         )
 
     def logs(self, lines: int = 200) -> Text:
         """The end of the log of the project's latest launch."""
-        written = self._child.log.read_text("utf-8", errors="replace").splitlines()
-        return Text("\n".join(written[max(len(written) - lines, 0) :]))
+        return Text(log_end(self.project.root, lines))
 
     def close(self) -> None:
         """Stop it and its stdio servers. `traffic` and `logs` can still be read."""
@@ -408,6 +410,12 @@ class Gateway(Shown):
 
     def __exit__(self, *details: object) -> None:
         self.close()
+
+
+def _conversation_of(of: Observed | str | None) -> dict[str, Any]:
+    if not isinstance(of, Observed | str | None):
+        raise Error("Name the conversation by its id, or by one of its calls in `gateway.traffic`.")
+    return {"call": of.number} if isinstance(of, Observed) else {"conversation": of}
 
 
 def _id_of(approval: Mapping[str, Any] | str) -> str:

@@ -1,14 +1,18 @@
 """`serve`: one gateway for each project."""
 
+import asyncio
 import atexit
 import os
 import re
 import secrets
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import psutil
 
 from gateway import environment
 from gateway.approver_keys import NOTEBOOK, declaration, new_key
@@ -21,7 +25,7 @@ from workbench.build.progress import Progress
 from workbench.compiled import compile_project
 from workbench.launch.hub import Hub
 from workbench.launch.options import SERVER_NAME, Options
-from workbench.launch.process import Child
+from workbench.launch.process import LOG, Child, Recorded, last_recorded
 from workbench.project.files import ProjectFiles
 
 if TYPE_CHECKING:
@@ -34,7 +38,12 @@ _GRACE_SECONDS = 2
 _launched: dict[Path, "Gateway"] = {}
 
 
-def serve(
+def serve(project: ProjectFiles, **options: Any) -> "Gateway":
+    """`launch`, for blocking code."""
+    return bridge.wait(launch(project, **options))
+
+
+async def launch(
     project: ProjectFiles,
     *,
     forwards: str | Iterable[str] | Mapping[str, str] = (),
@@ -44,6 +53,8 @@ def serve(
     reload: bool = True,
     log_level: str | None = None,
     jupyter_url: str | None = None,
+    resume: bool = False,
+    take_over: bool = True,
     progress: Progress | None = None,
 ) -> "Gateway":
     """Launch the project's gateway in a child process, in place of its last one. Returns when it is ready.
@@ -51,7 +62,10 @@ def serve(
     `forwards` (URLs), `commands` (stdio servers) and an `mcp_servers` JSON file add to the project's own
     servers. A mapping names them, as `name` or `namespace/name`. With `reload`, edits to the files are
     rebuilt and applied as they are saved; without it, only by `deploy()`. If the files are broken, this
-    raises Error and the last launch goes on.
+    raises Error and the last launch goes on. Cancelling it leaves no process behind.
+
+    With `resume`, a rollback stays in force, and the options of this process's last launch, if it made one,
+    stand in for those above. Without `take_over`, a launch that another process holds is not replaced.
     """
     level = (log_level or environment.log_level()).lower()
     if level not in environment.LOG_LEVELS:
@@ -60,48 +74,72 @@ def serve(
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     hub = Hub.find(jupyter_url)
-    approver_key = new_key()
     options = Options(
         config=str(project.file.path),
         state=str(folder / "state"),
-        token=secrets.token_urlsafe(32),
-        approvers=[declaration(NOTEBOOK, approver_key)],
         forwards=_named(forwards),
         commands=_named(commands),
         mcp_servers=[str(Path(mcp_servers).expanduser().resolve())] if mcp_servers else [],
         inference_upstream=inference_upstream,
         reload=reload,
         log_level=level,
-        log_file=str(folder / "gateway.log"),
+        log_file=str(project.root / LOG),
         grace_seconds=_GRACE_SECONDS,
         for_notebook=True,
         proxy_prefix=hub.prefix if hub else None,
         directory=str(Path.cwd()),
     )
+    if resume and (last := latest(project.root)):
+        options, hub = replace(last.options, challenge=options.challenge), last.hub
+    approver_key = new_key()
+    approvers = [declaration(NOTEBOOK, approver_key)]
+    options = replace(options, token=secrets.token_urlsafe(32), approvers=approvers, resumes=resume)
     child = Child(project.root, folder, {"options": asdict(options), "programs": _programs(project.settings)})
-    try:
-        config = bridge.wait(compile_project(project, progress=progress)).config
-        if config.connection_problems and config.evaluator_startup_failure == "abort":
-            raise InvalidInput(config.connection_problems)
+
+    def start() -> "Gateway":
         with file_lock(folder / "launch.lock"):
-            if last := _launched.pop(project.root, None):
+            if not child.alive:  # Perhaps it was cancelled while it waited. The last launch goes on.
+                raise Error(f"The gateway ended as it started.\n{child.final_output()}")
+            if not take_over and elsewhere(project.root):
+                raise Error("Another notebook or script runs this project's gateway.")
+            if last := latest(project.root):
                 last.stop()
             child.replace_last_launch()
             from workbench.launch.handle import Gateway  # Its HTTP client loads while the child does.
 
-            ports = child.ports()
+            ports, given = child.ready()
             gateway = _launched[project.root] = Gateway(project, options, child, ports, hub, approver_key)
-            child.record(ports)  # Last, since it is what tells a Studio to look for the gateway.
+            child.record(ports, given)  # Last, since it is what tells a Studio to look for the gateway.
+            return gateway
+
+    try:
+        config = (await compile_project(project, progress=progress)).config
+        if config.connection_problems and config.evaluator_startup_failure == "abort":
+            raise InvalidInput(config.connection_problems)
+        return await asyncio.to_thread(start)
     except BaseException:
-        child.stop()
+        await asyncio.to_thread(child.stop)  # That also ends the wait in `start`.
         raise
-    return gateway
+
+
+def latest(project_root: PathLike) -> "Gateway | None":
+    """The last gateway that this process launched for the project, even if it has ended."""
+    return _launched.get(Path(project_root).expanduser().resolve())
 
 
 def running(project_root: PathLike) -> "Gateway | None":
     """The project's gateway, if this process launched one and it still runs."""
-    gateway = _launched.get(Path(project_root).expanduser().resolve())
+    gateway = latest(project_root)
     return gateway if gateway and gateway.alive else None
+
+
+def elsewhere(root: Path) -> Recorded | None:
+    """The project's gateway, if another process launched it. Only that one has its token."""
+    last = last_recorded(root)
+    with suppress(psutil.Error):
+        if last.process and last.process.ppid() != os.getpid():
+            return last
+    return None
 
 
 def _named(servers: str | Iterable[Command] | Mapping[str, Command]) -> list[str]:

@@ -25,7 +25,11 @@ class LoggedCall:
     evaluation: Evaluation
     envelope: Envelope
     client: str
+    version: int
+    """Of the log, when this entry last changed."""
     size: int = 0
+    error: str | None = None
+    """Why a call that was let through got no result. It is redacted."""
 
     @property
     def run(self) -> Run:

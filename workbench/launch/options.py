@@ -35,6 +35,8 @@ class Options:
     log_file: str | None = None
     grace_seconds: int = 20
     for_notebook: bool = False
+    resumes: bool = False
+    """A rollback or a hot update that was in force at the last stop stays so."""
     proxy_prefix: str | None = None
     """The Jupyter server's base path, behind a hub."""
     directory: str = "."

@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -18,16 +19,52 @@ from workbench.versioned import read_versioned
 
 LISTENERS = ("management", "mcp", "inference")
 STOP_SECONDS = 8
+LOG = Path(".workbench", "gateway.log")
 _MODULE = "workbench.launch.child"
+_RECORD = Path(".workbench", "launch.json")
 _VERSION = 1
+
+
+class Recorded(NamedTuple):
+    """What a project's folder says of its latest launch. It holds no token and no server's address."""
+
+    process: psutil.Process | None
+    """None once it has ended."""
+    ports: dict[str, int]
+    given_servers: list[str]
+    """The names of those that its caller added to the project's own."""
+
+
+def last_recorded(root: Path) -> Recorded:
+    try:
+        last = read_versioned(root / _RECORD, _VERSION)
+    except (FileNotFoundError, ValueError):
+        last = {}
+    running = None
+    with suppress(psutil.Error, KeyError, TypeError, ValueError):
+        process = psutil.Process(last["pid"])
+        # The number may since have gone to another program, or have come with a copy of the folder.
+        if _MODULE in process.cmdline() and Path(process.cwd()) == root:
+            running = process
+    given = last.get("given_servers")
+    names = list(map(str, given)) if isinstance(given, list) else []
+    return Recorded(running, {name: _port(last.get(name)) for name in LISTENERS}, names)
+
+
+def log_end(root: Path, lines: int) -> str:
+    """Of the project's latest launch, whoever made it. The gateway has redacted it."""
+    try:
+        written = (root / LOG).read_text("utf-8", errors="replace").splitlines()
+    except FileNotFoundError:
+        return ""
+    return "\n".join(written[max(len(written) - lines, 0) :])
 
 
 class Child:
     def __init__(self, root: Path, folder: Path, orders: dict[str, Any]) -> None:
         """It starts to load, and touches neither the state nor a port until `replace_last_launch`."""
         self._root = root
-        self._record = folder / "launch.json"
-        self.log = Path(orders["options"]["log_file"])
+        self._was_stopped = False
         self._output = folder / "crash.log"
         with self._output.open("ab") as output:
             self._output_start = output.tell()
@@ -48,35 +85,45 @@ class Child:
     def alive(self) -> bool:
         return self._popen.poll() is None
 
+    @property
+    def ending(self) -> str | None:
+        """How it ended, in a sentence."""
+        if (status := self._popen.poll()) is None:
+            return None
+        if self._was_stopped:
+            return "It was stopped."
+        if status == 0:
+            return "Another launch or program stopped it."
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return f"It ended unexpectedly ({cause})."
+
     def replace_last_launch(self) -> None:
         """End it, even if another kernel started it, and let this one go on with its ports."""
-        last = self._last()
-        with suppress(psutil.Error, KeyError, TypeError, ValueError):
-            process = psutil.Process(last["pid"])
-            # The number may since have gone to another program, or have come with a copy of the folder.
-            if process.pid != self.pid and _MODULE in process.cmdline() and Path(process.cwd()) == self._root:
-                _stop(process)
-        self.log.write_bytes(b"")
-        self._tell({name: _port(last.get(name)) for name in LISTENERS})
+        last = last_recorded(self._root)
+        if last.process and last.process.pid != self.pid:
+            _stop(last.process)
+        (self._root / LOG).write_bytes(b"")
+        self._tell(last.ports)
 
-    def ports(self) -> dict[str, int]:
-        """Returns once they are served."""
+    def ready(self) -> tuple[dict[str, int], list[str]]:
+        """Returns once it serves, with its ports and the names of the servers that it was given."""
         assert self._popen.stdout
         answer = json.loads(self._popen.stdout.readline() or "{}")
         if "ports" not in answer:
             raise Error(answer.get("error") or f"The gateway ended as it started.\n{self.final_output()}")
-        ports: dict[str, int] = answer["ports"]
-        return ports
+        return answer["ports"], answer["given_servers"]
 
-    def record(self, ports: dict[str, int]) -> None:
+    def record(self, ports: dict[str, int], given_servers: list[str]) -> None:
         """For the next launch, from this kernel or another."""
-        write_atomic(self._record, json.dumps({"version": _VERSION, "pid": self.pid, **ports}))
+        record = {"version": _VERSION, "pid": self.pid, **ports, "given_servers": given_servers}
+        write_atomic(self._root / _RECORD, json.dumps(record))
 
     def stop(self) -> None:
         assert self._popen.stdin and self._popen.stdout
         with suppress(OSError):
             self._popen.stdin.close()
         if self.alive:
+            self._was_stopped = True
             _stop(self._process)
         self._popen.wait()
         self._popen.stdout.close()
@@ -89,15 +136,9 @@ class Child:
 
     def _tell(self, message: dict[str, Any]) -> None:
         assert self._popen.stdin
-        with suppress(OSError):  # It has ended, which `ports` reports.
+        with suppress(OSError):  # It has ended, which `ready` reports.
             self._popen.stdin.write(json.dumps(message).encode() + b"\n")
             self._popen.stdin.flush()
-
-    def _last(self) -> dict[str, Any]:
-        try:
-            return read_versioned(self._record, _VERSION)
-        except (FileNotFoundError, ValueError):
-            return {}
 
 
 def _port(value: Any) -> int:

@@ -12,6 +12,7 @@ from gateway.service import Service
 from gateway.service.config_files import find_component
 from gateway.service.reloading import Sources
 from workbench import bridge
+from workbench.launch.kept_sources import keep_source
 from workbench.launch.reload_pause import pause_mark, refuse_edits_since
 from workbench.project.actions import Action, Actions
 from workbench.replies.local_opa import LocalOpa
@@ -20,9 +21,9 @@ log = logging.getLogger(__name__)
 
 
 class ProjectSources(Sources):
-    def __init__(self, config: Path, opa: LocalOpa, *, mends: bool = True) -> None:
-        """Without `mends`, a superseded component stays until `mend` is called."""
-        self._opa, self._mends = opa, mends
+    def __init__(self, config: Path, opa: LocalOpa, *, for_notebook: bool) -> None:
+        """Outside a notebook, a superseded component stays until `mend` is called, and no source is kept."""
+        self._opa, self._mends, self._keeps_sources = opa, for_notebook, for_notebook
         self._config, self._root = config, config.absolute().parent
         self._actions = Actions(self._root)
         self._applied_mark = pause_mark(self._root)
@@ -44,6 +45,8 @@ class ProjectSources(Sources):
             if self._is_stale(action):
                 # On another loop, so that no part of a build holds up a call.
                 await asyncio.wrap_future(bridge.submit(action.abuild(log.info)))
+            if self._keeps_sources:
+                await asyncio.to_thread(keep_source, action)
         refuse_edits_since(mark, self._root)
         yield
         self._applied_mark = mark

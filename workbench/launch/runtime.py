@@ -7,20 +7,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
-
 from gateway.engines.http import HttpOutbound
 from gateway.model.errors import Error
 from gateway.server import logs, process
 from gateway.server.apps import Sockets, listening
 from gateway.server.listeners import Tls
 from gateway.service import Service
-from gateway.web.envelope import answer
 from workbench import garbage
 from workbench.launch.attach import attached
-from workbench.launch.call_log import CallLog
+from workbench.launch.notebook_routes import notebook_routes
 from workbench.launch.options import Options
 from workbench.launch.rebuilding import ProjectSources
 from workbench.replies.local_opa import LocalOpa
@@ -37,8 +32,8 @@ async def running(
     options: Options,
     sockets: Sockets,
     worker: "Worker | None" = None,
-) -> AsyncIterator[None]:
-    """Raises Error if the gateway cannot start."""
+) -> AsyncIterator[list[str]]:
+    """Yields the names of the servers that the options add. Raises Error if the gateway cannot start."""
     formatter = logs.start(
         options.log_level, f"[worker {worker.number}] " if worker else "", options.log_file
     )
@@ -48,14 +43,16 @@ async def running(
         stack.push_async_callback(outbound.close)
         opa = LocalOpa(outbound)
         stack.push_async_callback(opa.close)
-        sources = ProjectSources(config, opa, mends=options.for_notebook)
+        sources = ProjectSources(config, opa, for_notebook=options.for_notebook)
+        given = attached(options)
         service = await Service.start(
             config,
             options.state,
             StandIn(opa),
-            forwards=attached(options),
+            forwards=given,
             sources=sources,
             force=options.for_notebook,  # A launch serves the files, whatever was rolled back before.
+            resume=options.resumes,
         )
         stack.push_async_callback(_close, service)
         await sources.mend(service)
@@ -80,27 +77,13 @@ async def running(
                 hosts=options.hosts,
                 inference_upstream=options.inference_upstream,
                 grace_seconds=options.grace_seconds,
-                routes=_notebook_routes(service) if options.for_notebook else (),
+                routes=notebook_routes(service, given) if options.for_notebook else (),
                 proxy_prefix=options.proxy_prefix,
                 worker=worker,
             )
         )
         garbage.resume()
-        yield
-
-
-def _notebook_routes(service: Service) -> list[Route]:
-    async def stand_ins(request: Request) -> Response:
-        return answer(asking_stand_in(service.snapshot))
-
-    async def needs_key(request: Request) -> Response:
-        return answer(bool(service.settings.callers or service.settings.oidc))
-
-    return [
-        *CallLog(service).routes(),
-        Route("/api/v1/launch/stand-ins", stand_ins),
-        Route("/api/v1/launch/needs-key", needs_key),
-    ]
+        yield [forward.name for forward in given]
 
 
 async def _close(service: Service) -> None:

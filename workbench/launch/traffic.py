@@ -21,6 +21,7 @@ from workbench.calls import Call, checked_caller, written_caller
 from workbench.captured import Original, refuse_unless_a_call
 from workbench.client import Client
 from workbench.display.lists import ShownList
+from workbench.launch.options import KEPT_CALLS
 from workbench.result import Result
 
 log = logging.getLogger(__name__)
@@ -48,11 +49,17 @@ class _Live(Result):
 class Observed(_Live):
     """A call of any client."""
 
+    template = "observed"
+
     def __init__(self, data: dict[str, Any]) -> None:
         super().__init__(data)
         self.number: int = data["number"]
         """Counted from 1. A gap means that calls came faster than they were fetched."""
         self.time = datetime.fromtimestamp(data["time"]).astimezone()
+        self.conversation: str | None = data["conversation"]
+        """The id of the likeliest one, if the call has any."""
+        self.error: str | None = data["error"]
+        """As for `Sent`. A call that is still under way has none yet, and a later `traffic` may give one."""
 
 
 class Sent(_Live):
@@ -81,18 +88,28 @@ class Traffic(ShownList[Observed]):
 
     template = "traffic"
 
-    def __init__(self, calls: Iterable[Observed] = (), total: int = 0) -> None:
+    def __init__(self, calls: Iterable[Observed] = (), total: int = 0, version: int = 0) -> None:
         super().__init__(calls)
         self.total = total
         """How many calls the gateway has judged."""
+        self.version = version
+        """Grows with each call, and when one turns out to have no result."""
 
     @classmethod
-    def fetch(cls, client: Client, after: int | None) -> "Traffic":
-        data = client.request("GET", "launch/traffic", after=after)
-        return cls(map(Observed, data["calls"]), data["count"])
+    def fetch(cls, client: Client, since: int | None) -> "Traffic":
+        """The calls that are new or have changed since that version."""
+        data = client.request("GET", "launch/traffic", since=since)
+        return cls(map(Observed, data["calls"]), data["count"], data["version"])
+
+    def renewed(self, client: Client) -> "Traffic":
+        """The same object if nothing has happened."""
+        if (news := self.fetch(client, self.version)).version == self.version:
+            return self
+        calls = {each.number: each for each in (*self, *news)}
+        return Traffic(map(calls.__getitem__, sorted(calls)[-KEPT_CALLS:]), news.total, news.version)
 
     def _part(self, items: tuple[Observed, ...]) -> "Traffic":
-        return Traffic(items, self.total)
+        return Traffic(items, self.total, self.version)
 
 
 def announcement(call: Call) -> dict[str, Any]:
@@ -119,20 +136,20 @@ def watch(client: Client, callback: Callable[[Observed], object]) -> Callable[[]
     """Call back, on a thread, until the gateway stops or the returned function is called."""
     stopped = threading.Event()
 
-    def follow(seen: int) -> None:
+    def follow(seen: Traffic) -> None:
         while not stopped.wait(WATCH_SECONDS):
             try:
-                news = Traffic.fetch(client, seen)
+                news = Traffic.fetch(client, seen.version)
             except (Error, RuntimeError):  # The gateway has gone, or its client is closed.
                 return
-            seen = news.total
-            for call in news:
+            calls, seen = [call for call in news if call.number > seen.total], news
+            for call in calls:
                 try:
                     if not stopped.is_set():
                         callback(call)
                 except Exception:
                     log.exception("A callback of Gateway.watch failed.")
 
-    start = Traffic.fetch(client, None).total
+    start = Traffic.fetch(client, None)
     threading.Thread(target=follow, args=(start,), name="workbench-watch", daemon=True).start()
     return stopped.set

@@ -27,7 +27,7 @@ from workbench.situations import written_situation
 
 
 @dataclass(slots=True, eq=False)
-class _Made:
+class Made:
     """A call, however often it was judged."""
 
     logged: LoggedCall
@@ -50,7 +50,13 @@ class _Made:
 class Transcript(NamedTuple):
     scenario: dict[str, Any]
     """Each step that calls has what the gateway decided as its `expect` and `reason_code`."""
-    evaluations: list[Evaluation]
+    calls: list[Made]
+    """One for each of those steps."""
+    conversation: str | None
+
+    @property
+    def evaluations(self) -> list[Evaluation]:
+        return [it for each in self.calls for it in (each.call, each.result) if it]
 
 
 def transcript(
@@ -75,7 +81,7 @@ def transcript(
         answer = {"role": "tool", "content": "", "tool_call_id": call["id"]}
         chat[at:at] = [{"role": "assistant", "tool_calls": [call]}, answer]
         made[id(call)] = each
-    rounds, in_order = rounds_in(chat), list[_Made]()
+    rounds, in_order = rounds_in(chat), list[Made]()
     for each_round in rounds:
         pairs = [(asked, made[id(asked.call)]) for asked in each_round.calls if id(asked.call) in made]
         for asked, each in sorted(pairs, key=lambda pair: pair[1].order):
@@ -86,13 +92,12 @@ def transcript(
     request = in_order[0].call.request
     start = {"namespace": request.namespace, "caller": written_caller(request.caller)}
     start |= written_situation(_before(in_order), request.namespace)
-    evaluations = [it for each in in_order for it in (each.call, each.result) if it]
-    return Transcript(start | with_clock(written_steps(rounds)), evaluations)
+    return Transcript(start | with_clock(written_steps(rounds)), in_order, run.conversation)
 
 
-def _calls(log: Iterable[LoggedCall]) -> list[_Made]:
-    calls: list[_Made] = []
-    by_message: dict[int, _Made] = {}
+def _calls(log: Iterable[LoggedCall]) -> list[Made]:
+    calls: list[Made] = []
+    by_message: dict[int, Made] = {}
     for logged in log:
         evaluation, known = logged.evaluation, by_message.get(id(logged.envelope.message))
         if output := evaluation.request.output:
@@ -106,14 +111,14 @@ def _calls(log: Iterable[LoggedCall]) -> list[_Made]:
             known.logged, known.order = logged, logged.number
             by_message[id(logged.envelope.message)] = known
         elif not (first := _first_round(evaluation, calls)):
-            calls.append(made := _Made(logged, logged.number))
+            calls.append(made := Made(logged, logged.number))
             by_message[id(logged.envelope.message)] = made
         else:
             by_message[id(logged.envelope.message)] = first
     return calls
 
 
-def _left_pending(retry: LoggedCall, earlier: list[_Made]) -> _Made | None:
+def _left_pending(retry: LoggedCall, earlier: list[Made]) -> Made | None:
     """A harness may try a pending call again by itself. The model then has one call, with the last result."""
     now = retry.evaluation
     asked = now.request.namespace, now.request.target, now.request.arguments
@@ -128,7 +133,7 @@ def _left_pending(retry: LoggedCall, earlier: list[_Made]) -> _Made | None:
     return next(same, None) if now.chat else None
 
 
-def _first_round(call: Evaluation, earlier: list[_Made]) -> _Made | None:
+def _first_round(call: Evaluation, earlier: list[Made]) -> Made | None:
     """A server that asks for input gets its call again, and that is no new call."""
     request = call.request
     if not (call.enforced.proceeds and request.params.keys() & {"requestState", "inputResponses"}):
@@ -140,7 +145,7 @@ def _first_round(call: Evaluation, earlier: list[_Made]) -> _Made | None:
     return next((each for each in same if each.call.enforced.proceeds), None)
 
 
-def _merged(calls: list[_Made], run: Run, latest: Sequence[ChatMessage]) -> list[ChatMessage]:
+def _merged(calls: list[Made], run: Run, latest: Sequence[ChatMessage]) -> list[ChatMessage]:
     """Every message that any call came after, once. A user may have taken a turn back since."""
     chat: list[ChatMessage] = []
     counts: Counter[tuple[str, str]] = Counter()
@@ -168,7 +173,7 @@ def _merged(calls: list[_Made], run: Run, latest: Sequence[ChatMessage]) -> list
     return chat
 
 
-def _asking(calls: list[_Made], chat: list[ChatMessage]) -> dict[int, _Made]:
+def _asking(calls: list[Made], chat: list[ChatMessage]) -> dict[int, Made]:
     """By the identity of the reply's call that asked for each."""
     waiting = [asked for each in rounds_in(chat) for asked in each.calls]
     names = {asked: plain_name(asked.name) for asked in waiting}
@@ -188,7 +193,7 @@ def _asking(calls: list[_Made], chat: list[ChatMessage]) -> dict[int, _Made]:
     return made
 
 
-def _is_pending(asked: Asked, made: _Made) -> bool:
+def _is_pending(asked: Asked, made: Made) -> bool:
     is_answered = asked.answer is not None and asked.answer < made.seen
     return not is_answered and (asked.position < made.seen or not made.has_chat)
 
@@ -200,7 +205,7 @@ def _fit(asked: Asked, sent: set[str]) -> int:
     return (wanted <= sent) + (wanted >= sent)
 
 
-def _step(made: _Made, told: str | None) -> Step:
+def _step(made: Made, told: str | None) -> Step:
     """`told` is what the model got. The log has a result only if a gate had a say in it."""
     call, whole, request = made.call, made.whole, made.call.request
     result = written_output(output_to_keep(made.result), request) if made.result else told
@@ -228,7 +233,7 @@ def _reason(decision: Decision) -> str | None:
     return None if decision.outcome is Outcome.PASS or not decision.reason_code else str(decision.reason_code)
 
 
-def _before(calls: list[_Made]) -> Situation:
+def _before(calls: list[Made]) -> Situation:
     """What its gates read and none of its calls made, such as a parent's marks."""
     marks: tuple[str, ...] | None = None
     own: set[str] = set()

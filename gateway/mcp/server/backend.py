@@ -52,6 +52,9 @@ class Judged(Protocol):
     async def answer_as_user(self, approves: bool) -> bool:
         """Stores and audits it. Returns whether the question now has an answer, this one or another."""
 
+    def note_error(self, message: str) -> None:
+        """It was let through, and the client gets this error in place of a result."""
+
     async def note_links(self, forward: str, result: dict[str, Any]) -> None:
         """The caller may now read, from that forward, the unlisted resources that the result points to."""
 

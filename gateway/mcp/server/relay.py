@@ -124,13 +124,17 @@ class Relay:
             judged = await self.judge(request, params, reply)
             request.outputs = _outputs(judged, request) if judged.judges_outputs else None
             directory = self._directory_of(judged.catalog)
-            if (entry := _target(request, params, directory)).copied_from:
-                _check_headers(request, directory)
             try:
-                response = await self._send(request, params, entry, directory)
-            except UpstreamError as error:
-                raise self._failure(error, request, entry, _ACTIVITIES[request.method]) from None
-            result = await self._released(response, request, entry)
+                if (entry := _target(request, params, directory)).copied_from:
+                    _check_headers(request, directory)
+                try:
+                    response = await self._send(request, params, entry, directory)
+                except UpstreamError as error:
+                    raise self._failure(error, request, entry, _ACTIVITIES[request.method]) from None
+                result = await self._released(response, request, entry)
+            except RpcError as error:
+                judged.note_error(str(error.error.get("message")))
+                raise
             await judged.note_links(entry.forward or "", result)
             if wants_input := result.get("resultType") == "input_required":
                 await judged.expect_round(result.get("requestState"))

@@ -101,7 +101,7 @@ def test_rolling_back_restores_the_posture_with_the_prompt(tmp_path):
         first, tested = gateway.revision, gateway.gate_sha256
         project.set_posture(mode="audit")
         assert gateway.deploy() == first + 1 and gateway.send(RESTART).allowed
-        assert '"mode": "enforce"' in gateway.revision_diff(first)
+        assert "+  mode: enforce" in gateway.revision_diff(first)
         gateway.rollback(first)
         assert gateway.send(RESTART).outcome == "block" and gateway.gate_sha256 == tested
 

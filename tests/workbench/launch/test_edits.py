@@ -51,7 +51,7 @@ def test_deploying_and_rolling_back_by_hand(project):
         assert gw.send(READ).message.endswith("first")
 
         assert gw.deploy() == first + 1 and gw.send(READ).message.endswith("second") and gw.drift() == []
-        assert '-        "prompt": "Another prompt."' in gw.revision_diff(first)
+        assert "\n-Another prompt.\n" in gw.revision_diff(first)
         assert gw.rollback(first) == first + 2 and gw.send(READ).message.endswith("first")
         assert len(gw.drift()) == 2
         assert gw.deploy() == first + 3 and gw.send(READ).message.endswith("second")

@@ -119,7 +119,7 @@ def test_watching_gives_each_new_call_redacted_and_as_text(gw):
 
 def test_traffic_is_bounded_in_count_and_size(gw):
     def kept():
-        return len(gw.api.request("GET", "launch/traffic", after=0)["calls"])
+        return len(gw.api.request("GET", "launch/traffic", since=0)["calls"])
 
     listing = {"jsonrpc": "2.0", "id": 1, "method": "prompts/list"}
     with httpx.Client(trust_env=False) as client:

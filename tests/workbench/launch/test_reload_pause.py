@@ -8,7 +8,7 @@ from workbench.replies.local_opa import LocalOpa
 
 
 async def test_an_edit_in_the_studio_waits_until_it_is_asked_for(tmp_path):
-    sources = ProjectSources(tmp_path / "wanaku.yaml", LocalOpa(HttpOutbound()))
+    sources = ProjectSources(tmp_path / "wanaku.yaml", LocalOpa(HttpOutbound()), for_notebook=True)
     with pausing_reloads(tmp_path):
         pass
     with pytest.raises(Error, match="edited in the Studio"):
