@@ -3,7 +3,6 @@
 import pytest
 
 from gateway.config import Settings
-from gateway.config.settings import Limits
 from tests.support.judging import bundled, evaluator, judge, llm, snapshot, tool_call
 from workbench.launch.local_model import local_model
 
@@ -19,11 +18,10 @@ def model(real_model):
 
 def gate(model, schema=None, timeout_ms=300_000):
     sections = {
-        "llm_connections": [{**model.connection, "name": "model"}],
+        "llm_connections": [{**model.connection, "name": "model", "timeout_ms": timeout_ms}],
         "evaluators": [evaluator(llm(prompt=PROMPT, result_schema=schema))],
     }
-    settings = Settings(limits=Limits(model_timeout_ms=timeout_ms))
-    return snapshot(sections, {"gate": bundled("safety_review")}, settings)
+    return snapshot(sections, {"gate": bundled("safety_review")}, Settings())
 
 
 async def test_the_models_own_words_reach_the_action(model):

@@ -87,7 +87,8 @@ TOOLS = {
     "valkey-server": Tool(
         "Valkey", "valkey-server", "state shared by replicas", ("valkey-server >=8",), (8,)
     ),
-    "llama-server": Tool("llama.cpp", "llama-server", "a local model", ("llama.cpp * cpu*",)),
+    "ollama": Tool("Ollama", "ollama", "a local model", ("ollama 0.24.* cpu*",), (0, 24)),
+    "llama-server": Tool("llama.cpp", "llama-server", "a local model with flags", ("llama.cpp * cpu*",)),
 }
 
 
@@ -157,8 +158,11 @@ def _version(tool: Tool, path: Path) -> tuple[int, ...]:
 
 
 def _output(*command: str | Path) -> str:
+    # Ollama would ask whichever server is running, and give that one's version.
+    variables = inherited() | {"OLLAMA_HOST": "127.0.0.1:0"}
     try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout.strip()
+        run = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True, env=variables)
+        return run.stdout.strip()
     except (OSError, subprocess.SubprocessError):
         return ""
 
