@@ -1,5 +1,6 @@
 """Atomic writes, locks, the user's cache folder, and how a file is named to a reader."""
 
+import errno
 import hashlib
 import os
 import re
@@ -18,6 +19,8 @@ from gateway import environment
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+SCRATCH = Path(".workbench", "unfinished")
 
 _BOM = "\ufeff"
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -53,6 +56,15 @@ def editing(path: Path) -> "BaseFileLock":
     return file_lock(cache_dir("locks") / hashlib.sha256(bytes(path)).hexdigest())
 
 
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """Changes when the file does. None if there is no file."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 def write_atomic(path: Path, content: str | bytes, *, private: bool = False) -> None:
     """Replace a file so that a reader, or a restart after a crash, finds the old one or the new one.
 
@@ -60,12 +72,24 @@ def write_atomic(path: Path, content: str | bytes, *, private: bool = False) -> 
     """
     path = path.resolve()  # Write through a symbolic link instead of replacing it.
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    data = content.encode() if isinstance(content, str) else content
+    # A writer that is killed leaves its temporary file, so in a project that goes where git does not look.
+    if scratch := next(filter(os.path.isdir, (folder / SCRATCH for folder in path.parents)), None):
+        try:
+            return _write_by_way_of(scratch, path, data, private)
+        except OSError as error:
+            if error.errno not in (errno.EXDEV, errno.EACCES, errno.EROFS):
+                raise
+    return _write_by_way_of(path.parent, path, data, private)
+
+
+def _write_by_way_of(folder: Path, path: Path, data: bytes, private: bool) -> None:
+    temporary = folder / f".{path.name}.{secrets.token_hex(4)}.tmp"
     try:
         with open(temporary, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as file:
             if path.exists() and not private:
                 temporary.chmod(path.stat().st_mode)
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
@@ -73,8 +97,18 @@ def write_atomic(path: Path, content: str | bytes, *, private: bool = False) -> 
         temporary.unlink(missing_ok=True)
 
 
+def prepare_scratch(root: Path) -> None:
+    """Give a project its `.workbench/`, which git ignores, with a folder for unfinished writes."""
+    if not (scratch := root / SCRATCH).is_dir():
+        scratch.mkdir(parents=True, exist_ok=True)
+        write_atomic(scratch.with_name(".gitignore"), "*\n")
+
+
 def write_edited(path: Path, text: str) -> None:
-    """Replace the text of a user's file, which keeps its byte-order mark and its line endings."""
+    """Replace the text of a generated file, which keeps its byte-order mark and its line endings.
+
+    What a person authors is written through the project's history instead.
+    """
     write_atomic(path, as_edited(path, text).encode(errors="backslashreplace"))
 
 
@@ -93,6 +127,8 @@ def in_style_of(before: bytes, text: str) -> str:
 
 def _with_endings_of(old: str, text: str) -> str:
     """They may be mixed: Excel ends a row with CRLF, and a line inside a cell with LF."""
+    if "\r" not in old and "\r" not in text:
+        return text
     endings, lines = _LINE_END.findall(old), _LINE_END.split(text)
     if len(set(endings)) < 2:
         return endings[0].join(lines) if endings else text

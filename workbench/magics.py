@@ -29,12 +29,18 @@ def action(
 ) -> None:
     """Save the cell as the source of the action NAME, and build it."""
     present = project.actions[name].source if not lang and name in project.actions else None
-    saved = project.actions.put(name, **{present.language if present else language_named(lang or "js"): cell})
+    language = present.language if present else language_named(lang or "js")
+    with project.history.step(f"Save the action {name}") as step:
+        saved = project.actions.put(name, **{language: cell})
     user = project.evaluators[evaluator] if evaluator else None
-    print(f"Saved {name}, not built." if no_build else saved.build())
+    if not no_build:
+        print(saved.build())
+    elif not step.kept:
+        print(f"Saved {name}, not built.")
     if user:
         user.action = saved
-        print(f"It is the action of {evaluator}.")
+        if user.action.name == name:
+            print(f"It is the action of {evaluator}.")
 
 
 @click.command()
@@ -42,8 +48,10 @@ def action(
 @_project_option
 def prompt(project: Project, cell: str, name: str) -> None:
     """Save the cell as the prompt of the evaluator NAME."""
-    project.evaluators[name].prompt = cell
-    print(f"Saved the prompt of {name}.")
+    with project.history.step(f"Change the prompt of {name}") as step:
+        project.evaluators[name].prompt = cell
+    if not step.kept:
+        print(f"Saved the prompt of {name}.")
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

@@ -6,8 +6,10 @@ comment above an entry when its neighbour is replaced, moved or deleted.
 
 import re
 import textwrap
+from collections.abc import Callable, Iterable
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache
+from itertools import dropwhile, islice
 from typing import Any, NamedTuple
 
 import yaml
@@ -15,11 +17,14 @@ import yaml
 from gateway.config.yamltext import plain_value, read_yaml
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
-from gateway.model.jsonvalue import KeyPath
 
-_OPENS_BLOCK = re.compile(r"[^#]*:\s*(&\S+\s*)?(#.*)?")
+OPENS_BLOCK = re.compile(r"[^#]*:\s*(&\S+\s*)?(#.*)?")
 _OPENS_FLOW = re.compile(r"[^:]*:\s*(\[\s*[^\]\s]|\{\s*[^}\s])")
-_ITEM = re.compile(r" *-(\s|$)")
+_OPENS_TEXT = re.compile(r"\s[|>][-+\d]*\s*(#.*)?$")
+KEEPS_BLANK_LINES = re.compile(r"\s[|>]\d?\+\d?\s*(#.*)?$")
+_FINE_IN_BLOCK = dict.fromkeys(map(ord, "\n\t\N{NO-BREAK SPACE}\N{ZERO WIDTH JOINER}"))
+_MOST_EARLIER = 20
+ITEM = re.compile(r" *-(\s|$)")
 
 
 class _Entry(NamedTuple):
@@ -28,17 +33,33 @@ class _Entry(NamedTuple):
     lines: list[str]
 
 
-def rewrite(text: str, data: dict[str, Any] | list[Any]) -> str:
-    """The text, changed as little as possible so that it reads as `data`."""
+class _Place(NamedTuple):
+    """Where a block is, for finding it in earlier texts of the file."""
+
+    earlier: Callable[[], Iterable[str]]
+    steps: tuple[Any, ...] = ()
+    """The key of each mapping on the way there, and the name of each item."""
+
+    def inside(self, step: Any) -> "_Place":
+        return _Place(self.earlier, (*self.steps, step))
+
+
+def rewrite(text: str, data: dict[str, Any] | list[Any], earlier: Callable[[], Iterable[str]] = tuple) -> str:
+    """The text, changed as little as possible so that it reads as `data`.
+
+    An entry that comes back as one of the `earlier` texts had it gets its comments back too.
+    """
+    place = _Place(cache(lambda: list(islice(earlier(), _MOST_EARLIER))))
     try:
         # Editing an anchored value changes its aliases too, and the next pass spells those out.
-        for _ in range(3):
+        for _ in range(4):
             if _same(old := read_yaml(text).data or type(data)(), data):
                 return text
             lines = text.removesuffix("\n").split("\n") if text else []
             # The comment at the top is about the file, not about its first entry.
-            top = next((number for number, line in enumerate(lines) if _is_content(line)), len(lines))
-            text = "\n".join([*lines[:top], *_block(lines[top:], old, data)]) + "\n"
+            top = next((number for number, line in enumerate(lines) if is_content(line)), len(lines))
+            text = "\n".join([*lines[:top], *_block(lines[top:], old, data, place)]) + "\n"
+            place = _Place(tuple)
     except InvalidInput:
         pass
     raise Error("This change would break the file's YAML anchors, so nothing was written. Make it by hand.")
@@ -46,74 +67,15 @@ def rewrite(text: str, data: dict[str, Any] | list[Any]) -> str:
 
 def dump(value: Any, *, flow: bool = False) -> str:
     style = {"default_flow_style": flow, "sort_keys": False, "allow_unicode": True, "width": 10**6}
-    return str(yaml.dump(value, Dumper=_Dumper, **style)).removesuffix("...\n")  # type: ignore[call-overload]
+    text = str(yaml.dump(value, Dumper=_Dumper, **style))  # type: ignore[call-overload]
+    return text.removesuffix("...\n") if text.endswith("\n...\n") else text
 
 
-@lru_cache(maxsize=8)
-def commented_part(text: str, path: KeyPath) -> str | None:
-    """The value at that path as the file spells it, if that is a block with comments."""
-    lines = text.split("\n")
-    if not (found := _member_at(text, path)) or not _OPENS_BLOCK.fullmatch(lines[found.start]):
-        return None
-    block = lines[found.start + 1 : found.stop]
-    indent = min((_indent(line) for line in block if _is_content(line)), default=0)
-    part = "".join(f"{line[min(indent, _indent(line)) :]}\n" for line in block)
-    try:
-        return part if has_comments(part) else None
-    except InvalidInput:  # It uses an anchor from elsewhere in the file.
-        return None
-
-
-def with_part(text: str, path: KeyPath, part: str) -> str:
-    """The file with that value spelt as `part`. Unchanged if it would then say anything else."""
-    if not (found := _member_at(text, path)):
-        return text
-    lines = text.split("\n")
-    opening, indent = [lines[found.start]], _indent(lines[found.start])
-    if not _OPENS_BLOCK.fullmatch(opening[0]):
-        opening = _commented(lines[found.start : found.stop], indent, [f"{path[-1]}:"])
-    typed = (line for line in part.strip("\n").split("\n") if line != "---")
-    block = [" " * (indent + 2) + line if line else line for line in typed]
-    changed = "\n".join([*lines[: found.start], *opening, *block, *lines[found.stop :]])
-    try:
-        return changed if _same(read_yaml(changed).data, read_yaml(text).data) else text
-    except InvalidInput:
-        return text
-
-
-def has_comments(text: str) -> bool:
-    """Raises InvalidInput."""
-    read_yaml(text)
-    return bool(_comments(text))
-
-
-def _member_at(text: str, path: KeyPath) -> range | None:
-    """The lines of a key and its value, if the key starts a line."""
-    node, key = yaml.compose(text, yaml.CSafeLoader), None
-    for step in path:
-        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
-            key, node = None, node.value[step]
-        elif isinstance(node, yaml.MappingNode) and not node.flow_style:
-            key, node = next((pair for pair in node.value if pair[0].value == step), (None, None))
-        else:
-            return None
-    lines = text.split("\n")
-    if key is None or _indent(lines[start := key.start_mark.line]) != (indent := key.start_mark.column):
-        return None
-    stop = start + 1
-    for number, line in enumerate(lines[stop:], stop):
-        if line.strip() and (_indent(line) > indent or (_indent(line) == indent and _ITEM.match(line))):
-            stop = number + 1
-        elif _is_content(line):
-            break
-    return range(start, stop)
-
-
-def _block(lines: list[str], old: Any, new: Any) -> list[str]:
+def _block(lines: list[str], old: Any, new: Any, place: _Place) -> list[str]:
     """`lines` spell `old`, at any indentation."""
     if _same(old, new):
         return lines
-    indent = next((_indent(line) for line in lines if _is_content(line)), 0)
+    indent = next((indent_of(line) for line in lines if is_content(line)), 0)
     is_list = isinstance(old, list)
     entries, tail = _split(lines, indent, is_list)
     if (
@@ -124,9 +86,9 @@ def _block(lines: list[str], old: Any, new: Any) -> list[str]:
         and len(entries) == len(old)
     ):
         body = (
-            _items(entries, indent, old, new)
+            _items(entries, indent, old, new, place)
             if isinstance(old, list)
-            else _members(entries, indent, old, new)
+            else _members(entries, indent, old, new, place)
         )
         return body + tail
     return _replaced(lines, indent, new)
@@ -136,12 +98,12 @@ def _split(lines: list[str], indent: int, is_list: bool) -> tuple[list[_Entry], 
     entries: list[_Entry] = []
     loose: list[str] = []
     for line in lines:
-        if _is_content(line) and _indent(line) == indent and bool(_ITEM.match(line)) == is_list:
+        if is_content(line) and indent_of(line) == indent and bool(ITEM.match(line)) == is_list:
             if line.lstrip().startswith(("{", "[", "<<")):
                 return [], lines
             entries.append(_Entry(loose, [line]))
             loose = []
-        elif entries and (_is_content(line) or (line.strip() and _indent(line) > indent)):
+        elif entries and (is_content(line) or _goes_on(entries[-1], loose, line, indent)):
             entries[-1].lines.extend([*loose, line])
             loose = []
         else:
@@ -149,42 +111,131 @@ def _split(lines: list[str], indent: int, is_list: bool) -> tuple[list[_Entry], 
     return entries, loose
 
 
-def _members(entries: list[_Entry], indent: int, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    result = []
+def _goes_on(entry: _Entry, loose: list[str], line: str, indent: int) -> bool:
+    """Whether a comment or a blank line is part of the entry above it, as it may be of a block of text."""
+    if line.strip():
+        return indent_of(line) > indent
+    if any(map(str.strip, loose)):
+        return False
+    opening = KEEPS_BLANK_LINES if len(line) <= indent else _OPENS_TEXT
+    return any(map(opening.search, entry.lines))
+
+
+def _members(
+    entries: list[_Entry], indent: int, old: dict[str, Any], new: dict[str, Any], place: _Place
+) -> list[str]:
+    spelt: dict[str, list[str]] = {}
     for (key, value), (above, lines) in zip(old.items(), entries, strict=True):
         if key not in new:
             continue
         if _same(value, new[key]):
-            result += above + lines
+            spelt[key] = above + lines
         elif value and new[key] and type(value) is type(new[key]) and _has_block(lines, value):
-            result += [*above, lines[0], *_block(lines[1:], value, new[key])]
+            spelt[key] = [*above, lines[0], *_block(lines[1:], value, new[key], place.inside(key))]
         elif _OPENS_FLOW.match(lines[0]) and len(line := _flow_member(key, new[key])) < 100:
-            result += above + _commented(lines, indent, [line])
+            spelt[key] = above + _commented(lines, indent, [line])
         else:
-            result += above + _replaced(lines, indent, {key: new[key]})
-    added = {key: value for key, value in new.items() if key not in old}
-    return result + (_replaced([], indent, added) if added else [])
+            spelt[key] = above + _respelt(lines, indent, key, value, new[key], place)
+    order = list(spelt)
+    for key in (key for key in new if key not in old):
+        entry, later = _as_it_was(place, indent, key, new[key]) or (
+            _Entry([], _replaced([], indent, {key: new[key]})),
+            [],
+        )
+        spelt[key] = entry.above + entry.lines
+        order.insert(next((at for at, other in enumerate(order) if other in later), len(order)), key)
+    return [line for key in order for line in spelt[key]]
+
+
+def _respelt(lines: list[str], indent: int, key: str, old: Any, value: Any, place: _Place) -> list[str]:
+    """A member whose value is replaced whole, as when a list is emptied or is filled again."""
+    emptied = dump({key: []}).strip()
+    if old == [] and isinstance(value, list) and "\n" not in emptied and not any(map(is_content, lines[1:])):
+        opening = _commented(lines[:1], indent, [emptied.removesuffix(" []")])
+        return [*opening, *_items([], indent + 2, [], value, place.inside(key)), *lines[1:]]
+    if not (value == [] and isinstance(old, list) and _has_block(lines, old)):
+        return _replaced(lines, indent, {key: value})
+    # Each item takes its comments with it.
+    _, tail = _split(lines[1:], next(indent_of(line) for line in lines[1:] if is_content(line)), True)
+    return _commented(lines[:1], indent, [emptied]) + [line for line in tail if not is_content(line)]
+
+
+def _as_it_was(place: _Place, indent: int, key: str | None, value: Any) -> tuple[_Entry, list[Any]] | None:
+    """That member, or with no key that item, as the newest earlier text had it, and the keys after it."""
+    for text in place.earlier():
+        try:
+            lines, data = text.removesuffix("\n").split("\n"), read_yaml(text).data
+        except InvalidInput:
+            continue
+        lines = list(dropwhile(lambda line: not is_content(line), lines))
+        for step in place.steps:
+            inner = next((each for each in _spelt_entries(lines, data) if each[0] == step), None)
+            lines = (
+                []
+                if not inner
+                else _undashed(inner[2].lines)
+                if isinstance(data, list)
+                else inner[2].lines[1:]
+            )
+            data = inner and inner[1]
+        found = _spelt_entries(lines, data) if isinstance(data, list) == (key is None) else []
+        for position, (name, had, entry) in enumerate(found):
+            if key in (None, name) and _same(had, value) and _stands_alone(entry, key, value):
+                by = indent - indent_of(entry.lines[0])
+                moved = _Entry(*([_shifted(line, by) for line in lines] for lines in entry))
+                return moved, [each[0] for each in found[position + 1 :]]
+    return None
+
+
+def _spelt_entries(lines: list[str], data: Any) -> list[tuple[Any, Any, _Entry]]:
+    """Each with its key or name, and its value."""
+    if not isinstance(data, dict | list):
+        return []
+    indent = next((indent_of(line) for line in lines if is_content(line)), 0)
+    entries, _ = _split(lines, indent, isinstance(data, list))
+    named = [(_name(each), each) for each in data] if isinstance(data, list) else list(data.items())
+    return (
+        [(*pair, entry) for pair, entry in zip(named, entries, strict=True)]
+        if len(entries) == len(named)
+        else []
+    )
+
+
+def _stands_alone(entry: _Entry, key: str | None, value: Any) -> bool:
+    """Whether it means the same without the anchors of the text that it was in."""
+    try:
+        return _same(read_yaml("\n".join(entry.lines) + "\n").data, [value] if key is None else {key: value})
+    except InvalidInput:
+        return False
+
+
+def _shifted(line: str, by: int) -> str:
+    return line and " " * max(indent_of(line) + by, 0) + line.lstrip(" ")
+
+
+def _undashed(lines: list[str]) -> list[str]:
+    return [lines[0].replace("-", " ", 1), *lines[1:]]
 
 
 def _has_block(lines: list[str], value: Any) -> bool:
-    return isinstance(value, dict | list) and _OPENS_BLOCK.fullmatch(lines[0]) is not None
+    return isinstance(value, dict | list) and OPENS_BLOCK.fullmatch(lines[0]) is not None
 
 
 def _flow_member(key: str, value: Any) -> str:
     return dump({key: value}, flow=True).strip()[1:-1]
 
 
-def _items(entries: list[_Entry], indent: int, old: list[Any], new: list[Any]) -> list[str]:
+def _items(entries: list[_Entry], indent: int, old: list[Any], new: list[Any], place: _Place) -> list[str]:
     result = []
     for value, origin in zip(new, _origins(old, new), strict=True):
         if origin is None:
-            result += _replaced([], indent, [value])
+            found = _as_it_was(place, indent, None, value)
+            result += found[0].above + found[0].lines if found else _replaced([], indent, [value])
             continue
         above, lines = entries[origin]
         if not _same(old[origin], value):
-            undashed = [lines[0].replace("-", " ", 1), *lines[1:]]
-            lines = _block(undashed, old[origin], value)
-            first = next(number for number, line in enumerate(lines) if _is_content(line))
+            lines = _block(_undashed(lines), old[origin], value, place.inside(_name(old[origin])))
+            first = next(number for number, line in enumerate(lines) if is_content(line))
             lines[first] = f"{lines[first][:indent]}-{lines[first][indent + 1 :]}"
         result += above + lines
     return result
@@ -218,7 +269,7 @@ def _replaced(lines: list[str], indent: int, value: Any) -> list[str]:
 def _commented(old: list[str], indent: int, new: list[str]) -> list[str]:
     """`new`, indented, with the comments of the lines that it replaces."""
     comments = _comments("\n".join(old))
-    beside = comments.pop(0, "") if old and _is_content(old[0]) else ""
+    beside = comments.pop(0, "") if old and is_content(old[0]) else ""
     lines = [*(comment.lstrip() for comment in comments.values()), new[0] + beside, *new[1:]]
     return [" " * indent + line if line else line for line in lines]
 
@@ -241,17 +292,23 @@ def _same(left: Any, right: Any) -> bool:
     return jsontext.canonical(left) == jsontext.canonical(right)
 
 
-def _indent(line: str) -> int:
+def indent_of(line: str) -> int:
     return len(line) - len(line.lstrip(" "))
 
 
-def _is_content(line: str) -> bool:
+def is_content(line: str) -> bool:
     return bool(line.strip()) and not line.lstrip().startswith("#") and line.rstrip() not in ("---", "...")
 
 
 class _Dumper(yaml.SafeDumper):
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)
+
+    def choose_scalar_style(self) -> str:
+        """PyYAML would quote a block that has a tab, or a space at the end of a line."""
+        style: str = super().choose_scalar_style()
+        asked = getattr(self.event, "style", None)
+        return "|" if asked == "|" and not (self.flow_level or self.simple_key_context) else style
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -260,9 +317,9 @@ class _Dumper(yaml.SafeDumper):
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     style = None if plain_value(text) is text else '"'
     if "\n" in text or not text.isprintable():
-        # A block would take in, or lose, the blank lines around it.
-        fits_block = text.replace("\n", "").isprintable() and text.removesuffix("\n") == text.strip()
-        style = "|" if fits_block and text.strip() else '"'
+        # A tab at the start of a block would be read as indentation.
+        fits_block = text.translate(_FINE_IN_BLOCK).isprintable() and not text.startswith("\t")
+        style = "|" if fits_block and "\n" in text and text.strip() else '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

@@ -1,20 +1,23 @@
 """A project's actions: sources under `actions/NAME/`, and the components that evaluators name."""
 
 import re
+import shutil
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePath
 
 from gateway.config import Config, load_settings
 from gateway.config.yamltext import read_text
-from gateway.files import write_atomic, write_edited
+from gateway.files import write_atomic
 from gateway.model.errors import Error, UnknownName, suggest
 from workbench import bridge, resources
 from workbench.build import ActionSource, Build, build, entry_name, is_current
 from workbench.build.hashing import file_hash
 from workbench.build.progress import Progress
 from workbench.build.record import BuildRecord
+from workbench.project.history import History
 
 BUNDLED = ("safety-review", "assembly-filter", "opa-allow", "decision")
 CHECKSUMS = "SHA256SUMS"
@@ -38,6 +41,7 @@ class Action:
     root: Path
     folder: Path | None = None
     """Its source, if the project has it."""
+    history: History | None = field(default=None, compare=False)
 
     @property
     def component(self) -> Path:
@@ -72,7 +76,14 @@ class Action:
     @property
     def text(self) -> str | None:
         """The file that defines `evaluate`."""
-        return read_text(source.entry) if (source := self.source) else None
+        if not (source := self.source):
+            return None
+        read = partial(_text_at, source.entry)
+        return (
+            self.history.reads.note(source.entry, _source_of(self.name), read)
+            if self.history is not None
+            else read()
+        )
 
     @property
     def stale(self) -> bool:
@@ -104,11 +115,19 @@ class Action:
         return f"{self.name} ({kind}{', not built yet' if self.stale else ''}): {self.path}"
 
 
+def _source_of(name: str) -> str:
+    return f"the source of the action {name}"
+
+
+def _text_at(entry: Path) -> str | None:
+    return read_text(entry) if entry.exists() else None
+
+
 class Actions(Mapping[str, Action]):
     """The project's own by name, then the bundled ones."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, history: History | None = None) -> None:
+        self._root, self._history = root, History(root) if history is None else history
 
     def _folders(self) -> dict[str, Path]:
         folders = sorted(self._root.glob("actions/*/"))
@@ -128,7 +147,7 @@ class Actions(Mapping[str, Action]):
         folders = self._folders()
         if name not in folders and name not in BUNDLED:
             raise UnknownName(f"There is no action named '{name}'.{suggest(str(name), self)}")
-        return Action(name, component_path(name), self._root, folders.get(name))
+        return Action(name, component_path(name), self._root, folders.get(name), self._history)
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.values()))
@@ -138,7 +157,7 @@ class Actions(Mapping[str, Action]):
         component = (self._root / path).resolve()
         for name, folder in self._folders().items():
             if component == (self._root / component_path(name)).resolve():
-                return Action(name, path, self._root, folder)
+                return Action(name, path, self._root, folder, self._history)
         if component.parent in ((self._root / place).resolve() for place in ("evaluators", "actions/dist")):
             for name in BUNDLED:
                 if component.name == PurePath(component_path(name)).name:
@@ -177,17 +196,34 @@ class Actions(Mapping[str, Action]):
         [(language, text)] = sources
         self._check_name(name)
         folder = self._root / "actions" / name
-        entry = folder / entry_name(language)
-        earlier = self[name].source if folder.is_dir() and any(folder.iterdir()) else None
-        if earlier and earlier.language == language:
-            entry = earlier.entry
-        elif earlier:
-            # One action has one language. What was there is set aside, never deleted.
-            shelf = self._root / ".workbench" / "replaced"
-            shelf.mkdir(parents=True, exist_ok=True)
-            folder.rename(shelf / f"{name}-{time.time_ns()}")
-        write_edited(entry, text)
+        with self._history.step(f"Save the action {name}"):
+            earlier = self._source(name)
+            is_same_language = earlier is not None and earlier.language == language
+            entry = earlier.entry if earlier and is_same_language else folder / entry_name(language)
+            old_entry = earlier.entry if earlier else entry
+            if self._history.accepts(old_entry, _source_of(name), lambda: self._source_text(name), text):
+                if earlier and not is_same_language:
+                    self._set_aside(name, earlier)
+                self._history.write(entry, text)
         return self[name]
+
+    def _source(self, name: str) -> ActionSource | None:
+        folder = self._root / "actions" / name
+        return self[name].source if folder.is_dir() and any(folder.iterdir()) else None
+
+    def _source_text(self, name: str) -> str | None:
+        return read_text(source.entry) if (source := self._source(name)) else None
+
+    def _set_aside(self, name: str, source: ActionSource) -> None:
+        """One action has one language. What was there is moved away, and its authored files can be undone."""
+        folder = self._root / "actions" / name
+        shelf = self._root / ".workbench" / "replaced" / f"{name}-{time.time_ns()}"
+        for file in source.files():
+            (copy := shelf / source.name_of(file)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(file, copy)
+            self._history.delete(folder / source.name_of(file))
+        if folder.is_dir() and not folder.is_symlink():  # What tools put there, such as `node_modules`.
+            folder.rename(shelf / ".generated")
 
     def _check_name(self, name: str) -> None:
         if not _NAME.fullmatch(name) or name.lower() in ("dist", "target", "node_modules"):

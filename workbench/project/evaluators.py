@@ -1,7 +1,7 @@
 """Live views of the evaluators in `wanaku.yaml`. A setter validates, then edits the file."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import PurePath
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePath
 from typing import Any, Generic, Self, TypeVar, overload
 
 from gateway.config import EvaluatorDefinition
@@ -15,6 +15,9 @@ from workbench.project.configfile import Change, ConfigFile, update
 T = TypeVar("T")
 
 _TRIGGER_KEYS = ("method", "namespace", "tools", "roles", "labels", "stage")
+_OWN_KEYS = ("history", "conversation", "on_pass")
+_BUILT_ON = frozenset({"engine", "prompt", "result_schema", "known", "tool", "tools", "roles", "labels"})
+"""What a program reads in order to assign more of the same. A stale read of one would lose an edit."""
 
 
 def listed_evaluators(data: dict[str, Any]) -> list[dict[str, Any]]:
@@ -27,9 +30,6 @@ def listed_evaluators(data: dict[str, Any]) -> list[dict[str, Any]]:
 class _Key(Generic[T]):
     """One key of the evaluator, or of its `engine` or `trigger`."""
 
-    def __init__(self, part: str) -> None:
-        self._part = part
-
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
@@ -40,8 +40,7 @@ class _Key(Generic[T]):
     def __get__(self, view: "EvaluatorView | None", owner: type) -> Any:
         if view is None:
             return self
-        data = view.definition.dump()
-        return data.get(self._part, data).get(self._name)
+        return view.read(self._name)
 
     def __set__(self, view: "EvaluatorView", value: T) -> None:
         view.update(**{self._name: value})
@@ -51,22 +50,24 @@ class EvaluatorView:
     # A misspelled attribute must fail, not quietly edit nothing.
     __slots__ = ("_evaluators", "_name")
 
-    method = _Key[str]("trigger")
-    namespace = _Key[str | None]("trigger")
-    tools = _Key[list[str] | None]("trigger")
-    roles = _Key[list[str] | None]("trigger")
-    labels = _Key[dict[str, str] | None]("trigger")
-    stage = _Key[str | None]("trigger")
-    on_pass = _Key[str | None]("")
-    history = _Key[str | None]("")
-    conversation = _Key[str | None]("")
-    prompt = _Key[str | None]("engine")
-    result_schema = _Key[dict[str, Any] | str | None]("engine")
+    method = _Key[str]()
+    namespace = _Key[str | None]()
+    tools = _Key[list[str] | None]()
+    roles = _Key[list[str] | None]()
+    labels = _Key[dict[str, str] | None]()
+    stage = _Key[str | None]()
+    on_pass = _Key[str | None]()
+    history = _Key[str | None]()
+    conversation = _Key[str | None]()
+    prompt = _Key[str | None]()
+    result_schema = _Key[dict[str, Any] | str | None]()
     """Takes a dict, or JSON or YAML text."""
-    operation = _Key[str | None]("engine")
-    connection = _Key[str | None]("engine")
-    decision_path = _Key[str | None]("engine")
-    known = _Key[list[str] | None]("engine")
+    operation = _Key[str | None]()
+    connection = _Key[str | None]()
+    decision_path = _Key[str | None]()
+    known = _Key[list[str] | None]()
+    tool = _Key[list[str] | None]()
+    """What the model is shown of the called tool: "description", "annotations" or both."""
 
     def __init__(self, evaluators: "Evaluators", name: str) -> None:
         self._evaluators = evaluators
@@ -87,7 +88,10 @@ class EvaluatorView:
     @property
     def engine(self) -> dict[str, Any]:
         """A copy. Assign a whole dict, such as `{"type": "passthrough"}`, to change the engine."""
-        return {key: value for key, value in self.definition.engine.dump().items() if value is not None}
+        for key in _BUILT_ON & self.definition.engine.dump().keys():
+            self.read(key)
+        engine: dict[str, Any] = self.read("engine")
+        return engine
 
     @engine.setter
     def engine(self, engine: Mapping[str, Any]) -> None:
@@ -118,8 +122,24 @@ class EvaluatorView:
 
     def update(self, **values: Any) -> None:
         """Set several attributes in one edit."""
-        self._evaluators.file.edit(self.change(**values))
-        self._name = values.get("name", self._name)
+        file, name = self._evaluators.file, self._name
+        label = f"Rename {name}" if "name" in values else f"Change the {', '.join(values)} of {name}"
+        with file.history.step(label.replace("result_schema", "schema")):
+            accepted = {
+                key: value
+                for key, value in values.items()
+                if key == "name" or file.history.accepts(*self._evaluators.reader(name, key), _plain(value))
+            }
+            if "engine" in accepted:
+                self._evaluators.check_reads(name, _BUILT_ON.difference(_TRIGGER_KEYS))
+            file.edit(self.change(**accepted))
+        self._name = values.get("name", name)
+
+    def read(self, key: str) -> Any:
+        """An attribute by its name."""
+        path, what, read = self._evaluators.reader(self._name, key)
+        self._evaluators.position(self._name)
+        return self._evaluators.file.history.reads.note(path, what, read) if key in _BUILT_ON else read()
 
     def change(self, **values: Any) -> Change:
         """The edit that `update` makes, for trying it without writing it."""
@@ -153,7 +173,7 @@ class Evaluators(Mapping[str, EvaluatorView]):
         return EvaluatorView(self, name)
 
     def __delitem__(self, name: str) -> None:
-        self._edit(lambda listed: listed.pop(self.position(name)))
+        self._edit(lambda listed: listed.pop(self.position(name)), f"Delete the evaluator {name}")
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.values())) or "no evaluators"
@@ -193,11 +213,13 @@ class Evaluators(Mapping[str, EvaluatorView]):
             ]
             listed.insert([*hides, True].index(True), entry)
 
-        self._edit(place)
+        with self.file.history.step(label := f"{'Replace' if name in self else 'Add'} the evaluator {name}"):
+            self.check_reads(name, _BUILT_ON)
+            self._edit(place, label)
         return self[name]
 
     def move(self, name: str, position: int) -> None:
-        self._edit(lambda listed: listed.insert(position, listed.pop(self.position(name))))
+        self._edit(lambda listed: listed.insert(position, listed.pop(self.position(name))), f"Move {name}")
 
     def position(self, name: str) -> int:
         if name not in (names := list(self)):
@@ -207,12 +229,32 @@ class Evaluators(Mapping[str, EvaluatorView]):
     def definition(self, name: str) -> EvaluatorDefinition:
         return (self.file.read().evaluators or ())[self.position(name)]
 
+    def reader(self, name: str, key: str) -> tuple[Path, str, Callable[[], Any]]:
+        """An attribute for the history: its file, its name in a message, and how to read it."""
+
+        def read() -> Any:
+            if name not in self:
+                return None
+            data = self.definition(name).dump()
+            if key == "engine":
+                return {key: value for key, value in data["engine"].items() if value is not None}
+            if key == "action":
+                return self.actions.at(data["processor"]["path"]).name
+            return (data if key in _OWN_KEYS else data["trigger" if key in _TRIGGER_KEYS else "engine"]).get(
+                key
+            )
+
+        return self.file.path, f"the {key.removeprefix('result_')} of {name}", read
+
+    def check_reads(self, name: str, keys: Iterable[str]) -> None:
+        self.file.history.reads.check(self.file.path, *(self.reader(name, key)[1] for key in sorted(keys)))
+
     def fill(self, entry: dict[str, Any], values: dict[str, Any]) -> None:
         """Write a view's attributes into an evaluator's data."""
         for key, value in values.items():
             if key == "name":
                 entry[key] = value
-            elif key in ("history", "conversation", "on_pass"):
+            elif key in _OWN_KEYS:
                 update(entry, {key: value})
             elif key == "engine":
                 if not isinstance(value, Mapping):
@@ -234,5 +276,9 @@ class Evaluators(Mapping[str, EvaluatorView]):
             else:
                 update(entry["engine"], {key: value})
 
-    def _edit(self, change: Callable[[list[dict[str, Any]]], object]) -> None:
-        self.file.edit(lambda data: change(listed_evaluators(data)))
+    def _edit(self, change: Callable[[list[dict[str, Any]]], object], label: str) -> None:
+        self.file.edit(lambda data: change(listed_evaluators(data)), label)
+
+
+def _plain(value: Any) -> Any:
+    return value.name if isinstance(value, Action) else value

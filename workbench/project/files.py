@@ -11,7 +11,6 @@ from gateway.config.connections import CONNECTION_TYPES
 from gateway.config.file import CONFIG_NAME
 from gateway.config.tools_file import CATALOG_NAME, listed_tools
 from gateway.config.yamltext import read_text
-from gateway.files import write_edited
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error, suggest
 from workbench.project import presets, scaffold
@@ -19,11 +18,12 @@ from workbench.project.actions import Actions
 from workbench.project.catalog import catalog_text, read_catalog
 from workbench.project.configfile import ConfigFile, section, update
 from workbench.project.evaluators import Evaluators
+from workbench.project.history import History, Step
 
 
 class ProjectFiles:
     # So that assigning to a misspelt name, such as `project.rule`, is an error and not a lost edit.
-    __slots__ = ("actions", "cases", "evaluators", "file", "root")
+    __slots__ = ("actions", "cases", "evaluators", "file", "history", "root")
 
     def __init__(self, path: str | os.PathLike[str] = ".") -> None:
         place = Path(path).expanduser().resolve()
@@ -31,15 +31,24 @@ class ProjectFiles:
         if not config.is_file():
             raise Error(f"There is no {CONFIG_NAME} in {place}. {_way_to_a_project(place, path)}")
         self.root = config.parent
-        self.file = ConfigFile(config)
-        self.actions = Actions(self.root)
+        self.history = History(self.root, config.name)
+        self.file = ConfigFile(config, self.history)
+        self.actions = Actions(self.root, self.history)
         self.evaluators = Evaluators(self.file, self.actions)
 
     @classmethod
     def create(
-        cls, path: str | os.PathLike[str], starter: str = "safety-gate", *, exist_ok: bool = False
+        cls,
+        path: str | os.PathLike[str],
+        starter: str = "safety-gate",
+        *,
+        exist_ok: bool = False,
+        keep_edits: bool = False,
     ) -> Self:
-        """With `exist_ok`, a project that is already there is opened as it is."""
+        """With `exist_ok`, a project that is already there is opened as it is.
+
+        With `keep_edits`, an assignment that was made before does not replace what a person has edited since.
+        """
         root = Path(path).expanduser()
         if root.is_file():
             raise Error(f"{root} is a file. A project needs a folder.")
@@ -47,7 +56,9 @@ class ProjectFiles:
             scaffold.lay_out(root, starter)
         elif not exist_ok:
             raise Error(f"{root} is a project already. Open it, or choose another folder.")
-        return cls(root)
+        project = cls(root)
+        project.history.keep_edits = keep_edits
+        return project
 
     @property
     def config(self) -> Config:
@@ -62,7 +73,8 @@ class ProjectFiles:
     def catalog(self) -> Catalog:
         """Takes a list of tools, or the path of a `tools/list` result, and saves it as `tools.json`."""
         path = self.root / CATALOG_NAME
-        return read_catalog(read_text(path), str(path)) if path.exists() else Catalog()
+        text = self.history.reads.note(path, "the tools", self._catalog_text)
+        return Catalog() if text is None else read_catalog(text, str(path))
 
     @catalog.setter
     def catalog(self, tools: Iterable[Mapping[str, Any]] | str | os.PathLike[str]) -> None:
@@ -72,22 +84,33 @@ class ProjectFiles:
             tools = listed_tools(read_text(path), os.fspath(tools))
         text = catalog_text(tools)
         read_catalog(text, "catalog")
-        write_edited(self.root / CATALOG_NAME, text)
+        with self.history.step("Change the tools"):
+            if self.history.accepts(self.root / CATALOG_NAME, "the tools", self._catalog_text, text):
+                self.history.write(CATALOG_NAME, text)
+
+    def _catalog_text(self) -> str | None:
+        return read_text(path) if (path := self.root / CATALOG_NAME).exists() else None
 
     @property
     def rules(self) -> list[dict[str, Any]]:
         """A copy of the action policy's rules. Assign a list to change them."""
-        policy = self.config.action_policy
-        return policy.model_dump(exclude_unset=True).get("rules", []) if policy else []
+        return self.history.reads.note(self.file.path, "the rules", self._rules)
 
     @rules.setter
     def rules(self, rules: Sequence[Mapping[str, Any]]) -> None:
-        self.file.edit(lambda data: section(data, "action_policy").update(rules=list(rules)))
+        listed = list(rules)
+        with self.history.step("Change the rules"):
+            if self.history.accepts(self.file.path, "the rules", self._rules, listed):
+                self.file.edit(lambda data: section(data, "action_policy").update(rules=listed))
+
+    def _rules(self) -> list[dict[str, Any]]:
+        policy = self.config.action_policy
+        return policy.model_dump(exclude_unset=True).get("rules", []) if policy else []
 
     def set_posture(self, namespace: str | None = None, **keys: str | None) -> None:
         """Set keys of the posture, such as `mode`, `no_match` or `evaluator_no_match`. None unsets one."""
         place = ("default",) if namespace is None else ("namespaces", namespace)
-        self.file.edit(lambda data: update(section(data, "governance", *place), keys))
+        self.file.edit(lambda data: update(section(data, "governance", *place), keys), "Change the posture")
 
     def connect(self, name: str, *, engine: str = "llm", preset: str | None = None, **keys: Any) -> str:
         """Add or replace a connection, and return its name: `gate.connection = project.connect(...)`.
@@ -107,8 +130,20 @@ class ProjectFiles:
 
         for *_, key in self.file.changed(change).connections.for_engine(engine)[name].literal_secrets:
             raise Error(f"{CONFIG_NAME} goes into git. Put the {key} in a variable and pass 'env:ITS_NAME'.")
-        self.file.edit(change)
+        self.file.edit(change, f"Set the connection {name}")
         return name
+
+    def undo(self, step: Step | int | None = None) -> Step:
+        """Take back the newest step of `history`, or the given one. Later edits to other lines stay."""
+        return self.history.undo(step)
+
+    def redo(self, step: Step | int | None = None) -> Step:
+        """Make a step again that was undone."""
+        return self.history.redo(step)
+
+    def restore(self, step: Step | int) -> Step:
+        """Put a step's files back as they were before it, whatever came since. That is a new step."""
+        return self.history.restore(step)
 
 
 def _way_to_a_project(place: Path, given: str | os.PathLike[str]) -> str:

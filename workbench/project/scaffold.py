@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gateway.config.file import CONFIG_NAME, SCHEMA
-from gateway.files import write_atomic
+from gateway.files import prepare_scratch, write_atomic
 from gateway.model.errors import Error, suggest
 from workbench import resources
 
@@ -25,6 +25,7 @@ def lay_out(root: Path, starter: str) -> None:
             if file.is_file() and "__pycache__" not in file.parts:
                 # Stored as `dot-gitignore` and so on, so that they have no effect on this package.
                 files[Path(*(part.replace("dot-", ".") for part in file.relative_to(folder).parts))] = file
+    prepare_scratch(root)
     # The config goes last: until it is there, the folder is not a project, and trying again completes it.
     for place in sorted(files, key=lambda place: place == Path(CONFIG_NAME)):
         if not (root / place).exists():

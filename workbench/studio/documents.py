@@ -8,13 +8,12 @@ import json
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache
-from itertools import dropwhile
+from functools import partial
 from pathlib import Path
 from time import time_ns
 from typing import Any, Literal
 
-from gateway.config import yamltext
+from gateway.config.yamltext import read_yaml
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.jsonvalue import KeyPath
 from workbench import yamledit
@@ -46,41 +45,17 @@ class Draft:
     state: Literal["invalid", "waiting", "saved"]
     """Waiting: its file could not be read or had changed. Saved: the file spells it differently."""
     problems: list[dict[str, Any]] = field(default_factory=list)
+    lacks_comments: bool = False
+    """It started from the value alone, so saving it must not delete the comments that the file has."""
 
 
-_commented_part = lru_cache(maxsize=16)(yamledit.commented_part)
-"""A document is read at every keystroke in any editor."""
-
-
-def yaml_document(
-    name: str, file: ConfigFile, at: KeyPath, read: Callable[[], Any], write: Callable[[Any], object]
-) -> EditedText:
-    """A value of `wanaku.yaml`, with the comments in it."""
+def yaml_document(name: str, file: ConfigFile, at: KeyPath, read: Callable[[], Any]) -> EditedText:
+    """A value of `wanaku.yaml`, as the person wrote it."""
 
     def bare() -> str:
         return "" if (value := read()) is None else yamledit.dump(value)
 
-    def save(text: str) -> None:
-        typed = yamltext.read_yaml(text)
-        if typed.data is None:
-            # Selecting everything and typing passes through here, and must not delete the file's comments.
-            raise Error("This is empty, so the file keeps what it had.")
-        try:
-            write(typed.data)
-        except InvalidInput as error:
-            raise InvalidInput(place(problem, typed) for problem in error.problems) from None
-        if yamledit.has_comments(text):
-            file.respell(at, text)
-
-    def place(problem: Problem, typed: yamltext.Document) -> Problem:
-        keys = (problem.path or "").partition(str(at[-1]))[2].split(".")[1:]
-        line = typed.line([int(key) if key.isdecimal() else key for key in keys])
-        return Problem(problem.message, line=line, path=".".join(dropwhile(str.isdecimal, keys)))
-
-    def shown() -> str:
-        return _commented_part(file.read().document.text, at) or bare()
-
-    return EditedText(name, "yaml", shown, save, read_bare=bare)
+    return EditedText(name, "yaml", partial(file.part, at), partial(file.set_part, at), read_bare=bare)
 
 
 def marks(problems: Iterable[Problem], severity: str = "error") -> list[dict[str, Any]]:
@@ -145,13 +120,12 @@ class Documents:
         elif draft.base == base:
             if draft.state == "waiting":
                 self._save(key, draft.text, base)
-        # Saving text that has comments replaces the file's, which such a draft has never shown.
         elif (
             "#" not in draft.text
             and (bare := self._open(key).read_bare)
             and draft.base == fingerprint(bare())
         ):
-            self._keep(key, replace(draft, base=base))
+            self._keep(key, replace(draft, base=base, lacks_comments=True))
             self._follow(key)
 
     def edit(self, key: str, text: str, base: str) -> dict[str, Any]:
@@ -185,9 +159,13 @@ class Documents:
     def _save(self, key: str, text: str, base: str) -> None:
         draft = Draft(text, base, "waiting")
         try:
+            if (earlier := self._draft(key)) and earlier.base == base and "#" not in text:
+                draft = replace(draft, lacks_comments=earlier.lacks_comments)
             document = self._open(key)
-            if fingerprint(document.read()) == base:
-                draft = Draft(text, base, "invalid")
+            if fingerprint(shown := document.read()) == base:
+                draft = replace(draft, state="invalid")
+                if draft.lacks_comments and isinstance(value := read_yaml(text).data, dict | list):
+                    text = yamledit.rewrite(shown, value)
                 with pausing_reloads(self._root) if document.deployed else nullcontext():
                     document.write(text)
                 self.disk.look_again()

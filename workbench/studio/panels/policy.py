@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from gateway.config.posture import Posture
-from gateway.model.errors import Error
 from workbench.studio.documents import EditedText, yaml_document
 from workbench.studio.panels.base import Panel, edit_command, view
 
@@ -16,13 +15,8 @@ class PolicyPanel(Panel):
         self.documents.openers["rules"] = self._rules
 
     def _rules(self) -> EditedText:
-        def write(rules: Any) -> None:
-            if not isinstance(rules, list):
-                raise Error("Expected a list of rules, each starting with '- id:'.")
-            self.project.rules = rules
-
         at = ("action_policy", "rules")
-        return yaml_document("rules.yaml", self.project.file, at, lambda: self.project.rules or None, write)
+        return yaml_document("rules.yaml", self.project.file, at, lambda: self.project.rules or None)
 
     @view("policy")
     def state(self) -> dict[str, Any]:

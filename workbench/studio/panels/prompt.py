@@ -28,7 +28,6 @@ class PromptPanel(Panel):
             self.project.file,
             self.engine_key(name, "noul"),
             lambda: evaluator.engine.get("noul"),
-            lambda noul: evaluator.update(noul=noul),
         )
 
     @view("prompt")

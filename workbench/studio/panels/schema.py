@@ -39,17 +39,8 @@ class SchemaPanel(Panel):
         self.documents.openers["schema"] = self._schema
 
     def _schema(self, name: str) -> EditedText:
-        evaluator = self.project.evaluators[name]
-
-        def write(schema: Any) -> None:
-            if not isinstance(schema, dict):
-                raise Error("Expected a JSON Schema, such as `type: object`.")
-            evaluator.result_schema = schema
-
-        at = self.engine_key(name, "result_schema")
-        return yaml_document(
-            f"{name}-schema.yaml", self.project.file, at, lambda: evaluator.result_schema, write
-        )
+        at, evaluator = self.engine_key(name, "result_schema"), self.files.evaluators[name]
+        return yaml_document(f"{name}-schema.yaml", self.project.file, at, lambda: evaluator.result_schema)
 
     @view("schema")
     def state(self) -> dict[str, Any] | None:
