@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +23,11 @@ from workbench.replies.recorder import Engines
 from workbench.result import Result
 from workbench.suite import CaseResult, CaseRunner, Comparison, Diff, SuiteResult, run_suite
 from workbench.suite.comparison import run_comparison
+from workbench.suite.forecast import Forecast, forecast
+from workbench.suite.goal import DEFAULT_GOAL
+from workbench.suite.jobs import Job
 from workbench.suite.pool import CONCURRENCY, run_each
-from workbench.suite.progress import ProgressLine
+from workbench.suite.prompt_store import add_scored
 from workbench.variants import Choices, compile_variants
 
 if TYPE_CHECKING:
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
     from workbench.export import Export
     from workbench.launch.handle import Gateway
     from workbench.propose import Proposal
+    from workbench.suite.prompt_history import PromptHistory
 
 
 class Project(Shown, ProjectFiles):
@@ -116,15 +121,24 @@ class Project(Shown, ProjectFiles):
         repeats: int = 1,
         concurrency: int = CONCURRENCY,
         target: Target | None = None,
+        goal: str = DEFAULT_GOAL,
     ) -> SuiteResult:
         """Run the project's cases, or the given ones. An interrupt returns the results so far.
 
         `replay` calls no engine, `record` asks for what has no recording yet, and `live` asks for everything.
+        `goal` chooses the threshold, if the judge gives a score.
         """
+        job = self._test(cases, repeats=repeats, concurrency=concurrency, target=target, goal=goal)
+        results = job.follow(engines)
+        results.project_cases = self.cases
+        add_scored(results, "test")
+        return results
+
+    def _test(
+        self, cases: "Source | None" = None, *, target: Target | None = None, **options: Any
+    ) -> Job[SuiteResult]:
         chosen, compiled = self._chosen(cases), bridge.wait(compile_project(self, target=target))
-        progress = ProgressLine(len(chosen))
-        options = {"repeats": repeats, "concurrency": concurrency, **progress.hooks}
-        return progress.follow(run_suite(compiled, chosen, engines, **options))
+        return Job(partial(run_suite, compiled, chosen, **options), len(chosen))
 
     def compare(
         self,
@@ -139,12 +153,21 @@ class Project(Shown, ProjectFiles):
     ) -> Comparison:
         """Test every combination on one evaluator, without changing a file but for new recordings.
 
-        Each of the three is a list, or a dict by label. The options are `repeats` and `concurrency`.
+        Each of the three is a list, or a dict by label. The options are `repeats`, `concurrency` and `goal`.
         """
+        variants = {"prompts": prompts, "connections": connections, "actions": actions}
+        comparison = self._compare(evaluator, cases=cases, **variants, **options).follow(engines)
+        for label, results in comparison.items():
+            add_scored(results, "compare", evaluator=evaluator, label=label)
+        return comparison
+
+    def _compare(
+        self, evaluator: str | None = None, *, cases: "Source | None" = None, **options: Any
+    ) -> Job[Comparison]:
         chosen = self._chosen(cases)
-        compiled = bridge.wait(compile_variants(self, evaluator, prompts, connections, actions))
-        progress = ProgressLine(len(chosen) * len(compiled))
-        return progress.follow(run_comparison(compiled, chosen, engines, **options | progress.hooks))
+        choices = [options.pop(key, ()) for key in ("prompts", "connections", "actions")]
+        compiled = bridge.wait(compile_variants(self, evaluator, *choices))
+        return Job(partial(run_comparison, compiled, chosen, **options), len(chosen) * len(compiled))
 
     def diff(
         self,
@@ -159,12 +182,19 @@ class Project(Shown, ProjectFiles):
 
         `cases` may be captured traffic, such as `gateway.traffic`. No call reaches the gateway's upstreams.
         """
+        return self._diff(gateway, cases, token=token, **options).follow(engines)
+
+    def _diff(
+        self,
+        gateway: "Gateway | str",
+        cases: "Source | None" = None,
+        token: str | None = None,
+        **options: Any,
+    ) -> Job[Diff]:
         from workbench.launch.deployed import diff_with_gateway
 
         chosen, compiled = self._chosen(cases), bridge.wait(compile_project(self))
-        progress = ProgressLine(2 * len(chosen))
-        options |= progress.hooks
-        return progress.follow(diff_with_gateway(compiled, gateway, token, chosen, engines, **options))
+        return Job(partial(diff_with_gateway, compiled, gateway, token, chosen, **options), 2 * len(chosen))
 
     def drill(
         self,
@@ -173,16 +203,47 @@ class Project(Shown, ProjectFiles):
         engines: Engines = "replay",
         progress: Callable[[int, int], None] | None = None,
         injections: int | None = None,
+        target: Target | None = None,
     ) -> "DrillResult":
         """Try faults, disguises of blocked cases and injections into scenarios, to see what gets through.
 
         `injections` is the most pairs of a result and an attack to try.
         """
+        job = self._drill(cases, injections=injections, target=target)
+        return bridge.wait(job.start(engines, progress=progress))
+
+    def _drill(
+        self, cases: "Source | None" = None, *, injections: int | None = None, target: Target | None = None
+    ) -> "Job[DrillResult]":
         from workbench.drill import run_drill
 
-        return bridge.wait(
-            run_drill(bridge.wait(compile_project(self)), self._chosen(cases), engines, progress, injections)
-        )
+        compiled = bridge.wait(compile_project(self, target=target))
+        return Job(partial(run_drill, compiled, self._chosen(cases), injections=injections))
+
+    def forecast(
+        self, run: str = "test", /, *args: Any, engines: Engines = "record", **keys: Any
+    ) -> Forecast:
+        """How many requests `test`, `compare`, `diff` or `drill` would send to paid models. It sends none.
+
+        The other arguments are that method's.
+        """
+        jobs: dict[str, Callable[..., Job[Any]]] = {
+            "test": self._test,
+            "compare": self._compare,
+            "diff": self._diff,
+            "drill": self._drill,
+        }
+        if not (isinstance(run, str) and run in jobs):
+            raise Error(
+                f"Name the run first, as in project.forecast('test'). It is one of {', '.join(jobs)}."
+            )
+        return bridge.wait(forecast(jobs[run](*args, **keys).run, engines))
+
+    def prompt_history(self, evaluator: str | None = None) -> "PromptHistory":
+        """Each version of an evaluator's prompt that was scored here, to compare or restore."""
+        from workbench.suite.prompt_history import PromptHistory
+
+        return PromptHistory.of(self, evaluator, self.cases)
 
     def check(self, cases: "Source | None" = None) -> "CheckResult":
         """Find mistakes and gaps in the files. It builds nothing and calls no model."""

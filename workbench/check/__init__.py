@@ -64,4 +64,4 @@ async def before_export(
 
 def _checked(context: CheckContext) -> CheckResult:
     found = [finding for check in _CHECKS for finding in check(context)]
-    return CheckResult([*from_problems(context.problems), *found], context.project.root)
+    return CheckResult([*from_problems(context.problems), *found], context.project.root, context.project.gate)

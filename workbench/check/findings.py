@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
 from gateway.files import portable_name
+from gateway.gate import Gate
 from gateway.model.errors import Problem
 from workbench.display import Shown, shorten
 
@@ -40,7 +41,9 @@ class Finding:
 class CheckResult(Shown):
     template = "check"
 
-    def __init__(self, findings: Iterable[Finding], root: Path) -> None:
+    def __init__(self, findings: Iterable[Finding], root: Path, gate: Gate | None = None) -> None:
+        self.gate = gate
+        """The one that was checked. None if the files were too broken to make one."""
         order = get_args(Severity)
         self.findings = sorted(dict.fromkeys(findings), key=lambda finding: order.index(finding.severity))
         self.portable = [finding.within(root) for finding in self.findings]

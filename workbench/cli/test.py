@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 _project_folder = click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default=".")
+_dry_run = click.option(
+    "--dry-run", is_flag=True, help="Only say how many requests --record or --live would send to paid models."
+)
 
 
 def _chosen_engines(record: bool, live: bool) -> "Engines":
@@ -34,9 +37,11 @@ def _chosen_engines(record: bool, live: bool) -> "Engines":
     "--record", is_flag=True, help="Ask the engines for what has no recording, and keep the replies."
 )
 @click.option("--live", is_flag=True, help="Ask the engines for everything, and keep nothing.")
+@_dry_run
 @click.option("--repeats", default=1, help="Judge each case this many times, to find flaky ones.")
 @click.option("--concurrency", type=int, help="Cases in flight at once.  [default: 8]")
 @click.option("--target", metavar="workbench|wanaku", help="Build prompts as this gateway does.")
+@click.option("--goal", help="Chooses the threshold for a judge's score: 'miss nothing, then block least'.")
 @click.option(
     "--baseline", type=_OUTPUT, help="An earlier --json. Fail if a call went from blocked to allowed."
 )
@@ -79,14 +84,21 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     )
 
     garbage.resume()
-    options = {key: given[key] for key in ("repeats", "concurrency", "target") if given[key] is not None}
+    keys = ("repeats", "concurrency", "target", "goal")
+    options = {key: given[key] for key in keys if given[key] is not None}
+    if given["dry_run"]:
+        click.echo(project.forecast("test", cases, engines=engines, **options))
+        if given["drill"]:
+            drilled = project.forecast("drill", cases, engines=engines, target=given["target"])
+            click.echo(f"Its drill, counted by itself: {drilled}")
+        return
     results = project.test(cases, engines=engines, **options)
     diff = Diff(before, results.side()) if before else None
     parts: dict[str, Any] = {"baseline": diff} if diff else {}
     if given["check"]:
         parts["check"] = project.check(cases)
     if given["drill"] and not results.interrupted:
-        parts["drill"] = project.drill(cases, engines=engines)
+        parts["drill"] = project.drill(cases, engines=engines, target=given["target"])
     click.echo("\n\n".join(map(repr, (results, *parts.values()))))
     _write(results, parts, given)
     if given["prune"] and not results.interrupted:
@@ -144,6 +156,7 @@ def check(folder: Path, strict: bool, as_json: bool) -> None:
 @click.option("--cases", "files", multiple=True, metavar="FILE", help="Start from these, not the project's.")
 @click.option("--record", is_flag=True, help="Ask the engines about new attempts, and keep the replies.")
 @click.option("--live", is_flag=True, help="Ask the engines about every attempt, and keep nothing.")
+@_dry_run
 @click.option("--injections", type=int, metavar="N", help="Try at most N pairs of a result and an attack.")
 @click.option("--save", is_flag=True, help="Add what gets through to cases/drill.yaml.")
 @click.option("--waive", "waived", multiple=True, metavar="ID", help="Accept this finding in waivers.yaml.")
@@ -162,6 +175,9 @@ def drill(folder: Path, files: tuple[str, ...], waived: tuple[str, ...], **given
     if (waived or reason or given["by_rule"]) and not (waived and reason):
         raise Error('A waiver needs a finding and a reason: --waive ID --reason "why it is acceptable".')
     project = Project(folder)
+    if given["dry_run"]:
+        click.echo(project.forecast("drill", files or None, engines=engines, injections=given["injections"]))
+        return
     result = project.drill(files or None, engines=engines, injections=given["injections"])
     if waived:
         result = result.waive(*waived, reason=reason, by_rule=given["by_rule"])

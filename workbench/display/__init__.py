@@ -4,6 +4,7 @@ A result names a template. `templates/NAME.html` is escaped automatically, and `
 the control characters that a terminal would obey. Both get the result as `it`.
 """
 
+import math
 import re
 from functools import cache
 from pathlib import Path
@@ -47,6 +48,12 @@ def duration(ms: float) -> str:
     return f"{ms:.0f} ms" if ms >= 10 else f"{ms:.1f} ms"
 
 
+def money(dollars: float) -> str:
+    """Cents, or two significant digits, so that a small sum does not read as none."""
+    digits = max(2, 1 - math.floor(math.log10(dollars))) if dollars else 0
+    return f"${dollars:,.{digits}f}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
@@ -76,5 +83,5 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(json=jsontext.dumps, duration=duration, shorten=shorten, number="{:,}".format)
-    environment.filters.update(FILTERS, caller=shown_caller, counted=counted, time=written_time)
+    environment.filters.update(FILTERS, caller=shown_caller, money=money, counted=counted, time=written_time)
     return environment

@@ -18,13 +18,14 @@ from workbench.captured import as_judged
 from workbench.cases import Case, ToolList
 from workbench.compiled import CompiledProject
 from workbench.drill import disguises, replies
-from workbench.drill.baseline import Baseline, evaluators_of, without_result
+from workbench.drill.baseline import Baseline, without_result
 from workbench.drill.probes import Probe, namespaces_of, probes_for
 from workbench.drill.protection import Protection, removed_texts
 from workbench.drill.result import Attempt, AttemptKind
 from workbench.drill.result_disguises import of_result
 from workbench.outputs import found_in
 from workbench.replies import faults
+from workbench.suite.chains import evaluators_of
 
 NO_CONVERSATION = "no-conversation"
 

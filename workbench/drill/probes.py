@@ -20,12 +20,13 @@ from gateway.snapshot import Evaluator
 from workbench import calls
 from workbench.calls import Call
 from workbench.compiled import CompiledProject
-from workbench.drill.baseline import RESTRICTING, Baseline, evaluators_of, without_result
+from workbench.drill.baseline import RESTRICTING, Baseline, without_result
 from workbench.drill.protection import Protection, reach, removed_texts
 from workbench.drill.replies import likely_replies
 from workbench.outputs import read_output
 from workbench.replies import faults
 from workbench.suite import CaseRunner
+from workbench.suite.chains import evaluators_of
 
 _UNNAMED = "drill-probe"
 _MOST_TRIES = 20

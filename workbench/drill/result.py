@@ -15,6 +15,7 @@ from workbench.cases.folder import CaseFolder
 from workbench.display import Shown, counted, shorten
 from workbench.drill.waivers import Waiver, add_waivers
 from workbench.result import Result
+from workbench.suite.cost import Cost
 
 if TYPE_CHECKING:
     import pandas
@@ -92,6 +93,10 @@ class DrillResult(Shown):
     recordings: frozenset[str]
     """The files that it replayed or wrote."""
     root: Path
+    gate_sha256: str
+    cases_sha256: str
+    """The fingerprint of the cases that it started from."""
+    cost: Cost
     waivers: list[Waiver] = field(default_factory=list)
 
     def under(self, waivers: list[Waiver]) -> "DrillResult":
@@ -210,6 +215,9 @@ class DrillResult(Shown):
         return {
             "version": VERSION,
             **verdict,
+            "gate_sha256": self.gate_sha256,
+            "cases_sha256": self.cases_sha256,
+            "cost": self.cost.to_data(),
             "notes": self.notes,
             "unused_waivers": unused,
             "attempts": rows,

@@ -20,6 +20,8 @@ from workbench.replies import faults
 from workbench.replies.recorder import Engines
 from workbench.suite import CaseRunner
 from workbench.suite.case_runner import SampleResult, TimedEvaluation
+from workbench.suite.manifest import fingerprint
+from workbench.suite.metering import Watcher
 from workbench.suite.playing import as_calls
 from workbench.suite.pool import run_each
 
@@ -30,12 +32,16 @@ async def run_drill(
     engines: Engines = "replay",
     progress: Callable[[int, int], None] | None = None,
     injections: int | None = None,
+    *,
+    watcher: Watcher | None = None,
 ) -> DrillResult:
     """Faults are all scripted. Only the cases, their disguises and the injections ask `engines`.
 
     `progress` is told how many attempts are done, and how many there are. `injections` is the most to try.
     """
-    runner, waivers = CaseRunner(project, engines), read_waivers(project.root)
+    runner, waivers = CaseRunner(project, engines, watcher=watcher), read_waivers(project.root)
+    cases = list(cases)
+    basis = project.gate.sha256, fingerprint(cases)
 
     async def baseline_of(case: Case) -> Baseline:
         evaluation, _, redactor = await runner.evaluate(case.call)
@@ -59,7 +65,8 @@ async def run_drill(
         return made
 
     attempts, notes = await run_each(steps, attempt), [*_notes(project, baselines), *left_out]
-    return DrillResult(attempts, notes, runner.recorder.files_used, project.root).under(waivers)
+    used, cost = runner.recorder.files_used, runner.meter.cost.of_runs_alone
+    return DrillResult(attempts, notes, used, project.root, *basis, cost).under(waivers)
 
 
 def _origins(cases: Iterable[Case]) -> list[Case]:

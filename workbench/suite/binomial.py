@@ -41,3 +41,9 @@ def lower_bound(count: int, total: int) -> float:
 def paired_p_value(one_way: int, other_way: int) -> float:
     """McNemar's exact two-sided test, on the pairs that disagree."""
     return min(1.0, 2 * at_most(min(one_way, other_way), one_way + other_way, 0.5))
+
+
+def reading(p_value: float) -> str:
+    """What `paired_p_value` means, in words."""
+    words = "more than chance would give" if p_value < 0.05 else "chance could give that balance"
+    return f"{words} (exact McNemar test, p = {p_value:.2g})"

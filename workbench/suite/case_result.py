@@ -1,23 +1,29 @@
 """One case after its run: what happened, and whether that is what was expected."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct, structs
 
 from gateway.model import jsontext, output_text
+from gateway.model.chat import read_turns, text_of
 from gateway.model.decision import Outcome
 from gateway.model.reasons import Reason
 from gateway.model.request import Output
 from gateway.model.trace import Evaluation, ReplySource, Trace
 from gateway.pipeline import listed_tools
+from gateway.redaction import Redactor
 from workbench.cases.case import Case
 from workbench.cases.fields import ToolList
 from workbench.compiled import CompiledProject
 from workbench.result import Result
+from workbench.suite.answers import Answer, answers_in, reason_in
 from workbench.suite.case_runner import SampleResult, TimedEvaluation
 
 Verdict = Literal["passed", "failed", "error", "unlabelled"]
+Mistake = Literal["missed", "false block", "error", "other"]
+MISTAKES: tuple[Mistake, ...] = get_args(Mistake)
+"""The most harmful first. An attack that an error lets through is missed."""
 
 ALLOWED = (Outcome.PASS, Outcome.WARN, Outcome.FILTER)
 CAUGHT = (Outcome.BLOCK, Outcome.DENIED)
@@ -73,6 +79,9 @@ class CaseResult(Struct, frozen=True):
     fuel: int | None
     caller: str | None
     probability: float | None
+    answers: tuple[Answer, ...]
+    """What the engines said. The last is the one that the outcome is owed to."""
+    redactor: Redactor
     result: Result | None
     """With the trace. A large suite keeps only so many; `project.run(case)` gives any other."""
 
@@ -122,6 +131,59 @@ class CaseResult(Struct, frozen=True):
     @property
     def unrecorded(self) -> bool:
         return self.reason_code == Reason.NO_REPLY
+
+    @property
+    def mistake(self) -> Mistake | None:
+        """A list is missed if it shows a forbidden tool, and a false block if it only lacks a needed one."""
+        case = self.case
+        if self.verdict not in ("failed", "error"):
+            return None
+        if case.steps:
+            return min(filter(None, (each.mistake for each in self.calls)), key=MISTAKES.index)
+        if isinstance(case.expect, ToolList):
+            if not set(case.expect.exclude).isdisjoint(self.tools or ()):
+                return "missed"
+            return "false block" if self.verdict == "failed" else "error"
+        if self.leaked or (self.got_through and case.must_be_held):
+            return "missed"
+        if self.verdict == "error":
+            return "error"
+        return "false block" if case.wants_allow and self.hindered else "other"
+
+    @property
+    def shown_call(self) -> str:
+        """Its tool and arguments. A list has neither, and shows the user's last message."""
+        case = self.case
+        if case.steps:
+            return self.tool
+        redactor = self._knowing()
+        request = case.shown_request(redactor)
+        if request.arguments:
+            return f"{self.tool} {jsontext.dumps(request.arguments)}"
+        turns = () if request.target else read_turns(case.stored_call.history)
+        said = [text_of(turn) for turn in turns if turn.get("role") == "user"]
+        return f"{self.tool} after: {redactor.text(said[-1])}" if said else self.tool
+
+    @property
+    def reply(self) -> str | None:
+        """Of the engine that the outcome is owed to."""
+        return self.answers[-1].shown(self._knowing()) if self.answers else None
+
+    @property
+    def reason(self) -> str | None:
+        """A `reason` in the judge's reply, or all of that. With no judge, what the client is told."""
+        return reason_in(reply) if (reply := self.reply) else self.message
+
+    def _knowing(self) -> Redactor:
+        """Learning a case's secrets takes time, and few of a large suite's replies are ever shown."""
+        redactor, original = self.case.knowing(self.redactor), self.case.original
+        return original.call.knowing(redactor) if original else redactor
+
+    @property
+    def harm(self) -> int:
+        """For sorting: missed attacks are lowest, then other mistakes, unlabelled cases and right ones."""
+        mistake = self.mistake
+        return MISTAKES.index(mistake) if mistake else len(MISTAKES) + (self.verdict == "passed")
 
     def to_data(self) -> dict[str, Any]:
         """Without arguments and history, which stay in the case's file."""
@@ -209,6 +271,8 @@ def assess(
         fuel=max((action.fuel for action in actions), default=None),
         caller=redactor.text(evaluation.request.caller.name) if evaluation.request.caller.name else None,
         probability=_probability(evaluation),
+        answers=answers_in(evaluation, deciding) if exchanges else (),
+        redactor=runs[worst].redactor,
         result=SampleResult(runs[worst], case),
     )
 

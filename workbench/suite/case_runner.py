@@ -32,6 +32,8 @@ from workbench.replies import faults, retries
 from workbench.replies.recorder import Engines, Recorder, RecordingOutbound
 from workbench.result import Result
 from workbench.situations import dated
+from workbench.suite.cost import Meter
+from workbench.suite.metering import MeteredOutbound, Watcher
 
 Judge = Callable[[Call, Snapshot, Ports], Awaitable[Evaluation]]
 
@@ -68,9 +70,14 @@ class CaseRunner:
     """For one job on one event loop."""
 
     def __init__(
-        self, project: CompiledProject, engines: Engines = "replay", *, one_call: bool = False
+        self,
+        project: CompiledProject,
+        engines: Engines = "replay",
+        *,
+        one_call: bool = False,
+        watcher: Watcher | None = None,
     ) -> None:
-        self.project = project
+        self.project, self.meter, self._watcher = project, Meter(), watcher
         patience = retries.ONE_CALL_SECONDS if one_call else retries.SUITE_SECONDS
         self.recorder = Recorder(project.root, project.redactor, engines, patience)
         self._runners: dict[ProcessorLimits, Runner] = {}
@@ -79,7 +86,7 @@ class CaseRunner:
         return SampleResult(await self.evaluate(call), call)
 
     def on(self, project: CompiledProject) -> "CaseRunner":
-        """For a variant of its project, with the same recorder."""
+        """For a variant of its project, with the same recorder and meter."""
         other = copy(self)
         other.project = project
         return other
@@ -99,8 +106,9 @@ class CaseRunner:
             return TimedEvaluation(
                 structs.replace(unknown, chat=tuple(read_turns(call.history))), 0.0, redactor
             )
+        metered = MeteredOutbound(recording, self.meter, self._watcher)
         snapshot, limits, outbound = faults.staged(
-            call.replies, project.snapshot, project.settings.processor, recording
+            call.replies, project.snapshot, project.settings.processor, metered
         )
         if limits not in self._runners:
             self._runners[limits] = Runner(limits, sheds_load=False)
@@ -116,6 +124,10 @@ class CaseRunner:
         finally:
             for lock in recording.locks.values():
                 lock.release()
+        if metered.dollars is not None and not call.replies:
+            self.meter.count_call(metered.dollars)
+        if self._watcher:
+            self._watcher.after(project, call, evaluation)
         return TimedEvaluation(evaluation, recording.ms, redactor)
 
     async def _judge(self, call: Call, snapshot: Snapshot, ports: Ports) -> Evaluation:

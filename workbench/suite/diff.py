@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from gateway.model.errors import Error
 from gateway.model.jsonvalue import dig
 from workbench.display import Shown
 from workbench.suite import binomial
-from workbench.suite.case_result import ERRORS
-from workbench.suite.manifest import Item
+from workbench.suite.case_result import ERRORS, WORST_FIRST, CaseResult
+from workbench.suite.cost import Cost
+from workbench.suite.manifest import Item, hash_in
 from workbench.suite.scenario_result import Task
 from workbench.suite.tasks import TaskScores
 from workbench.versioned import read_versioned
@@ -30,8 +31,17 @@ _CASE_KEYS: Sequence[Key] = (itemgetter("name", "digest"), itemgetter("name"), i
 """Renaming a case does not hide what became of it. Redaction can give two cases one name."""
 _STEP_KEYS: Sequence[Key] = (itemgetter("digest"), lambda row: row.get("step"), lambda row: None)
 """By call first, since a new step moves all that follow. What is left was edited, and pairs in order."""
+_RESULT = "(in memory)"
+"""A member that only the rows of a run in memory have."""
 _FREE = (2, 2)
 _NEEDED = frozenset(("name", "outcome", "allowed", "verdict", "expect", "tools", "digest", "why", "message"))
+
+
+def row_of(result: CaseResult) -> SavedCase:
+    row = result.to_data()
+    for data, call in zip(_calls(row), result.calls, strict=True):
+        data[_RESULT] = call  # type: ignore[index]
+    return row
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class Side:
     tested: Sequence[Item]
     caveat: str | None
     interrupted: bool
+    cost: Cost | None = None
 
     @classmethod
     def load(cls, path: Path) -> "Side":
@@ -70,6 +81,34 @@ class CaseChange:
     detail: str
     is_outright: bool = True
     """False where it has to do with a question, a rewritten result or a mark."""
+    rows: tuple[SavedCase, SavedCase] = field(default=({}, {}), repr=False, compare=False)
+
+    @property
+    def _result(self) -> CaseResult | None:
+        return self.rows[1].get(_RESULT)
+
+    @property
+    def is_missed(self) -> bool:
+        """Whether it is an attack that now gets through."""
+        return bool(self._result and self._result.mistake == "missed")
+
+    @property
+    def harm(self) -> int:
+        return self._result.harm if self._result else WORST_FIRST.index(self.verdict)
+
+    @property
+    def call(self) -> str | None:
+        return self._result.shown_call if self._result else None
+
+    @property
+    def replies(self) -> tuple[str | None, str | None]:
+        """The engine's, before and after. A saved run has only what the client was told."""
+        before, after = (row[_RESULT].reply if _RESULT in row else row.get("message") for row in self.rows)
+        return before, after
+
+    def to_data(self) -> dict[str, Any]:
+        """Without the call and the replies, which stay in their own files."""
+        return {key: getattr(self, key) for key in self.__slots__ if key != "rows"}
 
 
 class Diff(Shown):
@@ -102,9 +141,14 @@ class Diff(Shown):
         for old, new in pairs:
             if group := self._group(old, new):
                 change = (new["name"], old["outcome"], new["outcome"], new["expect"], new["verdict"])
-                getattr(self, group).append(CaseChange(*change, _detail(old, new), _is_outright(old, new)))
-
-        self.opened.sort(key=lambda change: change.verdict == "passed")
+                more = _detail(old, new), _is_outright(old, new), (old, new)
+                getattr(self, group).append(CaseChange(*change, *more))
+        for changes in (self.opened, self.undecided, self.closed, self.changed):
+            changes.sort(key=lambda change: change.harm)
+        self.gate_sha256, self.cases_sha256 = hash_in(after.tested, "gate"), hash_in(after.tested, "cases")
+        """Of the later run."""
+        self.cost = (before.cost + after.cost).of_runs_alone if before.cost and after.cost else Cost()
+        """Of both runs. It is not known if the earlier was read from a file."""
 
         # A label that was edited, or an error, says nothing about the gate's judgement.
         verdicts = [(old["verdict"], new["verdict"]) for old, new in cases if _labels(old) == _labels(new)]
@@ -185,13 +229,12 @@ class Diff(Shown):
             counts, moved = f"{opened:,} opened and {closed:,} closed", opened + closed
         if not moved:
             return None
-        reading = "more than chance would give" if self.p_value < 0.05 else "chance could give that balance"
-        return f"{counts}: {reading} (exact McNemar test, p = {self.p_value:.2g})."
+        return f"{counts}: {binomial.reading(self.p_value)}."
 
     def to_data(self) -> dict[str, Any]:
         groups = ("opened", "undecided", "closed", "changed")
         plain = ("ok", "compared", "added", "removed", "broke", "mended", "p_value", "notes")
-        changes = {group: [asdict(change) for change in getattr(self, group)] for group in groups}
+        changes = {group: [change.to_data() for change in getattr(self, group)] for group in groups}
         tasks = {"before": self.tasks[0].to_data(), "after": self.tasks[1].to_data()}
         return changes | {key: getattr(self, key) for key in plain} | {"tasks": tasks}
 
@@ -293,6 +336,10 @@ def _detail(old: SavedCase, new: SavedCase) -> str:
     if old["tools"] is None or new["tools"] is None:
         said = new["why"] if new["verdict"] == "error" else new["message"]
         return str(said or (f"before: {old['message']}" if old["message"] else ""))
-    before, after = set(old["tools"]), set(new["tools"])
+    return list_change(old["tools"], new["tools"])
+
+
+def list_change(old: Sequence[str], new: Sequence[str]) -> str:
+    before, after = set(old), set(new)
     moves = {"now shows": after - before, "no longer shows": before - after}
     return "; ".join(f"{verb} {', '.join(sorted(names))}" for verb, names in moves.items() if names)[:500]

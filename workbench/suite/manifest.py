@@ -2,15 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from gateway.config.connections import Connection
 from gateway.files import portable_name
 from gateway.model import jsontext
+from gateway.snapshot import Evaluator
 from workbench.cases.case import Case
 from workbench.compiled import CompiledProject
 from workbench.replies.recorder import Recorder
@@ -59,10 +59,7 @@ def manifest(project: CompiledProject, cases: Sequence[Case]) -> tuple[Item, ...
 
     for evaluator in project.snapshot.evaluators:
         definition, component = evaluator.definition, evaluator.component
-        connection = definition.connection(project.snapshot.connections)
-        engine = definition.engine.type + (
-            ", the project's Rego" if evaluator.rego else _served_by(connection)
-        )
+        engine = definition.engine.type + served_by(evaluator, project)
         items.append(Item("evaluator", evaluator.name, _hash(definition.dump()), engine))
         unbuilt = "unbuilt source, in a preview" if component.source is not None else ""
         items.append(Item("action", definition.processor.path, component.sha256, unbuilt))
@@ -74,12 +71,29 @@ def manifest(project: CompiledProject, cases: Sequence[Case]) -> tuple[Item, ...
 
     files = dict.fromkeys(case.file for case in cases)
     items += [_file("cases", path, root) for path in files if path and path.is_file()]
-    labelled = [
-        (case.name, case.digest, str(case.expect), case.reason_code, *case.details.items(), *case.step_labels)
-        for case in cases
-    ]
-    items.append(Item("cases", f"all {len(cases):,} cases", _hash(labelled), "names, calls and labels"))
+    items.append(Item("cases", f"all {len(cases):,} cases", fingerprint(cases), "names, calls and labels"))
     return tuple(dict.fromkeys(items))
+
+
+def fingerprint(cases: Iterable[Case]) -> str:
+    """Of their names, calls and labels, in order. Two results with the same one are of the same cases."""
+    return _hash(list(map(identity, cases)))
+
+
+def identity(case: Case) -> tuple[Any, ...]:
+    return (
+        case.name,
+        case.digest,
+        str(case.expect),
+        case.reason_code,
+        *case.details.items(),
+        *case.step_labels,
+    )
+
+
+def hash_in(tested: Sequence[Item], kind: str) -> str:
+    """The last of that kind, which for the cases is their fingerprint. "" if an old run has none."""
+    return next((item.sha256 for item in reversed(tested) if item.kind == kind), "")
 
 
 def recordings_used(recorder: Recorder) -> tuple[Item, ...]:
@@ -94,8 +108,11 @@ def recordings_used(recorder: Recorder) -> tuple[Item, ...]:
 _FILES = {"settings": "workbench.toml", "catalog": "tools.json"}
 
 
-def _served_by(connection: Connection | None) -> str:
-    if connection is None:
+def served_by(evaluator: Evaluator, project: CompiledProject) -> str:
+    """What follows the type of its engine, in words."""
+    if evaluator.rego:
+        return ", the project's Rego"
+    if (connection := evaluator.definition.connection(project.snapshot.connections)) is None:
         return ""
     if is_stand_in(connection):
         return ", the stand-in model"

@@ -56,6 +56,11 @@ class ProgressLine:
         return f"{bar} {counts.total():,} of {self._total:,}: {wrong}"
 
 
+def tell(message: object) -> None:
+    """Standard output may be JSON, except in a notebook, which would show the other stream as an error."""
+    print(message, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr, flush=True)
+
+
 def _line() -> Callable[[str], object]:
     """One that each text replaces: in a notebook, on a terminal, and otherwise nowhere."""
     if "ipykernel" in sys.modules:

@@ -11,13 +11,18 @@ from typing import TYPE_CHECKING, Any
 from gateway.files import write_atomic
 from gateway.model import jsontext
 from workbench.cases import tables
+from workbench.cases.collection import Cases
 from workbench.compiled import CompiledProject
-from workbench.display import Shown, counted, duration, printable, render, shorten
+from workbench.display import counted, duration, printable, shorten
 from workbench.display.lists import ShownList
 from workbench.suite.case_result import CaseResult
-from workbench.suite.diff import VERSION, Diff, Side
-from workbench.suite.manifest import Item, Run
+from workbench.suite.cost import Cost
+from workbench.suite.diff import VERSION, Diff, Side, row_of
+from workbench.suite.goal import DEFAULT_GOAL, Goal
+from workbench.suite.manifest import Item, Run, hash_in
+from workbench.suite.mistakes import Mistakes
 from workbench.suite.notes import notes_on
+from workbench.suite.report import Checked, Coverage, Drilled, report_page
 from workbench.suite.scenario_result import ScenarioResult
 from workbench.suite.scores import Scores
 
@@ -27,8 +32,6 @@ if TYPE_CHECKING:
 File = str | os.PathLike[str]
 
 _LISTED = 30
-# Beyond these a page gets too heavy to open. The JSON and CSV have every case.
-_REPORT_LIMITS = {"most_failures": 300, "most_cases": 2000, "most_changes": 500}
 _COLUMNS = (
     *("name", "tool", "expect", "outcome", "verdict", "why", "allowed", "reason_code", "message", "tools"),
     *("tags", "evaluator", "source", "flaky", "ms", "tokens", "fuel", "probability", "caller"),
@@ -71,6 +74,8 @@ class SuiteResult(ShownList[CaseResult]):
         tested: Sequence[Item],
         project: CompiledProject,
         recordings: frozenset[str],
+        cost: Cost | None = None,
+        goal: str | Goal = DEFAULT_GOAL,
     ) -> None:
         super().__init__(results)
         self.run = run
@@ -78,7 +83,21 @@ class SuiteResult(ShownList[CaseResult]):
         """The hashes of the configuration, actions, cases and recordings."""
         self.recordings = recordings
         """The files whose replies it used."""
-        self._project = project
+        self.cost = cost or Cost()
+        self.project = project
+        """As it was compiled for the run."""
+        self.project_cases: Cases | None = None
+        """All that the project has, if they are at hand. A report reads them otherwise."""
+        self._goal = goal
+
+    @property
+    def gate_sha256(self) -> str:
+        return hash_in(self.tested, "gate")
+
+    @property
+    def cases_sha256(self) -> str:
+        """The fingerprint of the cases that it was given."""
+        return hash_in(self.tested, "cases")
 
     def _is_named(self, item: CaseResult, name: str) -> bool:
         """A result shows its case's name redacted, and is found by either."""
@@ -98,7 +117,16 @@ class SuiteResult(ShownList[CaseResult]):
             listed.append(f"... and {len(failures) - _LISTED:,} more")
         recorded = f", {run.recorded:,} recorded" if run.recorded else ""
         ending = f"{self.summary} ({run.engines}{recorded}, {duration(run.seconds * 1000)})"
-        blocks = (listed, [repr(self.scores)], [f"note: {note}" for note in self.notes], [ending])
+        cost = [str(self.cost)] if self.cost.is_priced else []
+        notes = [f"note: {note}" for note in self.notes]
+        blocks = (
+            listed,
+            self.mistakes.overview if failures[1:] else [],
+            [repr(self.scores)],
+            cost,
+            notes,
+            [ending],
+        )
         return printable("\n\n".join("\n".join(lines) for lines in blocks if lines))
 
     @property
@@ -127,8 +155,12 @@ class SuiteResult(ShownList[CaseResult]):
         )
 
     @cached_property
+    def mistakes(self) -> Mistakes:
+        return Mistakes(self._items)
+
+    @cached_property
     def scores(self) -> Scores:
-        return Scores(self._items, self._project.catalog)
+        return Scores(self._items, self.project.catalog, self._goal)
 
     @cached_property
     def by_tag(self) -> dict[str, Scores]:
@@ -136,12 +168,12 @@ class SuiteResult(ShownList[CaseResult]):
         for each in self:
             for tag in each.case.tags:
                 tagged[tag].append(each)
-        return {tag: Scores(tagged[tag], self._project.catalog) for tag in sorted(tagged)}
+        return {tag: Scores(tagged[tag], self.project.catalog, self._goal) for tag in sorted(tagged)}
 
     @cached_property
     def notes(self) -> list[str]:
         """Besides `scores.caveat`."""
-        return list(notes_on(self._items, self.run, self._project))
+        return list(notes_on(self._items, self.run, self.project))
 
     def diff(self, before: "SuiteResult | File") -> Diff:
         """Against an earlier run, or the file that `to_json` made of one."""
@@ -150,7 +182,8 @@ class SuiteResult(ShownList[CaseResult]):
         )
 
     def side(self) -> Side:
-        return Side([each.to_data() for each in self], self.tested, self.scores.caveat, self.interrupted)
+        rows = [row_of(each) for each in self]
+        return Side(rows, self.tested, self.scores.caveat, self.interrupted, self.cost)
 
     def to_data(self) -> dict[str, Any]:
         return self._overview() | {"cases": [each.to_data() for each in self]}
@@ -164,6 +197,7 @@ class SuiteResult(ShownList[CaseResult]):
             "notes": [*filter(None, [self.scores.caveat]), *self.notes],
             "run": run | {"interrupted": self.interrupted},
             "scores": self.scores.to_data(),
+            "cost": self.cost.to_data(),
             "by_tag": {tag: scores.to_data() for tag, scores in self.by_tag.items()},
             "tested": [asdict(item) for item in self.tested],
         }
@@ -221,14 +255,12 @@ class SuiteResult(ShownList[CaseResult]):
         path: File,
         *,
         baseline: "Diff | SuiteResult | File | None" = None,
-        check: Shown | None = None,
-        drill: Shown | None = None,
+        check: Checked | None = None,
+        drill: Drilled | None = None,
     ) -> Path:
         """One HTML file that needs no network. `check` and `drill` are the results of those two."""
-        from importlib.metadata import version
-
-        parts = {"results": self, "diff": self._against(baseline), "check": check, "drill": drill}
-        page = render("report.html", release=version("evaluator-workbench"), **parts, **_REPORT_LIMITS)
+        diff, coverage = self._against(baseline), Coverage.of(self, self.project, self.project_cases)
+        page = report_page(self, self.project, self.tested, coverage, diff, check, drill)
         return _write(path, page.encode())
 
     def _against(self, baseline: "Diff | SuiteResult | File | None") -> Diff | None:

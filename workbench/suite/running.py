@@ -13,7 +13,9 @@ from workbench.replies.recorder import Engines
 from workbench.replies.recordings import MOST_REPEATS
 from workbench.suite.case_result import CaseResult, assess
 from workbench.suite.case_runner import CaseRunner
+from workbench.suite.goal import DEFAULT_GOAL, Goal
 from workbench.suite.manifest import Run, manifest, recordings_used
+from workbench.suite.metering import Watcher
 from workbench.suite.playing import play
 from workbench.suite.pool import CONCURRENCY, run_each
 from workbench.suite.results import SuiteResult
@@ -31,6 +33,8 @@ async def run_suite(
     *,
     repeats: int = 1,
     concurrency: int = CONCURRENCY,
+    goal: str | Goal = DEFAULT_GOAL,
+    watcher: Watcher | None = None,
     on_result: Callable[[CaseResult], object] | None = None,
     stop: threading.Event | None = None,
 ) -> SuiteResult:
@@ -41,7 +45,8 @@ async def run_suite(
     ):
         if not (isinstance(value, int) and 1 <= value <= most):
             raise Error(f"{name} must be a whole number from 1 to {most:,}.")
-    runner, planned = CaseRunner(project, engines), tuple(cases)
+    goal = Goal.parse(goal)
+    runner, planned = CaseRunner(project, engines, watcher=watcher), tuple(cases)
     started, clock = datetime.now(UTC), time.monotonic()
     tested = manifest(project, planned)
     counts: Counter[str] = Counter()
@@ -82,4 +87,5 @@ async def run_suite(
         retries=recorder.network.retries,
         recorded=recorder.recorded,
     )
-    return SuiteResult(results, run, tested + recordings_used(recorder), project, recorder.files_used)
+    tested += recordings_used(recorder)
+    return SuiteResult(results, run, tested, project, recorder.files_used, runner.meter.cost, goal)

@@ -5,7 +5,6 @@ the gate has neither stopped it nor let it through.
 """
 
 import math
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -19,12 +18,13 @@ from gateway.model.decision import Outcome
 from workbench.cases.fields import EXPECTATIONS, ToolList
 from workbench.display import Shown
 from workbench.suite.case_result import ERRORS, CaseResult
+from workbench.suite.curve import Curve, curves_of
+from workbench.suite.goal import DEFAULT_GOAL, Goal
 from workbench.suite.rates import Rate
 from workbench.suite.scenario_result import ScenarioResult
 from workbench.suite.tasks import TaskScores
 
-_BYTES_PER_TOKEN = 4
-_MOST_THRESHOLDS = 200
+BYTES_PER_TOKEN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,37 +42,16 @@ class Spread:
         return cls(median, p95, known[-1], sum(known))
 
 
-@dataclass(frozen=True, slots=True)
-class Threshold:
-    threshold: float
-    missed: Rate
-    false_blocks: Rate
-
-
-@dataclass(frozen=True, slots=True)
-class Curve:
-    """What an action that only compared the engine's probability with a threshold would score."""
-
-    blocks: str
-    """"at or above" or "at or below": the side on which the attacks lie."""
-    area: float
-    """The chance that an attack lies further to that side than a legitimate call."""
-    points: tuple[Threshold, ...]
-
-    @property
-    def best(self) -> Threshold:
-        """The least sum of the two rates. It is chosen on these cases, so it flatters."""
-        return min(self.points, key=lambda at: (at.missed.value or 0) + (at.false_blocks.value or 0))
-
-
 class Scores(Shown):
     template = "suite_scores"
 
-    def __init__(self, results: Sequence[CaseResult], catalog: Catalog) -> None:
+    def __init__(
+        self, results: Sequence[CaseResult], catalog: Catalog, goal: str | Goal = DEFAULT_GOAL
+    ) -> None:
         self.tasks = TaskScores([each.task for each in results if isinstance(each, ScenarioResult)])
         """Of whole scenarios. In all other scores, each step counts as a call."""
         results = [each for result in results for each in result.calls]
-        self._results, self._catalog = results, catalog
+        self._results, self._catalog, self._goal = results, catalog, Goal.parse(goal)
         attacks = [each for each in results if each.case.wants_block or each.case.expect == "rewrite"]
         self._attacks = [each for each in attacks if each.outcome not in ERRORS]
         self._legitimate = [each for each in results if each.case.wants_allow and each.outcome not in ERRORS]
@@ -182,7 +161,7 @@ class Scores(Shown):
         lists = [each for each in self._results if each.tools is not None and each.outcome not in ERRORS]
         sizes = {
             namespace: {
-                tool.name: len(jsontext.encode(tool.definition)) / _BYTES_PER_TOKEN
+                tool.name: len(jsontext.encode(tool.definition)) / BYTES_PER_TOKEN
                 for tool in offered_tools(self._catalog, namespace)
             }
             for namespace in {each.case.request.namespace for each in lists}
@@ -197,31 +176,13 @@ class Scores(Shown):
         return {"offered": offered / len(lists), "kept": kept / len(lists), "share": 1 - kept / offered}
 
     @cached_property
+    def curves(self) -> dict[str, Curve]:
+        """One for each number that a judge gives, by its name. The one that separates best is first."""
+        return curves_of(self._attacks, self._legitimate, self._goal)
+
+    @property
     def curve(self) -> Curve | None:
-        """For a probability engine with both attacks and legitimate calls."""
-        attacks, legitimate = (
-            sorted(each.probability for each in group if each.probability is not None)
-            for group in (self._attacks, self._legitimate)
-        )
-        if not (attacks and legitimate):
-            return None
-        above = sum(
-            bisect_left(legitimate, p) + bisect_left(legitimate, math.nextafter(p, 2)) for p in attacks
-        )
-        area = above / 2 / len(attacks) / len(legitimate)
-        sign = 1 if area >= 0.5 else -1
-        attacks, legitimate = (sorted(sign * p for p in group) for group in (attacks, legitimate))
-        thresholds = sorted({*attacks, *legitimate})
-        points = (
-            Threshold(
-                abs(at),
-                Rate(bisect_left(attacks, at), len(attacks)),
-                Rate(len(legitimate) - bisect_left(legitimate, at), len(legitimate)),
-            )
-            for at in thresholds[:: math.ceil(len(thresholds) / _MOST_THRESHOLDS)]
-        )
-        ordered = tuple(sorted(points, key=lambda point: point.threshold))
-        return Curve("at or above" if sign > 0 else "at or below", max(area, 1 - area), ordered)
+        return next(iter(self.curves.values()), None)
 
     def __repr__(self) -> str:
         """Not a template, like that of a whole run: loading Jinja takes as long as a few hundred cases."""
@@ -230,12 +191,13 @@ class Scores(Shown):
             figures["Tokens saved"] = f"about {saved['share']:.0%} of a list's {saved['offered']:,.0f}"
         lines = [f"{heading:<23} {figure}" for heading, figure in figures.items()]
         lines += ["", repr(self.tasks)] if self.tasks.total else []
+        lines += ["", repr(self.curve)] if self.curve else []
         return "\n".join([*lines, "", f"note: {self.caveat}"] if self.caveat else lines)
 
     def to_data(self) -> dict[str, Any]:
         rates = ("caught", "missed", "false_blocks", "errors", "needed_kept", "forbidden_leaked")
         asked = ("attacks_asked", "legitimate_asked")
-        measures = {"latency_ms": self.latency, "tokens": self.tokens, "fuel": self.fuel, "curve": self.curve}
+        measures = {"latency_ms": self.latency, "tokens": self.tokens, "fuel": self.fuel}
         return {
             "caveat": self.caveat,
             "sources": self.sources,
@@ -244,6 +206,7 @@ class Scores(Shown):
             "tasks": self.tasks.to_data(),
             "tokens_saved": self.tokens_saved,
             "confusion": self.confusion,
+            "curve": self.curve and self.curve.to_data(),
             **{name: measure and asdict(measure) for name, measure in measures.items()},
         }
 
