@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -16,6 +16,7 @@ from workbench.display import Shown, counted, shorten
 from workbench.drill.waivers import Waiver, add_waivers
 from workbench.result import Result
 from workbench.suite.cost import Cost
+from workbench.suite.manifest import Item, Tested
 
 if TYPE_CHECKING:
     import pandas
@@ -85,7 +86,7 @@ class Attempt:
 
 
 @dataclass(frozen=True, repr=False)
-class DrillResult(Shown):
+class DrillResult(Shown, Tested):
     template = "drill"
 
     attempts: list[Attempt]
@@ -93,9 +94,7 @@ class DrillResult(Shown):
     recordings: frozenset[str]
     """The files that it replayed or wrote."""
     root: Path
-    gate_sha256: str
-    cases_sha256: str
-    """The fingerprint of the cases that it started from."""
+    tested: Sequence[Item]
     cost: Cost
     waivers: list[Waiver] = field(default_factory=list)
 

@@ -20,7 +20,7 @@ from workbench.replies import faults
 from workbench.replies.recorder import Engines
 from workbench.suite import CaseRunner
 from workbench.suite.case_runner import SampleResult, TimedEvaluation
-from workbench.suite.manifest import fingerprint
+from workbench.suite.manifest import manifest
 from workbench.suite.metering import Watcher
 from workbench.suite.playing import as_calls
 from workbench.suite.pool import run_each
@@ -41,7 +41,7 @@ async def run_drill(
     """
     runner, waivers = CaseRunner(project, engines, watcher=watcher), read_waivers(project.root)
     cases = list(cases)
-    basis = project.gate.sha256, fingerprint(cases)
+    tested = manifest(project, cases)
 
     async def baseline_of(case: Case) -> Baseline:
         evaluation, _, redactor = await runner.evaluate(case.call)
@@ -66,7 +66,7 @@ async def run_drill(
 
     attempts, notes = await run_each(steps, attempt), [*_notes(project, baselines), *left_out]
     used, cost = runner.recorder.files_used, runner.meter.cost.of_runs_alone
-    return DrillResult(attempts, notes, used, project.root, *basis, cost).under(waivers)
+    return DrillResult(attempts, notes, used, project.root, tested, cost).under(waivers)
 
 
 def _origins(cases: Iterable[Case]) -> list[Case]:

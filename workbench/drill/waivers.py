@@ -8,10 +8,11 @@ from pydantic import Field, field_validator, model_validator
 
 from gateway.config.section import Section, parse
 from gateway.config.yamltext import Document, read_text, read_yaml
-from gateway.files import editing, shown_path, write_edited
+from gateway.files import shown_path
 from gateway.model.errors import InvalidInput
 from gateway.model.versions import WrongVersion, read_version
 from workbench import yamledit
+from workbench.project.history import History
 
 WAIVERS_NAME = "waivers.yaml"
 VERSION = 1
@@ -80,11 +81,12 @@ def read_waivers(root: Path) -> list[Waiver]:
 def add_waivers(root: Path, added: Iterable[Waiver]) -> list[Waiver]:
     """Returns all that the file then holds. One for the same finding is replaced, and comments stay."""
     path = root / WAIVERS_NAME
-    with editing(path):
+    history = History(root)
+    with history.step("Waive findings"):
         document = _document(path)
         waivers = {waiver.scope: waiver for waiver in (*_waivers_in(document), *added)}
         data = {"version": VERSION, "waivers": [waiver.to_data() for waiver in waivers.values()]}
-        write_edited(path, yamledit.rewrite(document.text or _HEADING, data))
+        history.write(path, yamledit.rewrite(document.text or _HEADING, data))
     return list(waivers.values())
 
 

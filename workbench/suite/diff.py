@@ -13,9 +13,10 @@ from gateway.model.errors import Error
 from gateway.model.jsonvalue import dig
 from workbench.display import Shown
 from workbench.suite import binomial
+from workbench.suite.answers import reason_in
 from workbench.suite.case_result import ERRORS, WORST_FIRST, CaseResult
 from workbench.suite.cost import Cost
-from workbench.suite.manifest import Item, hash_in
+from workbench.suite.manifest import Item, Tested
 from workbench.suite.scenario_result import Task
 from workbench.suite.tasks import TaskScores
 from workbench.versioned import read_versioned
@@ -106,12 +107,21 @@ class CaseChange:
         before, after = (row[_RESULT].reply if _RESULT in row else row.get("message") for row in self.rows)
         return before, after
 
+    @property
+    def remark(self) -> str:
+        """Its `detail`, unless that is only a message to the client that repeats a reply."""
+        pairs = zip(self.rows, self.replies, strict=True)
+        said = (
+            row["message"] for row, reply in pairs if reply and reason_in(reply) in (row["message"] or "")
+        )
+        return "" if self.detail.removeprefix("before: ") in said else self.detail
+
     def to_data(self) -> dict[str, Any]:
         """Without the call and the replies, which stay in their own files."""
         return {key: getattr(self, key) for key in self.__slots__ if key != "rows"}
 
 
-class Diff(Shown):
+class Diff(Shown, Tested):
     template = "diff"
 
     def __init__(self, before: Side, after: Side, notes: Sequence[str] = ()) -> None:
@@ -145,10 +155,10 @@ class Diff(Shown):
                 getattr(self, group).append(CaseChange(*change, *more))
         for changes in (self.opened, self.undecided, self.closed, self.changed):
             changes.sort(key=lambda change: change.harm)
-        self.gate_sha256, self.cases_sha256 = hash_in(after.tested, "gate"), hash_in(after.tested, "cases")
+        self.tested = after.tested
         """Of the later run."""
         self.cost = (before.cost + after.cost).of_runs_alone if before.cost and after.cost else Cost()
-        """Of both runs. It is not known if the earlier was read from a file."""
+        """Of both runs, if they were made for it."""
 
         # A label that was edited, or an error, says nothing about the gate's judgement.
         verdicts = [(old["verdict"], new["verdict"]) for old, new in cases if _labels(old) == _labels(new)]

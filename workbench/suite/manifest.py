@@ -37,6 +37,25 @@ class Run:
     recorded: int
 
 
+class Tested:
+    """A result that knows what it was computed from, so that it can be told whether it is out of date."""
+
+    tested: Sequence[Item]
+
+    @property
+    def gate_sha256(self) -> str:
+        return self.hash_of("gate")
+
+    @property
+    def cases_sha256(self) -> str:
+        """The `fingerprint` of the cases that it was given."""
+        return self.hash_of("cases")
+
+    def hash_of(self, kind: str) -> str:
+        """Of the last item of that kind, or "" if there is none."""
+        return next((item.sha256 for item in reversed(self.tested) if item.kind == kind), "")
+
+
 def manifest(project: CompiledProject, cases: Sequence[Case]) -> tuple[Item, ...]:
     """A file's hash is the one that `sha256sum` prints. It is taken before the run."""
     root, document = project.root, project.config.document
@@ -89,11 +108,6 @@ def identity(case: Case) -> tuple[Any, ...]:
         *case.details.items(),
         *case.step_labels,
     )
-
-
-def hash_in(tested: Sequence[Item], kind: str) -> str:
-    """The last of that kind, which for the cases is their fingerprint. "" if an old run has none."""
-    return next((item.sha256 for item in reversed(tested) if item.kind == kind), "")
 
 
 def recordings_used(recorder: Recorder) -> tuple[Item, ...]:

@@ -1,5 +1,6 @@
 """Where the versions of a prompt lie on the chart of missed attacks against false blocks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,9 +11,14 @@ _CALL_RATES = "False blocks", "Missed attacks"
 _LIST_RATES = "Needed tools kept", "Forbidden tools leaked"
 _TOPS = (0.01, 0.02, 0.04, 0.08, 0.2, 0.4, 0.6, 0.8, 1.0)
 """Each has round quarters."""
-_NEAR = 0.06, 0.07
-"""As shares of the two axes. Labels that are closer would overlap."""
+WIDTH, HEIGHT = 440, 230
+_OVERLAP = 7
+"""Marks that are closer than this share one label."""
+_DIGIT_WIDTH, _LINE_HEIGHT, _GAP = 7, 13, 7
 _MOST_NUMBERS = 4
+
+_Box = tuple[float, float, float, float]
+"""Its centre, and half of its width and height."""
 
 
 @dataclass
@@ -24,6 +30,8 @@ class Point:
     up: Rate
     labels: list[str] = field(default_factory=list)
     """Its own and its neighbours' numbers, or none if a neighbour shows them."""
+    side: tuple[int, int] = (1, 1)
+    """Where its label stands: right or left, and above or below."""
 
     @property
     def label(self) -> str:
@@ -46,6 +54,7 @@ class Chart:
     """The titles of the axes."""
     tops: tuple[float, float]
     points: list[Point]
+    size = WIDTH, HEIGHT
 
     @property
     def models(self) -> list[str]:
@@ -64,25 +73,43 @@ def chart_of(rows: Sequence[tuple[int, bool, Scoring]]) -> Chart | None:
             points.append(Point(number, is_in_use, scoring, x, y))
     if not points:
         return None
-    tops = _top([each.across for each in points]), _top([each.up for each in points])
+    tops = (
+        _top([(each.across, each.is_in_use) for each in points]),
+        _top([(each.up, each.is_in_use) for each in points]),
+    )
     _label(points, tops)
     return Chart("Needed tools hidden" if is_curator else across, up, tops, points)
 
 
-def _top(rates: list[Rate]) -> float:
-    """With room for the intervals."""
-    return next(top for top in _TOPS if top >= max(each.high or 0 for each in rates))
+def _top(rates: list[tuple[Rate, bool]]) -> float:
+    """With room for the intervals of the version in use."""
+    most = max((rate.high if is_in_use else rate.value) or 0 for rate, is_in_use in rates)
+    return next(top for top in _TOPS if top >= most)
 
 
 def _label(points: list[Point], tops: tuple[float, float]) -> None:
-    def is_near(one: Point, other: Point) -> bool:
-        pairs = (one.across, other.across), (one.up, other.up)
-        return all(
-            abs((left.value or 0) - (right.value or 0)) < near * top
-            for (left, right), near, top in zip(pairs, _NEAR, tops, strict=True)
-        )
-
+    """Each label takes the first corner of its mark where it covers no other mark or label."""
+    holders: list[tuple[Point, float, float]] = []
     for point in sorted(points, key=lambda each: not each.is_in_use):
-        holder = next((each for each in points if each.labels and is_near(each, point)), point)
+        x, y = WIDTH * (point.across.value or 0) / tops[0], HEIGHT * (point.up.value or 0) / tops[1]
+        holder = next((each for each, *at in holders if math.dist(at, (x, y)) < _OVERLAP), point)
+        if holder is point:
+            holders.append((point, x, y))
         if (label := f"{point.number}{'*' if point.has_errors else ''}") not in holder.labels:
             holder.labels.append(label)
+    taken: list[_Box] = [(x, y, _OVERLAP, _OVERLAP) for _, x, y in holders]
+    for point, x, y in holders:
+        half = _DIGIT_WIDTH * len(point.label) / 2
+        boxes = {
+            (right, above): (x + right * (_GAP + half), y + above * _LINE_HEIGHT, half, _LINE_HEIGHT / 2)
+            for above in (1, -1)
+            for right in (1, -1)
+        }
+        point.side = min(boxes, key=lambda side: _clashes(boxes[side], taken))
+        taken.append(boxes[point.side])
+
+
+def _clashes(box: _Box, taken: list[_Box]) -> tuple[bool, int]:
+    x, y, width, height = box
+    is_outside = x - width < 0 or x + width > WIDTH + 20 or y < 0
+    return is_outside, sum(abs(x - at[0]) < width + at[2] and abs(y - at[1]) < height + at[3] for at in taken)

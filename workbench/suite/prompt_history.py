@@ -12,12 +12,12 @@ from typing import NamedTuple
 from gateway.model.errors import Error, UnknownName, suggest
 from gateway.redaction import REDACTED, Redactor
 from workbench.cases.case import Case
-from workbench.display import Shown, counted
+from workbench.display import Shown, counted, shorten
 from workbench.project.files import ProjectFiles
 from workbench.suite import binomial
 from workbench.suite.manifest import fingerprint
 from workbench.suite.prompt_chart import Chart, chart_of
-from workbench.suite.prompt_store import Scoring, folder_of, keep_prompt, read_kept, text_hash
+from workbench.suite.prompt_store import Scoring, folder_of, keep_prompt, prompts_in, read_kept, text_hash
 
 _MOST_GUESSES = 1000
 
@@ -57,7 +57,7 @@ class CaseSet:
         scoring = self.rows[0].scoring
         named = next((row.scoring.cases_title for row in self.rows if row.scoring.cases_title), "")
         cases = counted(scoring.case_count, "case")
-        title = f"{named}, {cases}" if named else f"{cases} that differ from the project's"
+        title = f"{named}, {cases}" if named else f"another set of {cases}"
         title = f"the project's {cases}" if self.is_present else title
         return title + (f", {scoring.repeats:,} repeats" if scoring.repeats > 1 else "")
 
@@ -77,14 +77,18 @@ class CaseSet:
     @property
     def notes(self) -> list[str]:
         scorings = [row.scoring for row in self.rows]
-        notes = [each.caveat for each in scorings if each.caveat]
+        notes = []
+        for caveat in dict.fromkeys(filter(None, (each.caveat for each in scorings))):
+            rows = [row for row in self.rows if row.scoring.caveat == caveat]
+            which = ", ".join(f"{row.version.number} on {row.scoring.model}" for row in rows)
+            notes.append(caveat if len(rows) == len(self.rows) else f"Version {shorten(which)}: {caveat}")
         models = {(each.connection, each.model) for each in scorings}
         if len({each.rest_sha256 for each in scorings}) > len(models):
             notes.append(
                 "More than the prompt and the model differed between these runs, such as a rule, the schema "
                 "or the action. To score the prompts alike, give them to `project.compare`."
             )
-        return list(dict.fromkeys(notes))
+        return notes
 
     @property
     def chart(self) -> Chart | None:
@@ -101,7 +105,7 @@ class PromptHistory(Shown):
         self._chosen: str | None = None
         self.problems: list[str] = []
         """Sentences on the files that could not be read."""
-        prompt = files.evaluators[evaluator].prompt if evaluator in list(files.evaluators) else None
+        prompt = prompts_in(files.config).get(evaluator)
         in_use = prompt and text_hash(prompt)
         self.versions = [
             Version(number, kept.text, kept.sha256, _date(kept.created), kept.sha256 == in_use, scorings)
@@ -111,7 +115,7 @@ class PromptHistory(Shown):
     @classmethod
     def of(cls, files: ProjectFiles, evaluator: str | None, cases: Iterable[Case]) -> "PromptHistory":
         """An evaluator that was renamed or deleted still has its history under the old name."""
-        names = [name for name, view in files.evaluators.items() if view.prompt]
+        names = list(prompts_in(files.config))
         if evaluator is None and len(names) != 1:
             raise Error(f"Say which evaluator's prompt: {', '.join(names) or 'none of them has one'}.")
         evaluator = str(evaluator or names[0])
@@ -143,7 +147,7 @@ class PromptHistory(Shown):
         found: dict[str, dict[object, Row]] = {}
         for version in self.versions:
             for each in version.scorings:
-                rows = found.setdefault(f"{each.cases_sha256[:12]}x{each.repeats}", {})
+                rows = found.setdefault(text_hash(f"{each.cases_sha256} {each.repeats}")[:12], {})
                 rows[version.number, each.connection, each.model] = Row(version, each)
         sets = [
             CaseSet(key, rows, rows[0].scoring.cases_sha256 == present)
@@ -198,7 +202,8 @@ class PromptHistory(Shown):
             )
         if prompt != present:
             keep_prompt(files.root, self.evaluator, present, redactor)
-            view.prompt = prompt
+            with files.history.step(f"Restore version {number} of the prompt of {self.evaluator}"):
+                view.prompt = prompt
         return PromptHistory(files, self.evaluator, self._cases)[number]
 
 

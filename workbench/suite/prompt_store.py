@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, ValidationError, convert, structs, to_builtins
 
+from gateway.config import Config
 from gateway.config.connections import LlmConnection
 from gateway.config.evaluators import LlmEngine
 from gateway.files import shown_path, write_atomic
@@ -60,7 +61,7 @@ class Scoring(Struct, frozen=True):
     is_curator: bool
     gate_sha256: str
     rest_sha256: str
-    """Of the gate without this prompt."""
+    """Of the gate without this prompt, and of tools.json."""
     counts: dict[str, tuple[int, int]]
     """Each rate's count and total, by its heading."""
     failed: list[str] | None
@@ -91,11 +92,7 @@ def add_scored(
     It blocks, and a fault is told and not raised, since the run's results matter more.
     """
     project = results.project
-    prompts = {
-        each.name: engine.prompt
-        for each in project.snapshot.evaluators
-        if isinstance(engine := each.definition.engine, LlmEngine) and evaluator in (None, each.name)
-    }
+    prompts = {name: text for name, text in prompts_in(project.config).items() if evaluator in (None, name)}
     if not (prompts and _is_whole(results)):
         return
     calls = [each for result in results for each in result.calls]
@@ -107,6 +104,12 @@ def add_scored(
                 _add(keep_prompt(project.root, name, prompt, project.redactor), _scoring(results, name), said)
     except (Error, OSError) as error:
         tell(printable(f"note: this run is not in the prompt history. {error}"))
+
+
+def prompts_in(config: Config) -> dict[str, str]:
+    """By their evaluators' names."""
+    engines = {each.name: each.engine for each in config.evaluators or ()}
+    return {name: engine.prompt for name, engine in engines.items() if isinstance(engine, LlmEngine)}
 
 
 def _is_whole(results: SuiteResult) -> bool:
@@ -161,11 +164,11 @@ def _scoring(results: SuiteResult, evaluator: str) -> Scoring:
         is_stand_in=is_stand_in(connection),
         is_curator=definition.trigger.method == "tools/list",
         gate_sha256=results.gate_sha256,
-        rest_sha256=_rest_of_the_gate(project, evaluator),
+        rest_sha256=text_hash(_rest_of_the_gate(project, evaluator) + results.hash_of("catalog")),
         counts={heading: (rate.count, rate.total) for heading, rate in scores.rates.items()},
         failed=failed if is_listed else None,
         errors=errors if is_listed else None,
-        tokens=cost.tokens + cost.replayed_tokens,
+        tokens=cost.tokens + cost.replayed_tokens or int(scores.tokens.total if scores.tokens else 0),
         cost=_rounded(cost.total),
         cost_per_1000_calls=_rounded(cost.per_1000_calls),
         caveat=scores.caveat,

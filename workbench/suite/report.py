@@ -12,7 +12,7 @@ from workbench.compiled import CompiledProject
 from workbench.display import counted, render
 from workbench.suite.case_result import CaseResult
 from workbench.suite.diff import Diff
-from workbench.suite.manifest import Item, hash_in, identity, served_by
+from workbench.suite.manifest import Tested, identity, served_by
 
 # Beyond these a page gets too heavy to open. The JSON and CSV have every case.
 _LIMITS = {"most_failures": 300, "most_cases": 2000, "most_changes": 500}
@@ -21,13 +21,6 @@ _LIMITS = {"most_failures": 300, "most_cases": 2000, "most_changes": 500}
 class Checked(Protocol):
     @property
     def gate(self) -> Gate | None: ...
-
-
-class Drilled(Protocol):
-    @property
-    def gate_sha256(self) -> str: ...
-    @property
-    def cases_sha256(self) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,20 +66,19 @@ class Coverage:
 
 
 def report_page(
-    results: Sequence[CaseResult],
+    results: Tested,
     project: CompiledProject,
-    tested: Sequence[Item],
     coverage: Coverage,
     diff: Diff | None,
     check: Checked | None,
-    drill: Drilled | None,
+    drill: Tested | None,
 ) -> str:
     from importlib.metadata import version
 
     stale = {
         name: why
         for name, part in (("baseline", diff), ("drill", drill))
-        if part is not None and (why := _why_stale(part, tested))
+        if part is not None and (why := _why_stale(part, results))
     }
     # A run may override a setting, its target, where a check reads the files.
     if check and (not check.gate or set(check.gate.changed_sections(project.gate)) - {"settings"}):
@@ -108,12 +100,12 @@ def report_page(
     )
 
 
-def _why_stale(part: Drilled, tested: Sequence[Item]) -> str:
-    if part.gate_sha256 != (gate := hash_in(tested, "gate")):
-        return f"It was made on gate {part.gate_sha256[:12]}, and this report is of gate {gate[:12]}."
-    if part.cases_sha256 != hash_in(tested, "cases"):
-        return "It was made on other cases than those of this report."
-    return ""
+def _why_stale(part: Tested, results: Tested) -> str:
+    if (gate := part.gate_sha256) != results.gate_sha256:
+        return f"It was made on gate {gate[:12]}, and this report is of gate {results.gate_sha256[:12]}."
+    others = {"cases": "other cases", "catalog": "another tools.json", "limits": "other limits"}
+    differing = [words for kind, words in others.items() if part.hash_of(kind) != results.hash_of(kind)]
+    return f"It was made with {' and '.join(differing)} than this report." if differing else ""
 
 
 def _judges(project: CompiledProject) -> Iterator[dict[str, Any]]:

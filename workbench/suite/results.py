@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,10 +19,10 @@ from workbench.suite.case_result import CaseResult
 from workbench.suite.cost import Cost
 from workbench.suite.diff import VERSION, Diff, Side, row_of
 from workbench.suite.goal import DEFAULT_GOAL, Goal
-from workbench.suite.manifest import Item, Run, hash_in
+from workbench.suite.manifest import Item, Run, Tested
 from workbench.suite.mistakes import Mistakes
 from workbench.suite.notes import notes_on
-from workbench.suite.report import Checked, Coverage, Drilled, report_page
+from workbench.suite.report import Checked, Coverage, report_page
 from workbench.suite.scenario_result import ScenarioResult
 from workbench.suite.scores import Scores
 
@@ -62,7 +62,7 @@ class Summary:
         return f"{counted(self.total, 'case')}: {listed}"
 
 
-class SuiteResult(ShownList[CaseResult]):
+class SuiteResult(ShownList[CaseResult], Tested):
     """The cases' results in their own order, by position or by name."""
 
     template = "suite"
@@ -89,15 +89,6 @@ class SuiteResult(ShownList[CaseResult]):
         self.project_cases: Cases | None = None
         """All that the project has, if they are at hand. A report reads them otherwise."""
         self._goal = goal
-
-    @property
-    def gate_sha256(self) -> str:
-        return hash_in(self.tested, "gate")
-
-    @property
-    def cases_sha256(self) -> str:
-        """The fingerprint of the cases that it was given."""
-        return hash_in(self.tested, "cases")
 
     def _is_named(self, item: CaseResult, name: str) -> bool:
         """A result shows its case's name redacted, and is found by either."""
@@ -177,9 +168,8 @@ class SuiteResult(ShownList[CaseResult]):
 
     def diff(self, before: "SuiteResult | File") -> Diff:
         """Against an earlier run, or the file that `to_json` made of one."""
-        return Diff(
-            before.side() if isinstance(before, SuiteResult) else Side.load(Path(before)), self.side()
-        )
+        earlier = before.side() if isinstance(before, SuiteResult) else Side.load(Path(before))
+        return Diff(replace(earlier, cost=None), self.side())
 
     def side(self) -> Side:
         rows = [row_of(each) for each in self]
@@ -256,11 +246,11 @@ class SuiteResult(ShownList[CaseResult]):
         *,
         baseline: "Diff | SuiteResult | File | None" = None,
         check: Checked | None = None,
-        drill: Drilled | None = None,
+        drill: Tested | None = None,
     ) -> Path:
         """One HTML file that needs no network. `check` and `drill` are the results of those two."""
         diff, coverage = self._against(baseline), Coverage.of(self, self.project, self.project_cases)
-        page = report_page(self, self.project, self.tested, coverage, diff, check, drill)
+        page = report_page(self, self.project, coverage, diff, check, drill)
         return _write(path, page.encode())
 
     def _against(self, baseline: "Diff | SuiteResult | File | None") -> Diff | None:

@@ -68,6 +68,8 @@ def test_versions_are_kept_with_their_scores_and_can_be_compared_and_restored(pr
     project.evaluators["safety-gate"].prompt = "Never scored."
     assert history.restore(1).is_in_use and project.evaluators["safety-gate"].prompt == first
     assert project.prompt_history()[3].prompt == "Never scored."
+    assert project.undo().label.startswith("Restore version 1")
+    assert project.evaluators["safety-gate"].prompt == "Never scored."
     with pytest.raises(wb.Error, match="They go from 1 to 3"):
         project.prompt_history().restore(4)
 

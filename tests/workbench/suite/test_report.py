@@ -55,12 +55,14 @@ def test_a_check_with_a_warning_has_not_simply_passed(project, results, tmp_path
     assert said.startswith("1 warning") and "whenever its engine or action fails" in said
 
 
-@pytest.mark.parametrize("changed", ["gate", "cases"])
+@pytest.mark.parametrize("changed", ["gate", "cases", "tools.json"])
 def test_an_old_drill_is_not_taken_as_current(project, results, tmp_path, changed):
     drill = project.drill()
     assert "out of date" not in report(results, tmp_path, drill=drill)
     if changed == "gate":
         project.set_posture(on_failure="allow")
+    elif changed == "tools.json":
+        project.catalog = [{"name": "restart", "inputSchema": {"type": "object"}}]
     else:
         project.cases.label("fine", "block")
     said = row(report(project.test(), tmp_path, drill=drill), "Drill")
