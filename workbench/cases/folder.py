@@ -2,13 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, overload
 
-from gateway.files import editing, write_atomic
 from gateway.model.catalog import Catalog
 from gateway.model.decision import Decision
 from gateway.model.errors import Error
@@ -23,11 +23,16 @@ from workbench.cases.collection import Cases, OneCase, Source, by_name, load_cas
 from workbench.cases.fields import Expectation, ToolList, key_name
 from workbench.cases.finding import case_files
 from workbench.cases.steps import Step
+from workbench.display import counted
 from workbench.project.configfile import update
 from workbench.project.files import ProjectFiles
+from workbench.project.history import Conflict
 from workbench.result import Result
 
 log = logging.getLogger(__name__)
+
+_MOST_NOTED = 32
+"""Each write looks again at every case that is noted as read."""
 
 Judge = Callable[[Sequence[Call]], Sequence[Decision]]
 """Decides with the project as it is, and asks no engine that costs anything."""
@@ -42,6 +47,7 @@ class CaseFolder(Cases):
         self._files: dict[Path, CaseFile] = {}
         self._stamps: dict[Path, object] = {}
         self._named: dict[str, Case] = {}
+        self._noted: deque[tuple[Path, str]] = deque()
 
     def _project_redactor(self) -> Redactor:
         try:
@@ -73,6 +79,16 @@ class CaseFolder(Cases):
     def _all(self) -> tuple[Case, ...]:
         _ = self.named
         return self._items
+
+    def _by_name(self, name: str) -> Case:
+        """It is noted as read: an edit by this name is a conflict once somebody else has changed it."""
+        case, reads = self.named.get(name) or super()._by_name(name), self._project.history.reads
+        if (key := _as_read(case)) not in self._noted:
+            self._noted.append(key)
+        if len(self._noted) > _MOST_NOTED:
+            with suppress(Conflict):
+                reads.check(*self._noted.popleft())  # That forgets it.
+        return reads.note(*key, lambda: self.named.get(name)) or case
 
     def __contains__(self, item: object) -> bool:
         return item in self.named if isinstance(item, str) else super().__contains__(item)
@@ -128,7 +144,7 @@ class CaseFolder(Cases):
         cases = [case.replace(**given) if given else case for case in loaded]
         # Judging may build an action, which must not hold up another kernel's edits.
         forms = [case.with_its_secrets() for case in cases] if keep_secrets else self._proven(cases)
-        with editing(self.folder):
+        with self._project.history.step(f"Add {counted(len(cases), 'case')}"):
             calls, names = {case.digest: case for case in self}, set(self.named)
             saved, new = [], []
             for case, form in zip(cases, forms, strict=True):
@@ -186,8 +202,7 @@ class CaseFolder(Cases):
 
         A `reason_code` belongs to the label that it was written for, so another label drops it.
         """
-        with editing(self.folder):
-            case = self._unchanged(case)
+        with self._editing("Label", case) as case:
             keys: dict[str, Any] = {"expect": expect.to_data() if isinstance(expect, ToolList) else expect}
             if old := case if step is None else _step(case, step).case:
                 if not expect:
@@ -198,12 +213,12 @@ class CaseFolder(Cases):
 
     def update(self, case: str | Case, /, *, step: int | None = None, **keys: Any) -> Case:
         """Set keys of the case, or of one of its steps. None removes one."""
-        with editing(self.folder):
-            return self._change(self._unchanged(case), keys, step)
+        with self._editing("Edit", case) as case:
+            return self._change(case, keys, step)
 
     def remove(self, case: str | Case) -> None:
-        with editing(self.folder):
-            self._edit(self._places(self._unchanged(case)), lambda items, at: items.pop(at))
+        with self._editing("Remove", case) as case:
+            self._edit(self._places(case), lambda items, at: items.pop(at))
 
     def draft(self, catalog: Catalog | None = None) -> Cases:  # type: ignore[override]
         """An unlabelled case for each tool that has none yet. `add` saves them."""
@@ -211,16 +226,21 @@ class CaseFolder(Cases):
         drafts = Cases.draft(catalog or self._project.catalog)
         return Cases(case for case in drafts if (case.request.namespace, case.subject) not in covered)
 
-    def _unchanged(self, case: str | Case) -> Case:
-        """The case of that name now. Whoever gives a case, and not a name, means the one that they read."""
-        if isinstance(case, str):
-            return self.named.get(case) or self[case]  # The second raises, with a suggestion.
-        if not ((now := self.named.get(case.name)) and now == case):
-            raise Error(
-                f"Nothing was written: the case '{case.redacted().name}' has changed since it was read. "
-                "Look at it again."
-            )
-        return now
+    @contextmanager
+    def _editing(self, verb: str, given: str | Case) -> Iterator[Case]:
+        """One step of the history. Whoever gives a case, and not a name, means it as they read it."""
+        name, history = given if isinstance(given, str) else given.name, self._project.history
+        with history.step(f"{verb} the case {name}"):
+            now = self.named.get(name)
+            if isinstance(given, str):
+                now = now or super()._by_name(name)
+                history.reads.check(*_as_read(now))
+            elif not (now and now == given):
+                raise Conflict(
+                    f"Nothing was written: the case '{given.redacted().name}' has changed since it was read. "
+                    "Read it again, and repeat your change."
+                )
+            yield now
 
     def _change(self, case: Case, keys: dict[str, Any], step: int | None) -> Case:
         places = self._places(case)
@@ -268,11 +288,16 @@ class CaseFolder(Cases):
         self._write({file: file.edited_at(positions, edit) for file, positions in places.items()})
 
     def _write(self, edited: dict[CaseFile, CaseFile]) -> None:
-        with self._reading:
-            for new in edited.values():
-                self._stamps = self._stamps | {new.path: None}
-                write_atomic(new.path, new.content)
+        for old, new in edited.items():
+            self._project.history.write(new.path, new.content, base=old.content)
+            with self._reading:  # The next reading compares the file with this, and has nothing to parse.
                 self._files = self._files | {new.path: new}
+                self._stamps = self._stamps | {new.path: None}
+
+
+def _as_read(case: Case) -> tuple[Path, str]:
+    assert case.file
+    return case.file, f"the case '{case.redacted().name}'"
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:

@@ -30,14 +30,16 @@ class ShownList(Shown, Sequence[T]):
     @overload
     def __getitem__(self, key: slice) -> Sequence[T]: ...
     def __getitem__(self, key: int | str | slice) -> T | Sequence[T]:
-        items = self._all()
-        if not isinstance(key, str):
-            return self._part(items[key]) if isinstance(key, slice) else items[key]
-        for item in items:
-            if self._is_named(item, key):
+        if isinstance(key, str):
+            return self._by_name(key)
+        return self._part(self._all()[key]) if isinstance(key, slice) else self._all()[key]
+
+    def _by_name(self, name: str) -> T:
+        for item in (items := self._all()):
+            if self._is_named(item, name):
                 return item
         names = (getattr(item, "name", "") for item in items[:1000])
-        raise UnknownName(f"There is no case named '{key}'.{suggest(key, names)}")
+        raise UnknownName(f"There is no case named '{name}'.{suggest(name, names)}")
 
     def __len__(self) -> int:
         return len(self._all())

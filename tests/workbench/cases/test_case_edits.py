@@ -5,6 +5,7 @@ import random
 import pytest
 
 import workbench as wb
+from workbench.project.history import Conflict
 
 REPEATED = {
     "a.csv": "tool,arguments.n,Owner\nt,1,ann\nt,2,bob\nt,1,cy\n",
@@ -76,10 +77,38 @@ def test_an_edit_of_a_case_that_has_changed_since_it_was_read_is_a_conflict(case
     a, b = cases
     path.write_text(changed := "# Moved.\n- {name: a, tool: drop}\n- {name: b, tool: read-all}\n")
     for edit in (lambda: cases.label(a, "allow"), lambda: cases.update(a, note="x"), lambda: cases.remove(a)):
-        with pytest.raises(wb.Error, match="'a' has changed since"):
+        with pytest.raises(Conflict, match="'a' has changed since"):
             edit()
     assert path.read_text() == changed
     assert cases.label(b, "allow").expect == "allow"
+
+
+def test_a_value_that_was_read_by_name_is_not_written_back_over_another_kernels_edit(cases):
+    cases.add({"name": "a", "tool": "t", "tags": ["first"]})
+    tags = cases["a"].tags
+    wb.Project(cases.folder.parent).cases.update("a", tags=[*tags, "theirs"])
+    with pytest.raises(Conflict, match="the case 'a'"):
+        cases.update("a", tags=[*tags, "mine"])
+    assert cases.update("a", tags=[*cases["a"].tags, "mine"]).tags == ("first", "theirs", "mine")
+
+
+def test_each_edit_is_one_step_that_can_be_undone(cases):
+    project, path = wb.Project(cases.folder.parent), cases.folder / "a.yaml"
+    path.write_text(REPEATED["a.yaml"])
+    (cases.folder / "a.jsonl").write_text(REPEATED["a.jsonl"])
+    states, [name, other] = [], cases.names
+    for edit in (
+        lambda: cases.label(name, "block"),
+        lambda: cases.remove(other),
+        lambda: cases.add({"tool": "new"}, file="b.csv"),
+    ):
+        states.append({each: each.read_bytes() for each in cases.folder.iterdir()})
+        edit()
+    labels = ["Add 1 case", f"Remove the case {other}", f"Label the case {name}"]
+    for state, label in zip(reversed(states), labels, strict=True):
+        assert project.undo().label == label
+        assert {each: each.read_bytes() for each in cases.folder.iterdir()} == state
+        assert list(cases) == list(afresh(cases))
 
 
 @pytest.mark.parametrize("suffix", ["yaml", "jsonl", "csv"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import time
 
 import pytest
@@ -70,6 +71,12 @@ def assert_no_secret(project, *shown):
         assert secret.lower() not in everything.lower()
 
 
+def delete_kept_secrets(project, file):
+    """The history holds what was written to a file, so that it can be undone."""
+    file.unlink()
+    shutil.rmtree(project.root / ".workbench/history")
+
+
 WAYS_IN = {
     "run": lambda gw, call: gw.project.run(call),
     "send": lambda gw, call: gw.send(call),
@@ -102,7 +109,7 @@ def test_a_saved_call_decides_alike_or_says_that_it_may_not(project, gw):
         project.cases.remove(injection.name)
         kept = project.cases.add(capture(gw, INJECTION), expect="block", keep_secrets=True)
         assert project.test().ok and not project.test().notes and "payslips" not in repr(kept)
-        leak.file.unlink()
+        delete_kept_secrets(project, leak.file)
 
 
 def test_distinct_secrets_stay_distinct_cases(project, gw):
@@ -156,7 +163,7 @@ def test_a_secret_that_only_the_gateway_knows_is_judged_and_never_shown(project,
     kept = project.cases.add(seen, expect="block", keep_secrets=True, file="kept.yaml")
     shown = (project.cases, project.run(kept), project.test([kept]), project.drill([kept]))
     assert AGENT_KEY in kept.file.read_text() and shown[2].ok
-    kept.file.unlink()
+    delete_kept_secrets(project, kept.file)
     assert_no_secret(project, *shown[1:], wb.Cases([kept]))
 
 
