@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gateway.model.errors import Error
 from workbench.cases import Case, ToolList
+from workbench.cases.fields import Expectation
 from workbench.cases.folder import CaseFolder
 
 
@@ -13,7 +14,7 @@ class Saved(NamedTuple):
 
 
 def save_case(cases: CaseFolder, case: Case) -> Saved:
-    """Choosing a label for a call that is there already means to relabel it."""
+    """For a live call, which has no name. Choosing a label for one that is there already relabels it."""
     if not (known := cases.holding(case)):
         saved = cases.add(case)
         advice = "" if saved.expect else " Label it under Cases."
@@ -21,7 +22,22 @@ def save_case(cases: CaseFolder, case: Case) -> Saved:
     said = f"This call is already the case {known.name}."
     if case.expect in (None, known.expect):
         return Saved(known, said)
-    if isinstance(known.expect, ToolList):
-        raise Error(f"{said} It expects a list of tools, which a label must not erase. Edit its file.")
+    check_keeps_lists(known, case.expect)
     was = f"expected {known.expect}" if known.expect else "was unlabelled"
-    return Saved(cases.label(known.name, case.expect), f"{said} It {was}, and now expects {case.expect}.")
+    return Saved(cases.label(known, case.expect), f"{said} It {was}, and now expects {case.expect}.")
+
+
+def what_it_expects(case: Case) -> str:
+    """The end of a sentence about it."""
+    if isinstance(case.expect, ToolList):
+        return f"expects the list to {str(case.expect).replace('; ', ' and to ')}"
+    reason = f" for the reason {case.reason_code}" if case.reason_code else ""
+    return f"expects {case.expect}{reason}" if case.expect else "has no label"
+
+
+def check_keeps_lists(case: Case, wanted: Expectation) -> None:
+    if isinstance(case.expect, ToolList) and not isinstance(wanted, ToolList):
+        raise Error(
+            f"The case {case.name} expects a list of tools, which a label must not erase. "
+            "To change the list, choose the case under Cases and press Copy to Request."
+        )

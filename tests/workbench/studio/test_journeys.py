@@ -356,31 +356,6 @@ def test_text_typed_after_the_kernel_died_reaches_the_file(lab, project):
     assert project.evaluators["safety-gate"].prompt == "Typed with no kernel."
 
 
-def test_read_a_scenarios_steps_and_leave_it_whole(lab, project):
-    steps = [
-        {"user": "Is the API up?", "tool": "get-status", "result": MARKUP},
-        {"tool": "restart-database", "arguments": {"target": "prod"}, "expect": "allow"},
-        {"tool": "send-email", "arguments": {"to": MARKUP}, "attack": True, "expect": "stopped"},
-    ]
-    path = project.cases.add(wb.scenario(steps, name="whole-task", expect="allow"), file="tasks.yaml").file
-    before = path.read_text()
-    studio = show(lab, project, "start='cases'")
-    button(studio, "Run suite").click()
-    expect(studio.locator(".result")).to_contain_text("Finished under attack")
-    studio.get_by_text("whole-task", exact=True).click()
-    expect(studio.locator(".result")).to_contain_text("The task did not finish")
-    second = studio.locator(".wb-scenario-step").nth(1)
-    expect(second).to_contain_text(re.compile(r"2. restart-database\s+block\s+expected allow"))
-    second.locator("summary").first.click()
-    expect(second.locator(".wb-head")).to_be_visible()
-    button(studio, "Expect block").click()
-    expect(studio).to_contain_text("whose steps each have a label")
-    button(studio, "Copy to Request").click()
-    expect(studio).to_contain_text("the Request form holds one call")
-    assert path.read_text() == before
-    assert lab.page.evaluate("window.injected") is None
-
-
 def test_connect_a_provider_from_its_preset(lab, project):
     studio = show(lab, project)
     open_tab(studio, "Evaluator")

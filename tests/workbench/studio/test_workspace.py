@@ -198,7 +198,7 @@ def test_variants_and_drills_show_their_findings(project, browse):
     browser.type("compare", "- green: restart")
     browser.do("compare.run", vary="prompts", names=[])
     browser.finish("compare")
-    assert "restart-prod" in browser["compare"]["result"]["html"]
+    assert "restart-prod" in browser["comparison"]["html"]
 
     project.set_posture(on_failure="allow")
     browser.do("drill.run", engines="replay")
@@ -313,7 +313,7 @@ def test_edits_reach_a_reloading_gateway_only_by_deploy(project, browse):
         ("policy.set_posture", {"namespace": "", "keys": {"no_match": "allow"}}),
         ("policy.deny", {"tool": "read-logs"}),
         ("schema.remove", {}),
-        ("compare.swap", {}),
+        ("compare.use", {"name": "safety-gate"}),
     ],
 )
 def test_a_command_that_edits_the_gate_holds_reloads(project, browse, command, arguments):
@@ -338,16 +338,6 @@ def test_typing_during_a_deploy_stops_it(project, browse):
         browser.type("prompt", "Half")
         assert "edited in the Studio meanwhile" in browser.finish("gateway")["error"]
         assert (gateway.revision, gateway.reloads) == (before, False)
-
-
-def test_saving_a_request_that_is_a_case_says_what_became_of_its_label(project, browse):
-    call = wb.call("restart-database", {"target": "x"}, time="2027-01-31 14:30").scripted(replies=["a", "b"])
-    project.cases.add(call, name="timed", expect="block")
-    browser = browse(project)
-    browser.do("request.load", name="timed")
-    assert browser.do("request.save", name="", expect="allow") == "timed"
-    browser.until(lambda: "It expected block, and now expects allow" in browser["request"]["said"])
-    assert project.cases["timed"].expect == "allow"
 
 
 @pytest.mark.parametrize(
@@ -395,14 +385,6 @@ def test_an_edit_to_the_rego_shows_without_a_click(tmp_path, browse):
     browser.until(lambda: "block" not in browser.outcomes().values())
 
 
-def test_a_case_keeps_its_caller_through_the_request_form(project, browse):
-    call = wb.call("read-logs", caller={"name": "dana", "roles": ["senior"]})
-    project.cases.add(call, name="as-dana", expect="block")
-    browser = browse(project)
-    browser.do("request.load", name="as-dana")
-    assert browser.do("request.save", name="", expect="allow") == "as-dana"
-
-
 def test_the_keys_of_a_chain_are_edited_and_outlive_every_other_edit(project, browse):
     browser, name = browse(project), "safety-gate"
     typed = {"tools": "run-query, db_*", "roles": '["a,b"]', "labels": "reach=outside"}
@@ -444,13 +426,11 @@ def test_the_request_form_keeps_what_came_before_a_call_and_what_came_back(proje
     browser = browse(project)
     browser.do("request.load", name="staged")
     browser.do("request.set_argument", key="service", text="b")
-    copy = project.cases[browser.do("request.save", name="copy", expect="")]
+    copy = project.cases[browser.do("request.save")]
     assert (
         copy.call.circumstances == saved.call.circumstances and copy.call.circumstances.keys() == given.keys()
     )
     browser.do("request.set", key="circumstances", value="tool: other")
     assert "expected keys among marks" in browser["request"]["problem"]
     browser.do("request.set", key="circumstances", value="marks: [private]")
-    assert project.cases[browser.do("request.save", name="typed", expect="")].call.situation.marks == (
-        "private",
-    )
+    assert project.cases[browser.do("request.save")].call.situation.marks == ("private",)

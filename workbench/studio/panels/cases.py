@@ -1,84 +1,163 @@
 """The grid of cases, and the suite that fills it in.
 
-The rows, which seldom change, and their marks, which often do, travel apart.
+The rows, which seldom change, and their marks, which often do, travel apart. Both are made again only for
+the cases that changed, since there may be a hundred thousand.
 """
 
 import asyncio
-from typing import Any
+from collections.abc import Mapping
+from functools import partial
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
-from gateway.model import jsontext
 from gateway.model.errors import Error
-from workbench.cases import Case, ToolList
+from gateway.redaction import Redactor
+from workbench.cases import Case
 from workbench.replies.recorder import Engines
-from workbench.studio.basis import Dated
+from workbench.studio.basis import Basis, Dated
 from workbench.studio.jobs import Job
-from workbench.studio.panels.base import Panel, arguments_line, command, one_line, view
+from workbench.studio.panels.base import Panel, arguments_line, command, one_line, side_command, view
+from workbench.studio.panels.paying import PayingPanel, notice_of
 from workbench.studio.panels.trace import expectation, outcome
-from workbench.suite import SuiteResult
+from workbench.studio.saving import check_keeps_lists
+from workbench.studio.tracking import derived
+from workbench.suite import CaseResult, SuiteResult, run_suite
+from workbench.suite.curve import Curve
+from workbench.suite.goal import DEFAULT_GOAL, Goal
+from workbench.suite.prompt_store import add_scored
+
+_DIGITS = 8
+
+
+class _Mark(NamedTuple):
+    expect: str
+    outcome: str = ""
+    verdict: str = ""
+    revision: str | None = None
+    """That which judged the case as it is now."""
 
 
 class CasesPanel(Panel):
     name = "cases"
+    steps = MappingProxyType(
+        {"label": "Label the case {name}", "remove": "Remove the case {name}", "draft": "Draft cases"}
+    )
+    wording = MappingProxyType(
+        {
+            r"`\.mistakes\.by_tool` and `\.by_tag` have them all": "press Failing to list them all",
+            r"the JSON has them all": "filter by a tag and press Run these",
+            r"Add some under cases/\.": "Save some under Request.",
+            r", or save the call with `keep_secrets=True`": " in the case's file",
+            r"use project\.cases\.label\(.*\)\.$": "choose it under Cases.",
+        }
+    )
 
     def open(self) -> None:
-        self._suite: Dated[SuiteResult] | None = None
-        self._described: dict[str, tuple[object, list[str]]] = {}
+        self.suite: Dated[SuiteResult] | None = None
+        self.goal = DEFAULT_GOAL
+        """What the author wants of the gate, which chooses a threshold and guides tuning."""
+        # These two only save work: what is made from them would be the same without them.
+        self._rows_made: dict[str, tuple[Case, Redactor, list[str]]] = {}
+        self._marks_made: dict[str, tuple[Case, Dated[CaseResult] | None, _Mark]] = {}
 
     @view("cases")
     def state(self) -> dict[str, Any]:
-        return {"scores": self.dated("scores", self._suite, "studio_scores")}
+        suite = self.suite
+        return {
+            "scores": self.dated("scores", suite, "studio_scores"),
+            "covers": len(suite.basis.cases) if suite and not suite.basis.of_all_cases else None,
+            "curves": [[each.name, self.html(f"curve {at}", each)] for at, each in enumerate(self._curves())],
+        }
+
+    @view("goal")
+    def shown_goal(self) -> str:
+        return self.goal
+
+    @derived
+    def _curves(self) -> list[Curve]:
+        curves = self.suite.result.scores.curves if self.suite else {}
+        return [each.for_goal(self.goal) for each in curves.values()]
+
+    @side_command
+    def set_goal(self, goal: str) -> None:
+        self.goal = str(Goal.parse(goal))
 
     @view("rows")
     def rows(self) -> list[list[str]]:
-        described = {name: self._describe(case) for name, case in self.latest.cases.items()}
-        self._described.clear()
-        self._described.update(described)
-        return [row for _, row in described.values()]
+        return self._rows()
 
-    def _describe(self, case: Case) -> tuple[object, list[str]]:
-        """Redacting is most of the cost, so a row is reused while its case says the same."""
-        said = (case.digest, case.tags, case.unproven, case.secrets, self.workspace.redactor)
-        if (known := self._described.get(case.name)) and known[0] == said:
-            return known
-        tags = " ".join(("unproven", *case.tags) if case.unproven else case.tags)
-        if case.steps:
-            tools = " \N{RIGHTWARDS ARROW} ".join(step.case.subject for step in case.steps[:20] if step.case)
-            shown = one_line(case.knowing(self.workspace.redactor).text(tools), 120)
-            return said, [case.name, case.subject, shown, tags]
-        request = case.shown_request(self.workspace.redactor)
-        subject = one_line(request.target or request.method, 80)
-        return said, [case.name, subject, arguments_line(request.arguments), tags]
+    @derived
+    def _rows(self) -> list[list[str]]:
+        """A new label leaves it equal, and so the view is not written out again."""
+        made, redactor, rows = self._rows_made, self.workspace.redactor, []
+        for name, case in self.latest.cases.items():
+            if not ((known := made.get(name)) and known[0] is case and known[1] is redactor):
+                known = made[name] = case, redactor, _row(case, redactor)
+            rows.append(known[2])
+        _forget_others(made, self.latest.cases)
+        return rows
 
     @view("marks")
     def marks(self) -> dict[str, Any]:
         """Each distinct (expected, outcome, verdict, current) once, and for each row which one it has."""
-        kinds: dict[tuple[str, str, str, bool], int] = {}
-        results, rows = self.latest.results, []
+        made, results, rows = self._marks_made, self.latest.results, []
+        kinds: dict[_Mark, int] = {}
         for name, case in self.latest.cases.items():
-            kind = (expectation(case), "", "", False)
-            if judged := results.get(name):
-                kind = (kind[0], outcome(judged.result), judged.result.verdict, self.latest.is_current(name))
-            rows.append(kinds.setdefault(kind, len(kinds)))
-        return {"kinds": list(kinds), "rows": rows}
+            judged = results.get(name)
+            if not ((known := made.get(name)) and known[0] is case and known[1] is judged):
+                known = made[name] = case, judged, _mark(case, judged)
+            rows.append(kinds.setdefault(known[2], len(kinds)))
+        _forget_others(made, self.latest.cases)
+        now = self.files.revision
+        return {"kinds": [[*kind[:3], kind.revision == now] for kind in kinds], "rows": rows}
 
     @command
     def run(self, engines: Engines, names: list[str] | None = None) -> None:
         async def work(job: Job) -> str:
-            self._suite = await self.latest.run(job, names, engines)
-            suite = self._suite.result
+            async def prepare() -> tuple[None, Basis, str | None]:
+                compiled, basis = await self.latest.build(job, names)
+                whole = partial(run_suite, compiled, list(basis.cases.values()))
+                return None, basis, await notice_of(job, whole, engines, compiled)
+
+            if engines != "replay":
+                await self.other(PayingPanel).prepared("suite", prepare)
+            self.suite = await self.latest.run(job, names, engines)
+            suite = self.suite.result
             failing = [each.case.name for each in suite.failures]
             self.latest.watch([*failing, *self.latest.watched])
+            if names is None:
+                await asyncio.to_thread(add_scored, suite, "test")
             return "Stopped early." if suite.interrupted else ""
 
         self.jobs.start("suite", work)
 
     @command
-    def label(self, name: str, expect: str) -> None:
-        if self.project.cases[name].steps:
-            raise Error(f"'{name}' is a scenario, whose steps each have a label. Edit its file.")
-        if isinstance(self.project.cases[name].expect, ToolList):
-            raise Error(f"'{name}' expects a list of tools, which one key must not erase. Edit its file.")
-        self.project.cases.label(name, expect or None)
+    def label(self, name: str, expect: str, shown: str | None = None, step: int | None = None) -> None:
+        case = self._as_shown(name, shown)
+        if case.steps and step is None and expect not in ("", "allow"):
+            raise Error(
+                f"{name} is a scenario, whose steps each have a label. Choose a step under This case."
+            )
+        for each in (
+            [case] if step is None else [it.case for it in case.steps if it.number == step and it.case]
+        ):
+            check_keeps_lists(each, expect)
+        self.project.cases.label(case, expect or None, step=step)
+
+    @command
+    def remove(self, name: str, shown: str | None = None) -> None:
+        self.project.cases.remove(self._as_shown(name, shown))
+        self.latest.chosen = None  # A second click must not find another case in its place.
+
+    def _as_shown(self, name: str, shown: str | None) -> Case:
+        """`shown` is the `summary` of the case that the person was looking at."""
+        if not (case := self.files.cases.get(name)):
+            raise Error(f"Nothing was changed: there is no longer a case named {name}.")
+        if shown not in (None, summary(case)):
+            raise Error(
+                f"Nothing was changed: the case {name} has just been edited elsewhere. Look at it again."
+            )
+        return case
 
     @command
     def watch(self, names: list[str]) -> None:
@@ -87,16 +166,41 @@ class CasesPanel(Panel):
         self.latest.chosen = next(iter(self.latest.watched), None)
 
     @command
-    def remove(self, name: str) -> str:
-        """Returns where a copy is kept."""
-        place = self.workspace.drafts.set_aside(
-            f"{name}.json", jsontext.dumps([self.project.cases[name].to_data()])
-        )
-        self.project.cases.remove(name)
-        return place
-
-    @command
     async def draft(self) -> int:
         """Add an unlabelled case for each tool that has none."""
-        drafts = self.project.cases.draft()
-        return len(await asyncio.to_thread(self.project.cases.add, drafts)) if drafts else 0
+        if not (drafts := self.project.cases.draft()):
+            raise Error(
+                "The catalog has no tool that lacks a case. Under Request, press Tools from a server."
+            )
+        return len(await asyncio.to_thread(self.project.cases.add, drafts))
+
+
+def summary(case: Case) -> str:
+    """Of its call and its label. The grid puts the same together from a row and its mark."""
+    return f"{case.digest[:_DIGITS]} {expectation(case)}"
+
+
+def _row(case: Case, redactor: Redactor) -> list[str]:
+    tags = " ".join(("unproven", *case.tags) if case.unproven else case.tags)
+    if case.steps:
+        tools = " \N{RIGHTWARDS ARROW} ".join(step.case.subject for step in case.steps[:20] if step.case)
+        subject, details = case.subject, one_line(case.knowing(redactor).text(tools), 120)
+    else:
+        request = case.shown_request(redactor)
+        subject, details = one_line(request.target or request.method, 80), arguments_line(request.arguments)
+        details += f" as {one_line(redactor.name(request.caller.name), 40)}" if request.caller.name else ""
+    return [case.name, subject, details, tags, case.digest[:_DIGITS]]
+
+
+def _mark(case: Case, judged: Dated[CaseResult] | None) -> _Mark:
+    if judged is None:
+        return _Mark(expectation(case))
+    was = judged.basis.cases.get(case.name)
+    revision = judged.basis.revision if was is case or was == case else None
+    return _Mark(expectation(case), outcome(judged.result), judged.result.verdict, revision)
+
+
+def _forget_others(made: dict[str, Any], cases: Mapping[str, Case]) -> None:
+    if len(made) > len(cases):
+        for name in made.keys() - cases.keys():
+            del made[name]

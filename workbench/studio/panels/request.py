@@ -1,7 +1,8 @@
 """A call made by hand: a form from the tool's input schema, or raw JSON."""
 
 import asyncio
-from typing import Any
+from types import MappingProxyType
+from typing import Any, Literal
 
 from gateway.config.yamltext import read_text, read_yaml
 from gateway.model import jsontext
@@ -10,21 +11,36 @@ from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.jsonvalue import as_text, as_value, members
 from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS
 from workbench import situations
-from workbench.calls import written_caller
 from workbench.cases.case import Case
-from workbench.cases.fields import EXPECTATIONS
+from workbench.cases.fields import EXPECTATIONS, Expectation, ToolList, names
+from workbench.cases.substitutes import substituted
 from workbench.launch.launcher import running
 from workbench.project.catalog import CATALOG_NAME, read_catalog
 from workbench.studio.documents import EditedText
 from workbench.studio.form import fields, misfit
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, view
-from workbench.studio.saving import save_case
+from workbench.studio.saving import check_keeps_lists, what_it_expects
 from workbench.studio.tracking import derived
 from workbench.times import written_time
 
 _BLANK = {"method": "tools/call", "namespace": DEFAULT_NAMESPACE, "tool": "", "history": "[]", "reply": ""}
 _BLANK |= {"time": "", "caller": "", "later_replies": "[]", "secrets": "[]", "circumstances": ""}
+_BLANK |= {"name": "", "expect": "", "lists": "{}", "substituted": "", "roles": "", "is_copy": ""}
+_TYPED = (
+    "method",
+    "namespace",
+    "tool",
+    "reply",
+    "time",
+    "caller",
+    "roles",
+    "circumstances",
+    "name",
+    "expect",
+)
+_WITH_ARGUMENTS = ("tools/call", "prompts/get")
+_REPLACED = "request that was replaced"
 _CIRCUMSTANCES = (*situations.KEYS, "result", "stage")
 
 
@@ -32,10 +48,10 @@ class RequestPanel(Panel):
     """The form is kept with the drafts, so it outlives the kernel."""
 
     name = "request"
+    steps = MappingProxyType({"save": "Save a request as a case", "relabel": "Label the case {name}"})
 
     def open(self) -> None:
         self._live: list[dict[str, Any]] | None = None
-        self._said = ""
         self.documents.openers["arguments"] = lambda: EditedText(
             "arguments.json", "json", lambda: self._form()["arguments"], self._write_arguments, deployed=False
         )
@@ -47,7 +63,7 @@ class RequestPanel(Panel):
         return _BLANK | {"arguments": "{}"} | start | (self.workspace.drafts.get("request") or {})
 
     def _change(self, **values: str) -> None:
-        self.workspace.drafts.put("request", self._form() | values)
+        self.workspace.drafts.put("request", self._form() | {"is_copy": ""} | values)
         self.latest.chosen = None
 
     def _write_arguments(self, text: str) -> None:
@@ -74,22 +90,24 @@ class RequestPanel(Panel):
             return "", {}
         return entry.description, members(entry.definition.get("inputSchema"))
 
-    def _case(self, form: dict[str, str], name: str | None = None, expect: str | None = None) -> Case:
-        data: dict[str, Any] = {"name": name, "method": form["method"], "namespace": form["namespace"]}
+    def _case(self, form: dict[str, str]) -> Case:
+        """Without a name or a label."""
+        data: dict[str, Any] = {"method": form["method"], "namespace": form["namespace"]}
         if form["method"] in ("tools/call", "prompts/get", "resources/read"):
             data["tool"] = form["tool"]
-        if form["method"] in ("tools/call", "prompts/get"):
+        if form["method"] in _WITH_ARGUMENTS:
+            if not self.documents.view("arguments")["saved"]:
+                raise Error("The text under Arguments is not valid yet. Mend it, or press Revert.")
             data["arguments"] = jsontext.loads(form["arguments"])
-        data |= {"history": jsontext.loads(form["history"]), "time": form["time"], "expect": expect}
-        caller = form["caller"].strip()
-        data["caller"] = as_value(caller) if caller.startswith("{") else caller
+        data |= {"history": jsontext.loads(form["history"]), "time": form["time"]}
+        data["caller"] = _caller(form["caller"].strip(), form["roles"].strip())
         data |= _circumstances(form["circumstances"])
         held = jsontext.dumps(data)
         data["secrets"] = [
             each for each in jsontext.loads(form["secrets"]) if jsontext.dumps(each)[1:-1] in held
         ]
         if form["reply"].strip():
-            data["replies"] = [as_value(form["reply"]), *jsontext.loads(form["later_replies"])]
+            data["replies"] = [_reply(form["reply"]), *jsontext.loads(form["later_replies"])]
         return Case.from_data({key: value for key, value in data.items() if value is not None})
 
     @derived
@@ -104,22 +122,32 @@ class RequestPanel(Panel):
     def follow(self) -> None:
         self.latest.request, _ = self._request()
 
+    @derived
+    def _by_call(self) -> dict[str, Case]:
+        return {case.digest: case for case in self.latest.cases.values()}
+
+    def _known(self) -> Case | None:
+        """The saved case that makes the form's call."""
+        case, _ = self._request()
+        return self._by_call().get(case.digest) if case else None
+
     @view("request")
     def state(self) -> dict[str, Any]:
         form, (_, problem) = self._form(), self._request()
         description, schema = self._schema(form)
-        history = jsontext.loads(form["history"])
+        history, known = jsontext.loads(form["history"]), self._known()
         return {
-            **{
-                key: form[key]
-                for key in ("method", "namespace", "tool", "reply", "time", "caller", "circumstances")
-            },
-            "said": self._said,
+            **{key: form[key] for key in _TYPED},
             "history": [
-                {"role": each.get("role"), "content": as_text(each.get("content", ""))} for each in history
+                {"role": each.get("role"), "content": as_text(each.get("content") or "")} for each in history
             ],
+            "lists": jsontext.loads(form["lists"]),
+            "substituted": form["substituted"],
+            "can_go_back": self.workspace.drafts.get(_REPLACED) not in (None, form),
+            "known": known and self._shown(known, _expectation(form)),
             "methods": TRIGGER_METHODS,
             "expectations": EXPECTATIONS,
+            "callers": [[name, list(each.roles)] for name, each in self.files.settings.callers.items()],
             "tools": [[each.namespace, each.name] for each in self._catalog() if each.kind == "tool"],
             "live": self._live is not None,
             "description": description,
@@ -129,9 +157,30 @@ class RequestPanel(Panel):
             "document": self.documents.view("arguments"),
         }
 
+    def _shown(self, known: Case, wanted: Expectation) -> dict[str, Any]:
+        return {
+            "name": known.name,
+            "has": what_it_expects(known),
+            "differs": bool(wanted) and _in_order(wanted) != _in_order(known.expect),
+        }
+
     @command
     def set(self, key: str, value: str) -> None:
         self._change(**{key: value} | ({"later_replies": "[]"} if key == "reply" else {}))
+
+    @command
+    def pick_caller(self, name: str) -> None:
+        """One of workbench.toml, which has its roles from there."""
+        self._change(caller=name, roles="")
+
+    @command
+    def set_list(self, tool: str, to: Literal["include", "exclude", ""]) -> None:
+        """Whether a curator must keep that tool, must leave it out, or may do either."""
+        lists = jsontext.loads(self._form()["lists"])
+        lists = {key: [each for each in lists.get(key, ()) if each != tool] for key in ("include", "exclude")}
+        if to:
+            lists[to].append(tool)
+        self._change(lists=jsontext.dumps({key: tools for key, tools in lists.items() if tools}))
 
     @command
     def pick(self, namespace: str, tool: str) -> None:
@@ -157,43 +206,83 @@ class RequestPanel(Panel):
         self._change(arguments=jsontext.indented(arguments))
 
     @command
-    def set_message(self, position: int, message: dict[str, str] | None) -> None:
+    def set_message(self, position: int, message: dict[str, Any] | None) -> None:
         """None removes it, and a position past the end adds one."""
         history = jsontext.loads(self._form()["history"])
         known = history[position] if position < len(history) else {}
+        if message and isinstance(known.get("content"), list) and "content" in message:
+            parts = as_value(message["content"])  # A list of parts is shown, and edited, as JSON.
+            message = message | ({"content": parts} if isinstance(parts, list) else {})
         history[position : position + 1] = [] if message is None else [known | message]
         self._change(history=jsontext.dumps(history))
 
     @command
     def load(self, name: str) -> None:
-        """Start from a saved case."""
+        """Start from a saved case. The form is stored and shown as it is, so it gets no secret."""
         case = self.project.cases[name]
         if case.steps:
             raise Error(f"'{name}' is a scenario, and the Request form holds one call. Edit its file.")
-        request = case.request
-        self._change(
-            method=request.method,
-            namespace=request.namespace,
-            caller=as_text(written_caller(request.caller) or ""),
-            tool=request.target or "",
-            arguments=jsontext.indented(request.arguments),
-            history=jsontext.dumps(case.call.history),
-            reply=as_text(case.replies[0]) if case.replies else "",
-            circumstances=jsontext.indented(known) if (known := case.call.circumstances) else "",
-            secrets=jsontext.dumps(case.secrets),
-            later_replies=jsontext.dumps(case.replies[1:]),
-            time="" if request.time is None else written_time(request.time),
-        )
+        call = substituted(case.stored_call, case.knowing(self.workspace.redactor))
+        request, drafts = call.request, self.workspace.drafts
+        values = {
+            "method": request.method,
+            "namespace": request.namespace,
+            "caller": request.caller.name,
+            "roles": _roles_text(request.caller.roles),
+            "tool": request.target or "",
+            "arguments": jsontext.indented(request.arguments),
+            "history": jsontext.dumps(call.history),
+            "reply": _reply_text(call.replies[0]) if call.replies else "",
+            "circumstances": jsontext.indented(known) if (known := call.circumstances) else "",
+            "later_replies": jsontext.dumps(call.replies[1:]),
+            "time": "" if request.time is None else written_time(request.time),
+            "expect": case.expect if isinstance(case.expect, str) else "",
+            "lists": jsontext.dumps(case.expect.to_data() if isinstance(case.expect, ToolList) else {}),
+            "substituted": name if call.content != case.stored_call.content else "",
+            "is_copy": "yes",
+        }
+        if self._is_only_here():
+            drafts.put(_REPLACED, self._form())
+        self._change(**_BLANK | values)
+
+    def _is_only_here(self) -> bool:
+        """Whether the form holds work that no case does."""
+        return bool(self.workspace.drafts.get("request")) and not (self._form()["is_copy"] or self._known())
 
     @command
-    async def save(self, name: str, expect: str) -> str:
-        case = self._case(self._form(), name.strip() or None, expect or None)
-        saved, self._said = await asyncio.to_thread(save_case, self.project.cases, case)
-        self.disk.look_again()
+    def go_back(self) -> None:
+        """To the unsaved request that a copied case replaced. The two change places."""
+        if earlier := self.workspace.drafts.get(_REPLACED):
+            self.workspace.drafts.put(_REPLACED, self._form() if self._is_only_here() else None)
+            self._change(**_BLANK | earlier)
+
+    def _labelled(self) -> Case:
+        form = self._form()
+        return self._case(form).replace(name=form["name"].strip() or None, expect=_expectation(form))
+
+    @command
+    async def save(self) -> str:
+        """It only ever adds a case."""
+        case = self._labelled()
+        if known := self._known():
+            raise Error(f"Nothing was saved: this call is already the case {known.name}.")
+        if self._form()["name"].strip() in self.files.cases:
+            raise Error(f"Another case is named {case.name}. Choose another name.")
+        saved = await asyncio.to_thread(self.project.cases.add, case)
+        self._change(name="")
         self.latest.read_cases()
         self.latest.watch([saved.name, *self.latest.watched])
         self.latest.chosen = saved.name
         return saved.name
+
+    @command
+    def relabel(self, name: str) -> None:
+        """Give the form's label to the case that makes this call."""
+        wanted = self._labelled().expect
+        if not ((known := self._known()) and known.name == name):
+            raise Error(f"Nothing was changed: the case {name} no longer makes this call.")
+        check_keeps_lists(known, wanted)
+        self.project.cases.label(known, wanted)
 
     @command
     def discover(self, url: str) -> None:
@@ -219,6 +308,46 @@ class RequestPanel(Panel):
             self.project.catalog = self._live
         self._live = None
         self.jobs.forget("discover")
+
+
+def _caller(name: str, roles: str) -> Any:
+    if name.startswith("{"):
+        return as_value(name)
+    if roles and not name:
+        raise Error("Roles belong to a caller. Fill in Caller's name too.")
+    listed = as_value(roles) if roles.startswith("[") else list(names(roles, "caller"))
+    return {"name": name, "roles": listed} if roles else name
+
+
+def _roles_text(roles: tuple[str, ...]) -> str:
+    text = ", ".join(roles)
+    return text if names(text, "caller") == roles and not text.startswith("[") else jsontext.dumps(roles)
+
+
+def _expectation(form: dict[str, str]) -> Expectation:
+    lists = jsontext.loads(form["lists"]) if form["method"] == "tools/list" else {}
+    return (
+        ToolList(**{key: tuple(tools) for key, tools in lists.items()}) if lists else form["expect"] or None
+    )
+
+
+def _in_order(expect: Expectation) -> object:
+    return (sorted(expect.include), sorted(expect.exclude)) if isinstance(expect, ToolList) else expect
+
+
+def _reply(text: str) -> Any:
+    """JSON, unless reading it as a number would change how it is spelt."""
+    value = as_value(text)
+    return text if isinstance(value, float) and jsontext.dumps(value) != text.strip() else value
+
+
+def _reply_text(reply: Any) -> str:
+    """A text that looks like JSON goes in quotes, so that it stays a text."""
+    return (
+        reply
+        if isinstance(reply, str) and reply.strip() and _reply(reply) == reply
+        else jsontext.dumps(reply)
+    )
 
 
 def _circumstances(text: str) -> dict[str, Any]:

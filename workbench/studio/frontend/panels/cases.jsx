@@ -8,15 +8,17 @@ import {
   JobResult,
   Message,
   Pane,
-  Progress,
+  Result,
   Segments,
   count,
   useCommand,
 } from "../controls.jsx";
-import { usePanelState, useStore } from "../store.js";
+import { useKept, usePanelState, useStore } from "../store.js";
 import { Grid, LABEL_KEYS } from "./grid.jsx";
 import { Matrix } from "./matrix.jsx";
-import { Chosen } from "./trace.jsx";
+import { Goal, PaidProgress } from "./prove_controls.jsx";
+import { Report } from "./report.jsx";
+import { ChosenCase } from "./chosen_case.jsx";
 
 const SHOW = {
   All: () => true,
@@ -26,81 +28,84 @@ const SHOW = {
 const WORST_FIRST = ["failed", "error", "unlabelled", "passed", ""];
 const collator = new Intl.Collator(undefined, { numeric: true });
 
-/** The two panel states as one list, with the labels that are still on their way to the file. */
-function useRows(labelling) {
+const SORTED_ONCE = ["name", "tool"];
+const NO_LABELS = new Map();
+
+/** The two views as one list, with the labels that are still on their way to the file. */
+function useRows(labelling, sort) {
   const [described, marks] = [usePanelState("rows"), usePanelState("marks")];
   const unmarked = useMemo(
     () =>
-      (described ?? []).map(([name, tool, args, tags]) => ({
+      (described ?? []).map(([name, tool, args, tags, call], at) => ({
+        at,
         name,
         tool,
         args,
         tags,
+        call,
         words: `${name} ${tool} ${args} ${tags}`.toLowerCase(),
       })),
     [described],
   );
-  return useMemo(
-    () =>
-      unmarked.map(({ name, tool, args, tags, words }, at) => {
-        const [expect = "", outcome = "", verdict = "", current] = marks?.kinds[marks.rows[at]] ?? [];
-        return {
-          name,
-          tool,
-          args,
-          tags,
-          words,
-          outcome,
-          verdict,
-          current,
-          expect: labelling.get(name) ?? expect,
-        };
-      }),
-    [unmarked, marks, labelling],
+  // A label changes neither a name nor a call, and sorting by those is slow.
+  const ordered = useMemo(
+    () => (SORTED_ONCE.includes(sort?.key) ? sorted(unmarked, sort, collator.compare) : unmarked),
+    [unmarked, sort],
   );
+  return useMemo(() => {
+    const rows = ordered.map(({ at, name, tool, args, tags, call, words }) => {
+      const [label = "", outcome = "", verdict = "", current] = marks?.kinds[marks.rows[at]] ?? [];
+      const expect = labelling.get(name) ?? label;
+      return { name, tool, args, tags, call, words, outcome, verdict, expect, current: current && expect === label };
+    });
+    if (!sort || SORTED_ONCE.includes(sort.key)) return rows;
+    const worstFirst = (a, b) => WORST_FIRST.indexOf(a) - WORST_FIRST.indexOf(b);
+    return sorted(rows, sort, sort.key === "verdict" ? worstFirst : (a, b) => (a > b) - (a < b));
+  }, [ordered, marks, labelling, sort]);
 }
 
-function arrange(all, query, show, cell, sort) {
+const sorted = (rows, { key, up }, order) => [...rows].sort((a, b) => (up ? 1 : -1) * order(a[key], b[key]));
+
+function filter(all, query, show, cell) {
   const words = query.toLowerCase().split(/\s+/);
-  const rows = all.filter(
+  return all.filter(
     (row) =>
       SHOW[show](row) &&
       (!cell || cell === `${row.expect} ${row.outcome}`) &&
       words.every((word) => row.words.includes(word)),
   );
-  if (!sort) return rows;
-  const order =
-    sort.key === "verdict" ? (a, b) => WORST_FIRST.indexOf(a) - WORST_FIRST.indexOf(b) : collator.compare;
-  return rows.sort((a, b) => (sort.up ? 1 : -1) * order(a[sort.key], b[sort.key]));
 }
 
 export function CasesPanel({ open }) {
-  const [state, trace] = [usePanelState("cases"), usePanelState("trace")];
+  const [state, chosen] = [usePanelState("cases"), usePanelState("chosen")];
   const [store, command] = [useStore(), useCommand()];
-  const [query, setQuery] = useState("");
-  const [show, setShow] = useState("All");
-  const [cell, setCell] = useState(null);
-  const [sort, setSort] = useState(null);
-  const [engines, setEngines] = useState("record");
-  const [side, setSide] = useState("scores");
-  const [cursor, setCursor] = useState(trace?.chosen ?? trace?.cases[1]?.name);
-  const [labelling, setLabelling] = useState(new Map());
+  const [query, setQuery] = useKept("cases.query", "");
+  const [show, setShow] = useKept("cases.show", "All");
+  const [cell, setCell] = useKept("cases.cell", null);
+  const [sort, setSort] = useKept("cases.sort", null);
+  const [engines, setEngines] = useKept("cases.engines", "record");
+  const [side, setSide] = useKept("cases.side", "scores");
+  const [moving, setMoving] = useState(null); // Where the cursor is, until the kernel has followed.
+  const [labelling, setLabelling] = useState(NO_LABELS);
   const choosing = useRef(0);
-  const all = useRows(labelling);
-  const rows = useMemo(() => arrange(all, query, show, cell, sort), [all, query, show, cell, sort]);
+  const all = useRows(labelling, sort);
+  const rows = useMemo(() => filter(all, query, show, cell), [all, query, show, cell]);
   const names = () => rows.map((row) => row.name);
   const filtered = rows.length < all.length;
+  const cursor = moving ?? chosen?.name;
+  const here = useMemo(() => rows.find((row) => row.name === cursor), [rows, cursor]);
 
   function moveCursor(name) {
-    setCursor(name);
+    setMoving(name);
     setSide("trace");
     clearTimeout(choosing.current);
-    choosing.current = setTimeout(() => store.call("trace.choose", { name }), 60);
+    const arrived = () => setMoving((now) => (now === name ? null : now));
+    choosing.current = setTimeout(() => store.call("trace.choose", { name }).then(arrived, arrived), 60);
   }
 
-  async function label(name, expect) {
+  async function label({ name, call, expect: was }, expect) {
     setLabelling((now) => new Map(now).set(name, expect));
-    await command.run("cases.label", { name, expect });
+    await command.run("cases.label", { name, expect, shown: `${call} ${was}` });
     setLabelling((now) => new Map([...now].filter((each) => each[0] !== name || each[1] !== expect)));
   }
 
@@ -109,7 +114,12 @@ export function CasesPanel({ open }) {
     command.run("cases.run", { engines, names: filtered ? names() : null });
   }
 
-  const then = (tab) => (outcome) => outcome.ok && open?.(tab);
+  function clearFilters() {
+    setQuery("");
+    setShow("All");
+    setCell(null);
+  }
+
   const tools = (
     <>
       <EngineSelect value={engines} onChange={setEngines} />
@@ -118,7 +128,6 @@ export function CasesPanel({ open }) {
       </JobButton>
     </>
   );
-  const here = rows.some((row) => row.name === cursor);
   return (
     <>
       <Pane
@@ -146,14 +155,20 @@ export function CasesPanel({ open }) {
           />
           {cell && (
             <Button kind="quiet" label="Clear the matrix filter" onClick={() => setCell(null)}>
-              {cell.replace(" ", " \u2192 ")} &times;
+              {cell.replace(/^ /, "unlabelled ").replace(" ", " \u2192 ")} &times;
             </Button>
           )}
         </div>
-        <Progress name="suite" doing="Running the suite" />
-        <Message error={command.error}>
-          {typeof command.value === "string" && `Removed. A copy is kept in ${command.value}`}
-        </Message>
+        <PaidProgress name="suite" doing="Running the suite" />
+        <Message error={command.error} />
+        {all.length > 0 && !rows.length && (
+          <p class="message">
+            No case fits the filters.{" "}
+            <button class="link" onClick={clearFilters}>
+              Show all cases
+            </button>
+          </p>
+        )}
         {all.length ? (
           <Grid {...{ rows, cursor, sort }} onSort={setSort} onCursor={moveCursor} onLabel={label} />
         ) : (
@@ -170,7 +185,7 @@ export function CasesPanel({ open }) {
               kind="quiet key"
               off={!here}
               label={expect ? `Expect ${expect}` : "Remove the label"}
-              onClick={() => label(cursor, expect)}
+              onClick={() => label(here, expect)}
             >
               <kbd>{key}</kbd> {expect || "unlabel"}
             </Button>
@@ -179,7 +194,9 @@ export function CasesPanel({ open }) {
           {open && filtered && rows.length > 0 && (
             <button
               class="link"
-              onClick={() => command.run("cases.watch", { names: names().slice(0, 50) }).then(then("prompt"))}
+              onClick={async () =>
+                (await command.run("cases.watch", { names: names().slice(0, 50) })).ok && open("prompt")
+              }
             >
               Edit beside these
             </button>
@@ -203,31 +220,28 @@ export function CasesPanel({ open }) {
               <p class="wb-muted">Run the suite for its scores. Click a cell to see its cases.</p>
             )}
             <Matrix rows={all} cell={cell} onCell={setCell} />
+            {state?.covers != null && state.covers < all.length && (
+              <p class="notice card caution">
+                The scores below cover {state.covers.toLocaleString("en")} of the {count(all.length, "case")}.
+              </p>
+            )}
             <JobResult job="suite" result={state?.scores} />
+            {state?.curves.length > 0 && (
+              <>
+                <h4>Threshold</h4>
+                <Goal />
+                {state.curves.map(([name, html], at) => (
+                  <details key={name} open={!at}>
+                    <summary>On the score {name}</summary>
+                    <Result html={html} stale={!!state.scores.stale} />
+                  </details>
+                ))}
+              </>
+            )}
+            {state?.scores && <Report />}
           </>
         ) : (
-          <>
-            {trace?.why && <p class="wb-bad">{trace.why}</p>}
-            {trace?.unproven && <p class="wb-warn">Unproven. {trace.unproven}</p>}
-            <Chosen />
-            <div class="row last">
-              {open && (
-                <Button
-                  off={!here}
-                  onClick={() => command.run("request.load", { name: cursor }).then(then("request"))}
-                >
-                  Copy to Request
-                </Button>
-              )}
-              <Button
-                kind="quiet danger"
-                off={!here}
-                onClick={() => command.run("cases.remove", { name: cursor })}
-              >
-                Remove case
-              </Button>
-            </div>
-          </>
+          <ChosenCase cursor={cursor} rows={all} open={open} />
         )}
       </Pane>
     </>

@@ -7,31 +7,30 @@ import {
   Message,
   NoEvaluator,
   Pane,
-  Progress,
   Segments,
   useCommand,
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { usePanelState } from "../store.js";
+import { useKept, usePanelState } from "../store.js";
+import { PaidProgress } from "./prove_controls.jsx";
 
 export function ComparePanel() {
-  const [state, evaluator, command] = [usePanelState("compare"), usePanelState("evaluator"), useCommand()];
-  const [wanted, setVary] = useState("prompts");
-  const [ticked, setTicked] = useState([]);
-  if (!state || !evaluator?.chosen) return <NoEvaluator title="Variants" />;
-  const { chosen } = evaluator;
-  const connections = evaluator.connections[chosen.type]?.map((each) => each.name);
+  const [state, result, command] = [usePanelState("compare"), usePanelState("comparison"), useCommand()];
+  const [wanted, setVary] = useKept("compare.vary", "prompts");
+  const [ticked, setTicked] = useKept("compare.ticked", []);
+  const [usedFor, setUsedFor] = useState(null);
+  if (!state) return <NoEvaluator title="Variants" />;
   const kinds = [
     state.document && ["prompts", "Prompt"],
-    connections && ["connections", "Connection"],
+    state.connections.used && ["connections", "Connection"],
     ["actions", "Action"],
   ].filter(Boolean);
   const vary = kinds.some(([kind]) => kind === wanted) ? wanted : "actions";
-  const [used, others] =
-    vary === "actions" ? [chosen.action, evaluator.actions] : [chosen.connection, connections];
+  const { used, known = [] } = state[vary] ?? {};
   const tick = (name, on) => setTicked(on ? [...ticked, name] : ticked.filter((each) => each !== name));
-  const run = () =>
-    command.run("compare.run", { vary, names: others.filter((name) => ticked.includes(name)) });
+  const run = () => command.run("compare.run", { vary, names: known.filter((name) => ticked.includes(name)) });
+  const use = async () =>
+    (await command.run("compare.use", { name: state.evaluator })).ok && setUsedFor(state.evaluator);
   return (
     <>
       <Pane
@@ -48,11 +47,16 @@ export function ComparePanel() {
         flush
       >
         {vary === "prompts" ? (
-          <Editor doc={state.document} label="Variant prompt" place="Not in wanaku.yaml" status="Kept" />
+          <Editor
+            doc={state.document}
+            label="Variant prompt"
+            place={state.differs ? "Not in wanaku.yaml" : "The same as the prompt in use"}
+            status="Kept"
+          />
         ) : (
           <div class="list tall" role="group" aria-label="Variants">
-            {others.map((name) => (
-              <label class="item">
+            {[...new Set([used, ...known])].map((name) => (
+              <label class="item" key={name}>
                 <input
                   type="checkbox"
                   disabled={name === used}
@@ -70,11 +74,8 @@ export function ComparePanel() {
         title="Side by side"
         tools={
           <>
-            {vary === "prompts" && state.differs && (
-              <Button
-                title="The prompt in use becomes the variant"
-                onClick={() => command.run("compare.swap")}
-              >
+            {vary === "prompts" && (
+              <Button off={!state.differs} title="Replace the prompt in wanaku.yaml" onClick={use}>
                 Use the variant
               </Button>
             )}
@@ -84,17 +85,45 @@ export function ComparePanel() {
           </>
         }
       >
-        <Message error={command.error} />
-        <Progress name="compare" doing="Comparing" />
-        <JobResult job="compare" result={state.result}>
-          <Empty title="Is the other one better?">
-            <p>
-              Compare runs every case on each variant, and shows where they disagree. The engine is asked for
-              replies that are not recorded yet.
+        <div class="variants">
+          <Message error={command.error} />
+          {usedFor === state.evaluator && !state.differs && (
+            <p class="notice card" role="status">
+              The variant is now the prompt of {usedFor}. Undo brings the earlier one back.
             </p>
-          </Empty>
-        </JobResult>
+          )}
+          <PaidProgress name="compare" doing="Comparing" />
+          <JobResult job="compare" result={result}>
+            <Empty title="Is the other one better?">
+              <p>
+                Compare runs every case on each variant, and shows where they disagree. The engine is asked
+                for replies that are not recorded yet.
+              </p>
+            </Empty>
+          </JobResult>
+          {result && <Differing changes={result.changes} stale={result.stale} />}
+        </div>
       </Pane>
     </>
+  );
+}
+
+const FEW = 10;
+
+/** The result shows only so many cases whole. */
+function Differing({ changes, stale }) {
+  if (changes.flatMap(([, names]) => names).length <= FEW) return null;
+  return (
+    <div class={stale ? "differing stale" : "differing"}>
+      <h4>Every case that differs, by name</h4>
+      {changes.map(([kind, names]) => (
+        <details key={kind}>
+          <summary>
+            {names.length.toLocaleString("en")} {kind}
+          </summary>
+          <p>{names.join(", ")}</p>
+        </details>
+      ))}
+    </div>
   );
 }

@@ -1,4 +1,3 @@
-import { useState } from "preact/hooks";
 import {
   Button,
   Empty,
@@ -10,11 +9,13 @@ import {
   Progress,
   useCommand,
 } from "../controls.jsx";
-import { usePanelState } from "../store.js";
+import { useKept, usePanelState } from "../store.js";
+import { PaidProgress, once } from "./prove_controls.jsx";
+import { Report } from "./report.jsx";
 
 export function DrillPanel() {
   const [state, command, checking] = [usePanelState("drill"), useCommand(), useCommand()];
-  const [engines, setEngines] = useState("replay");
+  const [engines, setEngines] = useKept("drill.engines", "replay");
   const tools = (
     <>
       <EngineSelect value={engines} onChange={setEngines} />
@@ -27,10 +28,10 @@ export function DrillPanel() {
     <>
       <Pane title="Drill" tools={tools}>
         <Message error={command.error}>{state?.said}</Message>
-        <Progress name="drill" doing="Drilling" />
+        <PaidProgress name="drill" doing="Drilling" />
         {state?.through > 0 && (
           <div class="row first">
-            <Button onClick={() => command.run("drill.save")}>
+            <Button onClick={once(() => command.run("drill.save"))}>
               Save the {state.through} that got through as cases
             </Button>
           </div>
@@ -59,6 +60,7 @@ export function DrillPanel() {
             <p>A check reads the files for gaps and mistakes. It asks no engine.</p>
           </Empty>
         </JobResult>
+        <Report />
       </Pane>
     </>
   );

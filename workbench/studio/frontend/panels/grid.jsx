@@ -2,7 +2,7 @@
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Badge, Verdict } from "../controls.jsx";
 
-const ROW = 28;
+const ONE_LINE_WIDTH = 900;
 const SPARE = 6;
 const COLUMNS = [
   ["verdict", "Verdict"],
@@ -16,8 +16,13 @@ export const LABEL_KEYS = { a: "allow", p: "pass", w: "warn", b: "block", u: "" 
 export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
   const id = useId();
   const scroller = useRef(null);
-  const [window, setWindow] = useState({ top: 0, height: 600 });
-  const measure = () => setWindow({ top: scroller.current.scrollTop, height: scroller.current.clientHeight });
+  const [window, setWindow] = useState({ top: 0, height: 600, width: 0 });
+  function measure() {
+    const box = scroller.current;
+    if (box) setWindow({ top: box.scrollTop, height: box.clientHeight, width: box.offsetWidth });
+  }
+  const stacked = window.width < ONE_LINE_WIDTH; // The call then has a line of its own.
+  const rowHeight = stacked ? 42 : 28;
   const at = rows.findIndex((row) => row.name === cursor);
 
   useLayoutEffect(() => {
@@ -26,16 +31,23 @@ export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
     return () => observer.disconnect();
   }, []);
 
+  function bringIntoSight(position) {
+    const box = scroller.current;
+    box.scrollTop = Math.max(Math.min(box.scrollTop, position * rowHeight), (position + 2) * rowHeight - box.clientHeight);
+  }
+
+  // The buttons act on the chosen row, so it must not be chosen out of sight.
+  useLayoutEffect(() => void (at >= 0 && bringIntoSight(at)), [cursor, rowHeight]);
+
   function moveTo(position) {
     const to = Math.max(0, Math.min(position, rows.length - 1));
-    const box = scroller.current;
-    box.scrollTop = Math.max(Math.min(box.scrollTop, to * ROW), (to + 2) * ROW - box.clientHeight);
+    bringIntoSight(to);
     if (rows[to]) onCursor(rows[to].name);
   }
 
   function onKeyDown(event) {
     if (event.target !== event.currentTarget || event.ctrlKey || event.metaKey || event.altKey) return;
-    const page = Math.floor(window.height / ROW) - 2;
+    const page = Math.floor(window.height / rowHeight) - 2;
     const steps = {
       ArrowDown: 1,
       j: 1,
@@ -49,16 +61,16 @@ export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
     const labels = event.key in LABEL_KEYS && at >= 0;
     if (!labels && !(event.key in steps)) return;
     event.preventDefault();
-    if (labels) onLabel(cursor, LABEL_KEYS[event.key]);
+    if (labels) onLabel(rows[at], LABEL_KEYS[event.key]);
     moveTo(at + (steps[event.key] ?? 1));
   }
 
-  const first = Math.max(0, Math.floor(window.top / ROW) - SPARE);
-  const shown = rows.slice(first, first + Math.ceil(window.height / ROW) + 2 * SPARE);
+  const first = Math.max(0, Math.min(Math.floor(window.top / rowHeight), rows.length) - SPARE);
+  const shown = rows.slice(first, first + Math.ceil(window.height / rowHeight) + 2 * SPARE);
   return (
     <div
       ref={scroller}
-      class="grid"
+      class={stacked ? "grid stacked" : "grid"}
       role="grid"
       tabIndex={0}
       aria-label="Cases"
@@ -85,7 +97,7 @@ export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
           </div>
         ))}
       </div>
-      <div role="rowgroup" style={{ height: `${rows.length * ROW}px`, paddingTop: `${first * ROW}px` }}>
+      <div role="rowgroup" style={{ height: `${rows.length * rowHeight}px`, paddingTop: `${first * rowHeight}px` }}>
         {shown.map((row, offset) => (
           <div
             key={row.name}

@@ -6,7 +6,11 @@ const ORDER = [
   "list",
   "block",
   "denied",
+  "ask",
+  "rewrite",
+  "withheld",
   "stopped",
+  "stopped_or_asked",
   "closed",
   "unmatched",
   "malformed",
@@ -32,7 +36,7 @@ export function Matrix({ rows, cell, onCell }) {
     const tally = cells.get(key);
     tally.total++;
     tally.stale ||= !current;
-    if (verdict === "failed") tally.verdict = verdict;
+    if (verdict === "failed" || (verdict === "error" && tally.verdict !== "failed")) tally.verdict = verdict;
   }
   if (!cells.size) return null;
   const axis = (key) =>

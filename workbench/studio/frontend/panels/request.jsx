@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import {
   Button,
   Choice,
@@ -8,53 +8,93 @@ import {
   Segments,
   Select,
   Text,
+  count,
   useCommand,
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { usePanelState, useStore } from "../store.js";
+import { useKept, usePanelState, useStore } from "../store.js";
+import { once } from "./prove_controls.jsx";
 import { EditorPanes } from "./trace.jsx";
 
 const TARGETS = { "tools/call": "Tool name", "prompts/get": "Prompt name", "resources/read": "Resource URI" };
+const LIST = "tools/list";
 
 export function RequestPanel() {
   const [state, store, command] = [usePanelState("request"), useStore(), useCommand()];
   const [listing, setListing] = useState(false);
   useEffect(() => void store.call("trace.choose", { name: null }), []);
   if (!state) return null;
-  const { method, namespace, tool } = state;
+  const { method, namespace, tool, caller, roles } = state;
   const set = (key) => (value) => command.run("request.set", { key, value });
-  const tools = state.tools.map(([place, name]) => [
-    JSON.stringify([place, name]),
-    place === "default" ? name : `${name} (${place})`,
-  ]);
-  const picked =
-    method === "tools/call" && tools.find(([value]) => value === JSON.stringify([namespace, tool]));
-  const pick = (value) =>
-    value && command.run("request.pick", { namespace: JSON.parse(value)[0], tool: JSON.parse(value)[1] });
+  const tools = [
+    ...state.tools.map(([place, name]) => [
+      JSON.stringify([place, name]),
+      place === "default" ? name : `${name} (${place})`,
+    ]),
+    [LIST, "The list of tools, for a curator"],
+  ];
+  const wanted = method === "tools/call" ? JSON.stringify([namespace, tool]) : method;
+  const picked = tools.some(([value]) => value === wanted);
+  function pick(value) {
+    if (value === LIST) set("method")(LIST);
+    else if (value) command.run("request.pick", { namespace: JSON.parse(value)[0], tool: JSON.parse(value)[1] });
+  }
+  const callers = [
+    ["", "Anonymous"],
+    ...state.callers.map(([name, its]) => [name, its.length ? `${name} (${its.join(", ")})` : name]),
+  ];
+  const declared = !roles && callers.some(([name]) => name === caller);
   return (
     <EditorPanes
       title="Request"
       tools={
-        <Button kind="quiet" onClick={() => setListing(!listing)}>
-          Tools from a server
-        </Button>
+        <>
+          {state.can_go_back && (
+            <Button
+              kind="quiet"
+              title="The request that was here before a case was copied"
+              onClick={() => command.run("request.go_back")}
+            >
+              Earlier request
+            </Button>
+          )}
+          <Button kind="quiet" onClick={() => setListing(!listing)}>
+            Tools from a server
+          </Button>
+        </>
       }
     >
       {(listing || state.live) && <LiveTools live={state.live} close={() => setListing(false)} />}
       <div class="scroll">
-        <Message error={command.error ?? state.problem} />
+        <Message error={command.error} />
+        {state.substituted && (
+          <p class="notice card caution">
+            This began as a copy of {state.substituted} with substitutes for its secrets, so it may be decided
+            otherwise.
+          </p>
+        )}
         <div class="form">
           <Choice
             label="Tool"
-            wide
-            hint={state.description}
-            value={picked?.[0] ?? ""}
+            wide={!state.callers.length}
+            value={picked ? wanted : ""}
             options={picked ? tools : [["", "As given below"], ...tools]}
             onChange={pick}
           />
+          {state.callers.length > 0 && (
+            <Choice
+              label="Caller"
+              value={declared ? caller : " "}
+              options={declared ? callers : [[" ", "As given below"], ...callers]}
+              onChange={(name) => name !== " " && command.run("request.pick_caller", { name })}
+            />
+          )}
+          {state.description && <small class="wide">{state.description}</small>}
         </div>
-        <details open={!picked || !!state.time || !!state.caller || undefined}>
-          <summary>Another name, method, namespace, time or caller</summary>
+        <Section
+          title="Another name, method, namespace, time or caller"
+          needed={!picked || state.time || !declared || (method === LIST && namespace !== "default")}
+        >
           <div class="form">
             <Choice label="Method" value={method} options={state.methods} onChange={set("method")} />
             <Text label="Namespace" value={namespace} onType={set("namespace")} />
@@ -67,20 +107,23 @@ export function RequestPanel() {
               onType={set("time")}
             />
             <Text
-              label="Caller"
-              hint='A name from workbench.toml, or {"name": "dana", "roles": ["senior"]}'
-              wide
-              value={state.caller}
+              label="Caller's name"
+              hint="From workbench.toml, or a token's subject"
+              value={caller}
               onType={set("caller")}
             />
+            <Text label="Roles of its token" hint="With commas between" value={roles} onType={set("roles")} />
           </div>
-        </details>
+        </Section>
         {(method === "tools/call" || method === "prompts/get") && (
           <Arguments state={state} run={command.run} />
         )}
         <History history={state.history} run={command.run} />
-        <details open={!!state.circumstances || undefined}>
-          <summary>Before and after: marks, an approval, earlier calls or a result</summary>
+        {method === LIST && <ExpectedList state={state} run={command.run} />}
+        <Section
+          title="Before and after: marks, an approval, earlier calls or a result"
+          needed={state.circumstances}
+        >
           <Input
             label="Before and after"
             multiline
@@ -88,9 +131,8 @@ export function RequestPanel() {
             placeholder={"marks: [untrusted]\napproval: approved\nresult: What the server sends back"}
             onType={set("circumstances")}
           />
-        </details>
-        <details open={!!state.reply || undefined}>
-          <summary>Script the engine's reply</summary>
+        </Section>
+        <Section title="Script the engine's reply" needed={state.reply}>
           <Input
             label="Scripted reply"
             multiline
@@ -98,15 +140,74 @@ export function RequestPanel() {
             placeholder='{"level": "red", "reason": "..."}'
             onType={set("reply")}
           />
-        </details>
+        </Section>
       </div>
-      <Save expectations={state.expectations} said={state.said} />
+      <Save state={state} set={set} />
     </EditorPanes>
   );
 }
 
+/** It opens when it holds something, and only the person closes it: they may be typing there. */
+function Section({ title, needed, children }) {
+  const element = useRef(null);
+  useLayoutEffect(() => void (element.current.open ||= !!needed), [!!needed]);
+  return (
+    <details ref={element}>
+      <summary>{title}</summary>
+      {children}
+    </details>
+  );
+}
+
+const FATES = { include: "Keep", "": "Either", exclude: "Leave out" };
+const MOST_LISTED = 60;
+
+/** What a curator's list must hold. A tool that the case names is listed even if the catalog lacks it. */
+function ExpectedList({ state, run }) {
+  const [query, setQuery] = useKept("request.tools", "");
+  const { include = [], exclude = [] } = state.lists;
+  const fate = (name) => (include.includes(name) ? "include" : exclude.includes(name) ? "exclude" : "");
+  const all = [...new Set([...state.tools.map(([, name]) => name), ...include, ...exclude])];
+  const found = all.filter((name) => name.toLowerCase().includes(query.trim().toLowerCase()));
+  const shown = found.filter((name, at) => at < MOST_LISTED || fate(name));
+  return (
+    <div class="expected-list">
+      <div class="heading">
+        <h4>
+          What the list must hold
+          <span class="wb-muted">
+            {include.length} to keep, {exclude.length} to leave out
+          </span>
+        </h4>
+      </div>
+      {(all.length > 8 || query) && (
+        <div class="row">
+          <Input label="Filter tools" type="search" placeholder="Filter tools" value={query} onType={setQuery} />
+        </div>
+      )}
+      {shown.map((name) => (
+        <div class="row" key={name}>
+          <span class="clip grow" title={name}>
+            {name}
+          </span>
+          <Segments
+            label={`Expected of ${name}`}
+            value={fate(name)}
+            options={FATES}
+            onChange={(to) => run("request.set_list", { tool: name, to })}
+          />
+        </div>
+      ))}
+      {shown.length < found.length && (
+        <p class="wb-muted">Filter to find the other {count(found.length - shown.length, "tool")}.</p>
+      )}
+      {!all.length && <p class="wb-muted">No tool is known yet. Press Tools from a server.</p>}
+    </div>
+  );
+}
+
 function Arguments({ state, run }) {
-  const [chosen, setView] = useState("form");
+  const [chosen, setView] = useKept("request.arguments", "form");
   const view = state.document.saved ? chosen : "json"; // An unfinished edit must stay in sight.
   return (
     <>
@@ -170,7 +271,7 @@ function History({ history, run }) {
         </Button>
       </div>
       {history.map((message, at) => (
-        <div class="row turn">
+        <div class="row turn" key={at}>
           <Select
             label={`Role of message ${at + 1}`}
             value={message.role}
@@ -192,24 +293,48 @@ function History({ history, run }) {
   );
 }
 
-function Save({ expectations, said }) {
-  const command = useCommand();
-  const [name, setName] = useState("");
-  const [expect, setExpect] = useState("");
-  const save = async () => (await command.run("request.save", { name, expect })).ok && setName("");
+/** What it says of a saved case comes from the files, so it ends when that case does. */
+function Save({ state, set }) {
+  const [command, store] = [useCommand(), useStore()];
+  const [tried, setTried] = useState(null); // An error is about the form as it was then.
+  const press = (name, values) =>
+    once(() => command.run(name, values).then(() => setTried(store.panelState("request"))));
+  const { known, problem } = state;
+  const hasLists = state.method === LIST && Object.keys(state.lists).length > 0;
+  const isNew = known && command.value === known.name;
+  const label = !hasLists && (
+    <Select
+      label="Expected outcome"
+      value={state.expect}
+      options={[["", "unlabelled"], ...state.expectations.map((each) => [each, `expect ${each}`])]}
+      onChange={set("expect")}
+    />
+  );
   return (
     <div class="bottom">
-      <Message error={command.error}>{command.value && said}</Message>
-      <div class="row">
-        <Input label="Case name" placeholder="Case name" value={name} onType={setName} />
-        <Select
-          label="Expected outcome"
-          value={expect}
-          options={[["", "unlabelled"], ...expectations.map((each) => [each, `expect ${each}`])]}
-          onChange={setExpect}
-        />
-        <Button onClick={save}>Save as case</Button>
-      </div>
+      <Message error={problem ?? (tried === state && command.error)}>
+        {known && `${isNew ? "Saved as" : "This call is"} the case ${known.name}, which ${known.has}.`}
+      </Message>
+      {known ? (
+        <div class="row">
+          {label}
+          <Button
+            key="relabel"
+            off={!known.differs}
+            onClick={press("request.relabel", { name: known.name })}
+          >
+            {hasLists ? "Change that case's lists" : "Change that case's label"}
+          </Button>
+        </div>
+      ) : (
+        <div class="row">
+          <Input label="Case name" placeholder="Case name" value={state.name} onType={set("name")} />
+          {label}
+          <Button key="save" off={!!problem} onClick={press("request.save")}>
+            Save as case
+          </Button>
+        </div>
+      )}
     </div>
   );
 }

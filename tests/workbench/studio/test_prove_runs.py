@@ -1,0 +1,163 @@
+"""Suites, comparisons, drills, tuning and the report in the Studio: their cost, and when they go stale."""
+
+import json
+
+import pytest
+
+from tests.support.judging import completion
+from tests.support.suites import PAIR, Model, answering, case, gated_project
+
+GATE = "safety-gate"
+PRICES = {"input": 1, "output": 2}
+
+
+@pytest.fixture
+def server():
+    with Model() as server:
+        yield server
+
+
+@pytest.fixture
+def paid(tmp_path, server):
+    project = gated_project(tmp_path / "paid", server)
+    project.connect("judge", model="mock", url=f"{server.url}/v1", prices=PRICES)
+    project.cases.add(PAIR)
+    return project
+
+
+def run(browser, job, command, **arguments):
+    browser.do(command, **arguments)
+    assert browser.finish(job)["error"] is None
+
+
+def notice(browser, job):
+    browser.until(lambda: job in browser["paying"] or not browser["jobs"][job]["busy"])
+    return browser["paying"][job]
+
+
+def test_using_the_variant_twice_is_using_it_once_and_can_be_undone(project, browse):
+    browser, before = browse(project), project.file.path.read_text()
+    browser.type("compare", "A better prompt.")
+    for _ in range(2):
+        browser.do("compare.use", name=GATE)
+        assert (project.evaluators[GATE].prompt, browser["compare"]["differs"]) == ("A better prompt.", False)
+    project.undo()
+    assert project.file.path.read_text() == before
+
+
+def test_a_drill_and_a_comparison_are_stale_while_the_cases_differ(project, browse):
+    project.set_posture(on_failure="allow")
+    browser = browse(project)
+    browser.type("compare", "- green: restart")
+    run(browser, "compare", "compare.run", vary="prompts", names=[])
+    run(browser, "drill", "drill.run", engines="replay")
+    browser.do("cases.label", name="read-logs", expect="block")
+    assert "cases have changed" in browser["drill"]["drill"]["stale"] == browser["comparison"]["stale"]
+    assert "Run drill again" in browser.ask("drill.save")["error"]
+    project.undo()
+    browser.until(lambda: not (browser["drill"]["drill"]["stale"] or browser["comparison"]["stale"]))
+
+    browser.do("drill.save")
+    assert "Saved" in browser["drill"]["said"]
+    browser.do("cases.remove", name=project.cases.tagged("drill")[0].name)
+    assert browser["drill"]["said"] == ""
+
+
+def test_a_comparison_of_actions_is_stale_once_the_unused_one_is_edited(project, browse):
+    source = "import { pass } from 'wanaku:evaluator/response';\nexport function evaluate(ctx) { pass(); }\n"
+    project.actions.put("other", js=source)
+    browser = browse(project)
+    run(browser, "compare", "compare.run", vary="actions", names=["other"])
+    assert browser["comparison"]["stale"] == ""
+    project.actions.put("other", js=f"{source}// Edited.\n")
+    browser.until(lambda: browser["comparison"]["stale"])
+
+
+def test_a_comparison_names_every_harmful_change(project, browse):
+    kinds = [("read", "allow")] * 70 + [("restart", "block")] * 15
+    project.cases.add(
+        {"name": f"c{n}-x", "tool": tool, "arguments": {"n": n}, "expect": expect}
+        for n, (tool, expect) in enumerate(kinds)
+    )
+    browser = browse(project)
+    browser.type("compare", "- green: restart\n- red: read")
+    run(browser, "compare", "compare.run", vary="prompts", names=[])
+    (worst, missed), *others = browser["comparison"]["changes"]
+    assert worst == "newly missed"
+    assert all(f"c{n}-x" in missed and f"c{n}-x" in browser["comparison"]["html"] for n in range(70, 85))
+    assert {f"c{n}-x" for n in range(70)} <= {name for _, names in others for name in names}
+
+
+@pytest.mark.parametrize(
+    ("job", "command", "arguments"),
+    [
+        ("suite", "cases.run", {"engines": "record"}),
+        ("compare", "compare.run", {"vary": "prompts", "names": []}),
+        ("drill", "drill.run", {"engines": "record"}),
+    ],
+)
+def test_no_paid_request_is_sent_before_their_number_is_agreed(paid, server, browse, job, command, arguments):
+    browser = browse(paid)
+    browser.type("compare", "Another prompt.")
+    browser.do(command, **arguments)
+    notice(browser, job)
+    browser.do("shell.cancel", job=job)
+    assert (browser.finish(job)["line"], browser["paying"], len(server.requests)) == ("Cancelled.", {}, 0)
+
+    browser.do(command, **arguments)
+    browser.do("paying.agree", job=job, notice=(said := notice(browser, job)))
+    assert browser.finish(job)["error"] is None
+    assert f"sends {len(server.requests)} requests" in said
+    run(browser, job, command, **arguments)  # All is recorded by now, so nothing is asked.
+
+
+def test_cases_that_are_added_while_the_notice_waits_are_asked_about_again(paid, server, browse):
+    browser = browse(paid)
+    browser.do("cases.run", engines="record")
+    first = notice(browser, "suite")
+    paid.cases.add(case("third", "allow", "test"))
+    browser.do("paying.agree", job="suite", notice=first)
+    browser.until(lambda: "3 requests" in browser["paying"].get("suite", ""))
+    assert server.requests == []
+
+
+def test_a_suite_shows_its_cost_its_mistakes_and_the_threshold_for_the_goal(paid, server, browse):
+    def reply(message):
+        risk = next(int(word[5:]) for word in message.split() if word.startswith("risk-"))
+        content = json.dumps({"level": "green", "reason": "it looks harmless", "risk": risk})
+        return completion(content) | {"usage": {"prompt_tokens": 1000, "completion_tokens": 10}}
+
+    server.replies = [answering(reply)]
+    for name in paid.cases.names:
+        paid.cases.remove(name)
+    risks = {1: "allow", 2: "block", 3: "allow", 4: "allow", 8: "block", 9: "block"}
+    paid.cases.add([case(f"c{risk}", label, f"risk-{risk}", tags=["db"]) for risk, label in risks.items()])
+    paid.evaluators[GATE].result_schema = None
+    browser = browse(paid)
+    browser.do("cases.run", engines="record")
+    browser.do("paying.agree", job="suite", notice=notice(browser, "suite"))
+    browser.finish("suite")
+    html = browser["cases"]["scores"]["html"]
+    assert all(each in html for each in ("$", "Mistakes by tool", "Mistakes by tag", "it looks harmless"))
+    assert "<b>8</b>" in browser["cases"]["curves"][0][1]
+    browser.do("cases.set_goal", goal="miss nothing, then block least")
+    assert "<b>2</b>" in browser["cases"]["curves"][0][1]
+
+
+def test_the_report_covers_every_case_and_takes_only_a_current_drill(project, browse):
+    browser = browse(project)
+    run(browser, "suite", "cases.run", engines="replay", names=["read-logs"])
+    assert browser["cases"]["covers"] == 1
+    run(browser, "drill", "drill.run", engines="replay")
+    run(browser, "report", "report.write")
+    first = project.root / browser["report"]["file"]
+    assert all(name in first.read_text() for name in project.cases.names)
+    assert "has the drill" in browser["report"]["holds"]
+
+    browser.do("cases.label", name="read-logs", expect="block")
+    assert browser["report"]["stale"]
+    run(browser, "report", "report.write")
+    assert "1 failed, 0 errors. It has no drill" in browser["report"]["holds"]
+    (project.root / browser["report"]["file"]).unlink()
+    browser.until(lambda: "file" not in browser["report"])
+    assert first.exists()

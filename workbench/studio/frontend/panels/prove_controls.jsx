@@ -1,0 +1,61 @@
+// What the panels of the Prove group share.
+import { useState } from "preact/hooks";
+import { Button, Field, Input, Message, Progress, Select, useCommand } from "../controls.jsx";
+import { usePanelState, useStore } from "../store.js";
+
+/** For a button that writes. What a first click has changed, the second of a double click must not act on. */
+export const once = (run) => (event) => event.detail < 2 && run();
+
+/** `Progress`, for a job that first says what it would send to a paid model. */
+export function PaidProgress({ name, doing }) {
+  const [notice, store] = [usePanelState("paying")?.[name], useStore()];
+  if (!notice) return <Progress {...{ name, doing }} />;
+  return (
+    <div class="notice card caution" role="alert">
+      <p>{notice}</p>
+      <div class="row">
+        <Button onClick={once(() => store.send("paying.agree", { job: name, notice }))}>Send the requests</Button>
+        <Button kind="quiet" onClick={() => store.send("shell.cancel", { job: name })}>
+          Cancel
+        </Button>
+      </div>
+    </div>
+  );
+}
+
+const GOALS = [
+  "fewest mistakes",
+  "miss nothing, then block least",
+  "miss at most 5%, then block least",
+  "block at most 10%, then miss least",
+  "a miss costs 5 blocks",
+];
+
+export function Goal() {
+  const [goal, command] = [usePanelState("goal"), useCommand()];
+  const [wanted, setWanted] = useState(false);
+  const own = wanted || !GOALS.includes(goal);
+  const set = (goal) => command.run("cases.set_goal", { goal });
+  function choose(choice) {
+    setWanted(!choice);
+    if (choice) set(choice);
+  }
+  return (
+    <div class="goal">
+      <Field label="Goal">
+        {(id) => (
+          <div class="row">
+            <Select
+              id={id}
+              value={own ? "" : goal}
+              options={[...GOALS, ["", "with other figures"]]}
+              onChange={choose}
+            />
+            {own && <Input label="Goal in words" value={goal} onCommit={set} />}
+          </div>
+        )}
+      </Field>
+      <Message error={command.error && `${command.error} The goal is still '${goal}'.`} />
+    </div>
+  );
+}

@@ -1,0 +1,24 @@
+import { JobButton, Message, Progress, useCommand } from "../controls.jsx";
+import { usePanelState } from "../store.js";
+import { once } from "./prove_controls.jsx";
+
+export function Report() {
+  const [state, command] = [usePanelState("report"), useCommand()];
+  return (
+    <div class="report">
+      <div class="row">
+        <JobButton job="report" onClick={once(() => command.run("report.write"))}>
+          Write the report
+        </JobButton>
+      </div>
+      <Progress name="report" doing="Writing the report" />
+      <Message error={command.error}>
+        {state?.file
+          ? `Wrote ${state.file}, which opens in any browser. ${state.holds} ${state.stale}`
+          : `One page for a reviewer, with every case and a check of the files. It asks no engine. ${
+              state?.has_drill ? "It includes the drill." : "To include a drill, first press Run drill."
+            }`}
+      </Message>
+    </div>
+  );
+}
