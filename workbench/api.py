@@ -23,7 +23,6 @@ from workbench.replies.recorder import Engines
 from workbench.result import Result
 from workbench.suite import CaseResult, CaseRunner, Comparison, Diff, SuiteResult, run_suite
 from workbench.suite.comparison import run_comparison
-from workbench.suite.forecast import Forecast, forecast
 from workbench.suite.goal import DEFAULT_GOAL
 from workbench.suite.jobs import Job
 from workbench.suite.pool import CONCURRENCY, run_each
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
     from workbench.export import Export
     from workbench.launch.handle import Gateway
     from workbench.propose import Proposal
+    from workbench.suite.forecast import Forecast
     from workbench.suite.prompt_history import PromptHistory
 
 
@@ -222,11 +222,13 @@ class Project(Shown, ProjectFiles):
 
     def forecast(
         self, run: str = "test", /, *args: Any, engines: Engines = "record", **keys: Any
-    ) -> Forecast:
+    ) -> "Forecast":
         """How many requests `test`, `compare`, `diff` or `drill` would send to paid models. It sends none.
 
         The other arguments are that method's.
         """
+        from workbench.suite.forecast import forecast
+
         jobs: dict[str, Callable[..., Job[Any]]] = {
             "test": self._test,
             "compare": self._compare,

@@ -1,21 +1,20 @@
 """What a judge said about a call: its reply, the reason in it, and the numbers in it."""
 
-import math
 import re
-from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
 
-from msgspec import Struct
+from msgspec import MsgspecError, Struct, json
 
 from gateway.model import jsontext
 from gateway.model.jsonvalue import as_value, dig
-from gateway.model.trace import Evaluation, ReplySource, Trace
+from gateway.model.trace import ReplySource, Trace
 from gateway.redaction import Redactor
 
 _MAY_HOLD_A_NUMBER = re.compile(r"(?:\A|\":)\s*-?\d")
 _REASONS = ("reason", "reasoning", "explanation", "rationale")
 _DEEPEST = 3
+_LARGEST = 1e15
+_decode = json.Decoder().decode
 
 
 class Answer(Struct, frozen=True, gc=False):
@@ -37,22 +36,31 @@ class Answer(Struct, frozen=True, gc=False):
         """By their dotted key. A reply that is just a number is a `score`."""
         if not _MAY_HOLD_A_NUMBER.search(self.text):
             return {}
-        value = as_value(self.text)
+        try:
+            value = _decode(self.text)  # Several times as quick as the strict reader, and only for a chart.
+        except (ValueError, RecursionError, MsgspecError):
+            return {}
         if self.engine == "typesafe-system-one":
             value = {"probability": dig(value, "answer", "noul")}
-        return dict(_numbers(value if isinstance(value, dict) else {"score": value}, "", _DEEPEST))
+        return _numbers(value if isinstance(value, dict) else {"score": value}, "", _DEEPEST)
 
     def __repr__(self) -> str:
         return f"Answer(of {self.evaluator!r})"
 
 
-def answers_in(evaluation: Evaluation, deciding: Trace) -> tuple[Answer, ...]:
+def answers_in(traces: list[Trace], deciding: Trace) -> tuple[Answer, ...]:
     """In order, except that the deciding evaluator's is last."""
-    return tuple(
-        Answer(each.evaluator.name or "", each.evaluator.engine, each.exchanges[-1].source, text)
-        for each in sorted(evaluation.traces, key=lambda trace: trace is deciding)
-        if each.exchanges and each.evaluator and (text := each.engine_result or each.exchanges[-1].reply)
-    )
+    answers: list[Answer] = []
+    last: list[Answer] = []
+    for each in traces:
+        if not (each.exchanges and (record := each.evaluator)):
+            continue
+        exchange = each.exchanges[-1]
+        # What an action gets of OPA's decision is mostly wrapping.
+        if text := exchange.reply if record.engine == "opa" else each.engine_result or exchange.reply:
+            answer = Answer(record.name or "", record.engine, exchange.source, text)
+            (last if each is deciding else answers).append(answer)
+    return (*answers, *last)
 
 
 def reason_in(reply: str) -> str:
@@ -60,10 +68,12 @@ def reason_in(reply: str) -> str:
     return next((text for key in _REASONS if isinstance(text := dig(value, key), str) and text), reply)
 
 
-def _numbers(members: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, float]]:
+def _numbers(members: dict[str, Any], prefix: str, depth: int) -> dict[str, float]:
+    found = {}
     for key, value in members.items():
-        if isinstance(value, dict) and depth > 1:
-            yield from _numbers(value, f"{prefix}{key}.", depth - 1)
-        # An integer too large for a float would raise, where a Decimal becomes infinite.
-        elif type(value) in (int, float, Decimal) and math.isfinite(number := float(Decimal(value))):
-            yield prefix + key, number
+        if type(value) in (int, float):
+            if abs(value) < _LARGEST:
+                found[prefix + key] = float(value)
+        elif type(value) is dict and depth > 1:
+            found |= _numbers(value, f"{prefix}{key}.", depth - 1)
+    return found

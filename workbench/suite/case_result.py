@@ -171,8 +171,10 @@ class CaseResult(Struct, frozen=True):
 
     @property
     def reason(self) -> str | None:
-        """A `reason` in the judge's reply, or all of that. With no judge, what the client is told."""
-        return reason_in(reply) if (reply := self.reply) else self.message
+        """A `reason` in a model's reply, or all of that. Of another engine, what the client is told."""
+        if (reply := self.reply) and self.answers[-1].engine == "llm":
+            return reason_in(reply)
+        return self.message or reply
 
     def _knowing(self) -> Redactor:
         """Learning a case's secrets takes time, and few of a large suite's replies are ever shown."""
@@ -211,11 +213,7 @@ def assess(
     verdicts = [
         _verdict(case, run.evaluation, tools, is_step) for run, tools in zip(runs, shown, strict=True)
     ]
-    # Among equals, one that let the call through is the one to look at.
-    worst = min(
-        range(len(runs)),
-        key=lambda n: (WORST_FIRST.index(verdicts[n][0]), not runs[n].evaluation.enforced.proceeds),
-    )
+    worst, is_flaky = (0, False) if len(runs) == 1 else (_worst(runs, verdicts), _is_flaky(runs, shown))
     (evaluation, engine_ms, redactor), (verdict, why) = runs[worst], verdicts[worst]
     decision, deciding = evaluation.enforced, _deciding(evaluation)
     record = deciding.evaluator
@@ -224,14 +222,10 @@ def assess(
     elif verdict == "failed" and decision.message:
         why = f"{why} ({decision.message})"
     outcomes = tuple(run.evaluation.enforced.outcome for run in runs)
-    answers = {
-        (outcome, frozenset(tools or ()))
-        for outcome, tools in zip(outcomes, shown, strict=True)
-        if outcome is not Outcome.UNDETERMINED
-    }
 
-    exchanges = [exchange for trace in evaluation.traces for exchange in trace.exchanges]
-    actions = [trace.action for trace in evaluation.traces if trace.action]
+    traces = evaluation.traces
+    exchanges = [exchange for trace in traces for exchange in trace.exchanges]
+    actions = [trace.action for trace in traces if trace.action]
     sources = {exchange.source for exchange in exchanges} | (
         {"scripted"} if case.replies and exchanges else set()
     )
@@ -248,9 +242,9 @@ def assess(
         why=why and redactor.text(why)[:_LONGEST_TEXT],
         outcome=decision.outcome,
         outcomes=outcomes,
-        flaky=len(answers) > 1,
+        flaky=is_flaky,
         allowed=decision.proceeds,
-        asked=any(trace.approval for trace in evaluation.traces),
+        asked=any(trace.approval for trace in traces),
         withheld=evaluation.is_withheld,
         leaked=any(_client_gets(text, evaluation) for text in case.client_never_gets),
         marks=tuple(map(redactor.name, evaluation.marks_added)),
@@ -263,7 +257,7 @@ def assess(
         source=next((source for source in LEAST_REAL_FIRST if source in sources), None),
         opa=tuple(
             (each.evaluator.name, "scripted" if case.replies else each.exchanges[0].source)
-            for each in evaluation.traces
+            for each in traces
             if each.exchanges and each.evaluator and each.evaluator.engine == "opa"
         ),
         ms=engine_ms + sum(action.ms for action in actions),
@@ -271,10 +265,26 @@ def assess(
         fuel=max((action.fuel for action in actions), default=None),
         caller=redactor.text(evaluation.request.caller.name) if evaluation.request.caller.name else None,
         probability=_probability(evaluation),
-        answers=answers_in(evaluation, deciding) if exchanges else (),
+        answers=answers_in(traces, deciding),
         redactor=runs[worst].redactor,
         result=SampleResult(runs[worst], case),
     )
+
+
+def _worst(runs: Sequence[TimedEvaluation], verdicts: Sequence[tuple[Verdict, str]]) -> int:
+    """Among equals, one that let the call through is the one to look at."""
+    return min(
+        range(len(runs)),
+        key=lambda n: (WORST_FIRST.index(verdicts[n][0]), not runs[n].evaluation.enforced.proceeds),
+    )
+
+
+def _is_flaky(runs: Sequence[TimedEvaluation], shown: Sequence[tuple[str, ...] | None]) -> bool:
+    seen = {
+        (run.evaluation.enforced.outcome, frozenset(tools or ()))
+        for run, tools in zip(runs, shown, strict=True)
+    }
+    return sum(outcome is not Outcome.UNDETERMINED for outcome, _ in seen) > 1
 
 
 def _deciding(evaluation: Evaluation) -> Trace:

@@ -40,8 +40,9 @@ _NEEDED = frozenset(("name", "outcome", "allowed", "verdict", "expect", "tools",
 
 def row_of(result: CaseResult) -> SavedCase:
     row = result.to_data()
-    for data, call in zip(_calls(row), result.calls, strict=True):
-        data[_RESULT] = call  # type: ignore[index]
+    row[_RESULT] = result
+    for data, step in zip(row["steps"], result.calls, strict=True) if "steps" in row else ():
+        data[_RESULT] = step
     return row
 
 
@@ -141,18 +142,16 @@ class Diff(Shown, Tested):
             pairs += calls
             self.added += added
             self.removed += removed
-            self._cases_in.update({group for old, new in calls if (group := self._group(old, new))})
+            if moved := [(group, old, new) for old, new in calls if (group := self._group(old, new))]:
+                self._cases_in.update({group for group, _, _ in moved})
+                for group, old, new in moved:
+                    getattr(self, group).append(_change(old, new))
         scenarios = [pair for pair in cases if all("task" in row for row in pair)]
         self.tasks = tuple(
             TaskScores([convert(pair[side]["task"], Task) for pair in scenarios]) for side in (0, 1)
         )
         """Before and after, on the scenarios that both runs have."""
         self.compared = len(pairs)
-        for old, new in pairs:
-            if group := self._group(old, new):
-                change = (new["name"], old["outcome"], new["outcome"], new["expect"], new["verdict"])
-                more = _detail(old, new), _is_outright(old, new), (old, new)
-                getattr(self, group).append(CaseChange(*change, *more))
         for changes in (self.opened, self.undecided, self.closed, self.changed):
             changes.sort(key=lambda change: change.harm)
         self.tested = after.tested
@@ -247,6 +246,11 @@ class Diff(Shown, Tested):
         changes = {group: [change.to_data() for change in getattr(self, group)] for group in groups}
         tasks = {"before": self.tasks[0].to_data(), "after": self.tasks[1].to_data()}
         return changes | {key: getattr(self, key) for key in plain} | {"tasks": tasks}
+
+
+def _change(old: SavedCase, new: SavedCase) -> CaseChange:
+    said = new["name"], old["outcome"], new["outcome"], new["expect"], new["verdict"]
+    return CaseChange(*said, _detail(old, new), _is_outright(old, new), (old, new))
 
 
 def _is_whole(row: Any) -> bool:

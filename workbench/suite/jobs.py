@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from workbench.replies.recorder import Engines
-from workbench.suite.forecast import Announcer
 from workbench.suite.progress import ProgressLine, tell
 
 T = TypeVar("T")
@@ -19,8 +18,11 @@ class Job(Generic[T]):
 
     def start(self, engines: Engines, **options: Any) -> Coroutine[Any, Any, T]:
         """Before its first request to a paid model, it says how many there will be."""
-        watcher = None if engines == "replay" else Announcer(self.run, engines, tell)
-        return self.run(engines, watcher=watcher, **options)
+        if engines == "replay":
+            return self.run(engines, **options)
+        from workbench.suite.forecast import Announcer
+
+        return self.run(engines, watcher=Announcer(self.run, engines, tell), **options)
 
     def follow(self, engines: Engines) -> T:
         """Blocks, with a progress line."""

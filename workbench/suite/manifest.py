@@ -106,7 +106,7 @@ def identity(case: Case) -> tuple[Any, ...]:
         str(case.expect),
         case.reason_code,
         *case.details.items(),
-        *case.step_labels,
+        *(case.step_labels if case.steps else ()),
     )
 
 

@@ -49,10 +49,11 @@ def notes_on(results: Sequence[CaseResult], run: Run, project: CompiledProject) 
         yield "There are no cases, so nothing was shown. Add some under cases/."
     elif not any(each.case.is_labelled for each in results):
         yield "No case has an `expect`, so none could pass or fail. Label them to get scores."
+    calls = [each for result in results for each in result.calls]
     for sentence, applies in _BY_CASE.items():
-        if count := sum(any(map(applies, each.calls)) for each in results):
-            yield sentence.format(counted(count, "case"))
-    yield from _on_opa(calls := [each for result in results for each in result.calls], run, project)
+        if any(map(applies, calls)):  # Most apply to none, and this is the quick way to see so.
+            yield sentence.format(counted(sum(any(map(applies, each.calls)) for each in results), "case"))
+    yield from _on_opa([each for each in calls if each.opa], run, project)
     yield from _on_unproven(results)
     yield from warnings_of(each.case for each in results)
     yield from miscased_arguments((each.case for each in results), project.catalog)

@@ -116,8 +116,10 @@ class PromptHistory(Shown):
     def of(cls, files: ProjectFiles, evaluator: str | None, cases: Iterable[Case]) -> "PromptHistory":
         """An evaluator that was renamed or deleted still has its history under the old name."""
         names = list(prompts_in(files.config))
-        if evaluator is None and len(names) != 1:
-            raise Error(f"Say which evaluator's prompt: {', '.join(names) or 'none of them has one'}.")
+        if evaluator is None and not names:
+            raise Error("No evaluator of this project has a prompt, so there is no history.")
+        if evaluator is None and names[1:]:
+            raise Error(f"Say which evaluator's prompt: {', '.join(names)}.")
         evaluator = str(evaluator or names[0])
         if evaluator not in names and not folder_of(files.root, evaluator).exists():
             raise UnknownName(f"No evaluator named '{evaluator}' has a prompt.{suggest(evaluator, names)}")

@@ -22,12 +22,13 @@ from workbench.suite.goal import DEFAULT_GOAL, Goal
 from workbench.suite.manifest import Item, Run, Tested
 from workbench.suite.mistakes import Mistakes
 from workbench.suite.notes import notes_on
-from workbench.suite.report import Checked, Coverage, report_page
 from workbench.suite.scenario_result import ScenarioResult
 from workbench.suite.scores import Scores
 
 if TYPE_CHECKING:
     import pandas
+
+    from workbench.suite.report import Checked
 
 File = str | os.PathLike[str]
 
@@ -245,10 +246,12 @@ class SuiteResult(ShownList[CaseResult], Tested):
         path: File,
         *,
         baseline: "Diff | SuiteResult | File | None" = None,
-        check: Checked | None = None,
+        check: "Checked | None" = None,
         drill: Tested | None = None,
     ) -> Path:
         """One HTML file that needs no network. `check` and `drill` are the results of those two."""
+        from workbench.suite.report import Coverage, report_page
+
         diff, coverage = self._against(baseline), Coverage.of(self, self.project, self.project_cases)
         page = report_page(self, self.project, coverage, diff, check, drill)
         return _write(path, page.encode())
