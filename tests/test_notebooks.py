@@ -5,6 +5,7 @@ import pytest
 from nbclient import NotebookClient
 
 import workbench as wb
+from tests.support.studio import Browser
 from workbench.resources import NOTEBOOKS
 
 SHOWN = {
@@ -58,10 +59,26 @@ def test_a_tutorial_shows_what_it_says(path, tmp_path):
         assert project.test().ok or path.stem == "03-actions"
 
 
-def test_the_quick_start_can_be_run_twice(tmp_path):
-    for _ in range(2):
-        shown = run(NOTEBOOKS / "01-quick-start.ipynb", tmp_path)
+def test_the_quick_start_can_be_run_again_and_keeps_the_readers_edits(tmp_path):
+    run(NOTEBOOKS / "01-quick-start.ipynb", tmp_path)
+    browser = Browser(wb.Project(tmp_path / "db-guard"))
+    notes = {"prompt": "Be careful.\n", "schema": "title: Mine\n", "action": "// Mine.\n"}
+    edited = {panel: note + browser[panel]["document"]["text"] for panel, note in notes.items()}
+    for panel, text in edited.items():
+        assert browser.type(panel, text)["saved"]
+    browser.close()
+    shown = run(NOTEBOOKS / "01-quick-start.ipynb", tmp_path)
+    browser = Browser(wb.Project(tmp_path / "db-guard"))
+    browser.close()
+    assert {panel: browser[panel]["document"]["text"] for panel in notes} == edited
+    assert "Kept your edits to the prompt of safety-gate" in shown
     assert "Reached the server: ['read-logs']" in shown
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("0[1-7]*.ipynb")), ids=lambda path: path.stem)
+def test_a_tutorial_opens_its_project_so_that_edits_are_kept(path):
+    code = "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells)
+    assert code.count("Project.create(") == code.count("exist_ok=True, keep_edits=True") > 0
 
 
 def test_a_new_projects_own_notebook(tmp_path):

@@ -56,7 +56,7 @@ def doctor(folder: Path | None, install: tuple[str, ...]) -> None:
 def _connections_work(folder: Path) -> bool:
     from gateway.redaction import Redactor
     from gateway.rego import read_rego
-    from workbench.cli.connection_trials import try_connections
+    from workbench.check.connection_trials import try_connections
     from workbench.display import printable
     from workbench.project.files import ProjectFiles
 

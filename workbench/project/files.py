@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from gateway.config import Config, Settings, load_settings
-from gateway.config.connections import CONNECTION_TYPES
 from gateway.config.file import CONFIG_NAME
 from gateway.config.tools_file import CATALOG_NAME, listed_tools
 from gateway.config.yamltext import read_text
 from gateway.model.catalog import Catalog
-from gateway.model.errors import Error, suggest
-from workbench.project import presets, scaffold
+from gateway.model.errors import Error
+from workbench.project import connections, scaffold
 from workbench.project.actions import Actions
 from workbench.project.catalog import catalog_text, read_catalog
 from workbench.project.configfile import ConfigFile, section, update
@@ -117,21 +116,16 @@ class ProjectFiles:
 
         A `preset`, such as "openai", fills in the provider's url and key. With no url, the name may be one.
         """
-        if engine not in CONNECTION_TYPES:
-            raise Error(f"'{engine}' is not an engine with connections.{suggest(engine, CONNECTION_TYPES)}")
-        if preset and engine != "llm":
-            raise Error("A preset is for the engine 'llm'. Leave out one of the two.")
-        if preset or (engine == "llm" and not keys.get("url") and name in presets.PRESETS):
-            keys = presets.expanded(preset or name, keys)
-
-        def change(data: dict[str, Any]) -> None:
-            entries = {entry["name"]: entry for entry in data.get(CONNECTION_TYPES[engine].section) or []}
-            data[CONNECTION_TYPES[engine].section] = list((entries | {name: {"name": name, **keys}}).values())
-
-        for *_, key in self.file.changed(change).connections.for_engine(engine)[name].literal_secrets:
-            raise Error(f"{CONFIG_NAME} goes into git. Put the {key} in a variable and pass 'env:ITS_NAME'.")
-        self.file.edit(change, f"Set the connection {name}")
+        connections.put(self.file, engine, name, preset, keys)
         return name
+
+    def update_connection(self, connection: str, /, *, engine: str = "llm", **keys: Any) -> None:
+        """Set some of its keys, and keep the rest. None removes one. Its evaluators follow a new `name`."""
+        connections.edit(self.file, engine, connection, keys)
+
+    def remove_connection(self, name: str, *, engine: str = "llm") -> None:
+        """One that an evaluator asks is refused."""
+        connections.remove(self.file, engine, name)
 
     def undo(self, step: Step | int | None = None) -> Step:
         """Take back the newest step of `history`, or the given one. Later edits to other lines stay."""

@@ -44,7 +44,7 @@ def with_part(text: str, path: KeyPath, part: str) -> tuple[str, range]:
     """
     try:
         if read_yaml(part).data is None:
-            raise Error("This is empty, so the file keeps what it had.")
+            raise Error("This holds no value, so the file keeps what it had.")
     except InvalidInput:
         if not _ALIAS.search(part):  # Its anchor may be elsewhere in the file.
             raise

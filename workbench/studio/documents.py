@@ -49,13 +49,21 @@ class Draft:
     """It started from the value alone, so saving it must not delete the comments that the file has."""
 
 
-def yaml_document(name: str, file: ConfigFile, at: KeyPath, read: Callable[[], Any]) -> EditedText:
-    """A value of `wanaku.yaml`, as the person wrote it."""
+def yaml_document(
+    name: str, file: ConfigFile, at: KeyPath, read: Callable[[], Any], if_empty: str = ""
+) -> EditedText:
+    """A value of `wanaku.yaml`, as the person wrote it. `if_empty` says how to have none."""
+
+    def write(text: str) -> None:
+        # Selecting everything and typing passes through here, and must not take the value away.
+        if not any(map(yamledit.is_content, text.split("\n"))):
+            raise Error(f"This is empty, so the file keeps what it had. {if_empty}".strip())
+        file.set_part(at, text)
 
     def bare() -> str:
         return "" if (value := read()) is None else yamledit.dump(value)
 
-    return EditedText(name, "yaml", partial(file.part, at), partial(file.set_part, at), read_bare=bare)
+    return EditedText(name, "yaml", partial(file.part, at), write, read_bare=bare)
 
 
 def marks(problems: Iterable[Problem], severity: str = "error") -> list[dict[str, Any]]:
@@ -146,15 +154,23 @@ class Documents:
         return place
 
     def drop(self, *parts: str) -> None:
-        self._keep(json.dumps(parts), None)
+        """Unsaved text is set aside."""
+        if (draft := self._draft(key := json.dumps(parts))) and draft.state != "saved":
+            self._drafts.set_aside("-".join(parts), draft.text)
+        self._keep(key, None)
+
+    def drafts_of(self, evaluator: str) -> list[list[str]]:
+        """The parts of each one's key."""
+        keys = (json.loads(key) for key in self._drafts.stored_keys() if key.startswith('["'))
+        return [parts for parts in keys if parts[1:2] == [evaluator]]
 
     def rename(self, old: str, new: str) -> None:
-        """Drafts follow their evaluator."""
-        for kind in self.openers:
-            before, after = json.dumps([kind, old]), json.dumps([kind, new])
-            if old != new and (draft := self._draft(before)):
-                self._keep(after, draft)
-                self._keep(before, None)
+        """Drafts follow their evaluator, and take the place of those that a namesake left."""
+        for parts in self.drafts_of(new):
+            self.drop(*parts)
+        for kind, _, *rest in self.drafts_of(old):
+            self._keep(json.dumps([kind, new, *rest]), self._draft(before := json.dumps([kind, old, *rest])))
+            self._keep(before, None)
 
     def _save(self, key: str, text: str, base: str) -> None:
         draft = Draft(text, base, "waiting")

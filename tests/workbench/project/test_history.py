@@ -190,11 +190,14 @@ def test_no_listing_shows_a_secret(project):
     token = "ghp_" + "a1B2" * 9
     with project.history.step(f"Label the case {token}"):
         project.history.write("notes.txt", f"Use {token}\n")
+    own = {"tool": "t", "arguments": {"n": "open-sesame-42"}, "secrets": ["open-sesame-42"]}
+    project.cases.add(own, keep_secrets=True)
     history = project.history
     shown = repr(history) + history._repr_html_() + repr(list(history)) + "".join(map(history.diff, history))
     assert "-    api_key:" in shown
     assert "plainwordsecret" not in shown
     assert token not in shown
+    assert "open-sesame" not in shown
     assert history.path.parent.stat().st_mode & 0o077 == 0
 
 

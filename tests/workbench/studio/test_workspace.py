@@ -138,10 +138,10 @@ def test_adding_hides_no_evaluator_and_a_move_that_would_is_refused(project, bro
 
 def test_posture_and_a_deny_rule_show_their_consequences(project, browse):
     browser = browse(project)
-    browser.do("policy.deny", tool="read-logs")
+    browser.do("policy.add_rule", kind="deny", tool="read-logs")
     assert browser.outcomes()["read-logs"] == "denied"
     assert (
-        "disabled_reason"
+        "Why it is disabled"
         in browser.ask("policy.set_posture", namespace="", keys={"mode": "disabled"})["error"]
     )
     browser.do("policy.set_posture", namespace="default", keys={"on_failure": "allow"})
@@ -311,8 +311,8 @@ def test_edits_reach_a_reloading_gateway_only_by_deploy(project, browse):
         ("evaluator.set_engine", {"name": "safety-gate", "engine": "passthrough"}),
         ("evaluator.delete", {"name": "safety-gate"}),
         ("policy.set_posture", {"namespace": "", "keys": {"no_match": "allow"}}),
-        ("policy.deny", {"tool": "read-logs"}),
-        ("schema.remove", {}),
+        ("policy.add_rule", {"kind": "deny", "tool": "read-logs"}),
+        ("schema.remove", {"name": "safety-gate"}),
         ("compare.use", {"name": "safety-gate"}),
     ],
 )

@@ -276,7 +276,7 @@ class History(Shown, Sequence[Step]):
 
     def diff(self, step: Step | int) -> str:
         """What it changed, without secrets."""
-        return showing.diff(self._store.changes(self._find(step)), self._config, self._read(self._config))
+        return showing.diff(self._store.changes(self._find(step)), self._config, self._read)
 
     def before(self, step: Step | int, file: str | None = None) -> str | None:
         """The text that it replaced, unredacted, or None if it made the file. Of a large file, a part."""

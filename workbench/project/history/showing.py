@@ -1,6 +1,6 @@
 """The history for a reader. It holds whatever the files held, so all that is shown is redacted."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from difflib import unified_diff
 
@@ -22,13 +22,19 @@ def redacted(labels: Iterable[str], config: bytes | None) -> dict[str, str]:
     return {label: redactor.name(label) for label in labels}
 
 
-def diff(changes: list[Change], config_name: str, config: bytes | None) -> str:
+def diff(changes: list[Change], config_name: str, read: Callable[[str], bytes | None]) -> str:
+    """`read` gives a file as it is now."""
     earlier = [text for each in changes if each.file == config_name for text in (each.before, each.after)]
-    redactor = _redactor([config, *earlier])
+    redactor = _redactor([read(config_name), *earlier])
     lines = []
     for change in changes:
         if change.size > 2 * MOST_WHOLE_BYTES:
             lines.append(f"{change.file}: {change.size:,} bytes of old and new text are too many to show.")
+            continue
+        texts = (change.before, change.after, None if change.start is None else read(change.file))
+        # A case lists its own secrets, which no rule would find.
+        if change.file.startswith("cases/") and any(b"secrets" in text.lower() for text in texts if text):
+            lines.append(f"{change.file}: its cases may hold secrets, so the change is not shown.")
             continue
         before, after = (
             redactor.text(as_text(text or b"")).splitlines() for text in (change.before, change.after)

@@ -1,20 +1,15 @@
-"""Triggers, engines and connections, as a form."""
+"""Triggers and engines, as a form."""
 
-from contextlib import suppress
 from itertools import count
-from typing import Any
+from typing import Any, ClassVar
 
-from gateway import environment
-from gateway.config.connections import CONNECTION_TYPES
+from gateway.config import EvaluatorDefinition
 from gateway.config.yamltext import read_yaml
-from gateway.model import jsontext
-from gateway.model.errors import Error
-from gateway.model.jsonvalue import as_value
 from gateway.model.request import TRIGGER_METHODS
 from workbench import yamledit
-from workbench.project.presets import PRESETS
-from workbench.replies.stand_in import is_stand_in
+from workbench.studio import field_text
 from workbench.studio.panels.base import Panel, command, edit_command, view
+from workbench.studio.panels.connections import ConnectionsPanel
 
 _NEW_ENGINES: dict[str, dict[str, Any]] = {
     "llm": {
@@ -27,11 +22,60 @@ _NEW_ENGINES: dict[str, dict[str, Any]] = {
     "passthrough": {},
     "provenance": {},
 }
-_COLLECTIONS = ("tools", "roles", "labels", "known")
+_MODELS = ("llm", "typesafe-system-one")
+_READERS = {"opa": "opa-allow", "provenance": "decision"}
+"""The bundled action that understands an engine's result."""
+_LABELS = {
+    "name": "Name",
+    "trigger.method": "Method",
+    "trigger.namespace": "Namespace",
+    "trigger.tools": "Tools",
+    "trigger.roles": "Caller's roles",
+    "trigger.labels": "Server's labels",
+    "trigger.stage": "It judges",
+    "engine.connection": "Connection",
+    "engine.decision_path": "Decision path",
+    "engine.known": "Known destinations",
+    "engine.trusted_fields": "Trusted fields",
+    "engine.destination_fields": "Destination arguments",
+    "engine.text_fields": "Text arguments",
+    "engine.asked_by": "Words that ask for a tool",
+    "engine.harmless_tools": "Harmless tools",
+}
+_PLACE = r"^(?:evaluators\.)+\d+"
+_NEXT = 'set "When it lets a request pass" to the next evaluator'
 
 
 class EvaluatorPanel(Panel):
     name = "evaluator"
+    wording: ClassVar = {
+        **{
+            rf"{_PLACE}\.{key}\b[^:]*: (?:evaluator '[^']*': )?": f"{label}: "
+            for key, label in _LABELS.items()
+        },
+        rf"{_PLACE}[\w.]*: (?:evaluator '[^']*': )?": "",
+        r"give ('[^']*') the key `on_pass: next`": rf"choose \1 and {_NEXT}",
+        r"Move it above ('[^']*'), or to run both, give that one `on_pass: next`": (
+            rf"It must stand above \1. Or, to run both, choose that one and {_NEXT}"
+        ),
+        r"Give it `method: tools/call` and no `stage`": (
+            'Set Method to tools/call, and "It judges" to the request'
+        ),
+        r"only `method: tools/call` has a tool to show\. Remove `tool`": (
+            'Only tools/call has a tool to show. Set "Shown of the tool" to its name only'
+        ),
+        r"Omit it to cover them all": "Leave it empty to cover them all",
+        r"in both destination_fields and text_fields": "in both Destination arguments and Text arguments",
+    }
+    steps: ClassVar = {
+        "rename": "Rename {name} to {to}",
+        "set_engine": "Change the engine of {name}",
+        "connect": "Add a connection for {name}",
+        "add": "Add an evaluator",
+        "update": "Change the {key} of {name}",
+        "move": "Move {name}",
+        "delete": "Delete the evaluator {name}",
+    }
 
     @view("evaluator")
     def state(self) -> dict[str, Any]:
@@ -49,50 +93,29 @@ class EvaluatorPanel(Panel):
             }
             for position, each in enumerate(definitions)
         ]
-        chosen = None
-        if evaluator := self.workspace.evaluator:
-            keys = ("type", "connection", "operation", "decision_path", "state")
-            chosen = {key: evaluator.engine.get(key) for key in keys} | {
-                "name": evaluator.name,
-                "method": evaluator.method,
-                "namespace": evaluator.namespace,
-                "action": self.files.action_of(evaluator.name).name,
-                "stage": evaluator.stage,
-                "on_pass": evaluator.on_pass,
-                **{key: _as_line(getattr(evaluator, key)) for key in _COLLECTIONS},
-            }
+        evaluator = self.workspace.evaluator
         return {
             "listed": listed,
-            "chosen": chosen,
+            "chosen": evaluator and self._chosen(evaluator.definition),
             "methods": TRIGGER_METHODS,
             "engines": list(_NEW_ENGINES),
-            "connections": self._connections(),
-            "presets": {
-                name: {
-                    "label": each.label,
-                    "url": each.url,
-                    "model": each.example_model,
-                    "variable": each.variable,
-                }
-                for name, each in PRESETS.items()
-            },
             "actions": list(self.files.actions),
         }
 
-    def _connections(self) -> dict[str, list[dict[str, str]]]:
-        """The connections of each engine, described without a URL's path or a key."""
-        known = self.files.config.connections
+    def _chosen(self, definition: EvaluatorDefinition) -> dict[str, Any]:
+        data, action = definition.dump(), self.files.action_of(definition.name)
+        keys = data | data["trigger"] | data["engine"]
+        plain = ("name", "method", "namespace", "stage", "on_pass", "history", "conversation")
+        of_engine = ("type", "connection", "operation", "decision_path", "state")
+        reader = _READERS.get(definition.engine.type)
+        others = (name for name in self.files.evaluators if action.folder and name != definition.name)
         return {
-            engine: [
-                {
-                    "name": name,
-                    "about": "The stand-in: not a model, it only matches words."
-                    if is_stand_in(connection)
-                    else f"{getattr(connection, 'model', 'OPA')} at {connection.origin}",
-                }
-                for name, connection in known.for_engine(engine).items()
-            ]
-            for engine in CONNECTION_TYPES
+            **{key: keys.get(key) for key in (*plain, *of_engine)},
+            **{key: field_text.as_line(key, keys.get(key)) for key in field_text.KEYS},
+            "action": action.name,
+            "shared_with": [name for name in others if self.files.action_of(name).folder == action.folder],
+            "better_action": reader if action.bundled and action.name != reader else None,
+            "usual_history": None if self.files.settings.target == "wanaku" else self.files.settings.history,
         }
 
     @command
@@ -102,56 +125,58 @@ class EvaluatorPanel(Panel):
     @edit_command
     def update(self, name: str, key: str, value: str) -> None:
         self.project.evaluators[name].update(
-            **{key: _from_line(key, value) if key in _COLLECTIONS else value.strip() or None}
+            **{key: field_text.from_line(key, value) if key in field_text.KEYS else value.strip() or None}
         )
 
     @edit_command
     def rename(self, name: str, to: str) -> None:
         self.project.evaluators[name].name = to = to.strip()
-        self.documents.rename(name, to)
-        for engine in _NEW_ENGINES:
-            if kept := self.workspace.drafts.get(f"engine {engine} {name}"):
-                self.workspace.drafts.put(f"engine {engine} {to}", kept)
+        if to != name:
+            self.documents.rename(name, to)
+            drafts = self.workspace.drafts
+            for old, new in zip(_kept_keys(name), _kept_keys(to), strict=True):
+                drafts.put(new, drafts.get(old))
+                drafts.put(old, None)
         self.workspace.evaluator_name = to
 
     @edit_command
     def set_engine(self, name: str, engine: str, connection: str | None = None) -> None:
         """The replaced engine is kept, with its prompt, for when it is chosen again."""
         evaluator, drafts = self.project.evaluators[name], self.workspace.drafts
-        drafts.put(f"engine {evaluator.engine['type']} {name}", yamledit.dump(evaluator.engine))
+        was = evaluator.engine
+        drafts.put(f"engine {was['type']} {name}", yamledit.dump(was))
+        if was["type"] in _MODELS:
+            drafts.put(f"history {name}", evaluator.history)
         kept = drafts.get(f"engine {engine} {name}")
         wanted = read_yaml(kept).data if kept else {"type": engine, **_NEW_ENGINES[engine]}
-        if names := [each["name"] for each in self._connections().get(engine, ())]:
+        if names := list(self.project.config.connections.for_engine(engine)):
             last = wanted.get("connection")
             wanted["connection"] = connection or (last if last in names else names[0])
-        evaluator.engine = wanted
+        if evaluator.method != "tools/call":
+            wanted.pop("tool", None)
+        evaluator.update(engine=wanted, history=drafts.get(f"history {name}") if engine in _MODELS else None)
 
     @edit_command
     def connect(self, name: str, engine: str, fields: dict[str, str]) -> None:
         """Add a connection, and give it to the evaluator."""
-        given = {key: value.strip() for key, value in fields.items() if value.strip()}
-        connection = given.pop("name", "")
-        if any(each["name"] == connection for each in self._connections()[engine]):
-            raise Error(f"There is a connection named '{connection}' already. Choose another name.")
-        written = given.pop("variable", "")
-        if variable := written if (named := environment.referenced_name(written)) is None else named:
-            is_set = environment.referenced_value(variable) is not None
-            if not variable.isidentifier() or not (variable.isupper() or is_set):
-                raise Error("Give the name of the variable that holds the key, such as OPENAI_API_KEY.")
-            given["token" if engine == "opa" else "api_key"] = f"env:{variable}"
-        self.project.connect(connection, engine=engine, **given)
-        self.disk.look_again()
-        self.set_engine(name, engine, connection)
+        self.set_engine(name, engine, self.other(ConnectionsPanel).add(engine, fields))
 
     @edit_command
     def add(self) -> None:
         """It starts in a namespace of its own, so that it takes no call from another evaluator."""
         evaluators = self.project.evaluators
-        name = next(name for number in count(1) if (name := f"gate-{number}") not in evaluators)
-        evaluators.put(name, action="safety-review", namespace=name if evaluators else None)
-        if self.project.config.connections.llm:
-            self.set_engine(name, "llm")
+        taken = {*evaluators, *self.project.actions, *(each.namespace for each in evaluators.values())}
+        names = (name for number in count(1) if (name := f"gate-{number}") not in taken)
+        # A deleted evaluator's drafts stay under its name, for when the deletion is undone.
+        name = next(name for name in names if not self._has_drafts(name))
+        engine = None
+        if connection := next(iter(self.project.config.connections.llm), None):
+            engine = {"type": "llm", "connection": connection, **_NEW_ENGINES["llm"]}
+        evaluators.put(name, action="safety-review", engine=engine, namespace=name if evaluators else None)
         self.workspace.evaluator_name = name
+
+    def _has_drafts(self, name: str) -> bool:
+        return bool(self.documents.drafts_of(name)) or any(map(self.workspace.drafts.get, _kept_keys(name)))
 
     @edit_command
     def move(self, name: str, by: int) -> None:
@@ -159,34 +184,10 @@ class EvaluatorPanel(Panel):
 
     @edit_command
     def delete(self, name: str) -> str:
-        """Returns where the file is kept as it was."""
-        place = self.workspace.drafts.set_aside(
-            self.project.file.path.name, self.project.config.document.text
-        )
         del self.project.evaluators[name]
-        return place
+        return name
 
 
-def _as_line(value: list[str] | dict[str, str] | None) -> str:
-    """With commas between the items, or as JSON if that would not read back the same."""
-    if value is None:
-        return ""
-    is_labels = isinstance(value, dict)
-    line = ", ".join(map("=".join, value.items()) if isinstance(value, dict) else value)
-    with suppress(Error):
-        if _from_line("labels" if is_labels else "tools", line) == value:
-            return line
-    return jsontext.dumps(value)
-
-
-def _from_line(key: str, line: str) -> Any:
-    if isinstance(value := as_value(line.strip()), list | dict):
-        return value
-    items = [each.strip() for each in line.split(",") if each.strip()]
-    if key != "labels":
-        return items or None
-    pairs = [each.partition("=") for each in items]
-    labels = {name.strip(): text.strip() for name, sign, text in pairs if sign}
-    if len(labels) != len(pairs):
-        raise Error("Write each label once, as KEY=VALUE, with commas between them.")
-    return labels or None
+def _kept_keys(evaluator: str) -> list[str]:
+    """Of the drafts that hold what it had before its engine was changed."""
+    return [f"history {evaluator}", *(f"engine {engine} {evaluator}" for engine in _NEW_ENGINES)]

@@ -1,11 +1,18 @@
 """The result schema, checked against the latest replies."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, ClassVar, NamedTuple
 
+from gateway.config.connections import Connection
+from gateway.engines import wrapping
 from gateway.engines.schema import ResultSchema
 from gateway.model import jsontext
 from gateway.model.errors import Error
+from gateway.model.reasons import Reason
+from gateway.model.trace import Trace
 from workbench import yamledit
+from workbench.cases import Case
 from workbench.display import shorten
 from workbench.studio.documents import EditedText, yaml_document
 from workbench.studio.panels.base import Panel, command, edit_command, view
@@ -32,15 +39,32 @@ def _kind(value: Any) -> str:
     return kinds.get(type(value), "number")
 
 
+class _Reply(NamedTuple):
+    text: str
+    case: Case
+    prompt: str | None
+    connection: Connection | None
+    is_scripted: bool
+
+
 class SchemaPanel(Panel):
     name = "schema"
+    steps: ClassVar = {"remove": "Remove the schema of {name}"}
 
     def open(self) -> None:
         self.documents.openers["schema"] = self._schema
+        self._replies: dict[tuple[str, str | None], _Reply] = {}
+        """By evaluator and case. One outlives an edit of the prompt, after which no recording fits."""
 
     def _schema(self, name: str) -> EditedText:
         at, evaluator = self.engine_key(name, "result_schema"), self.files.evaluators[name]
-        return yaml_document(f"{name}-schema.yaml", self.project.file, at, lambda: evaluator.result_schema)
+        return yaml_document(
+            f"{name}-schema.yaml",
+            self.project.file,
+            at,
+            lambda: evaluator.result_schema,
+            "To have no schema, press Remove.",
+        )
 
     @view("schema")
     def state(self) -> dict[str, Any] | None:
@@ -48,26 +72,74 @@ class SchemaPanel(Panel):
             return None
         if (engine := evaluator.engine["type"]) != "llm":
             return {"engine": engine, "document": None}
-        schema = evaluator.result_schema
-        check = self._check(evaluator.name)
-        replies = [
-            {
-                "case": name and self.workspace.redactor.text(name),
-                "reply": reply,
-                "error": check and (error := check.error(reply)) and shorten(error, 600),
-            }
-            for name in self.latest.visible
-            if (reply := self.latest.replies.get((evaluator.name, name)))
-        ]
-        replies.sort(key=lambda each: not each["error"])
-        document = self.documents.view("schema", evaluator.name)
         return {
             "engine": engine,
-            "document": document,
-            "set": schema is not None,
-            "replies": replies,
-            "example": self.latest.replies.get((evaluator.name, self.latest.chosen)),
+            "name": evaluator.name,
+            "document": self.documents.view("schema", evaluator.name),
+            "set": evaluator.result_schema is not None,
+            "replies": sorted(self._rows(evaluator.name), key=lambda each: not each["error"]),
+            "failures": self._failures(evaluator.name),
+            "example": (reply := self._reply(evaluator.name, self.latest.chosen)) and self._answer(reply),
         }
+
+    def follow(self) -> None:
+        with suppress(Error, OSError):  # The views say what is wrong with the files.
+            evaluators, visible = self.files.evaluators, self.latest.visible
+            replies = {
+                key: it for key, it in self._replies.items() if key[0] in evaluators and key[1] in visible
+            }
+            for name, case, trace in self._current_traces():
+                if trace.exchanges and (text := trace.exchanges[0].reply):
+                    it = evaluators[name]
+                    judged = self.latest.results[case].result.case
+                    is_scripted = trace.exchanges[0].source == "scripted"
+                    replies[name, case] = _Reply(text, judged, it.prompt, self._connection(name), is_scripted)
+            self._replies = replies
+
+    def _current_traces(self) -> Iterator[tuple[str, str | None, Trace]]:
+        """Each with its evaluator and its case."""
+        for case in filter(self.latest.is_current, self.latest.visible):
+            for call in self.latest.results[case].result.calls:
+                for trace in call.result.evaluation.traces if call.result else ():
+                    if trace.evaluator and (name := trace.evaluator.name) and name in self.files.evaluators:
+                        yield name, case, trace
+
+    def _connection(self, evaluator: str) -> Connection | None:
+        return self.files.evaluators.definition(evaluator).connection(self.files.config.connections)
+
+    def _reply(self, evaluator: str, case: str | None) -> _Reply | None:
+        """Another model's reply, or one to another call, says nothing about this one."""
+        reply, now = self._replies.get((evaluator, case)), self.latest.case(case)
+        is_same_call = reply and now and reply.case.digest == now.digest
+        return reply if reply and is_same_call and reply.connection == self._connection(evaluator) else None
+
+    def _answer(self, reply: _Reply) -> str:
+        """What the engine holds to the schema: without a code fence or the model's thinking."""
+        return reply.text if self.files.settings.target == "wanaku" else wrapping.read(reply.text).answer
+
+    def _rows(self, evaluator: str) -> Iterator[dict[str, Any]]:
+        check = self._check(evaluator)
+        for case in self.latest.visible:
+            if reply := self._reply(evaluator, case):
+                yield {
+                    "case": case and self.workspace.redactor.text(case),
+                    "reply": reply.text,
+                    "scripted": reply.is_scripted,
+                    "earlier": not reply.is_scripted
+                    and reply.prompt != self.files.evaluators[evaluator].prompt,
+                    "error": check and (error := check.error(self._answer(reply))) and shorten(error, 600),
+                }
+
+    def _failures(self, evaluator: str) -> list[dict[str, Any]]:
+        """Why the model gave no reply, with the cases of each cause."""
+        causes: dict[str, set[str | None]] = {}
+        for name, case, trace in self._current_traces():
+            record = trace.evaluator
+            has_reply = trace.exchanges and trace.exchanges[0].reply
+            is_failure = record and record.status == "error" and record.reason_code != Reason.NO_REPLY
+            if name == evaluator and record and is_failure and not has_reply:
+                causes.setdefault(self.workspace.wording.reword(record.detail), set()).add(case)
+        return [{"cause": cause, "cases": len(cases)} for cause, cases in causes.items()]
 
     @derived
     def _check(self, name: str) -> ResultSchema | None:
@@ -83,10 +155,6 @@ class SchemaPanel(Panel):
             raise Error(f"The example is not JSON: {error}") from None
 
     @edit_command
-    def remove(self) -> None:
-        evaluator = self.evaluator
-        self.workspace.drafts.set_aside(
-            f"{evaluator.name}-schema.yaml", yamledit.dump(evaluator.result_schema)
-        )
-        evaluator.result_schema = None
-        self.documents.drop("schema", evaluator.name)
+    def remove(self, name: str) -> None:
+        self.project.evaluators[name].update(result_schema=None)
+        self.documents.drop("schema", name)

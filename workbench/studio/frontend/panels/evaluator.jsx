@@ -1,6 +1,7 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { Button, Choice, Item, Message, NoEvaluator, Text, useCommand } from "../controls.jsx";
 import { usePanelState } from "../store.js";
+import { Connection } from "./connections.jsx";
 import { EditorPanes } from "./trace.jsx";
 
 const ENGINE_NAMES = {
@@ -20,13 +21,37 @@ const ON_PASS = [
   ["next", "The next evaluator that matches runs too"],
 ];
 
+const HISTORIES = { full: "All of it", intent: "What the user asked for", none: "Nothing" };
+const NO_CONVERSATION = [
+  ["", "Judge it all the same"],
+  ["required", "Refuse it"],
+];
+const SHOWN_OF_TOOL = [
+  ["", "Its name only"],
+  ["description", "Its description too"],
+  ["annotations", "Its annotations too"],
+  ["description, annotations", "Its description and annotations"],
+];
+const PROVENANCE = [
+  ["known", "Known destinations", "@example.org, example.org/docs", "They need nobody's word."],
+  ["trusted_fields", "Trusted fields", "search-directory: email; get_me: *", "By tool, what no outsider can write."],
+  ["destination_fields", "Destination arguments", "room, queue", "Further ones that say where something goes."],
+  ["text_fields", "Text arguments", "caption, memo", "Further ones that only people read."],
+  ["asked_by", "Words that ask for a tool", "send-email: schicke, envoie", "By tool, in any language."],
+  ["harmless_tools", "Harmless tools", "set_status, draft_*", "Nobody needs to ask for them."],
+];
+
 export function EvaluatorPanel() {
   const [state, command] = [usePanelState("evaluator"), useCommand()];
+  // The form is the same one after a rename, or it would drop what is being typed in its next field.
+  const forms = useRef(new Map()).current;
   if (!state?.chosen) return <NoEvaluator title="Evaluators" />;
   const {
     listed,
     chosen: { name },
   } = state;
+  for (const each of forms.keys()) if (each !== name && forms.get(each) !== forms.get(name)) forms.delete(each);
+  if (!forms.has(name)) forms.set(name, Math.random());
   const at = listed.findIndex((each) => each.name === name);
   const move = (by) => command.run("evaluator.move", { name, by });
   const tools = (
@@ -62,70 +87,88 @@ export function EvaluatorPanel() {
       </div>
       <div class="scroll">
         <Message error={command.error}>
-          {command.value && `Deleted. The file as it was is kept in ${command.value}`}
+          {command.value &&
+            !listed.some((each) => each.name === command.value) &&
+            `Deleted ${command.value}. Undo brings it back.`}
         </Message>
-        <Form key={name} state={state} remove={() => command.run("evaluator.delete", { name })} />
+        <Form
+          key={forms.get(name)}
+          state={state}
+          renaming={(to) => !listed.some((each) => each.name === to) && forms.set(to, forms.get(name))}
+          remove={() => command.run("evaluator.delete", { name })}
+        />
       </div>
     </EditorPanes>
   );
 }
 
-function Form({ state, remove }) {
-  const { chosen, connections } = state;
+function Form({ state, renaming, remove }) {
+  const { chosen } = state;
   const { name } = chosen;
+  const connections = usePanelState("connections")?.known ?? {};
   const command = useCommand();
   const [connecting, setConnecting] = useState(null);
   const [deleting, setDeleting] = useState(false);
-  const update = (key) => (value) => command.run("evaluator.update", { name, key, value });
+  const [last, setLast] = useState(null);
+  const renamed = useRef(Promise.resolve());
+  const known = useRef(name);
+  known.current = name;
 
+  /** An edit that follows a rename waits for it, since it must give the new name. */
+  async function send(control, what, values) {
+    await renamed.current;
+    const outcome = await command.run(`evaluator.${what}`, { name: known.current, ...values });
+    setLast(control);
+    return outcome;
+  }
+  function rename(to) {
+    renaming(to.trim());
+    renamed.current = send("name", "rename", { to }).then(({ ok }) => ok && (known.current = to.trim()));
+  }
   function setEngine(engine) {
     const lacksConnection = connections[engine]?.length === 0;
     setConnecting(lacksConnection ? engine : null);
-    if (!lacksConnection) command.run("evaluator.set_engine", { name, engine });
+    if (!lacksConnection) send("type", "set_engine", { engine });
   }
+  const update = (key) => (value) => send(key, "update", { key, value });
+  const text = (key) => ({ value: chosen[key], onCommit: update(key) });
+  const choice = (key, options) => ({ value: chosen[key] ?? "", options, onChange: update(key) });
+  // The form scrolls, so an error stands beside the control that caused it.
+  const errorOf = (...controls) =>
+    command.error &&
+    controls.includes(last) && (
+      <div class="wide">
+        <Message error={command.error} />
+      </div>
+    );
 
   const engine = connecting ?? chosen.type;
-  const known = connections[engine];
+  const settled = engine === chosen.type;
+  const usual = chosen.usual_history ? `The default (${HISTORIES[chosen.usual_history].toLowerCase()})` : "As Wanaku shows it";
   return (
     <>
-      <Message error={command.error} />
       <div class="form">
-        <Text label="Name" value={name} onCommit={(to) => command.run("evaluator.rename", { name, to })} />
-        <Choice label="Action" value={chosen.action} options={state.actions} onChange={update("action")} />
+        <Text label="Name" value={name} onCommit={rename} />
+        <Choice label="Action" {...choice("action", state.actions)} />
+        {errorOf("name", "action")}
+        {chosen.shared_with.length > 0 && (
+          <small class="wide wb-warn">
+            {chosen.action} is also the action of {chosen.shared_with.join(" and ")}. Editing it changes each of them.
+          </small>
+        )}
         <h4>Trigger</h4>
-        <Choice label="Method" value={chosen.method} options={state.methods} onChange={update("method")} />
-        <Text
-          label="Namespace"
-          value={chosen.namespace}
-          placeholder="every namespace"
-          onCommit={update("namespace")}
-        />
-        <Text
-          label="Tools"
-          value={chosen.tools}
-          placeholder="any, or run-query, db_*"
-          onCommit={update("tools")}
-        />
-        <Text
-          label="Caller's roles"
-          value={chosen.roles}
-          placeholder="any, or intern, guest"
-          onCommit={update("roles")}
-        />
-        <Text
-          label="Server's labels"
-          value={chosen.labels}
-          placeholder="any, or reach=outside"
-          onCommit={update("labels")}
-        />
-        <Choice label="It judges" value={chosen.stage ?? ""} options={STAGES} onChange={update("stage")} />
-        <Choice
-          label="When it lets a request pass"
-          wide
-          value={chosen.on_pass ?? ""}
-          options={ON_PASS}
-          onChange={update("on_pass")}
-        />
+        <Choice label="Method" {...choice("method", state.methods)} />
+        <Text label="Namespace" placeholder="every namespace" {...text("namespace")} />
+        {errorOf("method", "namespace")}
+        <Text label="Tools" placeholder="any, or run-query, db_*" {...text("tools")} />
+        <Text label="Caller's roles" placeholder="any, or intern, guest" {...text("roles")} />
+        {errorOf("tools", "roles")}
+        <Text label="Server's labels" placeholder="any, or reach=outside" {...text("labels")} />
+        <Choice label="It judges" {...choice("stage", STAGES)} />
+        {errorOf("labels", "stage")}
+        <Choice label="When it lets a request pass" {...choice("on_pass", ON_PASS)} />
+        <Choice label="A call with no conversation" {...choice("conversation", NO_CONVERSATION)} />
+        {errorOf("on_pass", "conversation")}
         <h4>Engine</h4>
         <Choice
           label="Type"
@@ -133,61 +176,52 @@ function Form({ state, remove }) {
           options={state.engines.map((each) => [each, ENGINE_NAMES[each]])}
           onChange={setEngine}
         />
-        {engine === chosen.type && (
-          <>
-            {engine === "llm" && (
-              <Choice
-                label="Operation"
-                value={chosen.operation}
-                options={["classify", "filter", "augment"]}
-                onChange={update("operation")}
-              />
-            )}
-            {engine === "opa" && (
-              <Text label="Decision path" value={chosen.decision_path} onCommit={update("decision_path")} />
-            )}
-            {engine === "provenance" && (
-              <Text
-                label="Known destinations"
-                value={chosen.known}
-                placeholder="@example.org, example.org/docs"
-                onCommit={update("known")}
-              />
-            )}
-            {engine === "typesafe-system-one" && (
-              <Choice
-                label="It is shown"
-                value={chosen.state}
-                options={["context", "arguments"]}
-                onChange={update("state")}
-              />
-            )}
-          </>
+        {settled && engine === "llm" && (
+          <Choice label="Operation" {...choice("operation", ["classify", "filter", "augment"])} />
         )}
-        {known && !connecting && (
-          <>
-            <Choice
-              label="Connection"
-              value={chosen.connection}
-              options={known.map((each) => each.name)}
-              onChange={update("connection")}
-            />
-            <div class="field end">
-              <Button onClick={() => setConnecting(engine)}>New connection</Button>
-            </div>
-            <small class="wide">{known.find((each) => each.name === chosen.connection)?.about}</small>
-          </>
+        {settled && engine === "opa" && <Text label="Decision path" {...text("decision_path")} />}
+        {settled && engine === "typesafe-system-one" && (
+          <Choice label="It is shown" {...choice("state", ["context", "arguments"])} />
         )}
+        {errorOf("type", "operation", "decision_path", "state")}
+        {settled && chosen.better_action && (
+          <small class="wide">
+            <span class="wb-warn">The action {chosen.action} does not read this engine's result.</span>{" "}
+            <button class="link" onClick={() => update("action")(chosen.better_action)}>
+              Use {chosen.better_action}
+            </button>
+          </small>
+        )}
+        {settled && (engine === "llm" || engine === "typesafe-system-one") && (
+          <Choice
+            label="Shown of the conversation"
+            {...choice("history", [["", usual], ...Object.entries(HISTORIES)])}
+          />
+        )}
+        {settled && engine === "llm" && chosen.method === "tools/call" && (
+          <Choice label="Shown of the tool" {...choice("tool", SHOWN_OF_TOOL)} />
+        )}
+        {errorOf("history", "tool")}
+        {settled &&
+          engine === "provenance" &&
+          PROVENANCE.map(([key, label, placeholder, hint]) => (
+            <>
+              <Text wide {...{ label, placeholder, hint }} {...text(key)} />
+              {errorOf(key)}
+            </>
+          ))}
       </div>
-      {connecting && (
-        <NewConnection
+      {connections[engine] && (
+        <Connection
           key={engine}
-          name={name}
+          evaluator={name}
           engine={engine}
-          presets={state.presets}
+          used={settled ? chosen.connection : null}
+          use={update("connection")}
           close={() => setConnecting(null)}
         />
       )}
+      {errorOf("connection")}
       <div class="row last">
         <Button kind="quiet danger" onClick={() => setDeleting(!deleting)}>
           {deleting ? "Keep it" : "Delete this evaluator"}
@@ -199,72 +233,5 @@ function Form({ state, remove }) {
         )}
       </div>
     </>
-  );
-}
-
-const EXAMPLES = {
-  llm: { name: "ollama", url: "http://localhost:11434/v1", model: "llama3.2" },
-  "typesafe-system-one": { name: "system-one", url: "optional", model: "optional" },
-  opa: { name: "opa", url: "http://localhost:8181" },
-};
-
-function NewConnection({ name, engine, presets, close }) {
-  const command = useCommand();
-  const [preset, setPreset] = useState("");
-  const provider = presets[preset];
-  const examples = provider
-    ? { name: preset, model: provider.model, url: provider.url ?? "https://NAME.openai.azure.com" }
-    : EXAMPLES[engine];
-  async function submit(event) {
-    event.preventDefault();
-    const fields = { ...Object.fromEntries(new FormData(event.currentTarget)), preset };
-    if ((await command.run("evaluator.connect", { name, engine, fields })).ok) close();
-  }
-  return (
-    <form class="form card" onSubmit={submit} aria-label="New connection">
-      {engine === "llm" && (
-        <Choice
-          label="Provider"
-          wide
-          value={preset}
-          options={[
-            ["", "Any OpenAI-compatible server"],
-            ...Object.entries(presets).map(([each, { label }]) => [each, label]),
-          ]}
-          onChange={setPreset}
-        />
-      )}
-      <Text label="Connection name" name="name" required placeholder={examples.name} />
-      {examples.model && (
-        <Text label="Model" name="model" required={engine === "llm"} placeholder={examples.model} />
-      )}
-      <Text
-        label="URL"
-        name="url"
-        required={engine !== "typesafe-system-one" && !provider?.url}
-        wide
-        placeholder={examples.url}
-      />
-      <Text
-        label="Variable that holds the key"
-        name="variable"
-        placeholder={provider?.variable}
-        wide
-        hint="Its name, such as OPENAI_API_KEY. The key itself stays out of the files."
-      />
-      {command.error && (
-        <div class="wide">
-          <Message error={command.error} />
-        </div>
-      )}
-      <div class="row wide">
-        <Button kind="primary" type="submit">
-          Add connection
-        </Button>
-        <Button kind="quiet" onClick={close}>
-          Cancel
-        </Button>
-      </div>
-    </form>
   );
 }

@@ -1,15 +1,41 @@
 import { useState } from "preact/hooks";
-import { Button, Choice, Message, Select, Text, useCommand } from "../controls.jsx";
-import { Editor } from "../editor/editor.jsx";
-import { usePanelState } from "../store.js";
-import { EditorPanes } from "./trace.jsx";
+import { Choice, Message, Segments, Text, useCommand } from "../controls.jsx";
+import { useKept, usePanelState } from "../store.js";
+import { Rego } from "./rego.jsx";
+import { Matches, Rules } from "./rules.jsx";
+import { Chosen, EditorPanes } from "./trace.jsx";
 
 export function PolicyPanel() {
-  const [state, command] = [usePanelState("policy"), useCommand()];
-  const [namespace, setNamespace] = useState("");
-  const [disabling, setDisabling] = useState(false);
+  const [state, rego] = [usePanelState("policy"), usePanelState("rego")];
+  const [wanted, setPart] = useKept("policy.part", "rules");
   if (!state) return null;
-  const [own, defaults] = [state.postures[namespace] ?? {}, state.postures[""]];
+  const parts = { rules: "Rules", posture: "Posture", ...(rego && { rego: "Rego" }) };
+  const part = wanted in parts ? wanted : "rules";
+  const below = {
+    rules: (
+      <>
+        <Matches />
+        <Chosen />
+      </>
+    ),
+    rego: <Chosen marked={rego?.problems.length > 0} />,
+  };
+  const tools = <Segments label="Part of the policy" value={part} options={parts} onChange={setPart} />;
+  return (
+    <EditorPanes title="Policy" tools={tools} below={below[part]}>
+      {part === "rules" && <Rules state={state} />}
+      {part === "posture" && <Posture state={state} />}
+      {part === "rego" && <Rego state={rego} />}
+    </EditorPanes>
+  );
+}
+
+function Posture({ state }) {
+  const command = useCommand();
+  const [wanted, setNamespace] = useKept("policy.namespace", "");
+  const [disabling, setDisabling] = useState(false);
+  const namespace = wanted in state.postures ? wanted : "";
+  const [own, defaults] = [state.postures[namespace], state.postures[""]];
   const set = (keys) => command.run("policy.set_posture", { namespace, keys });
   const choice = (key, values) => ({
     value: own[key] ?? "",
@@ -31,17 +57,16 @@ export function PolicyPanel() {
     name,
     name ? `In ${name}` : "In every namespace",
   ]);
-  const tools = (
-    <Select
-      label="Where this posture holds"
-      value={namespace}
-      options={places}
-      onChange={(name) => (setNamespace(name), setDisabling(false))}
-    />
-  );
   return (
-    <EditorPanes title="Posture" tools={tools}>
-      <div class="form three padded">
+    <div class="scroll">
+      <div class="form three">
+        <Choice
+          label="Where this posture holds"
+          wide
+          value={namespace}
+          options={places}
+          onChange={(name) => (setNamespace(name), setDisabling(false))}
+        />
         <Choice
           label="Mode"
           {...choice("mode", ["enforce", "audit", "disabled"])}
@@ -77,25 +102,6 @@ export function PolicyPanel() {
         )}
       </div>
       <Message error={command.error} />
-      <header>
-        <h2>
-          Rules <span class="wb-muted">any deny wins</span>
-        </h2>
-        {state.tool && (
-          <Button
-            title="Add a rule that refuses the chosen case's tool"
-            onClick={() => command.run("policy.deny", { tool: state.tool })}
-          >
-            Deny {state.tool}
-          </Button>
-        )}
-      </header>
-      <Editor
-        doc={state.document}
-        label="Policy rules"
-        place="wanaku.yaml"
-        placeholder="- {id: judge-calls, effect: allow, selectors: {operation: tools/call}}"
-      />
-    </EditorPanes>
+    </div>
   );
 }

@@ -1,11 +1,12 @@
 import { useState } from "preact/hooks";
-import { Button, Empty, Message, NoEvaluator, Text, Verdict, useCommand } from "../controls.jsx";
+import { Button, Empty, Message, NoEvaluator, Text, Verdict, count, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { usePanelState, useStore } from "../store.js";
+import { useJob, usePanelState, useStore } from "../store.js";
 import { EditorPanes } from "./trace.jsx";
 
 export function SchemaPanel() {
   const [state, store, command] = [usePanelState("schema"), useStore(), useCommand()];
+  const [preview, run] = [useJob("preview"), useJob("run")];
   const [example, setExample] = useState(null);
   if (!state) return <NoEvaluator title="Result schema" />;
   if (!state.document) {
@@ -30,12 +31,20 @@ export function SchemaPanel() {
       <h4>
         Latest replies <span class="wb-muted">against the saved schema</span>
       </h4>
-      {!state.replies.length && <p class="wb-muted">There are none yet. Run all asks the model.</p>}
+      {state.failures.map(({ cause, cases }) => (
+        <Message error={`The model gave no reply for ${count(cases, "case")}: ${cause}`} />
+      ))}
+      <Message error={preview?.error !== run?.error && preview?.error} />
+      {!state.replies.length && !state.failures.length && (
+        <p class="wb-muted">There are none from this connection yet. Run all asks the model.</p>
+      )}
       <ul class="replies" aria-label="Latest replies">
         {state.replies.map((each) => (
           <li>
             <Verdict verdict={state.set && (each.error ? "failed" : "passed")} />{" "}
             {each.case ?? "Request form"}
+            {each.scripted && <span class="wb-muted"> scripted by the case</span>}
+            {each.earlier && <span class="wb-warn"> to an earlier prompt</span>}
             <pre>{each.reply}</pre>
             {each.error && <p class="wb-bad">{each.error}</p>}
           </li>
@@ -46,7 +55,7 @@ export function SchemaPanel() {
   const tools = (
     <>
       {state.set && (
-        <Button kind="quiet" onClick={() => command.run("schema.remove")}>
+        <Button kind="quiet" onClick={() => command.run("schema.remove", { name: state.name })}>
           Remove
         </Button>
       )}

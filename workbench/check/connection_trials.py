@@ -1,6 +1,7 @@
 """One harmless request to each of a project's connections, by the road that its engine takes."""
 
 import asyncio
+from collections.abc import Iterable
 from time import perf_counter
 from typing import Literal, NamedTuple
 
@@ -26,11 +27,13 @@ class Trial(NamedTuple):
     notes: list[str]
 
 
-async def try_connections(config: Config, settings: Settings, rego: Rego | None) -> list[Trial]:
+async def try_connections(
+    config: Config, settings: Settings, rego: Rego | None, only: Iterable[Connection] | None = None
+) -> list[Trial]:
     outbound = HttpOutbound()
     try:
         return await asyncio.gather(
-            *(_try(each, config, settings, rego, outbound) for each in config.connections)
+            *(_try(each, config, settings, rego, outbound) for each in only or config.connections)
         )
     finally:
         await outbound.close()
