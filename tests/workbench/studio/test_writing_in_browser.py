@@ -1,0 +1,48 @@
+"""The evaluator form, its connections and the rules, in a real browser."""
+
+from playwright.sync_api import expect
+
+from tests.support.studio_page import button, case, open_tab, saved, show
+
+
+def test_an_entry_that_follows_a_rename_is_kept_as_typed(lab, lab_project):
+    studio = show(lab, lab_project, "start='evaluator'")
+    studio.get_by_label("Name", exact=True).fill("renamed")
+    studio.get_by_label("Caller's roles").click()
+    lab.page.keyboard.type("1.10", delay=100)
+    lab.page.keyboard.press("Enter")
+    expect(studio.get_by_role("button", name="renamed tools/call by 1.10")).to_be_visible()
+    assert lab_project.evaluators["renamed"].roles == ["1.10"]
+
+
+def test_a_connection_is_edited_tested_and_not_removed_while_in_use(lab, lab_project):
+    studio = show(lab, lab_project, "start='evaluator'")
+    button(studio, "Edit judge").click()
+    form = studio.get_by_role("form", name="Edit connection")
+    expect(form.get_by_label("Model")).to_have_value("stand-in")
+    form.get_by_label("Input price").fill("0.25")
+    button(studio, "Save connection").click()
+    expect(form).to_contain_text("Give both prices")
+    form.get_by_label("Output price").fill("2")
+    button(studio, "Save connection").click()
+    expect(form).to_have_count(0)
+    assert lab_project.config.connections.llm["judge"].cost(1_000_000, 1_000_000) == 2.25
+    button(studio, "Test judge").click()
+    expect(studio).to_contain_text("Not tested. It is the stand-in")
+    button(studio, "Remove judge").click()
+    expect(studio).to_contain_text("is the connection of safety-gate")
+
+
+def test_a_started_rule_shows_that_it_matches_and_the_editors_undo_takes_it_back(lab, lab_project):
+    before = lab_project.file.path.read_text()
+    studio = show(lab, lab_project, "start='evaluator'")
+    open_tab(studio, "Policy")
+    case(studio, "read-logs").click()
+    expect(studio.get_by_label("Add a rule")).to_contain_text("Add a rule for read-logs")
+    studio.get_by_label("Add a rule").select_option(label="Ask a person first")
+    expect(studio.get_by_role("list", name="Rules that match this case")).to_contain_text("ask-read-logs")
+    expect(studio.get_by_label("Add a rule")).to_have_value("")
+    studio.get_by_role("textbox", name="Policy rules").press("ControlOrMeta+z")
+    expect(studio.get_by_role("list", name="Rules that match this case")).not_to_contain_text("ask-read-logs")
+    saved(studio)
+    assert lab_project.file.path.read_text() == before
