@@ -82,13 +82,14 @@ async def compile_project(
     *,
     target: Target | None = None,
     previews: Mapping[str, str] | None = None,
+    components: Mapping[str, Component] | None = None,
     progress: Progress | None = None,
     refuses_hidden: bool = True,
 ) -> CompiledProject:
     """The project as it is now, or as it would be after `change`, with its stale actions rebuilt.
 
     With `previews`, actions run from source instead, each from the unsaved text given for its name,
-    if there is one. Rust has no preview, and is built.
+    if there is one. Rust has no preview, and is built. `components` run in place of those at their paths.
     """
     config, settings = files.file.changed(change) if change else files.config, files.settings
     if refuses_hidden and (hidden := config.hidden_problems):
@@ -96,8 +97,10 @@ async def compile_project(
     if target:
         settings = settings.model_copy(update={"target": parse(Settings, {"target": target}).target})
     actions = files.actions.named_in(config)
-    previewed: dict[str, Component] = {}
+    previewed = dict(components or {})
     for path, action in actions.items():
+        if path in previewed:
+            continue
         source = action.source
         if previews is not None and source and source.language != "rust":
             previewed[path] = await preview_component(source, previews.get(action.name))

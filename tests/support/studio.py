@@ -14,6 +14,7 @@ class Browser:
         """The JSON of each."""
         self.sent = []
         """The name of a view, each time that it was sent after the first."""
+        self.closed = False
         self.loop = CommandLoop.open(project, self._subscribe)
 
     def _subscribe(self, views):
@@ -43,7 +44,7 @@ class Browser:
         return self.ask("shell.edit", key=shown["key"], text=text, base=shown["base"]).get("value")
 
     def until(self, condition):
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 120
         while not condition():
             assert time.monotonic() < deadline, (self["jobs"], self["problems"])
             time.sleep(0.02)
@@ -60,13 +61,15 @@ class Browser:
         """Those that differ when made from nothing, because they read state that is not tracked."""
 
         async def compare():
+            self.loop.workspace.disk.look_again()
             self.loop.refresh()
-            views = () if self["problems"] else self.loop.views.items()
+            views = () if self.closed or self["problems"] else self.loop.views.items()
             return [name for name, view in views if _made_afresh(view) != self[name]]
 
         return bridge.wait(compare())
 
     def close(self):
+        self.closed = True
         self.loop.close()
 
 

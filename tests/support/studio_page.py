@@ -12,8 +12,8 @@ def show(lab, project, options=""):
 
 
 def button(studio, name):
-    """In the top bar or a panel. The groups' own buttons, one of which is Run, are for `open_tab`."""
-    return studio.get_by_role("button", name=name, exact=True).and_(studio.locator(":not(nav *)"))
+    """Not one of the groups' own buttons, one of which is Run."""
+    return studio.get_by_role("button", name=name, exact=True).and_(studio.locator(":not(nav .segments *)"))
 
 
 def open_tab(studio, name):

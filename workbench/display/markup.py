@@ -1,6 +1,8 @@
 """Template filters that mark up parts of a text and escape all of it."""
 
 import re
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from markupsafe import Markup
@@ -16,10 +18,13 @@ LONGEST_SHOWN = 200_000
 
 _BACKTICKS = re.compile(r"`([^`]+)`")
 
+REWORD: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)
+"""Changes our own advice, and never a user's text. The Studio names its controls in place of flags."""
+
 
 def prose(text: str) -> Markup:
     """Backticks become code."""
-    parts = enumerate(_BACKTICKS.split(text))
+    parts = enumerate(_BACKTICKS.split(REWORD.get()(text)))
     return Markup().join(
         Markup("<code>{}</code>").format(part) if position % 2 else part for position, part in parts
     )

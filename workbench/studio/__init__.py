@@ -13,7 +13,10 @@ groups/         Write, Prove and Run: the tabs and panels of each
 panels/         for each panel, its views and its commands
 documents       text being edited: saved when it is valid, and otherwise kept as a draft
 drafts          where that text is kept
-latest_results  the latest result of each case, and the previews that follow an edit
+latest_results  the latest result of each case, kept up to date by previews
+previews        the project as it is being typed, with its unbuilt actions
+chain           a call's way through the gate, as a row of stops
+action_files    the files of an action; completions has the host API for its editor
 saving          a call as a case, and what to say of it
 jobs            slow work, with progress and cancelling
 wording         messages in the Studio's own terms

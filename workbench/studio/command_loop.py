@@ -37,6 +37,7 @@ class CommandLoop:
         self._turn = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self._refreshing: asyncio.Handle | None = None
+        self._failures: list[str] = []
         self._closed = False
 
     @staticmethod
@@ -71,7 +72,14 @@ class CommandLoop:
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            why = self.workspace.explain(error)
+            self._failures.append(f"A part of the Studio has stopped. Restart the kernel. {why}")
+            self._refresh_soon()
 
     async def _answer(self, command: str, arguments: dict[str, Any], answer: SendReply) -> None:
         panel, _, name = command.partition(".")
@@ -82,7 +90,7 @@ class CommandLoop:
             if method.waits_its_turn:
                 async with self._turn:
                     with self._looking():
-                        value = await _awaited(method(**arguments))
+                        value = await _awaited(self.panels[panel].carry_out(name, arguments))
             else:
                 value = await _awaited(method(**arguments))
             reply = {"value": value}
@@ -122,7 +130,7 @@ class CommandLoop:
             self._refreshing = None
         if self._closed:
             return
-        workspace, problems, made = self.workspace, [], {}
+        workspace, problems, made = self.workspace, list(self._failures), {}
 
         @contextmanager
         def noting_problems() -> Iterator[None]:

@@ -1,6 +1,6 @@
 """A project's files as they were at the last look. Views read these, and never the disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from gateway.rego import rego_paths
 from workbench.api import Project
 from workbench.build import ActionSource, is_current
 from workbench.build.hashing import file_hash, joint_hash
+from workbench.build.record import BuildRecord
 from workbench.cases import Case
 from workbench.cases.finding import case_files
 from workbench.project.actions import Action
@@ -29,7 +30,7 @@ class ActionState:
     action: Action
     source: ActionSource | None
     digest: str | None
-    """Of its source, or else of its component. A build leaves it as it is."""
+    """Of its source and what its last build read outside its folder, or else of its component."""
     unbuilt: bool
 
 
@@ -72,13 +73,9 @@ class Files:
         return Redactor.for_config(self.config)
 
     @property
-    @derived
-    def cases(self) -> dict[str, Case]:
-        return {case.name: case for case in self._listed_cases()}
-
     @reading
-    def _listed_cases(self) -> list[Case]:
-        return list(self._project.cases)
+    def cases(self) -> Mapping[str, Case]:
+        return self._project.cases.named
 
     @property
     @reading
@@ -95,7 +92,10 @@ class Files:
     @reading
     def state_of(self, action: Action) -> ActionState:
         if source := action.source:
-            return ActionState(action, source, source.digest(), not is_current(source, action.component))
+            record = BuildRecord.beside(action.component)
+            outside = [name for name in (record.imports if record else ()) if name.startswith("../")]
+            digest = joint_hash(source.digest(), *(file_hash(source.root / name) for name in outside))
+            return ActionState(action, source, digest, not is_current(source, action.component))
         return ActionState(action, None, None if action.supplied else file_hash(action.component), False)
 
     @property

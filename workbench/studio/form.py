@@ -3,7 +3,7 @@
 from typing import Any
 
 from gateway.engines.schema import ResultSchema
-from gateway.model.jsonvalue import as_text, items, members
+from gateway.model.jsonvalue import as_text, as_value, items, members
 
 
 def fields(schema: dict[str, Any], arguments: dict[str, Any]) -> list[dict[str, Any]]:
@@ -27,6 +27,12 @@ def fields(schema: dict[str, Any], arguments: dict[str, Any]) -> list[dict[str, 
             }
         )
     return made
+
+
+def typed_value(kind: str, text: str) -> Any:
+    """A field of no one type sends a number only if it is written as it will be sent: 1.10 is a version."""
+    value = text if kind == "string" else as_value(text)
+    return text if kind == "any" and not isinstance(value, dict | list) and as_text(value) != text else value
 
 
 def _resolved(about: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:

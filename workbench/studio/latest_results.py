@@ -10,13 +10,15 @@ from typing import TypeVar
 
 from gateway.model.decision import Outcome
 from workbench.api import Project
-from workbench.build import BuildError, preview_component
+from workbench.build import BuildError
 from workbench.cases import Case
 from workbench.compiled import CompiledProject, compile_project
+from workbench.project.actions import Action
 from workbench.replies.recorder import Engines
 from workbench.studio.basis import Basis, Dated
 from workbench.studio.files import ActionState, Files
 from workbench.studio.jobs import PROGRESS_SECONDS, Job, Jobs
+from workbench.studio.previews import preview
 from workbench.studio.tracking import Tracked
 from workbench.suite import CaseResult, SuiteResult, run_suite
 
@@ -30,7 +32,7 @@ _MOST_RELABELLED = 500
 
 class LatestResults(Tracked):
     def __init__(self, project: Project, files: Files, jobs: Jobs) -> None:
-        self.cases: dict[str, Case] = {}
+        self.cases: Mapping[str, Case] = {}
         """The last that could be read."""
         self.request: Case | None = None
         """The call in the Request form, which is not one of `cases`."""
@@ -39,15 +41,16 @@ class LatestResults(Tracked):
         self.watched: list[str] = []
         self.replies: dict[tuple[str, str | None], str] = {}
         """The latest reply by evaluator and case, which outlives the prompt that drew it."""
-        self.build_error: BuildError | None = None
+        self.waiting: dict[str | None, Action] = {}
+        """For each case that the last preview could not finish, the action that could not run."""
         self._project, self._files, self._jobs = project, files, jobs
         self._results: dict[str | None, Dated[CaseResult]] = {}
         self._changes = 0
         """Grows whenever `_results` changes, which is too large to copy."""
+        self._build_errors: dict[ActionState, BuildError] = {}
         self._has_read = False
         self._relabelled: list[str] = []
         self._recordings: object = None
-        self._unbuilt: tuple[ActionState, ...] = ()
         self._tried: tuple[object, dict[str | None, Case]] | None = None
 
     @property
@@ -70,10 +73,12 @@ class LatestResults(Tracked):
             return list(self.watched)
         return [self.chosen, *self.watched]
 
-    @property
-    def needs_build(self) -> bool:
-        """Rust has no preview, and a keystroke must not start a compiler."""
-        return any(each.source and each.source.language == "rust" for each in self._unbuilt)
+    def build_error(self, state: ActionState) -> BuildError | None:
+        """An earlier text's error stands in while a preview looks for the new one, so that none flickers."""
+        errors = self._build_errors
+        if state in errors or not self._jobs.busy("preview"):
+            return errors.get(state)
+        return next((error for earlier, error in errors.items() if earlier.source == state.source), None)
 
     def watch(self, names: Sequence[str], *, fill: bool = False) -> None:
         spare = islice(self.cases, WATCHED) if fill else ()
@@ -84,10 +89,6 @@ class LatestResults(Tracked):
     def follow(self) -> None:
         """Start a preview of whatever is on show and out of date."""
         self.read_cases()
-        if (unbuilt := tuple(each for each in self._files.used_actions if each.unbuilt)) != self._unbuilt:
-            self._unbuilt = unbuilt
-            if self.needs_build:
-                self.build_error = None  # Its lines have moved, and only a build can find them again.
         if (recordings := self._files.recordings) != self._recordings:
             self._recordings, self._tried = recordings, None
             for name, judged in list(self._results.items()):
@@ -97,7 +98,7 @@ class LatestResults(Tracked):
         self._start_preview()
 
     def read_cases(self) -> None:
-        if (cases := self._files.cases) is self.cases or (self._has_read and cases == self.cases):
+        if (cases := self._files.cases) is self.cases:
             return
         if not self._has_read and cases:
             self.chosen = next((name for name, case in cases.items() if case.wants_block), next(iter(cases)))
@@ -115,13 +116,11 @@ class LatestResults(Tracked):
             self.chosen = next(iter(self.watched), None)
 
     def _start_preview(self) -> None:
-        if self.needs_build:
-            self._jobs.forget("preview")
-        if self.needs_build or self._jobs.busy("preview"):
+        if self._jobs.busy("preview"):
             return
         names = [name for name in dict.fromkeys([self.chosen, *self.visible]) if self._lacks_trace(name)]
         cases = {name: case for name in (*names, *self._relabelled) if (case := self.case(name))}
-        files, tried = (self._files.revision, self._unbuilt), self._tried
+        files, tried = (self._files.revision, self._files.used_actions), self._tried
         # A preview that failed is not tried again until something changes.
         if (files, cases) != tried and (cases or not tried or files != tried[0]):
             self._tried, self._relabelled = (files, cases), []
@@ -133,24 +132,24 @@ class LatestResults(Tracked):
     # Running
 
     async def _preview(self, job: Job, cases: dict[str | None, Case]) -> None:
-        revision, unbuilt = self._files.revision, self._unbuilt
-
-        async def prepare() -> CompiledProject:
-            for each in unbuilt:
-                if each.source:
-                    await preview_component(each.source, progress=job.report)
-            return await compile_project(self._project, previews={} if unbuilt else None, progress=job.report)
+        revision, unbuilt = self._files.revision, [each for each in self._files.used_actions if each.unbuilt]
+        made = await preview(self._project, unbuilt, job.report)
+        errors = {each: made.unable.get(each.action) or self._build_errors.get(each) for each in unbuilt}
+        self._build_errors = {each: error for each, error in errors.items() if error}
+        if not self._is_still(revision):
+            self._tried = None
+            return
+        waiting = {}
 
         def keep(result: CaseResult) -> None:
+            if action := made.waits_for(result):
+                waiting[_name_of(result.case)] = action
             # A run of the same files may have asked the engine, and knows more than a replay.
-            if self._lacks_trace(_name_of(result.case)):
+            elif self._lacks_trace(_name_of(result.case)):
                 self._keep([result], revision)
 
-        compiled = await self.building(prepare())
-        if self._is_still(revision):
-            await run_suite(compiled, cases.values(), "replay", on_result=keep)
-        else:
-            self._tried = None
+        await run_suite(made.compiled, cases.values(), "replay", on_result=keep)
+        self.waiting = waiting
 
     def _is_still(self, revision: str) -> bool:
         """What was compiled while a file changed belongs to neither revision."""
@@ -159,14 +158,14 @@ class LatestResults(Tracked):
 
     async def building(self, work: Awaitable[T]) -> T:
         """Await `work`, and keep its build error for the editor."""
+        before = self._files.used_actions
         try:
-            done = await work
+            return await work
         except BuildError as error:
-            self.build_error = error
+            self._build_errors = self._build_errors | {
+                each: error for each in before if each.source == error.source
+            }
             raise
-        self.build_error = None
-        self._jobs.forget("preview")
-        return done
 
     async def build(
         self, job: Job, names: Iterable[str] | None = None, choices: object = None

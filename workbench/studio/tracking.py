@@ -20,7 +20,11 @@ listeners: set[Callable[[], object]] = set()
 
 
 def _same(old: object, new: object) -> bool:
-    return old is new or (type(old) is type(new) and old == new)
+    if old is new or type(old) is not type(new):
+        return old is new
+    if isinstance(old, dict) and isinstance(new, dict) and list(old) != list(new):
+        return False  # Equality overlooks their order, which a view may show.
+    return old == new
 
 
 class _State:

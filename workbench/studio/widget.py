@@ -8,6 +8,7 @@ import anywidget
 import traitlets
 
 from gateway.model.errors import Error, suggest
+from gateway.redaction import Redactor
 from workbench.api import Project
 from workbench.display import render
 from workbench.studio.groups import TABS
@@ -48,7 +49,7 @@ class Studio(anywidget.AnyWidget):
         self._link: BrowserLink | None = BrowserLink.acquire(self.project)
         workspace = self._link.loop.workspace
         if evaluator is not None:
-            self._link.loop.ask("evaluator.choose", {"name": evaluator})
+            self._link.loop.ask("shell.choose", {"name": evaluator})
         super().__init__(
             link_id=self._link.model_id,
             alone=panel is not None,
@@ -72,18 +73,19 @@ class Studio(anywidget.AnyWidget):
         return data | {"text/html": render("frame.html", body="studio.html", **self._static())}, metadata
 
     def _static(self) -> dict[str, Any]:
+        project = self.project
         try:
-            redactor = self._link.loop.workspace.redactor if self._link else None
-            hide = redactor.text if redactor else str
-            cases = len(self.project.cases)
-            sources = {each.action.name: each.action.text for each in self.project.evaluators.values()}
+            project = Project(project.file.path)  # Or it would count as the cell's own read of each value.
+            hide = Redactor.for_config(project.config).text
+            cases = len(self._link.loop.workspace.project.cases if self._link else project.cases)
+            sources = {each.action.name: each.action.text for each in project.evaluators.values()}
         except (Error, OSError) as error:
-            return {"it": self.project, "problem": str(error)}
-        return {"it": self.project, "problem": None, "cases": cases, "sources": sources, "hide": hide}
+            return {"it": project, "problem": str(error)}
+        return {"it": project, "problem": None, "cases": cases, "sources": sources, "hide": hide}
 
 
 def _first_editor(project: Project, name: str | None) -> str:
     try:
-        return "prompt" if project.evaluators[name or ""].prompt else "action"
+        return "prompt" if project.evaluators.definition(name or "").engine.type == "llm" else "action"
     except (Error, OSError):
         return "evaluator"

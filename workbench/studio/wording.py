@@ -3,6 +3,22 @@
 import re
 from collections.abc import Mapping
 
+_RECORD = "Run asks the engine and records its reply, as does Run suite with Ask for missing replies."
+_RENEW = "Tools from a server, under Request"
+_SHARED = {
+    r'Record (it )?with `workbench test --record` or `?engines="record"`?\.': _RECORD,
+    r"Run the drill with --record\.": "Choose Ask for missing replies, and run the drill again.",
+    r"until you run with `--record` or `--live`": "until you press Run or Ask afresh",
+    r"After `workbench test --record`": "After Run suite",
+    r"try `--concurrency 1`": "give its connection `concurrency: 1`",
+    r"Run `workbench build`": "Press Build under Action",
+    r"`project\.catalog = project\.discover\(\)`": _RENEW,
+}
+# With a file's name before it, a path helps to mend that file by hand, and stays.
+_PATH = re.compile(
+    r"^(?:evaluators|governance|action_policy|\w+_connections)(?:\.[\w-]+)*\.([a-z_]+)(?:\.\d+)?: ", re.M
+)
+
 
 class Wording:
     def __init__(self) -> None:
@@ -13,6 +29,7 @@ class Wording:
         self._rules.update(rules)
 
     def reword(self, message: str) -> str:
-        for pattern, replacement in self._rules.items():
+        """A path that no rule names gives way to its last key, which is what a form calls the field."""
+        for pattern, replacement in (*self._rules.items(), *_SHARED.items()):
             message = re.sub(pattern, replacement, message, flags=re.MULTILINE)
-        return message
+        return _PATH.sub(lambda path: f"{path[1].replace('_', ' ').capitalize()}: ", message)

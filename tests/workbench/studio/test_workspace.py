@@ -65,9 +65,11 @@ def test_a_keystroke_asks_no_model_and_run_asks_once(project, browse, model, mon
         browser.do("trace.run")
         assert browser.finish("run")["error"] is None
     assert (browser.outcomes()["restart-prod"], len(model.asked)) == ("warn", 1)
+    browser.do("trace.run", afresh=True)
+    assert (browser.finish("run")["error"], len(model.asked)) == (None, 2)
 
     browser.type("prompt", "Judge it again.")
-    assert (browser.outcomes()["restart-prod"], len(model.asked)) == ("undetermined", 1)
+    assert (browser.outcomes()["restart-prod"], len(model.asked)) == ("undetermined", 2)
     assert any("asked" in each["reply"] for each in browser["schema"]["replies"])
     assert "a-key-that" not in "".join(browser.views.values())
 

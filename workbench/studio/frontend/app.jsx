@@ -1,6 +1,7 @@
 import { useRef, useState } from "preact/hooks";
 import { Segments, Select } from "./controls.jsx";
 import { GROUPS } from "./groups/index.js";
+import { useHistory } from "./history.jsx";
 import { TracePanel } from "./panels/trace.jsx";
 import { usePanelState, useSilence, useStore } from "./store.js";
 
@@ -9,10 +10,10 @@ const SIGNS = GROUPS.flatMap((group) => group.signs);
 
 export function App({ model }) {
   const store = useStore();
-  const [shell, evaluators, problems] = [usePanelState("shell"), usePanelState("evaluator"), usePanelState("problems")];
+  const [shell, evaluators, problems] = [usePanelState("shell"), usePanelState("editing"), usePanelState("problems")];
   const [tab, setTab] = useState(model.get("tab"));
   const alone = model.get("alone");
-  const silent = useSilence();
+  const [silent, history] = [useSilence(), useHistory()];
 
   function open(name) {
     setTab(name);
@@ -29,7 +30,7 @@ export function App({ model }) {
   const Panel = PANELS[tab];
   return (
     <div
-      class="wb studio"
+      class={store.gone || problems.length ? "wb studio unsure" : "wb studio"}
       tabIndex={-1}
       style={{ "--height": `${model.get("height")}px` }}
       onKeyDown={onKeyDown}
@@ -43,23 +44,31 @@ export function App({ model }) {
             </span>
             <Select
               label="Evaluator being edited"
-              value={evaluators.chosen.name}
-              options={evaluators.listed.map((each) => each.name)}
-              onChange={(name) => store.call("evaluator.choose", { name })}
+              value={evaluators.chosen}
+              options={evaluators.names}
+              onChange={(name) => store.call("shell.choose", { name })}
             />
           </>
         )}
         <div class="signs">
-          {SIGNS.map((Sign) => (
-            <Sign open={alone ? null : open} />
-          ))}
+          {store.gone ? (
+            <span class="wb-warn">No kernel</span>
+          ) : (
+            SIGNS.map((Sign) => <Sign open={alone ? null : open} />)
+          )}
         </div>
       </header>
-      {!alone && <Navigation {...{ tab, open }} />}
+      <nav aria-label="Studio">
+        {!alone && <Navigation {...{ tab, open }} />}
+        {history.buttons}
+      </nav>
+      {history.drawer}
       {silent && (
         <p class="notice caution" role="alert">
-          The kernel is busy or gone. What you type is kept in this browser. If the kernel was restarted, run
-          this cell again.
+          {store.gone
+            ? "The kernel has stopped or restarted, so nothing here is up to date. Run this cell again."
+            : "The kernel is busy, and has not answered yet."}{" "}
+          What you type is kept in this browser.
         </p>
       )}
       {problems.length > 0 && (
@@ -81,7 +90,7 @@ function Navigation({ tab, open }) {
   const left = useRef(Object.fromEntries(GROUPS.map((each) => [each.title, Object.keys(each.tabs)[0]])));
   left.current[group.title] = tab;
   return (
-    <nav>
+    <>
       <Segments
         label="What you are doing"
         value={group.title}
@@ -89,7 +98,7 @@ function Navigation({ tab, open }) {
         onChange={(title) => open(left.current[title])}
       />
       <Tabs tabs={Object.keys(group.tabs)} {...{ tab, open }} />
-    </nav>
+    </>
   );
 }
 

@@ -104,11 +104,24 @@ export function Choice({ label, hint, wide, ...props }) {
 }
 
 /** Shows the kernel's value, except while it is being typed in. `onCommit` is for Enter and leaving. */
-export function Input({ value, onType, onCommit, multiline, label, ...props }) {
+export function Input({ value, onType, onCommit, multiline, label, takesFocus, ...props }) {
   const element = useRef(null);
+  const typing = useRef(false);
   useLayoutEffect(() => {
-    if (!element.current.matches(":focus")) element.current.value = value ?? "";
+    if (!typing.current) element.current.value = value ?? "";
   }, [value]);
+  useLayoutEffect(() => void (takesFocus && element.current.focus()), []);
+
+  function type(event) {
+    typing.current = true;
+    onType?.(event.currentTarget.value);
+  }
+
+  function commit(event) {
+    if (onCommit) typing.current = false;
+    onCommit?.(event.currentTarget.value);
+  }
+
   const Tag = multiline ? "textarea" : "input";
   return (
     <Tag
@@ -117,8 +130,9 @@ export function Input({ value, onType, onCommit, multiline, label, ...props }) {
       rows={multiline && 1}
       autocomplete="off"
       spellcheck={false}
-      onInput={(event) => onType?.(event.currentTarget.value)}
-      onChange={(event) => onCommit?.(event.currentTarget.value)}
+      onInput={type}
+      onChange={commit}
+      onBlur={() => (typing.current = false)}
       {...props}
     />
   );

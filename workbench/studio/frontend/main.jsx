@@ -5,9 +5,10 @@ import editorCss from "./editor/editor.css";
 import { GROUPS } from "./groups/index.js";
 import layoutCss from "./layout.css";
 import listsCss from "./lists.css";
+import shellCss from "./shell.css";
 import { Store, StoreContext } from "./store.js";
 
-const CSS = [layoutCss, controlsCss, listsCss, editorCss, ...GROUPS.map((group) => group.css)];
+const CSS = [layoutCss, controlsCss, listsCss, editorCss, shellCss, ...GROUPS.map((group) => group.css)];
 
 export function mount(link, model, el) {
   const store = (link.store ??= new Store(link));

@@ -4,6 +4,8 @@ import { useContext, useLayoutEffect, useReducer } from "preact/hooks";
 import { Session } from "./editor/session.js";
 
 const SILENT_MS = 6000;
+const LOST = ["restarting", "autorestarting", "terminating", "dead"];
+const GONE = "The kernel is gone. Run this cell again: what you typed is kept in this browser.";
 
 export class Store {
   #link;
@@ -17,8 +19,21 @@ export class Store {
   constructor(link) {
     this.#link = link;
     this.silent = false;
+    this.gone = false;
     this.kept = new Map();
     link.on("msg:custom", ({ id, reply }) => this.#pending.get(id)?.(JSON.parse(reply)));
+    link.on("comm:close", () => this.#lose());
+    link.on("comm_live_update", () => link.comm_live || this.#lose());
+    const kernel = link.widget_manager.kernel;
+    kernel?.disposed.connect(() => this.#lose());
+    kernel?.statusChanged.connect((_, status) => LOST.includes(status) && this.#lose());
+  }
+
+  /** The Python side of this link never comes back. Running the cell again makes a new one. */
+  #lose() {
+    this.gone = true;
+    this.#setSilent(true);
+    for (const answer of [...this.#pending.values()]) answer({ error: GONE });
   }
 
   panelState(name) {
@@ -39,6 +54,7 @@ export class Store {
 
   /** Resolves to the command's value, or rejects with its error. */
   send(command, values = {}) {
+    if (this.gone) return Promise.reject(new Error(GONE));
     const id = `${this.#prefix}-${this.#sent++}`;
     if (!this.#pending.size) this.#listen();
     return new Promise((resolve, reject) => {
@@ -51,7 +67,7 @@ export class Store {
         this.#link.send({ id, command, arguments: JSON.stringify(values) });
       } catch {
         this.#pending.delete(id);
-        reject(new Error("The kernel is gone. Run this cell again: what you typed is kept in this browser."));
+        reject(new Error(GONE));
       }
     });
   }
@@ -78,8 +94,8 @@ export class Store {
   }
 
   #setSilent(silent) {
-    if (this.silent !== silent) {
-      this.silent = silent;
+    if (this.gone || this.silent !== silent) {
+      this.silent = this.gone || silent;
       this.#link.trigger("silent");
     }
   }

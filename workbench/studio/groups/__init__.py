@@ -2,8 +2,16 @@
 
 from workbench.studio.groups import prove, run, write
 from workbench.studio.panels.base import Panel
+from workbench.studio.panels.history import HistoryPanel
 from workbench.studio.panels.shell import ShellPanel
 from workbench.studio.panels.trace import TracePanel
 
 TABS = (*write.TABS, *prove.TABS, *run.TABS)
-PANEL_TYPES: tuple[type[Panel], ...] = (ShellPanel, TracePanel, *write.PANELS, *prove.PANELS, *run.PANELS)
+PANEL_TYPES: tuple[type[Panel], ...] = (
+    ShellPanel,
+    HistoryPanel,
+    TracePanel,
+    *write.PANELS,
+    *prove.PANELS,
+    *run.PANELS,
+)

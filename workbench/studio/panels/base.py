@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial, wraps
 from pathlib import Path
@@ -12,6 +13,7 @@ from gateway.model.errors import Error
 from gateway.model.jsonvalue import KeyPath
 from workbench.api import Project
 from workbench.display import printable, render, shorten
+from workbench.display.markup import REWORD
 from workbench.launch.reload_pause import pausing_reloads
 from workbench.project.evaluators import EvaluatorView
 from workbench.studio.basis import Dated
@@ -57,7 +59,9 @@ def edit_command(method: F) -> F:
         with pausing_reloads(panel.project.root):
             return await method(panel, *given, **arguments)
 
-    return cast(F, command(awaited if inspect.iscoroutinefunction(method) else paused))
+    edit: Any = awaited if inspect.iscoroutinefunction(method) else paused
+    edit.edits = True
+    return cast(F, command(edit))
 
 
 def one_line(text: str, limit: int) -> str:
@@ -104,6 +108,15 @@ class Panel(Tracked):
         members = inspect.getmembers(type(self), lambda member: hasattr(member, "view_name"))
         return {method.view_name: partial(self._json_of, method) for _, method in members}
 
+    def carry_out(self, name: str, arguments: dict[str, Any]) -> Any:
+        """Its writes are one step of the history, unless it is a coroutine: a step holds a lock."""
+        method = getattr(self, name)
+        if inspect.iscoroutinefunction(method) or not (name in self.steps or hasattr(method, "edits")):
+            return method(**arguments)
+        label = self.steps.get(name, f"{self.name.capitalize()}: {name.replace('_', ' ')}")
+        with self.project.history.step(label.format_map(defaultdict(str, arguments))):
+            return method(**arguments)
+
     @derived
     def _json_of(self, method: Callable[[Any], Any]) -> str:
         return json.dumps(method(self), default=str, separators=(",", ":"))
@@ -133,7 +146,11 @@ class Panel(Tracked):
             return None
         known = self._rendered.get(slot)
         if known is None or known[0][0] is not it or known[0][1:] != (template, values):
-            html = render(f"{template or it.template}.html", it=it, **values)
+            token = REWORD.set(self.workspace.wording.reword)
+            try:
+                html = render(f"{template or it.template}.html", it=it, **values)
+            finally:
+                REWORD.reset(token)
             known = self._rendered[slot] = (it, template, values), html
         return known[1]
 

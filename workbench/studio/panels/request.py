@@ -17,7 +17,7 @@ from workbench.cases.substitutes import substituted
 from workbench.launch.launcher import running
 from workbench.project.catalog import CATALOG_NAME, read_catalog
 from workbench.studio.documents import EditedText
-from workbench.studio.form import fields, misfit
+from workbench.studio.form import fields, misfit, typed_value
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, view
 from workbench.studio.saving import check_keeps_lists, what_it_expects
@@ -200,7 +200,7 @@ class RequestPanel(Panel):
             for each in fields(self._schema(form)[1], arguments | {key: text})
             if each["key"] == key
         ]
-        arguments[key] = text if kind == "string" else as_value(text)
+        arguments[key] = typed_value(kind, text)
         if not text:
             del arguments[key]
         self._change(arguments=jsontext.indented(arguments))

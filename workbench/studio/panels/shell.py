@@ -1,9 +1,24 @@
 """The frame around the panels, and the commands that any of them may send."""
 
+import json
 from typing import Any, Literal
 
 from workbench.studio.drafts import fingerprint
 from workbench.studio.panels.base import Panel, command, side_command, view
+
+
+def document_title(key: str) -> str:
+    match json.loads(key):
+        case ["action file", action, name]:
+            return f"{name} of the action {action}"
+        case ["rego", name]:
+            return str(name)
+        case ["noul", evaluator]:
+            return f"the question of {evaluator}"
+        case [kind, owner, *_]:
+            return f"the {kind} of {owner}"
+        case parts:
+            return f"the {parts[0]}"
 
 
 class ShellPanel(Panel):
@@ -19,9 +34,19 @@ class ShellPanel(Panel):
     def job_states(self) -> dict[str, Any]:
         return self.jobs.view()
 
+    @view("editing")
+    def editing(self) -> dict[str, Any]:
+        return {"names": list(self.files.evaluators), "chosen": self.workspace.evaluator_name}
+
+    @command
+    def choose(self, name: str) -> None:
+        """The evaluator to edit."""
+        self.workspace.evaluator_name = self.files.evaluators[name].name
+
     @command
     def edit(self, key: str, text: str, base: str) -> dict[str, Any]:
-        return self.documents.edit(key, text, base)
+        with self.project.history.step(f"Edit {document_title(key)}", typing=True):
+            return self.documents.edit(key, text, base)
 
     @command
     def resolve(self, key: str, keep: Literal["mine", "theirs"]) -> str:

@@ -1,10 +1,12 @@
 """The consequences beside every editor: the visible cases, and what became of the chosen one."""
 
+from dataclasses import asdict
 from typing import Any
 
 from gateway.model.errors import Error
 from workbench.cases import Case, ToolList
 from workbench.result import Result
+from workbench.studio.chain import stops
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, view
 from workbench.suite import CaseResult, ScenarioResult
@@ -35,7 +37,7 @@ class TracePanel(Panel):
             "total": len(latest.cases),
             "chosen": latest.chosen,
             "current": latest.is_current(latest.chosen),
-            "needs_build": latest.needs_build,
+            "waiting": self._waiting(),
             "elsewhere": "" if scenario else self._elsewhere(result),
             "why": judged.result.why if judged and not scenario and judged.result.verdict == "failed" else "",
             "unproven": case.unproven if (case := latest.case(latest.chosen)) else "",
@@ -44,6 +46,28 @@ class TracePanel(Panel):
                 "exchange", result, "studio_exchange", editing=self.workspace.evaluator_name
             ),
         }
+
+    @view("chain")
+    def chain(self) -> list[dict[str, str]]:
+        """Nothing is lit for a scenario, whose calls each take their own way."""
+        judged = self.latest.results.get(self.latest.chosen) if self.latest.case(self.latest.chosen) else None
+        result = judged.result.result if judged and not judged.result.case.steps else None
+        return list(map(asdict, stops(self.files.config, result.evaluation if result else None)))
+
+    def _waiting(self) -> str:
+        """Why the chosen case has no preview."""
+        chosen = self.latest.chosen
+        if self.latest.is_current(chosen) or not (action := self.latest.waiting.get(chosen)):
+            return ""
+        state = next((each for each in self.files.used_actions if each.action == action), None)
+        if not (state and state.unbuilt):
+            return ""
+        if error := self.latest.build_error(state):
+            why = self.workspace.explain(error)
+            return f"The action {action.name} does not compile, so this case cannot run.\n{why}"
+        if state.source and state.source.language == "rust":
+            return f"This case reaches {action.name}, a Rust action with no preview. Press Run to build it."
+        return ""
 
     def _elsewhere(self, result: Result | None) -> str:
         """Why edits change nothing here, when the chosen case reaches other evaluators and not this one."""
@@ -79,13 +103,14 @@ class TracePanel(Panel):
         self.latest.chosen = name
 
     @command
-    def run(self, everything: bool = False) -> None:
-        """With the built actions. The engine is asked for any reply that is not recorded yet."""
+    def run(self, everything: bool = False, afresh: bool = False) -> None:
+        """With the built actions. The engine is asked for any reply that is not recorded yet, or `afresh`."""
         names = self.latest.visible if everything else [self.latest.chosen]
         if not any(map(self.latest.case, names)):
             raise Error("There is nothing to run yet. Make a call under Request.")
 
-        async def work(job: Job) -> None:
-            await self.latest.run(job, names, "record")
+        async def work(job: Job) -> str:
+            await self.latest.run(job, names, "live" if afresh else "record")
+            return "Asked afresh. No recording was read or changed." if afresh else ""
 
         self.jobs.start("run", work)

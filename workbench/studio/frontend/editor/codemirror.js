@@ -18,6 +18,7 @@ import { tags } from "@lezer/highlight";
 import { hostCompletions } from "./completions.js";
 
 const LANGUAGES = { js: javascript, ts: () => javascript({ typescript: true }), rust, python, json, yaml };
+LANGUAGES.rego = python; // It has the same comments and strings.
 
 const colour = (tag, name) => ({ tag, color: `var(--code-${name})` });
 const highlighting = language.HighlightStyle.define([

@@ -1,8 +1,9 @@
 // One document's text on its way to the kernel. One edit is in flight at a time, and until the kernel has
 // the text the browser's own storage keeps it, so neither a reload nor a dead kernel loses a keystroke.
 
-const PAUSE_MS = { text: 150, yaml: 350 };
-const CODE_PAUSE_MS = 30;
+// Half a line of YAML is often valid and means something else, and each save of Rego restarts OPA.
+const WAITS_FOR_A_PAUSE = ["yaml", "rego"];
+const PAUSE_MS = 350;
 
 export class Session {
   #store;
@@ -34,7 +35,8 @@ export class Session {
     this.dirty = true;
     this.#changed();
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.flush(), PAUSE_MS[this.doc.language] ?? CODE_PAUSE_MS);
+    if (WAITS_FOR_A_PAUSE.includes(this.doc.language)) this.#timer = setTimeout(() => this.flush(), PAUSE_MS);
+    else this.flush();
   }
 
   /** The kernel's latest view of the document. */

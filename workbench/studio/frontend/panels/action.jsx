@@ -1,4 +1,5 @@
-import { JobButton, Message, NoEvaluator, Progress, Select, useCommand } from "../controls.jsx";
+import { useState } from "preact/hooks";
+import { Button, Input, JobButton, Message, NoEvaluator, Progress, Select, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { usePanelState } from "../store.js";
 import { EditorPanes } from "./trace.jsx";
@@ -13,7 +14,7 @@ const LANGUAGES = [
 export function ActionPanel() {
   const [state, completions, command] = [usePanelState("action"), usePanelState("completions"), useCommand()];
   if (!state) return <NoEvaluator title="Action" />;
-  const { used, language, problems } = state;
+  const { used, language, problems, evaluator, shared_with: others } = state;
   const tools = (
     <>
       <Select
@@ -33,8 +34,8 @@ export function ActionPanel() {
       <Editor
         doc={state.document}
         label="Action source"
-        api={completions[language]}
-        place={state.file}
+        api={completions[state.document.language]}
+        place={state.exists ? <FileChoice key={state.name} state={state} run={command.run} /> : `actions/${state.name}/${state.file}`}
         {...{ problems, status }}
       >
         {used && (
@@ -44,9 +45,57 @@ export function ActionPanel() {
             it takes over.
           </p>
         )}
+        {others.length > 0 && (
+          <div class="notice caution row" role="status">
+            <span class="grow">
+              This action is shared with <b>{others.join(", ")}</b>. An edit here changes what{" "}
+              {others.length > 1 ? "they decide" : "it decides"} too.
+            </span>
+            <Button onClick={() => command.run("action.copy", { evaluator })}>Edit a copy instead</Button>
+          </div>
+        )}
         <Message error={command.error} />
         <Progress name="build" doing="Building" errors={!problems.length} />
       </Editor>
     </EditorPanes>
+  );
+}
+
+function FileChoice({ state, run }) {
+  const [adding, setAdding] = useState(false);
+  const { name: action, file, files } = state;
+  async function add(event) {
+    event.preventDefault();
+    const name = new FormData(event.currentTarget).get("name");
+    if ((await run("action.add_file", { action, name })).ok) setAdding(false);
+  }
+  if (adding) {
+    return (
+      <form class="row" onSubmit={add}>
+        <Input label="Name of the new file" name="name" placeholder="words.js" takesFocus />
+        <button class="link">Add</button>
+        <button class="link" type="button" onClick={() => setAdding(false)}>
+          Cancel
+        </button>
+      </form>
+    );
+  }
+  return (
+    <span class="row">
+      <Select
+        label="File"
+        value={file}
+        options={files.map((each) => [each, `actions/${action}/${each}`])}
+        onChange={(name) => run("action.open_file", { action, name })}
+      />
+      <button class="link" onClick={() => setAdding(true)}>
+        New file
+      </button>
+      {file !== files[0] && (
+        <button class="link" onClick={() => run("action.remove_file", { action, name: file })}>
+          Remove
+        </button>
+      )}
+    </span>
   );
 }

@@ -11,6 +11,7 @@ import {
   useCommand,
 } from "../controls.jsx";
 import { useJob, usePanelState } from "../store.js";
+import { Chain } from "./chain.jsx";
 
 export const TracePanel = () => <Consequences />;
 
@@ -28,17 +29,25 @@ export function EditorPanes({ part, marked, below, ...pane }) {
 function Consequences({ part = "trace", marked, children }) {
   const [state, running, command] = [usePanelState("trace"), useJob("run"), useCommand()];
   const { cases = [], total = 0, chosen } = state ?? {};
-  const run = (everything) => command.run("trace.run", { everything });
+  const run = (how) => command.run("trace.run", how);
   const off = running?.busy || !cases.length;
   const tools = (
     <>
-      <Button off={off} onClick={() => run(true)} title="Run the cases listed here">
+      <Button
+        kind="quiet"
+        off={off}
+        onClick={() => run({ afresh: true })}
+        title="Ask the engine about the chosen case, even if a reply is recorded"
+      >
+        Ask afresh
+      </Button>
+      <Button off={off} onClick={() => run({ everything: true })} title="Run the cases listed here">
         Run all
       </Button>
       <Button
         kind="primary runs"
         off={off}
-        onClick={() => run(false)}
+        onClick={() => run({})}
         title="Build, and ask the engine if no reply is recorded (Ctrl+Enter)"
       >
         Run
@@ -70,6 +79,7 @@ function Consequences({ part = "trace", marked, children }) {
           </Item>
         ))}
       </div>
+      {cases.length > 0 && <Chain stale={!state.current} />}
       <div class="scroll">
         <Message error={command.error} />
         <Progress name="run" doing="Running" />
@@ -87,10 +97,8 @@ export function Chosen({ part = "trace", marked }) {
   return (
     <>
       {preview?.busy && preview.line && <Progress name="preview" doing="Previewing" />}
-      {!(marked && state[part]) && preview?.error !== run?.error && <Message error={preview?.error} />}
-      {state.needs_build && (
-        <Message>Rust has no preview. Build or Run to see what this edit decides.</Message>
-      )}
+      {preview?.error !== run?.error && <Message error={preview?.error} />}
+      {!(marked && state[part]) && <Message>{state.waiting}</Message>}
       {part === "trace" &&
         state.cases.some((each) => each.name === state.chosen && each.outcome === "undetermined") && (
           <Message>Typing never asks an engine. Run does, and records its reply.</Message>
