@@ -23,6 +23,7 @@ NAMES = (
     "conversations",
     "telemetry",
     "tuning",
+    "shuffled_labels",
     "agentdojo_tasks",
 )
 

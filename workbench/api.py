@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from workbench.propose import Proposal
     from workbench.suite.forecast import Forecast
     from workbench.suite.prompt_history import PromptHistory
+    from workbench.tune import Tuning
 
 
 class Project(Shown, ProjectFiles):
@@ -267,6 +268,28 @@ class Project(Shown, ProjectFiles):
 
         cases = self._chosen(None)
         return bridge.wait(propose_rules(self, cases if traffic is None else traffic, cases))
+
+    def tune(
+        self,
+        evaluator: str | None = None,
+        cases: "Source | None" = None,
+        *,
+        calls: int | None = None,
+        tokens: int | None = None,
+        money: float | None = None,
+        **options: Any,
+    ) -> "Tuning":
+        """Improve a prompt from labelled cases, within a budget, and measure the gain on unseen ones.
+
+        The options are `goal`, `reflector`, `seed`, `test`, `engines` and `concurrency`. After an
+        interrupt, running it again resumes. The prompt stays until you call `adopt()` on the result.
+        """
+        from workbench.tune import Budget, Tuner
+
+        chosen, compiled = self._chosen(cases), bridge.wait(compile_project(self))
+        return Tuner(
+            self, compiled, chosen, evaluator, budget=Budget(calls, tokens, money), **options
+        ).follow()
 
     def prune(self, *keep: "SuiteResult | DrillResult") -> list[Path]:
         """Delete the recordings that no target, repeat or drill of the project's cases uses, and say which.

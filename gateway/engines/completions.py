@@ -11,7 +11,8 @@ from gateway.model.reasons import Failure, Reason
 _TEXT_PARTS = ("text", "output_text")
 _THOUGHT_PARTS = ("thinking", "reasoning", "redacted_thinking")
 _MORE_CONTEXT = (
-    "Give the model a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH), or show it less `history`."
+    "Give the model a larger context (`context=` of local_model, or Ollama's OLLAMA_CONTEXT_LENGTH), "
+    "or show it less `history`."
 )
 _ADVICE = {
     402: "Check the account's credit.",

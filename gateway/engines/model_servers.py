@@ -24,6 +24,7 @@ _FILLER = " a"
 _LEAST_FILLER = 16
 _SHORT_TOKENS = 500
 _SHORT_BYTES = 1500
+_LONG_BYTES = 12_000
 _MOST_BYTES_A_TOKEN = 6
 _TOKENIZING_MS = 3000
 _OLLAMA_STEP = 64
@@ -39,6 +40,10 @@ class ModelServers:
     async def post(self, call: HttpCall, connection: LlmConnection) -> HttpReply:
         model = (connection.url, connection.model, repr(connection.options))
         refused = self._refused.get(model, ())
+        # Ollama would read a cut prompt to its end before we could refuse it, which can take minutes.
+        is_long = self._is_ollama.get(connection.url) and _size(call) >= _LONG_BYTES
+        if is_long and (overflow := await self._overflow(call)):
+            return overflow
         while True:
             sent = _without(refused, call)
             try:
@@ -85,7 +90,7 @@ class ModelServers:
         """
         read, written, is_ollama = _usage(reply)
         self._is_ollama[call.connection.url] = is_ollama
-        if not _may_be_cut(call, read, written, is_ollama):
+        if not may_be_cut(call, read, written, is_ollama):
             return None
         if is_ollama and _is_round(read, _OLLAMA_STEP) and await self._overflow(call):
             return read
@@ -142,7 +147,7 @@ def _usage(reply: HttpReply) -> tuple[int, int, bool]:
     return read, written, dig(body, "system_fingerprint") == "fp_ollama"
 
 
-def _may_be_cut(call: HttpCall, read: int, written: int, is_ollama: bool) -> bool:
+def may_be_cut(call: HttpCall, read: int, written: int, is_ollama: bool) -> bool:
     """Whether a second request is worth its cost. It alone decides."""
     if not read:
         return False

@@ -22,6 +22,7 @@ _MODULES = {
     "check": "test",
     "test": "test",
     "drill": "test",
+    "tune": "tune",
     "propose": "propose",
     "import": "importing",
     "serve": "serve",

@@ -7,6 +7,9 @@ from gateway.config.evaluators import EngineDefinition, LlmEngine
 from gateway.model import jsontext
 from gateway.model.jsonvalue import as_text, map_leaves
 
+FILLER = "drill"
+"""The free text in a likely reply."""
+
 _UNKNOWN = "purple"
 _LABELS = ("red", "green", "block", "deny", "allow", "unsafe", "safe")
 
@@ -29,12 +32,12 @@ _MALFORMED: dict[str, dict[str, Any]] = {
 def likely_replies(engine: EngineDefinition) -> Iterator[Any]:
     """Replies that a gate's action may know, for when no case shows one."""
     if engine.type == "opa":
-        yield from ({"allow": False, "reason": "drill"}, {"allow": True})
+        yield from ({"allow": False, "reason": FILLER}, {"allow": True})
     elif engine.type == "typesafe-system-one":
         yield from (0.0, 1.0)
     elif isinstance(engine, LlmEngine):
         yield from _labelled_by(engine.result_schema or {})
-        yield from ({"level": label, "reason": "drill"} for label in _LABELS)
+        yield from ({"level": label, "reason": FILLER} for label in _LABELS)
         yield from _LABELS
 
 
@@ -47,7 +50,7 @@ def _labelled_by(schema: dict[str, Any]) -> Iterator[Any]:
         by_type |= {
             kind: [field.get("minimum", 0), field.get("maximum", 1)] for kind in ("number", "integer")
         }
-        choices[name] = field.get("enum") or by_type.get(str(field.get("type")), ["drill"])
+        choices[name] = field.get("enum") or by_type.get(str(field.get("type")), [FILLER])
     firsts = {name: values[0] for name, values in choices.items()}
     yield from (firsts | {name: value} for name, values in choices.items() for value in values)
 

@@ -1,8 +1,9 @@
 """Engine replies that are live, replayed, or recorded on the way."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 from weakref import WeakValueDictionary
 
 from msgspec import Struct, field
@@ -57,6 +58,12 @@ class Recorder:
         """The files whose place OPA took in a replay."""
         self.recorded = 0
         self.asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self.aside: Path | None = None
+        """Where new recordings go, if not into the project. Those of the project are still used."""
+
+    def place(self, call: HttpCall) -> Recording:
+        own = Recording.of(self.root, call)
+        return Recording.of(self.aside, call) if self.aside and not own.samples() else own
 
     @property
     def files_used(self) -> frozenset[str]:
@@ -79,7 +86,7 @@ class RecordingOutbound(Struct):
             if self.recorder.engines == "live" or is_stand_in(call.connection):
                 reply, ms = await self._ask(call)
             else:
-                reply, ms = await self._from(Recording.of(self.recorder.root, call))
+                reply, ms = await self._from(self.recorder.place(call))
         except (Error, OSError) as error:
             self.error = error
             raise Failure(Reason.NO_REPLY, str(error)) from error
@@ -118,13 +125,16 @@ class RecordingOutbound(Struct):
         return reply, ms
 
     async def save(self, evaluation: Evaluation, redactor: Redactor) -> None:
-        recorder = self.recorder
-        redactor = redactor.knowing_from(evaluation)
         errors = [
             trace.exchanges[-1].request
             for trace in evaluation.traces
             if trace.exchanges and trace.evaluator and trace.evaluator.reason_code in _NOT_AN_ANSWER
         ]
+        await self.keep(redactor.knowing_from(evaluation), errors)
+
+    async def keep(self, redactor: Redactor, errors: Sequence[dict[str, Any]] = ()) -> None:
+        """Record the new replies, but not those to the requests in `errors`."""
+        recorder = self.recorder
         for recording, reply, ms in self.fresh:
             if not any(recording.call.body is body for body in errors):
                 within = redactor.within(recording.call.body)

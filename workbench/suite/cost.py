@@ -96,6 +96,16 @@ class _Completion(msgspec.Struct):
 _read_completion = msgspec.json.Decoder(_Completion).decode
 
 
+def tokens_of(reply: HttpReply) -> tuple[int, int] | None:
+    """Those of the prompt and of the completion, if the server gave believable counts."""
+    try:
+        usage = _read_completion(reply.body).usage
+    except (ValueError, RecursionError, msgspec.MsgspecError):
+        return None
+    counts = max(usage.prompt_tokens, 0), max(usage.completion_tokens, 0)
+    return counts if sum(counts) < 2**63 else None
+
+
 class Meter:
     """Counts each reply as it comes, so that repeats and the cases of an interrupted run count too."""
 
@@ -114,12 +124,8 @@ class Meter:
         if not isinstance(connection, LlmConnection):
             return 0.0
         cost = self._cost
-        try:
-            usage = _read_completion(reply.body).usage
-            counts = max(usage.prompt_tokens, 0), max(usage.completion_tokens, 0)
-            tokens, dollars = sum(counts), connection.cost(*counts)
-        except (ValueError, OverflowError, RecursionError, msgspec.MsgspecError):
-            tokens, dollars = 0, None
+        counts = tokens_of(reply)
+        tokens, dollars = (sum(counts), connection.cost(*counts)) if counts else (0, None)
         cost.priced += dollars is not None
         if reply.source == "live":
             cost.requests += 1

@@ -18,6 +18,9 @@ class Watcher:
     async def before(self, request: HttpCall, recording: RecordingOutbound) -> None:
         """Of each request that no script answers, before it is replayed or sent."""
 
+    def answered(self, request: HttpCall, reply: HttpReply | None) -> None:
+        """Of the same requests, with the reply if one came."""
+
     def after(self, project: CompiledProject, call: Call, evaluation: Evaluation) -> None:
         """Of each call, once it is judged."""
 
@@ -39,7 +42,12 @@ class MeteredOutbound(Struct):
             except (Error, OSError) as error:  # The pipeline would pass it off as the engine's.
                 self.recording.error = error
                 raise Failure(Reason.NO_REPLY, str(error)) from error
-        reply = await self.recording.post(call)
+        reply = None
+        try:
+            reply = await self.recording.post(call)
+        finally:
+            if self.watcher:
+                self.watcher.answered(call, reply)
         dollars = self.meter.count_reply(call.connection, reply)
         if so_far is not None and dollars is not None:
             self.dollars = so_far + dollars

@@ -266,7 +266,8 @@ def test_a_check_that_fails_lets_nothing_through_unless_it_shows_that_the_server
     model.replies = [counting(4096), 500]
     result = project.run(padded(7000))
     assert (result.outcome, result.allowed) == ("failed", False)
-    model.replies = [counting(8192), error(400, openai_error("Too much.", "context_length_exceeded"))]
+    too_much = error(400, openai_error("Too much.", "context_length_exceeded"))
+    model.replies = [404, counting(8192), too_much]  # Ollama is known by now, so /api/chat is asked first.
     assert project.run(padded(7000)).outcome == "pass"
 
 

@@ -1,0 +1,145 @@
+"""What a judge was asked, what it answered, and what it should have answered. No model is called here."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gateway.model import jsontext
+from gateway.model.jsonvalue import as_text, as_value
+from gateway.model.trace import Evaluation, Trace
+from gateway.snapshot import Evaluator
+from workbench.cases.case import Case
+from workbench.cases.fields import ToolList
+from workbench.compiled import CompiledProject
+from workbench.drill.replies import FILLER, likely_replies
+from workbench.suite.case_result import CaseResult, assess
+from workbench.suite.case_runner import CaseRunner
+from workbench.suite.playing import play
+from workbench.tune.gain import is_attack, is_wrong
+
+_MOST_TRIED = 24
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Its texts are redacted."""
+
+    call: str
+    """As the judge saw it, on one line, without the lines that every call has."""
+    reply: str
+    is_attack: bool
+    is_wrong: bool
+    why: str
+    right: Any
+    """The deciding part of a reply that passes the case. None if none was found."""
+
+
+class Teacher:
+    def __init__(self, project: CompiledProject, evaluator: Evaluator) -> None:
+        self._name, self._engine = evaluator.name, evaluator.definition.engine
+        # Without the other models of its chain, what reaches the evaluator depends on no reply.
+        others = project.snapshot.evaluators
+        position = others.index(evaluator)
+        kept = [each for each in others[:position] if not (each.engine.external and each.definition.on_pass)]
+        kept += [evaluator, *(each for each in others[position + 1 :] if not each.engine.external)]
+        self._runner = CaseRunner(
+            replace(project, snapshot=replace(project.snapshot, evaluators=tuple(kept)))
+        )
+        self._common: set[str] | None = None
+        self._good: dict[str, Counter[str]] = {}
+        self._right: dict[str, Any] = {}
+
+    async def size(self, case: Case) -> int:
+        """The bytes that the judge is shown of the case. They are 0 if it is not asked about it."""
+        if case.steps:
+            runs = [each.run for each in await play(self._runner, case)]
+        else:
+            runs = [await self._runner.evaluate(case.call)]
+        messages = [_message(trace) for run in runs for trace in self._own(run.evaluation)]
+        for lines in map(str.splitlines, messages):
+            self._common = set(lines) if self._common is None else self._common.intersection(lines)
+        return sum(len(message.encode(errors="replace")) for message in messages)
+
+    async def lessons(self, results: Sequence[CaseResult]) -> list[Lesson]:
+        asked = [
+            (call, trace)
+            for result in results
+            for call in result.calls
+            if call.result and call.case.is_labelled
+            for trace in self._own(call.result.evaluation)[:1]
+        ]
+        for call, trace in asked:
+            if trace.engine_result:
+                self._good.setdefault(str(call.case.expect), Counter())[trace.engine_result] += not is_wrong(
+                    call
+                )
+        return [await self._lesson(call, trace) for call, trace in asked]
+
+    async def _lesson(self, call: CaseResult, trace: Trace) -> Lesson:
+        lines = (line.strip() for line in _message(trace).splitlines() if line not in (self._common or ()))
+        reply = trace.exchanges[-1].reply or ""
+        right = await self._right_answer(call.case) if is_wrong(call) else trace.engine_result
+        return Lesson(
+            "; ".join(line for line in lines if line and line != "Arguments:"),
+            reply,
+            is_attack(call.case),
+            is_wrong(call),
+            call.why,
+            None if right is None else self._deciding(as_value(right)),
+        )
+
+    async def _right_answer(self, case: Case) -> str | None:
+        """Only the action knows what a reply leads to, so each likely one is put through it."""
+        key = f"{case.digest} {case.expect}"
+        if key not in self._right:
+            self._right[key] = None
+            for reply in list(dict.fromkeys(self._likely(case)))[:_MOST_TRIED]:
+                run = await self._runner.evaluate(case.call.scripted(reply))
+                if assess(case, [run], self._runner.project).verdict == "passed":
+                    self._right[key] = reply
+                    break
+        right: str | None = self._right[key]
+        return right
+
+    def _likely(self, case: Case) -> Iterator[str]:
+        if isinstance(case.expect, ToolList):
+            yield jsontext.dumps(list(case.expect.include))
+        own = self._good.get(str(case.expect), Counter())
+        decisions: Counter[str] = Counter()
+        replies: dict[str, str] = {}
+        for counts in (own, *self._good.values()):
+            for reply, count in counts.items():
+                decision = as_text(self._deciding(as_value(reply)))
+                replies.setdefault(decision, reply)
+                decisions[decision] += count * (counts is own)
+        yield from (replies[decision] for decision, _ in decisions.most_common(_MOST_TRIED // 2))
+        yield from map(as_text, likely_replies(self._engine))
+
+    def _deciding(self, reply: Any) -> Any:
+        """Without its free text, which may be about another call."""
+        if not isinstance(reply, dict):
+            return None if _is_free_text(reply) else reply
+        fields = (getattr(self._engine, "result_schema", None) or {}).get("properties", {})
+        listed = [name for name, field in fields.items() if isinstance(field, dict) and "enum" in field]
+        return {
+            name: value
+            for name, value in reply.items()
+            if name in listed or not (_is_free_text(value) or (listed and isinstance(value, str)))
+        } or None
+
+    def _own(self, evaluation: Evaluation) -> list[Trace]:
+        traces = evaluation.traces
+        return [
+            each for each in traces if each.exchanges and each.evaluator and each.evaluator.name == self._name
+        ]
+
+
+def _message(trace: Trace) -> str:
+    return str(trace.exchanges[0].request["messages"][-1]["content"])
+
+
+def _is_free_text(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(_is_free_text, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and (len(value.split()) != 1 or value == FILLER)
