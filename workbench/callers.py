@@ -1,6 +1,7 @@
 """A sample's caller, as the settings of a project or a gateway make it."""
 
 from time import time_ns
+from typing import Any
 
 from gateway.config import Settings
 from gateway.config.callers import FORBIDDEN, OIDC_PREFIX, forbidding
@@ -41,3 +42,14 @@ def turned_away(request: Request, settings: Settings) -> Evaluation | None:
         return None
     trace = Trace(time=time_ns() // 1_000_000 if request.time is None else request.time, steps=[step])
     return Evaluation(request, decision, decision, Effects(), trace)
+
+
+def callers_in(settings: Settings) -> list[dict[str, Any]]:
+    """Each with its `name`, `roles` and `namespaces`. Those of the OIDC provider are one."""
+    callers: list[dict[str, Any]] = [
+        {"name": name, "roles": caller.roles, "namespaces": caller.namespaces}
+        for name, caller in settings.callers.items()
+    ]
+    if oidc := settings.oidc:
+        callers.append({"name": f"{OIDC_PREFIX}*", "roles": [], "namespaces": oidc.namespaces})
+    return callers

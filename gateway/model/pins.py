@@ -66,11 +66,14 @@ class Pins:
         own, shared = _Place.of(forward, namespace, name), _Place("", namespace, name)
         return shared if own not in self._definitions and shared in self._definitions else own
 
+    def definition(self, forward: str | None, namespace: str, name: str) -> Definition | None:
+        return self._definitions.get(self._place(forward, namespace, name))
+
     def check(self, entry: Entry) -> Entry:
         """The entry, marked as held if it is a tool that differs from its pin or has none."""
         if entry.kind != "tool":
             return entry
-        if (pinned := self._definitions.get(self._place(entry.forward, entry.namespace, entry.name))) is None:
+        if (pinned := self.definition(entry.forward, entry.namespace, entry.name)) is None:
             return replace(entry, held=NOT_PINNED)
         if is_same(pinned, entry.definition):
             return entry
@@ -84,7 +87,7 @@ class Pins:
             yield Claim(forward, "tool", servers[forward], name)
 
     def allows(self, forward: str, namespace: str, tool: Definition) -> bool:
-        return is_same(self._definitions.get(self._place(forward, namespace, tool["name"])), tool)
+        return is_same(self.definition(forward, namespace, tool["name"]), tool)
 
     def changes(
         self, tools: Iterable[Entry], servers: Mapping[str, str] | None = None, awaited: Container[str] = ()

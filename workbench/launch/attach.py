@@ -50,19 +50,25 @@ def _split(text: str) -> tuple[str | None, str | None, str]:
     return namespace or None, name or None, rest
 
 
-def _server(line: str, namespace: str | None, directory: str) -> ServerDefinition:
+def command_parts(line: str) -> tuple[dict[str, str], list[str]]:
+    """The variables that a command line begins with, and its words."""
     try:
         words = programs.words(line)
     except ValueError as error:
         raise Error(f"A server's command cannot be read: {str(error).lower()}. Check its quotes.") from None
     variables = list(takewhile(_VARIABLE.match, words))
     if len(variables) == len(words):
-        raise Error("A server's command is empty. Write it like 'files=npx -y some-server ./data'.")
-    command, *args = (os.path.expanduser(word) for word in words[len(variables) :])  # noqa: PTH111
+        raise Error("A server's command is empty. Write it like 'npx -y some-server ./data'.")
+    env = dict(variable.split("=", 1) for variable in variables)
+    return env, [os.path.expanduser(word) for word in words[len(variables) :]]  # noqa: PTH111
+
+
+def _server(line: str, namespace: str | None, directory: str) -> ServerDefinition:
+    env, (command, *args) = command_parts(line)
     given = {
         "command": sys.executable if command == "{python}" else command,
         "args": args,
-        "env": dict(variable.split("=", 1) for variable in variables),
+        "env": env,
         "cwd": str(Path(directory).absolute()),
         "namespace": namespace,
     }

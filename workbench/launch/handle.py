@@ -14,6 +14,7 @@ from gateway.model import jsontext
 from gateway.model.caller import KEY_HEADER, REFUSALS_HEADER
 from gateway.model.catalog import Kind
 from gateway.model.errors import Error
+from gateway.model.pins import Pins
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.model.trace import Note
 from workbench import bridge
@@ -28,6 +29,7 @@ from workbench.display import Shown, printable
 from workbench.display.approvals import Approval, Approvals
 from workbench.display.definition_changes import DefinitionChanges
 from workbench.launch import traffic
+from workbench.launch.accepted_pins import save_pins
 from workbench.launch.hub import LOGIN, LOGIN_VARIABLE, Hub
 from workbench.launch.options import Options
 from workbench.launch.process import Child, log_end
@@ -66,6 +68,7 @@ class Overview(NamedTuple):
     stand_in: bool
     servers: list[dict[str, Any]]
     drift: list[str]
+    """From the files. What the servers have changed is in `Gateway.changes`."""
     overrides_files: bool
     """Whether a rollback or a hot update is in force."""
 
@@ -258,15 +261,20 @@ class Gateway(Shown):
         """What the servers have changed in their tools, prompts and instructions, and nobody has accepted."""
         return DefinitionChanges(self.api.definition_changes())
 
-    def accept(self, *changes: Mapping[str, Any] | str) -> int | None:
+    def accept(self, *changes: Mapping[str, Any] | str, save: bool = False) -> int | None:
         """Accept these very definitions, given as items of `changes()` or by id: all of them, or none.
 
-        Returns the id of the revision that holds the new pins, if pinned tools were among them.
+        Returns the id of the revision that holds the new pins, if pinned tools were among them. With
+        `save`, those pins also go into `tools.json`, so that the next deploy keeps them.
         """
         if not changes or not all(isinstance(each, Mapping | str) for each in changes):
             raise Error("Name what to accept: `seen = gateway.changes()`, then `gateway.accept(*seen)`.")
         ids = [each if isinstance(each, str) else each["id"] for each in changes]
-        revision: int | None = self.api.accept_changes(ids)["revision"]
+        answer = self.api.accept_changes(ids)
+        revision: int | None = answer["revision"]
+        if save and revision:
+            pinned = self.api.request("GET", f"gate/revisions/{revision}")["gate"]["pins"]
+            save_pins(self.project, Pins.unpack(self.api.component(pinned)), answer["accepted"])
         return revision
 
     # Approvals
@@ -363,6 +371,10 @@ class Gateway(Shown):
         return self._child.ending
 
     @property
+    def has_crashed(self) -> bool:
+        return self._child.has_crashed
+
+    @property
     def api(self) -> Client:
         """The whole management API, with this launch's token and approver's key."""
         if not self.alive:
@@ -385,13 +397,14 @@ class Gateway(Shown):
             launch["evaluators"],
             launch["stand_in"],
             servers,
-            self.drift(),
+            self.api.request("GET", "launch/file-drift"),
             launch["overrides_files"],
         )
 
     def logs(self, lines: int = 200) -> Text:
-        """The end of the log of the project's latest launch."""
-        return Text(log_end(self.project.root, lines))
+        """The end of the log of the project's latest launch. After a crash, the last output follows."""
+        last_output = self._child.final_output() if self._child.has_crashed else ""
+        return Text(f"{log_end(self.project.root, lines)}\n{last_output}".strip("\n"))
 
     def close(self) -> None:
         """Stop it and its stdio servers. `traffic` and `logs` can still be read."""

@@ -65,7 +65,8 @@ async def launch(
     raises Error and the last launch goes on. Cancelling it leaves no process behind.
 
     With `resume`, a rollback stays in force, and the options of this process's last launch, if it made one,
-    stand in for those above. Without `take_over`, a launch that another process holds is not replaced.
+    stand in for those above, but for a new `inference_upstream`. Without `take_over`, a launch that another
+    process holds is not replaced.
     """
     level = (log_level or environment.log_level()).lower()
     if level not in environment.LOG_LEVELS:
@@ -90,7 +91,9 @@ async def launch(
         directory=str(Path.cwd()),
     )
     if resume and (last := latest(project.root)):
-        options, hub = replace(last.options, challenge=options.challenge), last.hub
+        model_server = inference_upstream or last.options.inference_upstream
+        options = replace(last.options, challenge=options.challenge, inference_upstream=model_server)
+        hub = last.hub
     approver_key = new_key()
     approvers = [declaration(NOTEBOOK, approver_key)]
     options = replace(options, token=secrets.token_urlsafe(32), approvers=approvers, resumes=resume)

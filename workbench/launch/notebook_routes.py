@@ -6,11 +6,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.config import Settings
-from gateway.config.callers import OIDC_PREFIX
 from gateway.mcp import Forward
 from gateway.service import Service
 from gateway.web.envelope import answer
+from workbench.callers import callers_in
 from workbench.launch.call_log import CallLog
 from workbench.replies.stand_in import asking_stand_in
 
@@ -33,14 +32,11 @@ def notebook_routes(service: Service, given: Sequence[Forward]) -> list[Route]:
             }
         )
 
-    return [*CallLog(service).routes(), Route("/api/v1/launch/status", status)]
+    async def file_drift(request: Request) -> Response:
+        return answer(service.redactor.data(service.reloader.file_drift()))
 
-
-def callers_in(settings: Settings) -> list[dict[str, object]]:
-    callers: list[dict[str, object]] = [
-        {"name": name, "roles": caller.roles, "namespaces": caller.namespaces}
-        for name, caller in settings.callers.items()
+    return [
+        *CallLog(service).routes(),
+        Route("/api/v1/launch/status", status),
+        Route("/api/v1/launch/file-drift", file_drift),
     ]
-    if oidc := settings.oidc:
-        callers.append({"name": f"{OIDC_PREFIX}*", "roles": [], "namespaces": oidc.namespaces})
-    return callers

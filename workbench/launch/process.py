@@ -86,6 +86,10 @@ class Child:
         return self._popen.poll() is None
 
     @property
+    def has_crashed(self) -> bool:
+        return bool(self._popen.poll()) and not self._was_stopped
+
+    @property
     def ending(self) -> str | None:
         """How it ended, in a sentence."""
         if (status := self._popen.poll()) is None:

@@ -37,7 +37,7 @@ def source_diff(api: Client, project: ProjectFiles, revision: int | None) -> str
         _add_actions(evaluator, (old, old_sources), (new, new_sources))
     redactor, lines = _redactor(project), list[str]()
     for title in dict.fromkeys([*old, *new]):
-        before, after = (side[title].split("\n") if title in side else [] for side in (old, new))
+        before, after = _lines(old.get(title), new.get(title))
         lines += unified_diff(before, after, f"{title} (running)", f"{title} ({name})", lineterm="")
     # A secret may span lines, so it is looked for in each whole text, and then blanked line by line.
     found = (
@@ -45,6 +45,13 @@ def source_diff(api: Client, project: ProjectFiles, revision: int | None) -> str
     )
     redactor = redactor.learning(line for secret in found for line in secret.splitlines())
     return "\n".join(line[0] + visible(redactor.text(line[1:]).expandtabs(4)) for line in lines)
+
+
+def _lines(*texts: str | None) -> list[list[str]]:
+    """A final line break shows only if nothing else differs."""
+    whole = [[] if text is None else text.split("\n") for text in texts]
+    trimmed = [lines[:-1] if lines[-1:] == [""] else lines for lines in whole]
+    return whole if trimmed[0] == trimmed[1] else trimmed
 
 
 def _redactor(project: ProjectFiles) -> Redactor:

@@ -371,10 +371,10 @@ def test_the_studio_holds_no_secret_of_a_live_call_that_it_saves(project, browse
         arguments = {"target": secret, "x-request-id": asked.headers["x-conversation-id"]}
         rpc(gw.mcp_url(), wb.call("restart-database", arguments))
         browser = browse(project)
-        browser.until(lambda: browser["traffic"])
-        browser.do("gateway.save", number=1, expect="block")
-        browser.until(lambda: browser["gateway"]["saved"] and len(browser["rows"]) == 7)
-    assert not browser["gateway"]["saved"]["1"]["unproven"]
+        browser.until(lambda: browser["traffic"]["calls"])
+        browser.do("traffic.save", launch=gw.pid, number=1, expect="block")
+        browser.until(lambda: browser["saved_calls"]["case"] and len(browser["rows"]) == 7)
+    assert not browser["saved_calls"]["case"]["1"]["unproven"]
     assert secret not in str(browser.views) + (project.cases.folder / "cases.yaml").read_text()
 
 

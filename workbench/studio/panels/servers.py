@@ -1,0 +1,48 @@
+"""The MCP servers behind the gateway: those in the files, and those that it runs with."""
+
+from contextlib import suppress
+from typing import Any
+
+from gateway.model.errors import Error
+from gateway.service.declared import own_servers
+from workbench.display import printable
+from workbench.launch import settings_edits
+from workbench.studio.panels.base import edit_command, view
+from workbench.studio.panels.gateway import LivePanel
+
+
+class ServersPanel(LivePanel):
+    name = "servers"
+    steps = {"attach": "Attach the server {name}", "detach": "Detach the server {name}"}  # noqa: RUF012
+    wording = {r"^servers\.[\w.-]+\.url: ": "URL: ", r"^servers\.[\w.-]+\.namespace: ": "Namespace: "}  # noqa: RUF012
+
+    @view("servers")
+    def rows(self) -> list[dict[str, Any]]:
+        """`tools` is None for one that the gateway does not have."""
+        rows: dict[str, dict[str, Any]] = {}
+        knows_all = False
+        with suppress(Error, OSError):  # The Studio says what is wrong with the files.
+            settings = self.files.settings
+            for name, written in own_servers(self.files.config, settings):
+                rows[name] = {"namespace": written.namespace, "can_detach": name in settings.servers}
+            knows_all = not settings.mcp_servers
+        status = None if self.live.is_silent else self.live.status
+        for server in status.overview.servers if status else ():
+            rows[server["name"]] = rows.get(server["name"], {}) | {
+                **{key: server.get(key) for key in ("namespace", "tools", "available", "given")},
+                "is_unwritten": knows_all and not (server["name"] in rows or server["given"]),
+                "message": self.workspace.wording.reword(printable(server.get("statusMessage") or "")),
+            }
+        return [{"name": name, "tools": None} | row for name, row in rows.items()]
+
+    @edit_command
+    def attach(self, name: str, server: str, namespace: str = "", token_variable: str = "") -> None:
+        name, status = name.strip(), self.live.status
+        if status and any(each["given"] and each["name"] == name for each in status.overview.servers):
+            raise Error(f"The gateway was given a server named '{name}' at its launch. Choose another name.")
+        given = {"namespace": namespace.strip(), "token_variable": token_variable.strip()}
+        settings_edits.attach(self.project, name, server, **{key: it for key, it in given.items() if it})
+
+    @edit_command
+    def detach(self, name: str) -> None:
+        settings_edits.detach(self.project, name)
