@@ -311,6 +311,28 @@ class Project(Shown, ProjectFiles):
 
         return serve(self, **options)
 
+    def attach(self, name: str, server: str, **options: Any) -> None:
+        """Add a server to `workbench.toml` by URL or command, with any `namespace` or `token_variable`."""
+        from workbench.launch.settings_edits import attach
+
+        attach(self, name, server, **options)
+
+    def detach(self, name: str) -> None:
+        from workbench.launch.settings_edits import detach
+
+        detach(self, name)
+
+    def add_caller(self, name: str, key_variable: str, **options: Any) -> None:
+        """Declare a caller in `workbench.toml`, with any `roles` and `namespaces`."""
+        from workbench.launch.settings_edits import add_caller
+
+        add_caller(self, name, key_variable, **options)
+
+    def remove_caller(self, name: str) -> None:
+        from workbench.launch.settings_edits import remove_caller
+
+        remove_caller(self, name)
+
     def export(self, folder: str | os.PathLike[str], *, target: Target = "workbench") -> "Export":
         """Write what a deployment needs into a folder, for this gateway or for Wanaku."""
         from workbench.export import export

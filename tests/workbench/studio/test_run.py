@@ -190,6 +190,8 @@ def test_saved_follows_the_cases_and_a_call_is_named_by_its_launch(project, brow
     browser.do("traffic.save", **call, expect="block")
     project.cases.update(browser["saved_calls"]["case"]["1"]["name"], name="renamed")
     browser.until(lambda: browser["saved_calls"]["case"]["1"]["name"] == "renamed")
+    assert "already the case renamed" in browser.ask("traffic.save", **call, expect="allow")["error"]
+    assert project.cases["renamed"].expect == "block"
     project.cases.remove("renamed")
     browser.until(lambda: browser["saved_calls"]["case"] == {})
 
@@ -235,7 +237,7 @@ def test_marks_are_listed_and_cleared(project, browse):
     ]
     gw, browser = project.serve(), browse(project)
     rpc(gw.mcp_url(), READ, x_conversation_id="ours")
-    browser.until(lambda: browser["marks"]["total"])
-    for each in browser["marks"]["shown"]:
+    browser.until(lambda: browser["marked"]["total"])
+    for each in browser["marked"]["shown"]:
         browser.do("agents.clear_marks", caller=each["caller"], holder=each["holder"])
-    assert gw.marks() == browser["marks"]["shown"] == []
+    assert gw.marks() == browser["marked"]["shown"] == []

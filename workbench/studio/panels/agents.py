@@ -8,7 +8,6 @@ from gateway.model.errors import Error
 from workbench.agents.recipe import Recipe
 from workbench.agents.recipes import AGENTS
 from workbench.callers import callers_in
-from workbench.launch import settings_edits
 from workbench.studio.panels.base import edit_command, one_line, side_command, view
 from workbench.studio.panels.gateway import LivePanel
 
@@ -50,7 +49,7 @@ class AgentsPanel(LivePanel):
 
         return [each | {"state": state(name)} for name, each in (in_force | written).items()]
 
-    @view("marks")
+    @view("marked")
     def marks(self) -> dict[str, Any]:
         marks = status.marks if (status := self.live.status) else []
         shown = [each | {"title": one_line(each["holder"], 80)} for each in marks[:SHOWN_MARKS]]
@@ -74,8 +73,7 @@ class AgentsPanel(LivePanel):
 
     @edit_command
     def add_caller(self, name: str, key_variable: str, roles: str = "", namespaces: str = "") -> None:
-        settings_edits.add_caller(
-            self.project,
+        self.project.add_caller(
             name.strip(),
             key_variable.strip(),
             roles=_items(roles),
@@ -84,7 +82,7 @@ class AgentsPanel(LivePanel):
 
     @edit_command
     def remove_caller(self, name: str) -> None:
-        settings_edits.remove_caller(self.project, name)
+        self.project.remove_caller(name)
 
     @side_command
     async def clear_marks(self, caller: str, holder: str) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 from gateway.model.errors import Error
 from gateway.service.declared import own_servers
 from workbench.display import printable
-from workbench.launch import settings_edits
 from workbench.studio.panels.base import edit_command, view
 from workbench.studio.panels.gateway import LivePanel
 
@@ -41,8 +40,8 @@ class ServersPanel(LivePanel):
         if status and any(each["given"] and each["name"] == name for each in status.overview.servers):
             raise Error(f"The gateway was given a server named '{name}' at its launch. Choose another name.")
         given = {"namespace": namespace.strip(), "token_variable": token_variable.strip()}
-        settings_edits.attach(self.project, name, server, **{key: it for key, it in given.items() if it})
+        self.project.attach(name, server, **{key: it for key, it in given.items() if it})
 
     @edit_command
     def detach(self, name: str) -> None:
-        settings_edits.detach(self.project, name)
+        self.project.detach(name)

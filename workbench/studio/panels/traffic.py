@@ -15,7 +15,7 @@ from workbench.launch.options import KEPT_CALLS
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import arguments_line, command, one_line, side_command, view
 from workbench.studio.panels.gateway import LivePanel
-from workbench.studio.saving import save_case
+from workbench.studio.saving import what_it_expects
 
 if TYPE_CHECKING:
     from workbench.launch.traffic import Observed
@@ -62,7 +62,7 @@ class TrafficPanel(LivePanel):
             if launch == self._launch and (case := self._case_of(saved)):
                 found[kind][number] = {
                     "name": one_line(case.name, 80),
-                    "expect": str(case.expect or ""),
+                    "expects": what_it_expects(case),
                     "unproven": case.unproven,
                     "can_keep_secrets": kind == "case" and SUBSTITUTED in case.unproven,
                 }
@@ -103,9 +103,15 @@ class TrafficPanel(LivePanel):
 
     @command
     async def save(self, launch: int, number: int, expect: str = "") -> None:
-        case = Case.from_result(self._call(launch, number), expect=expect or None)
-        saved = await asyncio.to_thread(save_case, self.project.cases, case)
-        self._note(launch, number, "case", saved.case)
+        """A case that has this call already is left as it is."""
+        case, cases = Case.from_result(self._call(launch, number), expect=expect or None), self.project.cases
+        known = await asyncio.to_thread(cases.holding, case)
+        if known and case.expect not in (None, known.expect):
+            raise Error(
+                f"This call is already the case {known.name}, which {what_it_expects(known)}. "
+                "Change its label under Cases."
+            )
+        self._note(launch, number, "case", known or await asyncio.to_thread(cases.add, case))
 
     @command
     def save_scenario(self, launch: int, number: int, label: bool = False) -> None:

@@ -152,7 +152,7 @@ function Callers() {
 }
 
 function Marks() {
-  const [{ shown = [], total = 0 }, command] = [usePanelState("marks") ?? {}, useCommand()];
+  const [{ shown = [], total = 0 }, command] = [usePanelState("marked") ?? {}, useCommand()];
   const settled = useSettled([shown.map((each) => each.holder).join()]);
   if (!total) return null;
   return (

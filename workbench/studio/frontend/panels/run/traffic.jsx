@@ -157,7 +157,7 @@ function Saving({ kind, number, pick, children }) {
       {saved && (
         <Message>
           {`Saved as the ${kind} ${saved.name}`}
-          {saved.expect ? `, which expects ${saved.expect}.` : kind === "case" ? ". Label it under Cases." : "."}
+          {kind === "case" ? `, which ${saved.expects}.` : "."} It is listed under Cases.
         </Message>
       )}
       {children(saved)}
