@@ -1,9 +1,11 @@
 """The Studio in Chromium on a real JupyterLab: first paint, keystroke to decision, and a large grid.
 
 Times are taken in the page, from the event to the frame that shows its effect.
+`python -m benchmarks.studio keystroke` measures the keystroke alone.
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 from time import perf_counter
@@ -66,7 +68,7 @@ def keystroke(lab: Lab) -> list[tuple[str, str]]:
     project = wb.Project.create(lab.folder / "typing")
     source = template("js").replace("Blocked: ${reason}`", "${WORD}`") + "const WORD = 'a'"
     project.evaluators["safety-gate"].action = project.actions.put("gate", js=source)
-    studio = lab.studio("studio.close()\nstudio = wb.Studio('typing', start='action')\nstudio")
+    studio = lab.studio("import workbench as wb\nstudio = wb.Studio('typing', start='action')\nstudio")
     studio.get_by_text("block: a").wait_for()
     for key in ("Control+End", "ArrowLeft"):
         studio.get_by_label("Action source").press(key)
@@ -77,8 +79,20 @@ def keystroke(lab: Lab) -> list[tuple[str, str]]:
         typed.append("b")
         return press(lab, studio, "b", ".wb-step-refused", f"block: {''.join(typed)}")
 
+    def kernel_cpu() -> float:
+        return float(lab.run("import time; print(time.process_time())", cell=1).inner_text())
+
+    type_one()
+    before, count = kernel_cpu(), len(typed)
+    for key in ("Control+End", "ArrowLeft"):
+        studio.get_by_label("Action source").press(key)
+    times = interleave({"": type_one}, repeats=21)[""]
+    lab.page.wait_for_timeout(300)
+    cpu = (kernel_cpu() - before) * 1000 / (len(typed) - count)
+    lab.run("studio.close()", cell=1)
     return [
-        ("Last keystroke of a JS edit to its decision", interleave({"": type_one}, repeats=21)[""].show("ms"))
+        ("Last keystroke of a JS edit to its decision", times.show("ms")),
+        ("The kernel's CPU for a keystroke, with all six cases", f"{cpu:.0f} ms (mean)"),
     ]
 
 
@@ -88,7 +102,7 @@ def grid(lab: Lab) -> list[tuple[str, str]]:
     cases = ({"name": f"log-{n}", "tool": "read-logs", "arguments": {"service": str(n)}} for n in range(ROWS))
     (project.root / "cases/many.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
     start = perf_counter()
-    studio = lab.studio("studio.close()\nstudio = wb.Studio('large', 'cases')\nstudio")
+    studio = lab.studio("import workbench as wb\nstudio = wb.Studio('large', 'cases')\nstudio")
     studio.get_by_role("row", name="log-0").click()
     rows = [(f"Open {ROWS:,} cases", f"{perf_counter() - start:.1f} s (once)")]
 
@@ -118,11 +132,11 @@ def grid(lab: Lab) -> list[tuple[str, str]]:
     return [*rows, scroll("as the suite fills it in")]
 
 
-def main() -> None:
+def main(parts=(first_paint, keystroke, grid)) -> None:
     with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder)) as lab:
-        rows = [*first_paint(lab), *keystroke(lab), *grid(lab)]
+        rows = [row for part in parts for row in part(lab)]
     table(f"The Studio ({machine()})", ("What", "Median (range)"), rows)
 
 
 if __name__ == "__main__":
-    main()
+    main([keystroke]) if sys.argv[1:] == ["keystroke"] else main()

@@ -5,6 +5,7 @@ A preview replays: it uses scripted and recorded replies and the stand-in, and n
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import TypeVar
 
@@ -18,7 +19,7 @@ from workbench.replies.recorder import Engines
 from workbench.studio.basis import Basis, Dated
 from workbench.studio.files import ActionState, Files
 from workbench.studio.jobs import PROGRESS_SECONDS, Job, Jobs
-from workbench.studio.previews import preview
+from workbench.studio.previews import Preview, preview
 from workbench.studio.tracking import Tracked
 from workbench.suite import CaseResult, SuiteResult, run_suite
 
@@ -28,6 +29,8 @@ WATCHED = 7
 """How many cases are listed beside the editors."""
 
 _MOST_RELABELLED = 500
+_HEAD_START_SECONDS = 0.05
+"""The chosen case reaches the screen before the others take the processor."""
 
 
 class LatestResults(Tracked):
@@ -39,8 +42,6 @@ class LatestResults(Tracked):
         self.chosen: str | None = None
         """A case's name, or None for the request."""
         self.watched: list[str] = []
-        self.replies: dict[tuple[str, str | None], str] = {}
-        """The latest reply by evaluator and case, which outlives the prompt that drew it."""
         self.waiting: dict[str | None, Action] = {}
         """For each case that the last preview could not finish, the action that could not run."""
         self._project, self._files, self._jobs = project, files, jobs
@@ -48,6 +49,8 @@ class LatestResults(Tracked):
         self._changes = 0
         """Grows whenever `_results` changes, which is too large to copy."""
         self._build_errors: dict[ActionState, BuildError] = {}
+        self._outdated = asyncio.Event()
+        """Set when the files move on from those that a preview is running."""
         self._has_read = False
         self._relabelled: list[str] = []
         self._recordings: object = None
@@ -116,14 +119,17 @@ class LatestResults(Tracked):
             self.chosen = next(iter(self.watched), None)
 
     def _start_preview(self) -> None:
+        files, tried = (self._files.revision, self._files.used_actions), self._tried
         if self._jobs.busy("preview"):
+            if not tried or tried[0] != files:
+                self._outdated.set()
             return
         names = [name for name in dict.fromkeys([self.chosen, *self.visible]) if self._lacks_trace(name)]
         cases = {name: case for name in (*names, *self._relabelled) if (case := self.case(name))}
-        files, tried = (self._files.revision, self._files.used_actions), self._tried
         # A preview that failed is not tried again until something changes.
         if (files, cases) != tried and (cases or not tried or files != tried[0]):
             self._tried, self._relabelled = (files, cases), []
+            self._outdated.clear()
             self._jobs.start("preview", lambda job: self._preview(job, cases), writes=False)
 
     def _lacks_trace(self, name: str | None) -> bool:
@@ -136,20 +142,29 @@ class LatestResults(Tracked):
         made = await preview(self._project, unbuilt, job.report)
         errors = {each: made.unable.get(each.action) or self._build_errors.get(each) for each in unbuilt}
         self._build_errors = {each: error for each, error in errors.items() if error}
-        if not self._is_still(revision):
+        is_still = self._is_still(revision)
+        if is_still and self.chosen in cases:
+            chosen = self.chosen
+            await self._replay(made, [cases[chosen]], revision)
+            cases = {name: case for name, case in cases.items() if name != chosen}
+            # The next keystroke cuts this short, and its preview takes over.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._outdated.wait(), _HEAD_START_SECONDS)
+        if is_still and self._files.revision == revision:
+            await self._replay(made, cases.values(), revision)
+        else:
             self._tried = None
-            return
-        waiting = {}
 
-        def keep(result: CaseResult) -> None:
-            if action := made.waits_for(result):
-                waiting[_name_of(result.case)] = action
+    async def _replay(self, made: Preview, cases: Iterable[Case], revision: str) -> None:
+        results: list[CaseResult] = []
+        try:
+            await run_suite(made.compiled, cases, "replay", on_result=results.append)
+        finally:
+            waits = {_name_of(each.case): made.waits_for(each) for each in results}
+            self.waiting = {name: action for name, action in (self.waiting | waits).items() if action}
             # A run of the same files may have asked the engine, and knows more than a replay.
-            elif self._lacks_trace(_name_of(result.case)):
-                self._keep([result], revision)
-
-        await run_suite(made.compiled, cases.values(), "replay", on_result=keep)
-        self.waiting = waiting
+            wanted = {name for name, action in waits.items() if not action and self._lacks_trace(name)}
+            self._keep([each for each in results if _name_of(each.case) in wanted], revision)
 
     def _is_still(self, revision: str) -> bool:
         """What was compiled while a file changed belongs to neither revision."""
@@ -203,7 +218,6 @@ class LatestResults(Tracked):
             show()
 
     def _keep(self, results: Iterable[CaseResult], revision: str) -> None:
-        visible = self.visible
         for result in results:
             name, case = _name_of(result.case), result.case
             if (now := self.case(name)) is not case and now != case:
@@ -211,10 +225,6 @@ class LatestResults(Tracked):
             basis = Basis(revision, {name: case}, False) if name else Basis(revision, {}, False, case)
             self._results[name] = Dated(result, basis)
             self._changes += 1
-            if result.result and name in visible:
-                for trace in result.result.evaluation.traces:
-                    if trace.evaluator and trace.exchanges and (reply := trace.exchanges[0].reply):
-                        self.replies = self.replies | {(trace.evaluator.name or "", name): reply}
 
 
 def _name_of(case: Case) -> str | None:
