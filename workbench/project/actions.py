@@ -4,13 +4,14 @@ import re
 import shutil
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePath
 
 from gateway.config import Config, load_settings
 from gateway.config.yamltext import read_text
-from gateway.files import write_atomic
+from gateway.files import SCRATCH, prepare_scratch, write_atomic
 from gateway.model.errors import Error, UnknownName, suggest
 from workbench import bridge, resources
 from workbench.build import ActionSource, Build, build, entry_name, is_current
@@ -104,6 +105,9 @@ class Action:
         return bridge.wait(self.abuild(progress))
 
     async def abuild(self, progress: Progress | None = None) -> Build | None:
+        if not (self.root / SCRATCH).is_dir() and self.stale:  # As in a fresh clone.
+            with suppress(OSError):
+                prepare_scratch(self.root)
         if source := self.source:
             return await build(source, self.component, progress)
         if self.bundled and self.stale:

@@ -14,6 +14,8 @@ from gateway.model.jsonvalue import KeyPath
 from workbench.yamledit import ITEM, KEEPS_BLANK_LINES, OPENS_BLOCK, dump, indent_of, is_content, rewrite
 
 _ALIAS = re.compile(r"(^|[\s\[{,])\*\S")
+_LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
+"""What YAML counts as one."""
 _TOO_LONG_FOR_A_LINE = "x" * 100
 
 
@@ -30,11 +32,8 @@ def part_of(text: str, path: KeyPath) -> str:
         value = _value_at(read_yaml(text).data, path)
         return "" if value is None else dump(value)
     opening, *block = text.split("\n")[found.lines.start : found.lines.stop]
-    margin = min(map(indent_of, filter(is_content, block) if _has_content(block) else block), default=0)
     beside = [] if OPENS_BLOCK.fullmatch(opening) else [opening[found.colon :].strip()]
-    return "".join(
-        f"{line}\n" for line in (*beside, *(line[min(margin, indent_of(line)) :] for line in block))
-    )
+    return "".join(f"{line}\n" for line in (*beside, *_dedented(block)))
 
 
 def with_part(text: str, path: KeyPath, part: str) -> tuple[str, range]:
@@ -76,6 +75,7 @@ def _spliced(lines: list[str], found: _Member, part: str) -> tuple[str, range]:
     if not any(map(KEEPS_BLANK_LINES.search, typed)):
         while not typed[-1].strip():
             typed.pop()
+    typed = _dedented(typed)  # Or each keystroke in indented text would move the block further in.
     first, indent = found.lines.start + 2, indent_of(opening)
     margin = min(map(indent_of, filter(is_content, block)), default=indent + 2)
     # A list may be level with its key, but a comment there would belong to whatever comes next.
@@ -108,6 +108,7 @@ def _member_at(text: str, path: KeyPath) -> _Member | None:
     if key is None:
         return None
     lines, indent = text.split("\n"), key.start_mark.column
+    start = _LINE_BREAK.findall(text)[:start].count("\n")
     if indent_of(lines[start]) != indent:
         return None
     stop = start + 1
@@ -120,8 +121,10 @@ def _member_at(text: str, path: KeyPath) -> _Member | None:
     return _Member(range(start, stop), lines[start].index(":", key.end_mark.column) + 1)
 
 
-def _has_content(lines: list[str]) -> bool:
-    return any(map(is_content, lines))
+def _dedented(lines: list[str]) -> list[str]:
+    """By the margin of the values. A comment may lie outside it."""
+    margin = min(map(indent_of, list(filter(is_content, lines)) or lines), default=0)
+    return [line[min(margin, indent_of(line)) :] for line in lines]
 
 
 def _value_at(data: Any, path: KeyPath) -> Any:

@@ -22,12 +22,15 @@ class Start(NamedTuple):
 
 def _check(title: str, stem: str, about: str, argument: str, operator: str, value: str) -> Start:
     text = f"""\
-# {about} A missing or unclear value is refused too.
+# {about}
+# A missing or unclear value is refused too.
 - id: $id
   effect: deny
   selectors: {{tools: $tools}}
   predicates:
-    - {{pointer: $pointer, operator: {operator}, value: {value}}}
+    - pointer: $pointer
+      operator: {operator}
+      value: {value}
 """
     return Start(title, stem, text, argument)
 
@@ -97,6 +100,7 @@ STARTS = {
         "Redact secrets in its results",
         "redact",
         """\
+# Only a case that has a result shows what it does.
 - id: $id
   effect: redact
   selectors: {tools: $tools}

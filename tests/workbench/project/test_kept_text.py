@@ -1,5 +1,7 @@
 """Comments and spelling in wanaku.yaml, through edits that take something away and bring it back."""
 
+from contextlib import suppress
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from gateway.config.yamltext import read_yaml
 from workbench import yamledit
+from workbench.project import yamlparts
 
 FILE = """\
 llm_connections:
@@ -158,6 +161,24 @@ def test_a_part_can_be_typed_however_the_file_spells_it(project, spelling):
         assert text(project).startswith(start)
         assert end in text(project)
     assert "id: c" not in text(project)
+
+
+@settings(max_examples=300)
+@given(st.data(), st.sampled_from([SCHEMA, RULES]))
+def test_any_typing_in_a_part_and_back_leaves_the_file_as_it_was(draw, path):
+    file = start = FILE.replace("model: stand-in", 'model: "a\u2028b"')
+    typed = part = yamlparts.part_of(file, path)
+    for _ in range(3):
+        at = draw.draw(st.integers(0, len(typed)))
+        typed = (
+            typed[:at]
+            + draw.draw(st.text("x #:-[]{}|&*'\n", max_size=3))
+            + typed[at + draw.draw(st.integers(0, 60)) :]
+        )
+        with suppress(wb.Error):
+            file, _ = yamlparts.with_part(file, path, typed)
+            assert read_yaml(yamlparts.part_of(file, path)).data == read_yaml(f"{typed.rstrip()}\n").data
+    assert yamlparts.with_part(file, path, part)[0] == start
 
 
 def test_a_mistake_in_a_part_has_the_line_in_the_part(project):

@@ -168,6 +168,15 @@ class History(Shown, Sequence[Step]):
             typist = os.getpid() if step.typing else None
             steps += (Step(number, step.label, time.time(), files, size, typist=typist),)
         step.number = number if changes else None
+        # Waiting for the disk is most of a keystroke's time, and the index need not follow each one.
+        if (
+            step.earlier
+            and changes
+            and not step.changes
+            and made
+            and _is_much_the_same(index.steps[-1], steps[-1])
+        ):
+            return
         self._store.write(
             Index(last_number=max(number, index.last_number), steps=steps, redo=() if made else index.redo)
         )
@@ -351,6 +360,10 @@ class History(Shown, Sequence[Step]):
             with suppress(OSError):  # An empty folder under `actions/` would still be listed as an action.
                 for folder in Path(file).parents[:-1]:
                     (self.root / folder).rmdir()
+
+
+def _is_much_the_same(old: Step, new: Step) -> bool:
+    return old.files == new.files and new.time - old.time < 1
 
 
 def _reversed(changes: list[Change]) -> list[Change]:

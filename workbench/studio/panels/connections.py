@@ -36,6 +36,9 @@ class ConnectionsPanel(Panel):
     wording: ClassVar = {
         **{rf"^\w+_connections\.\d+\.{key}: ": f"{label}: " for key, label in _LABELS.items()},
         r"^\w+_connections\.\d+[\w.]*: ": "",
+        r"Check its (?:api_key|token)\.": "Check its key: press Edit beside it, under Evaluator.",
+        r"Check its url\b": "Check its URL",
+        r"raise (?:its timeout_ms|limits\.model_timeout_ms)\.": "raise its Time limit, under Evaluator.",
         r", as in (?:model|url)='([^']*)'": r", such as \1",
     }
     steps: ClassVar = {"update": "Change the connection {name}", "remove": "Remove the connection {name}"}

@@ -133,12 +133,12 @@ function ConnectionForm({ evaluator, engine, connection, presets, close }) {
       />
       {engine === "llm" && (
         <>
-          <Text label="Input price" placeholder="$ a million tokens" {...field("input")} />
-          <Text label="Output price" placeholder="$ a million tokens" {...field("output")} />
+          <Text label="Input price" hint="Dollars for a million tokens" {...field("input")} />
+          <Text label="Output price" hint="With both, a run shows its cost" {...field("output")} />
         </>
       )}
-      <Text label="Time limit" placeholder="milliseconds" {...field("timeout_ms")} />
-      <Text label="Requests at once" placeholder="in suites and drills" {...field("concurrency")} />
+      <Text label="Time limit" hint="In milliseconds" {...field("timeout_ms")} />
+      <Text label="Requests at once" hint="In suites and drills" {...field("concurrency")} />
       {connection?.users.length > 1 && (
         <small class="wide wb-warn">This changes it for {connection.users.join(" and ")}.</small>
       )}

@@ -1,20 +1,28 @@
-import { Message, Select, count, useCommand } from "../controls.jsx";
+import { useRef } from "preact/hooks";
+import { Button, Message, Select, count, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { usePanelState } from "../store.js";
+import { useKept, usePanelState } from "../store.js";
 
 export function Rules({ state }) {
-  const command = useCommand();
-  const { tool } = state;
+  const [command, strip] = [useCommand(), useRef(null)];
+  const [kind, setKind] = useKept("policy.kind", "deny");
+  const tool = state.tool ?? "TOOL";
+
+  async function add() {
+    const { ok } = await command.run("policy.add_rule", { kind, tool });
+    const text = strip.current?.parentElement.querySelector(".cm-scroller");
+    if (ok) setTimeout(() => text?.scrollTo(0, text.scrollHeight), 100); // Once the editor has drawn it.
+  }
   return (
     <>
-      <div class="row strip">
-        <span class="wb-muted clip grow">Their order does not matter. Any deny wins.</span>
-        <Select
-          label="Add a rule"
-          value=""
-          options={[["", tool ? `Add a rule for ${tool}` : "Add a rule"], ...Object.entries(state.starts)]}
-          onChange={(kind) => kind && command.run("policy.add_rule", { kind, tool: tool ?? "TOOL" })}
-        />
+      <div class="row strip" ref={strip}>
+        <span class="clip grow" title="The tool of the chosen case">
+          <span class="wb-muted">For</span> {state.tool ?? "a tool that you then name"}
+        </span>
+        <Select label="Kind of rule" value={kind} options={Object.entries(state.starts)} onChange={setKind} />
+        <Button title="The order of rules does not matter, and any deny wins" onClick={add}>
+          Add rule
+        </Button>
       </div>
       <Message error={command.error} />
       <Editor
