@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from workbench.launch.handle import Gateway as Gateway
     from workbench.launch.local_model import local_model as local_model
     from workbench.magics import load_ipython_extension as load_ipython_extension
+    from workbench.project.history import Conflict as Conflict
     from workbench.result import Result as Result
     from workbench.studio import Studio as Studio
 
@@ -34,6 +35,7 @@ _HOMES = {
     "Cases": "workbench.cases",
     "Error": "gateway.model.errors",
     "Gateway": "workbench.launch.handle",
+    "Conflict": "workbench.project.history",
     "InvalidInput": "gateway.model.errors",
     "Project": "workbench.api",
     "Result": "workbench.result",

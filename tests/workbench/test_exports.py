@@ -6,7 +6,7 @@ import workbench as wb
 
 def test_the_public_names():
     names = (
-        "Call Case Cases Error Gateway InvalidInput Project Result Studio "
+        "Call Case Cases Conflict Error Gateway InvalidInput Project Result Studio "
         "call explain list_tools load_cases load_ipython_extension local_model scenario"
     )
     assert wb.__all__ == names.split()

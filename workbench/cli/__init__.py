@@ -22,6 +22,7 @@ _MODULES = {
     "check": "test",
     "test": "test",
     "drill": "test",
+    "prompts": "prompts",
     "tune": "tune",
     "propose": "propose",
     "import": "importing",

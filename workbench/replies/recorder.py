@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from gateway.config.connections import OpaConnection
 from gateway.engines.http import HttpOutbound
 from gateway.engines.outbound import HttpCall, HttpReply
+from gateway.files import prepare_scratch
 from gateway.model.errors import Error, suggest
 from gateway.model.reasons import Failure, Reason
 from gateway.model.trace import Evaluation
@@ -135,6 +136,7 @@ class RecordingOutbound(Struct):
     async def keep(self, redactor: Redactor, errors: Sequence[dict[str, Any]] = ()) -> None:
         """Record the new replies, but not those to the requests in `errors`."""
         recorder = self.recorder
+        prepare_scratch(recorder.root)
         for recording, reply, ms in self.fresh:
             if not any(recording.call.body is body for body in errors):
                 within = redactor.within(recording.call.body)

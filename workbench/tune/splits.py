@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.files import editing, shown_path, write_atomic
+from gateway.files import editing, prepare_scratch, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
 from workbench.cases.case import Case
@@ -103,7 +103,7 @@ def changing(root: Path) -> Iterator[Record]:
     """Two runs at once agree on the splits, and each sees the other's look."""
     with editing(root / _OWN):
         yield (record := Record.read(root))
-        write_atomic(root / FOLDER / ".gitignore", "*\n")
+        prepare_scratch(root)
         write_atomic(root / _OWN, record.text())
 
 
