@@ -30,7 +30,11 @@ class CommandLoop:
         self.workspace = Workspace(project)
         self.panels = {panel.name: panel(self.workspace) for panel in PANEL_TYPES}
         self.workspace.panels = dict(self.panels)
-        self.views = {name: view for panel in self.panels.values() for name, view in panel.views().items()}
+        self.views: dict[str, Callable[[], str]] = {}
+        for panel in self.panels.values():
+            if clashing := self.views.keys() & (views := panel.views()):
+                raise RuntimeError(f"The {panel.name} panel's views {clashing} have another's name.")
+            self.views |= views
         self.shown = dict.fromkeys([*self.views, "problems"], "null")
         """The JSON of each view, as it was last published."""
         self._publish: Publish = lambda changed: None

@@ -2,6 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
+
+from workbench.display import render
+from workbench.display.markup import REWORD
 
 _RECORD = "Run asks the engine and records its reply, as does Run suite with Ask for missing replies."
 _RENEW = "Tools from a server, under Request"
@@ -27,6 +31,14 @@ class Wording:
     def add(self, rules: Mapping[str, str]) -> None:
         """Each is a pattern and its replacement, as `re.sub` takes them."""
         self._rules.update(rules)
+
+    def render(self, template: str, **values: Any) -> str:
+        """With our own notes reworded, and a call's text as it is. From any thread."""
+        token = REWORD.set(self.reword)
+        try:
+            return render(template, **values)
+        finally:
+            REWORD.reset(token)
 
     def reword(self, message: str) -> str:
         """A path that no rule names gives way to its last key, which is what a form calls the field."""

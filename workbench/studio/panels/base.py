@@ -12,8 +12,7 @@ from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.model.jsonvalue import KeyPath
 from workbench.api import Project
-from workbench.display import printable, render, shorten
-from workbench.display.markup import REWORD
+from workbench.display import printable, shorten
 from workbench.launch.reload_pause import pausing_reloads
 from workbench.project.evaluators import EvaluatorView
 from workbench.studio.basis import Dated
@@ -146,11 +145,7 @@ class Panel(Tracked):
             return None
         known = self._rendered.get(slot)
         if known is None or known[0][0] is not it or known[0][1:] != (template, values):
-            token = REWORD.set(self.workspace.wording.reword)
-            try:
-                html = render(f"{template or it.template}.html", it=it, **values)
-            finally:
-                REWORD.reset(token)
+            html = self.workspace.wording.render(f"{template or it.template}.html", it=it, **values)
             known = self._rendered[slot] = (it, template, values), html
         return known[1]
 
