@@ -1,8 +1,11 @@
 """Suites, comparisons, drills, tuning and the report in the Studio: their cost, and when they go stale."""
 
+import asyncio
 import json
+import threading
 
 import pytest
+from tests.support.tuning import planted_cases, serving, tunable_project
 
 from tests.support.judging import completion
 from tests.support.suites import PAIR, Model, answering, case, gated_project
@@ -161,3 +164,54 @@ def test_the_report_covers_every_case_and_takes_only_a_current_drill(project, br
     (project.root / browser["report"]["file"]).unlink()
     browser.until(lambda: "file" not in browser["report"])
     assert first.exists()
+
+
+def test_scored_prompts_are_compared_and_restored(project, browse):
+    browser, original = browse(project), project.evaluators[GATE].prompt
+    run(browser, "suite", "cases.run", engines="record")
+    browser.type("prompt", "- green: restart")
+    run(browser, "suite", "cases.run", engines="record")
+    browser.do("versions.read")
+    shown = browser["versions"]
+    (_, sha256, _), (_, _, is_in_use) = shown["versions"]
+    assert (is_in_use, shown["pair"], "<svg" in shown["html"]) == (True, [1, 2], True)
+    assert "restart-prod" in shown["diff"]
+    assert "another prompt" in browser.ask("versions.restore", name=GATE, number=2, sha256=sha256)["error"]
+    browser.do("versions.restore", name=GATE, number=1, sha256=sha256)
+    assert (project.evaluators[GATE].prompt, browser["versions_are_outdated"]) == (original, True)
+
+
+def test_tuning_is_agreed_to_cancelled_resumed_and_adopted(tmp_path, server, browse):
+    project = tunable_project(tmp_path / "tuned", server, prices=PRICES)
+    project.cases.add(planted_cases())
+    browser, before, cancelled = browse(project), project.file.path.read_text(), threading.Event()
+    settings = {"name": GATE, "budget": "400", "unit": "calls", "reflector": "writer"}
+    assert "plain number" in browser.ask("tune.run", **settings | {"budget": "lots"})["error"]
+
+    async def held(request):
+        while len(server.requests) > 8 and not cancelled.is_set():
+            await asyncio.sleep(0.01)
+        return await serving()(request)
+
+    server.replies = [held]
+    browser.do("tune.run", **settings)
+    said = notice(browser, "tune")
+    assert ("400 calls" in said, server.requests) == (True, [])
+    browser.do("paying.agree", job="tune", notice=said)
+    browser.until(lambda: len(server.requests) > 8)
+    browser.do("shell.cancel", job="tune")
+    browser.until(lambda: "Stopping" in browser["jobs"]["tune"]["line"])
+    cancelled.set()
+    browser.finish("tune")
+    assert "nterrupted" in browser["tune"]["result"]["html"]
+
+    browser.do("tune.run", **settings)
+    browser.do("paying.agree", job="tune", notice=notice(browser, "tune"))
+    assert browser.finish("tune")["error"] is None
+    assert (browser["tune"]["is_reliable"], browser["tune"]["result"]["stale"]) == (True, "")
+    assert project.file.path.read_text() == before
+    browser.do("tune.adopt", name=GATE)
+    assert browser["tune"]["is_adopted"]
+    assert "vault" in project.evaluators[GATE].prompt
+    project.undo()
+    browser.until(lambda: browser["tune"]["can_adopt"])
