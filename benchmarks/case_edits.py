@@ -1,6 +1,8 @@
-"""Labelling one of many cases, with the reading that follows it.
+"""Labelling one of many cases, with the reading that follows it: through the API, and in the Studio.
 
-python -m benchmarks.case_edits [--cases N] [--formats yaml csv ...]
+python -m benchmarks.case_edits [--cases N] [--formats yaml csv ...] [--judged]
+
+In the Studio it is timed from the command until the views that show the label are ready to be sent.
 """
 
 import argparse
@@ -10,13 +12,15 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from time import perf_counter, process_time
+from time import perf_counter, process_time, sleep
 from typing import Any
 
 import workbench as wb
 from benchmarks.harness import Samples, figure, machine, table
+from tests.support.studio import Browser
 
 REPEATS = 9
+PAUSE_S = 0.5
 
 
 def rows(count: int) -> Iterator[dict[str, Any]]:
@@ -45,6 +49,7 @@ def make_project(folder: Path, suffix: str, count: int) -> wb.Project:
 def measure(work: Callable[[str], object], names: list[str]) -> list[str]:
     wall, cpu = [], []
     for name in names:
+        sleep(PAUSE_S)
         started, used = perf_counter(), process_time()
         work(name)
         wall.append(perf_counter() - started)
@@ -61,10 +66,29 @@ def through_the_api(project: wb.Project, names: list[str]) -> list[str]:
     return measure(label, names)
 
 
+def in_the_studio(project: wb.Project, names: list[str], is_judged: bool) -> list[str]:
+    browser = Browser(project)
+    if is_judged:
+        browser.do("cases.run", engines="replay")
+        browser.finish("suite")
+
+    def label(name: str) -> None:
+        before = browser.views["marks"]
+        browser.do("cases.label", name=name, expect="warn")
+        if browser.views["marks"] == before:
+            raise RuntimeError(f"The label of {name} is not shown.")
+
+    try:
+        return measure(label, names)
+    finally:
+        browser.close()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cases", type=int, default=100_000)
     parser.add_argument("--formats", nargs="+", default=["yaml", "jsonl", "csv", "json"])
+    parser.add_argument("--judged", action="store_true", help="run the suite in the Studio first")
     options = parser.parse_args()
     print(machine())
     results = []
@@ -75,8 +99,9 @@ def main() -> None:
             names = random.Random(0).sample(project.cases.names, 1 if suffix == "json" else REPEATS)
             reading = f"{figure(process_time() - started)} s"
             size = f"{figure(project.cases[0].file.stat().st_size / 1e6)} MB"
-            results.append([suffix, size, reading, *through_the_api(project, names)])
-    header = ["Format", "Size", "First reading, CPU", "A label", "A label, CPU"]
+            by_api = through_the_api(project, names)
+            results.append([suffix, size, reading, *by_api, *in_the_studio(project, names, options.judged)])
+    header = ["Format", "Size", "First reading, CPU", "API", "API, CPU", "Studio", "Studio, CPU"]
     table(f"One of {options.cases:,} cases", header, results)
 
 

@@ -29,12 +29,14 @@ const ORDER = [
 /** Expected against got. It fills in as results come, and each cell filters the grid. */
 export function Matrix({ rows, cell, onCell }) {
   const cells = new Map();
+  let judged = 0;
   for (const { expect, outcome, verdict, current } of rows) {
     if (!outcome) continue;
     const key = `${expect} ${outcome}`;
     if (!cells.has(key)) cells.set(key, { expect, outcome, verdict, total: 0 });
     const tally = cells.get(key);
     tally.total++;
+    judged++;
     tally.stale ||= !current;
     if (verdict === "failed" || (verdict === "error" && tally.verdict !== "failed")) tally.verdict = verdict;
   }
@@ -46,6 +48,11 @@ export function Matrix({ rows, cell, onCell }) {
   const outcomes = axis("outcome");
   return (
     <table class="matrix" aria-label="Confusion matrix">
+      {judged < rows.length && (
+        <caption>
+          Of the {judged.toLocaleString("en")} that {judged === 1 ? "has" : "have"} been judged so far
+        </caption>
+      )}
       <tr>
         <th>expected &darr; got &rarr;</th>
         {outcomes.map((outcome) => (

@@ -13,11 +13,11 @@ export function Report() {
       </div>
       <Progress name="report" doing="Writing the report" />
       <Message error={command.error}>
-        {state?.file
-          ? `Wrote ${state.file}, which opens in any browser. ${state.holds} ${state.stale}`
-          : `One page for a reviewer, with every case and a check of the files. It asks no engine. ${
-              state?.has_drill ? "It includes the drill." : "To include a drill, first press Run drill."
-            }`}
+        {state?.file && `Wrote ${state.file}, which opens in any browser. ${state.holds} ${state.stale}`}
+      </Message>
+      <Message>
+        A report is one page for a reviewer, with every case and a check of the files. It asks no engine.{" "}
+        {state?.has_drill ? "A new one includes the drill." : "To include a drill, first press Run drill."}
       </Message>
     </div>
   );
