@@ -7,9 +7,10 @@ else than it does in the file, the whole file is used.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, compress, count
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from gateway.files import shown_path
 from gateway.model.errors import Error, InvalidInput, Problem
 from workbench.cases import files
 from workbench.cases.case import Case
-from workbench.cases.collection import MOST_PROBLEMS
+from workbench.cases.collection import MOST_PROBLEMS, by_name
 from workbench.cases.editing import Edit, edited_content
 
 EditAt = Callable[[list[Any], int], object]
@@ -36,6 +37,8 @@ class CaseFile:
     content: bytes
     cases: Sequence[Case] = ()
     """With their repeats."""
+    names: Sequence[str] = ()
+    """Theirs, which are much quicker to search than the cases."""
     lines: Sequence[int] = ()
     """On which each case starts. Empty if the file cannot be cut into excerpts."""
     problems: Sequence[Problem] = ()
@@ -53,17 +56,10 @@ class CaseFile:
                 break
         lines = [case.line or 0 for case in cases]
         can_be_cut = all(lines) and not (problems or files.is_workbook(path) or _LONE_CR.search(content))
-        return cls(path, content, cases, lines if can_be_cut else (), problems)
-
-    def placed(self) -> Iterator[Case | Problem]:
-        """A change moves the cases below it, which are shared with the file as it was."""
-        for case, line in zip(self.cases, self.lines, strict=False):
-            case.line = line
-        yield from self.problems
-        yield from self.cases
+        return cls(path, content, cases, [case.name for case in cases], lines if can_be_cut else (), problems)
 
     def positions_of(self, name: str) -> list[int]:
-        return [position for position, case in enumerate(self.cases) if case.name == name]
+        return list(compress(count(), map(name.__eq__, self.names)))
 
     def place(self, position: int) -> str:
         return ":".join(str(part) for part in (shown_path(self.path), self.cases[position].line) if part)
@@ -158,7 +154,8 @@ class CaseFile:
             self.path,
             content,
             [*self.cases[:start], *cases, *self.cases[stop:]],
-            [*self.lines[:start], *lines, *(line + shift for line in self.lines[stop:])],
+            [*self.names[:start], *part.names, *self.names[stop:]],
+            [*self.lines[:start], *lines, *map(shift.__add__, self.lines[stop:])],
         )
 
     def _offset(self, position: int) -> int:
@@ -181,6 +178,19 @@ class CaseFile:
             return any(isinstance(each, yaml.AnchorToken | yaml.AliasToken) for each in tokens)
         except yaml.YAMLError:
             return True
+
+
+def cases_of(read: Collection[CaseFile]) -> dict[str, Case]:
+    """By name. Raises InvalidInput."""
+    named: dict[str, Case] = {}
+    for file in read:
+        # A change moves the cases below it, which are shared with the file as it was.
+        for case, line in zip(file.cases, file.lines, strict=False):
+            case.line = line
+        named.update(zip(file.names, file.cases, strict=True))
+    if len(named) == sum(len(file.cases) + len(file.problems) for file in read):
+        return named
+    return by_name(chain.from_iterable((*file.problems, *file.cases) for file in read))
 
 
 def _shared(left: bytes, right: bytes, most: int, *, at_end: bool) -> int:

@@ -17,7 +17,7 @@ from gateway.redaction import Redactor
 from workbench.calls import Call
 from workbench.cases import capturing, files
 from workbench.cases.case import Case, Tags
-from workbench.cases.case_file import CaseFile, EditAt
+from workbench.cases.case_file import CaseFile, EditAt, cases_of
 from workbench.cases.chat_logs import Importing
 from workbench.cases.collection import Cases, OneCase, Source, by_name, load_cases
 from workbench.cases.fields import Expectation, ToolList, key_name
@@ -66,7 +66,7 @@ class CaseFolder(Cases):
             if stamps != self._stamps:
                 self._files = {path: self._read(path, stamp) for path, stamp in stamps.items()}
                 self._stamps = {self.folder: None}  # If they do not load, the next reading says so again.
-                self._named = by_name(chain.from_iterable(file.placed() for file in self._files.values()))
+                self._named = cases_of(self._files.values())
                 self._items, self._stamps = tuple(self._named.values()), stamps
             return self._named
 

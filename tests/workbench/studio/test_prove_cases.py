@@ -1,11 +1,13 @@
 """Writing, labelling and removing cases in the Studio changes only the case that is shown."""
 
 import json
+import random
 
 import pytest
 
 import workbench as wb
 from workbench.cases import ToolList
+from workbench.studio.columns import Column
 
 
 def fill(browser, **values):
@@ -163,3 +165,17 @@ def test_each_step_of_a_scenario_shows_its_decision_and_takes_a_label(project, b
     browser.do("chosen.open_step", name="task", number=3)
     assert "restart-database" in browser["chosen"]["scenario"]["trace"]
     assert json.dumps(project.cases["task"].step_labels) == '[{}, {}, {"expect": "block"}]'
+
+
+def test_a_column_always_holds_what_would_be_made_afresh():
+    chance, made = random.Random(0), []
+    column, firsts, seconds = Column(lambda *pair: made.append(pair) or pair), [], []
+    for _ in range(300):
+        at, new = chance.randint(0, len(firsts)), chance.randint(0, 2)
+        stop = at + chance.randint(0, 2)
+        firsts = [*firsts[:at], *(object() for _ in range(new)), *firsts[stop:]]
+        seconds = [*seconds[:at], *[None] * new, *seconds[stop:]]
+        seconds = [object() if position == at // 2 else each for position, each in enumerate(seconds)]
+        made.clear()
+        assert column.of(firsts, seconds) == list(zip(firsts, seconds, strict=True))
+        assert len(made) <= new + 1

@@ -6,7 +6,7 @@ the cases that changed, since there may be a hundred thousand.
 
 import asyncio
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from gateway.redaction import Redactor
 from workbench.cases import Case
 from workbench.replies.recorder import Engines
 from workbench.studio.basis import Basis, Dated
+from workbench.studio.columns import Column
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, arguments_line, command, one_line, side_command, view
 from workbench.studio.panels.paying import PayingPanel, notice_of
@@ -37,6 +38,9 @@ class _Mark(NamedTuple):
     """That which judged the case as it is now."""
 
 
+_shared_mark = lru_cache(maxsize=1024)(_Mark)
+
+
 class CasesPanel(Panel):
     name = "cases"
     steps = MappingProxyType(
@@ -56,9 +60,7 @@ class CasesPanel(Panel):
         self.suite: Dated[SuiteResult] | None = None
         self.goal = DEFAULT_GOAL
         """What the author wants of the gate, which chooses a threshold and guides tuning."""
-        # These two only save work: what is made from them would be the same without them.
-        self._rows_made: dict[str, tuple[Case, Redactor, list[str]]] = {}
-        self._marks_made: dict[str, tuple[Case, Dated[CaseResult] | None, _Mark]] = {}
+        self._marks = Column(_mark)
 
     @view("cases")
     def state(self) -> dict[str, Any]:
@@ -87,29 +89,21 @@ class CasesPanel(Panel):
         return self._rows()
 
     @derived
+    def _row_column(self) -> Column[list[str]]:
+        return Column(partial(_row, redactor=self.workspace.redactor))
+
+    @derived
     def _rows(self) -> list[list[str]]:
         """A new label leaves it equal, and so the view is not written out again."""
-        made, redactor, rows = self._rows_made, self.workspace.redactor, []
-        for name, case in self.latest.cases.items():
-            if not ((known := made.get(name)) and known[0] is case and known[1] is redactor):
-                known = made[name] = case, redactor, _row(case, redactor)
-            rows.append(known[2])
-        _forget_others(made, self.latest.cases)
-        return rows
+        return self._row_column().of(list(self.latest.cases.values()))
 
     @view("marks")
     def marks(self) -> dict[str, Any]:
         """Each distinct (expected, outcome, verdict, current) once, and for each row which one it has."""
-        made, results, rows = self._marks_made, self.latest.results, []
-        kinds: dict[_Mark, int] = {}
-        for name, case in self.latest.cases.items():
-            judged = results.get(name)
-            if not ((known := made.get(name)) and known[0] is case and known[1] is judged):
-                known = made[name] = case, judged, _mark(case, judged)
-            rows.append(kinds.setdefault(known[2], len(kinds)))
-        _forget_others(made, self.latest.cases)
-        now = self.files.revision
-        return {"kinds": [[*kind[:3], kind.revision == now] for kind in kinds], "rows": rows}
+        cases, now = self.latest.cases, self.files.revision
+        marks = self._marks.of(list(cases.values()), list(map(self.latest.results.get, cases)))
+        kinds = {kind: at for at, kind in enumerate(dict.fromkeys(marks))}
+        return {"kinds": [[*kind[:3], kind.revision == now] for kind in kinds], "rows": list(map(kinds.get, marks))}
 
     @command
     def run(self, engines: Engines, names: list[str] | None = None) -> None:
@@ -194,13 +188,9 @@ def _row(case: Case, redactor: Redactor) -> list[str]:
 
 def _mark(case: Case, judged: Dated[CaseResult] | None) -> _Mark:
     if judged is None:
-        return _Mark(expectation(case))
+        return _shared_mark(expectation(case))
     was = judged.basis.cases.get(case.name)
     revision = judged.basis.revision if was is case or was == case else None
-    return _Mark(expectation(case), outcome(judged.result), judged.result.verdict, revision)
+    return _shared_mark(expectation(case), outcome(judged.result), judged.result.verdict, revision)
 
 
-def _forget_others(made: dict[str, Any], cases: Mapping[str, Case]) -> None:
-    if len(made) > len(cases):
-        for name in made.keys() - cases.keys():
-            del made[name]
