@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 from typing import Any, overload
 
@@ -19,7 +19,7 @@ from workbench.cases import capturing, files
 from workbench.cases.case import Case, Tags
 from workbench.cases.case_file import CaseFile, EditAt, cases_of
 from workbench.cases.chat_logs import Importing
-from workbench.cases.collection import Cases, OneCase, Source, by_name, load_cases
+from workbench.cases.collection import Cases, OneCase, Source, load_cases
 from workbench.cases.fields import Expectation, ToolList, key_name
 from workbench.cases.finding import case_files
 from workbench.cases.steps import Step

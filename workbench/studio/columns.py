@@ -23,9 +23,15 @@ class Column(Generic[T]):
         if len(inputs[0]) != len(values):  # Cases were added or removed, so the others have moved.
             places = {id(item): at for at, item in enumerate(before[0])}
             origins = [places.get(id(item)) for item in inputs[0]]
-            values, *moved = ([None if at is None else old[at] for at in origins] for old in (values, *before))
+            values, *moved = (
+                [None if at is None else old[at] for at in origins] for old in (values, *before)
+            )
             before = tuple(moved)
-        changed = {at for old, new in zip(before, inputs, strict=False) for at in compress(count(), map(is_not, old, new))}
+        changed = {
+            at
+            for old, new in zip(before, inputs, strict=False)
+            for at in compress(count(), map(is_not, old, new))
+        }
         values = list(values)
         for at in changed:
             values[at] = self._make(*(each[at] for each in inputs))

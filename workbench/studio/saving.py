@@ -1,30 +1,8 @@
-"""Saving a call as a case from a panel, and telling the person what came of it."""
-
-from typing import NamedTuple
+"""What the panels that save and label cases say of one, and what they must not do to it."""
 
 from gateway.model.errors import Error
 from workbench.cases import Case, ToolList
 from workbench.cases.fields import Expectation
-from workbench.cases.folder import CaseFolder
-
-
-class Saved(NamedTuple):
-    case: Case
-    said: str
-
-
-def save_case(cases: CaseFolder, case: Case) -> Saved:
-    """For a live call, which has no name. Choosing a label for one that is there already relabels it."""
-    if not (known := cases.holding(case)):
-        saved = cases.add(case)
-        advice = "" if saved.expect else " Label it under Cases."
-        return Saved(saved, f"Saved as the case {saved.name}.{advice}")
-    said = f"This call is already the case {known.name}."
-    if case.expect in (None, known.expect):
-        return Saved(known, said)
-    check_keeps_lists(known, case.expect)
-    was = f"expected {known.expect}" if known.expect else "was unlabelled"
-    return Saved(cases.label(known, case.expect), f"{said} It {was}, and now expects {case.expect}.")
 
 
 def what_it_expects(case: Case) -> str:

@@ -136,6 +136,14 @@ def test_a_label_sends_the_marks_again_and_not_the_rows(project, browse):
     assert ("marks" in browser.sent, "rows" in browser.sent) == (True, False)
 
 
+def test_the_grid_hides_a_field_as_soon_as_it_is_declared_sensitive(project, browse):
+    project.cases.add(wb.call("t", {"shoe": "size-forty-two"}))
+    browser = browse(project)
+    assert "size-forty-two" in browser.views["rows"]
+    project.file.edit(lambda data: data.update(audit={"sensitive_fields": ["shoe"]}))
+    browser.until(lambda: "size-forty-two" not in browser.views["rows"])
+
+
 def test_each_step_of_a_scenario_shows_its_decision_and_takes_a_label(project, browse):
     steps = [
         {"user": "Is the API up?"},

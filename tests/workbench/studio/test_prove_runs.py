@@ -5,10 +5,10 @@ import json
 import threading
 
 import pytest
-from tests.support.tuning import planted_cases, serving, tunable_project
 
 from tests.support.judging import completion
 from tests.support.suites import PAIR, Model, answering, case, gated_project
+from tests.support.tuning import planted_cases, serving, tunable_project
 
 GATE = "safety-gate"
 PRICES = {"input": 1, "output": 2}
@@ -183,10 +183,15 @@ def test_scored_prompts_are_compared_and_restored(project, browse):
 
 def test_tuning_is_agreed_to_cancelled_resumed_and_adopted(tmp_path, server, browse):
     project = tunable_project(tmp_path / "tuned", server, prices=PRICES)
-    project.cases.add(planted_cases())
     browser, before, cancelled = browse(project), project.file.path.read_text(), threading.Event()
     settings = {"name": GATE, "budget": "400", "unit": "calls", "reflector": "writer"}
     assert "plain number" in browser.ask("tune.run", **settings | {"budget": "lots"})["error"]
+    assert "be measured" in browser.ask("tune.run", **settings, goal="be nice")["error"]
+    browser.do("tune.run", **settings)
+    browser.do("paying.agree", job="tune", notice=notice(browser, "tune"))
+    assert "There are 0 cases" in browser.finish("tune")["error"]
+    project.cases.add(planted_cases())
+    browser.until(lambda: "tune" not in browser["jobs"])
 
     async def held(request):
         while len(server.requests) > 8 and not cancelled.is_set():

@@ -5,7 +5,7 @@ the cases that changed, since there may be a hundred thousand.
 """
 
 import asyncio
-from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -61,6 +61,21 @@ class CasesPanel(Panel):
         self.goal = DEFAULT_GOAL
         """What the author wants of the gate, which chooses a threshold and guides tuning."""
         self._marks = Column(_mark)
+        self._described = Column(partial(_row, redactor=self.workspace.redactor))
+        self._redaction: object = None
+        self._followed: object = None
+
+    def follow(self) -> None:
+        if self._followed is not (cases := self.latest.cases) and self._followed != cases:
+            self._followed = cases
+            for job in ("suite", "compare", "tune", "drill", "report"):
+                self.jobs.forget(job)  # What it said at its end, such as that there are too few cases.
+        # Each edit of `wanaku.yaml` makes a new redactor, and few of them change what it hides.
+        with suppress(Error, OSError):
+            config = self.files.config
+            if (redaction := (config.audit, list(config.connections.secrets()))) != self._redaction:
+                self._redaction = redaction
+                self._described = Column(partial(_row, redactor=self.workspace.redactor))
 
     @view("cases")
     def state(self) -> dict[str, Any]:
@@ -89,13 +104,9 @@ class CasesPanel(Panel):
         return self._rows()
 
     @derived
-    def _row_column(self) -> Column[list[str]]:
-        return Column(partial(_row, redactor=self.workspace.redactor))
-
-    @derived
     def _rows(self) -> list[list[str]]:
         """A new label leaves it equal, and so the view is not written out again."""
-        return self._row_column().of(list(self.latest.cases.values()))
+        return self._described.of(list(self.latest.cases.values()))
 
     @view("marks")
     def marks(self) -> dict[str, Any]:
@@ -103,7 +114,10 @@ class CasesPanel(Panel):
         cases, now = self.latest.cases, self.files.revision
         marks = self._marks.of(list(cases.values()), list(map(self.latest.results.get, cases)))
         kinds = {kind: at for at, kind in enumerate(dict.fromkeys(marks))}
-        return {"kinds": [[*kind[:3], kind.revision == now] for kind in kinds], "rows": list(map(kinds.get, marks))}
+        return {
+            "kinds": [[*kind[:3], kind.revision == now] for kind in kinds],
+            "rows": list(map(kinds.get, marks)),
+        }
 
     @command
     def run(self, engines: Engines, names: list[str] | None = None) -> None:
@@ -192,5 +206,3 @@ def _mark(case: Case, judged: Dated[CaseResult] | None) -> _Mark:
     was = judged.basis.cases.get(case.name)
     revision = judged.basis.revision if was is case or was == case else None
     return _shared_mark(expectation(case), outcome(judged.result), judged.result.verdict, revision)
-
-

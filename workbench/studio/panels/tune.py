@@ -21,7 +21,7 @@ class TunePanel(Panel):
     name = "tune"
     steps = MappingProxyType({"adopt": "Adopt the tuned prompt of {name}"})
     wording = MappingProxyType(
-        {r"`workbench doctor` tries each connection\.": "Test its connection under Evaluator."}
+        {r"`workbench doctor` tries each connection\.": "Under Evaluator, press Test beside its connection."}
     )
 
     def open(self) -> None:
@@ -59,9 +59,13 @@ class TunePanel(Panel):
         unit: Literal["calls", "tokens", "money"],
         reflector: str = "",
         test: bool = True,
+        goal: str | None = None,
     ) -> None:
         from workbench.tune import Budget
 
+        self.jobs.forget("tune")
+        if goal is not None:
+            self.other(CasesPanel).set_goal(goal)
         try:
             limit: Any = (float if unit == "money" else int)(budget.strip().removeprefix("$"))
         except ValueError:

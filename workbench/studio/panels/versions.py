@@ -70,13 +70,16 @@ class VersionsPanel(Panel):
 
     @derived
     def _diff(self) -> VersionDiff | None:
-        """Until a pair is chosen, of the version in use or the newest, and the one nearest to it."""
+        """Until a pair is chosen, of the version in use or the newest, and the nearest one on the chart."""
         if not ((history := self._history()) and len(history) > 1):
             return None
         if self._pair and max(self._pair) <= len(history):
             return history.compare(*self._pair)
         used = next((each.number for each in history if each.is_in_use), len(history))
-        return history.compare(used - 1, used) if used > 1 else history.compare(1, 2)
+        charted = {row.version.number for row in history.charted.rows} if history.charted else set()
+        others = (each.number for each in history if each.number != used)
+        other = min(others, key=lambda number: (number not in charted, abs(number - used)))
+        return history.compare(*sorted((other, used)))
 
     @view("versions")
     def state(self) -> dict[str, Any] | None:

@@ -14,7 +14,7 @@ export function ChosenCase({ cursor, rows, open }) {
     const isGone = removed && !rows.some((row) => row.name === removed);
     return (
       <Message error={command.error}>
-        {isGone ? `Removed the case ${removed}. Undo brings it back.` : "Choose a case in the grid."}
+        {isGone ? `Removed the case ${removed}. History can bring it back.` : "Choose a case in the grid."}
       </Message>
     );
   }

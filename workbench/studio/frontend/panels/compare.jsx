@@ -89,7 +89,7 @@ export function ComparePanel() {
           <Message error={command.error} />
           {usedFor === state.evaluator && !state.differs && (
             <p class="notice card" role="status">
-              The variant is now the prompt of {usedFor}. Undo brings the earlier one back.
+              The variant is now the prompt of {usedFor}. History has the earlier one.
             </p>
           )}
           <PaidProgress name="compare" doing="Comparing" />

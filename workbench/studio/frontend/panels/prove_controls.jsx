@@ -1,7 +1,6 @@
 // What the panels of the Prove group share.
-import { useState } from "preact/hooks";
 import { Button, Field, Input, Message, Progress, Select, useCommand } from "../controls.jsx";
-import { usePanelState, useStore } from "../store.js";
+import { useKept, usePanelState, useStore } from "../store.js";
 
 /** For a button that writes. What a first click has changed, the second of a double click must not act on. */
 export const once = (run) => (event) => event.detail < 2 && run();
@@ -31,13 +30,16 @@ const GOALS = [
   "a miss costs 5 blocks",
 ];
 
+/** The words in the goal's field, which the kernel may have refused. Null if it is one of the list. */
+export const useTypedGoal = () => useKept("goal.typed", null);
+
 export function Goal() {
   const [goal, command] = [usePanelState("goal"), useCommand()];
-  const [wanted, setWanted] = useState(false);
-  const own = wanted || !GOALS.includes(goal);
+  const [typed, setTyped] = useTypedGoal();
+  const own = typed !== null || !GOALS.includes(goal);
   const set = (goal) => command.run("cases.set_goal", { goal });
   function choose(choice) {
-    setWanted(!choice);
+    setTyped(choice ? null : goal);
     if (choice) set(choice);
   }
   return (
@@ -51,11 +53,11 @@ export function Goal() {
               options={[...GOALS, ["", "with other figures"]]}
               onChange={choose}
             />
-            {own && <Input label="Goal in words" value={goal} onCommit={set} />}
+            {own && <Input label="Goal in words" value={typed ?? goal} onType={setTyped} onCommit={set} />}
           </div>
         )}
       </Field>
-      <Message error={command.error && `${command.error} The goal is still '${goal}'.`} />
+      <Message error={command.error} />
     </div>
   );
 }

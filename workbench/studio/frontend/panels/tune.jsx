@@ -14,7 +14,7 @@ import {
   useCommand,
 } from "../controls.jsx";
 import { useJob, useKept, usePanelState } from "../store.js";
-import { Goal, PaidProgress } from "./prove_controls.jsx";
+import { Goal, PaidProgress, useTypedGoal } from "./prove_controls.jsx";
 import { Versions } from "./versions.jsx";
 
 const UNITS = [["calls", "calls"], ["tokens", "tokens"], ["money", "dollars"]];
@@ -27,6 +27,7 @@ export function TunePanel() {
   const [budgets, setBudgets] = useKept("tune.budgets", BUDGETS);
   const [wanted, setReflector] = useKept("tune.reflector", "");
   const [test, setTest] = useKept("tune.test", true);
+  const [goal] = useTypedGoal();
   if (!state) return <NoEvaluator title="Tune" />;
   const name = state.evaluator;
   if (!state.has_prompt) {
@@ -39,7 +40,7 @@ export function TunePanel() {
     );
   }
   const reflector = state.reflectors.includes(wanted) ? wanted : "";
-  const run = () => command.run("tune.run", { name, budget: budgets[unit], unit, reflector, test });
+  const run = () => command.run("tune.run", { name, budget: budgets[unit], unit, reflector, test, goal });
   const tools = (
     <>
       {(state.can_adopt || state.is_adopted) && (
@@ -88,8 +89,8 @@ export function TunePanel() {
         {state.is_adopted ? (
           <>
             <p class="notice card" role="status">
-              The tuned prompt is now that of {name}. Undo brings the earlier one back. This is the run that
-              found it.
+              The tuned prompt is now that of {name}. History has the earlier one. Below is the run that found
+              it.
             </p>
             <Result html={state.result.html} stale />
           </>

@@ -13,6 +13,7 @@ export function Versions() {
   const [before, after] = state?.pair ?? [];
   const compare = (before, after) => command.run("versions.compare", { before, after });
   async function restore(number, sha256) {
+    if (state.pair) await compare(before, after); // So that the buttons keep their meaning.
     const outcome = await command.run("versions.restore", { name: state.evaluator, number, sha256 });
     if (outcome.ok) setRestored(sha256);
   }
@@ -58,7 +59,7 @@ export function Versions() {
             ))}
           </div>
           <Message error={command.error}>
-            {back && `Version ${back[0]} is the prompt again. Undo brings the other back.`}
+            {back && `Version ${back[0]} is the prompt again. The one that it replaced is kept as a version.`}
           </Message>
         </div>
       )}
