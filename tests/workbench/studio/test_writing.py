@@ -70,6 +70,19 @@ def test_typing_and_taking_it_back_leaves_the_file_as_it_was(commented, browse, 
     assert text(commented) == FILE
 
 
+@pytest.mark.parametrize(
+    ("panel", "old", "new"),
+    [("schema", "properties:", "propertiesx:"), ("schema", "enum:", "enu:"), ("policy", None, "[]")],
+)
+def test_a_slip_in_a_new_project_and_its_undo_leave_the_file_as_it_was(project, browse, panel, old, new):
+    browser, before = browse(project), text(project)
+    shown = browser[panel]["document"]["text"]
+    assert browser.type(panel, shown.replace(old or shown, new))["saved"]
+    assert text(project) != before
+    browser.type(panel, shown)
+    assert text(project) == before
+
+
 def test_the_editors_show_and_keep_the_authors_own_spelling(project, browse):
     browser = browse(project)
     assert "level: {enum: [green, yellow, red]}" in browser["schema"]["document"]["text"]
