@@ -8,6 +8,7 @@ import inspect
 import json
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from workbench.studio.workspace import Workspace
 
 SendReply = Callable[[dict[str, Any]], object]
 Publish = Callable[[dict[str, str]], object]
+
+_MOST_WAIT_SECONDS = 0.06
 
 
 class CommandLoop:
@@ -42,6 +45,8 @@ class CommandLoop:
         self._tasks: set[asyncio.Task[None]] = set()
         self._refreshing: asyncio.Handle | None = None
         self._failures: list[str] = []
+        self._answers: list[Callable[[], object]] = []
+        self._deadline: asyncio.TimerHandle | None = None
         self._closed = False
 
     @staticmethod
@@ -100,8 +105,8 @@ class CommandLoop:
             reply = {"value": value}
         except Exception as error:
             reply = {"error": self.workspace.explain(error)}
-        self.refresh()
-        answer(reply)
+        self._answers.append(partial(answer, reply))
+        self._refresh_when_due()
 
     @contextmanager
     def _looking(self) -> Iterator[None]:
@@ -125,35 +130,56 @@ class CommandLoop:
             yield from panel.watched()
 
     def _refresh_soon(self) -> None:
-        self._refreshing = self._refreshing or bridge.loop().call_soon(self.refresh)
+        self._refreshing = self._refreshing or bridge.loop().call_soon(self._refresh_when_due)
+
+    def _refresh_when_due(self) -> None:
+        """An edit and its decision go out together, if the decision is quick. That halves the drawing."""
+        problems = self._follow()
+        if not self.workspace.latest.is_due:
+            self._show(problems)
+        elif not self._deadline:
+            self._deadline = bridge.loop().call_later(_MOST_WAIT_SECONDS, self.refresh)
 
     def refresh(self) -> None:
-        """A view that cannot be made keeps its last state, and `problems` says why."""
+        self._show(self._follow())
+
+    def _follow(self) -> list[str]:
+        """Let each part react to what has changed. Returns why any could not."""
         if self._refreshing:
             self._refreshing.cancel()
             self._refreshing = None
+        workspace, problems = self.workspace, list(self._failures)
+        panels = (panel.follow for panel in self.panels.values())
+        followers = (workspace.follow, workspace.documents.follow, *panels, workspace.latest.follow)
+        for follow in () if self._closed else followers:
+            with self._noting(problems):
+                follow()
+        return problems
+
+    def _show(self, problems: list[str]) -> None:
+        """A view that cannot be made keeps its last state, and `problems` says why."""
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
         if self._closed:
             return
-        workspace, problems, made = self.workspace, list(self._failures), {}
-
-        @contextmanager
-        def noting_problems() -> Iterator[None]:
-            try:
-                yield
-            except Exception as error:
-                problems.append(workspace.explain(error))
-
-        panels = (panel.follow for panel in self.panels.values())
-        for follow in (workspace.follow, workspace.documents.follow, *panels, workspace.latest.follow):
-            with noting_problems():
-                follow()
+        made = {}
         for name, view in self.views.items():
-            with noting_problems():
+            with self._noting(problems):
                 made[name] = view()
         made["problems"] = json.dumps(list(dict.fromkeys(problems)))
         if changed := {name: text for name, text in made.items() if text != self.shown[name]}:
             self.shown |= changed
             self._publish(changed)
+        while self._answers:
+            self._answers.pop(0)()
+
+    @contextmanager
+    def _noting(self, problems: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            problems.append(self.workspace.explain(error))
 
 
 async def _awaited(value: Any) -> Any:

@@ -58,9 +58,14 @@ class Files:
         return self._project.config
 
     @property
-    @reading
+    @derived
     def settings(self) -> Settings:
+        self._hash_of(SETTINGS_NAME)  # Parsing is slow, so it waits for the file to change.
         return self._project.settings
+
+    @reading
+    def _hash_of(self, name: str) -> str | None:
+        return file_hash(self.root / name)
 
     @property
     @reading
@@ -90,8 +95,15 @@ class Files:
         return self._project.actions.at(path)
 
     @reading
+    def source_of(self, action: Action) -> ActionSource | None:
+        if action.folder is None:
+            return None
+        chosen = self.settings.actions.get(action.name)
+        return ActionSource.find(action.folder, chosen.engine if chosen else None)
+
+    @reading
     def state_of(self, action: Action) -> ActionState:
-        if source := action.source:
+        if source := self.source_of(action):
             record = BuildRecord.beside(action.component)
             outside = [name for name in (record.imports if record else ()) if name.startswith("../")]
             digest = joint_hash(source.digest(), *(file_hash(source.root / name) for name in outside))

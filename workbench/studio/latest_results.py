@@ -4,7 +4,7 @@ A preview replays: it uses scripted and recorded replies and the stand-in, and n
 """
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import TypeVar
@@ -51,6 +51,8 @@ class LatestResults(Tracked):
         self._build_errors: dict[ActionState, BuildError] = {}
         self._outdated = asyncio.Event()
         """Set when the files move on from those that a preview is running."""
+        self.is_due = False
+        """Whether the chosen case's preview is a moment away, so that the views had better wait for it."""
         self._has_read = False
         self._relabelled: list[str] = []
         self._recordings: object = None
@@ -130,6 +132,7 @@ class LatestResults(Tracked):
         if (files, cases) != tried and (cases or not tried or files != tried[0]):
             self._tried, self._relabelled = (files, cases), []
             self._outdated.clear()
+            self.is_due = self.chosen in cases
             self._jobs.start("preview", lambda job: self._preview(job, cases), writes=False)
 
     def _lacks_trace(self, name: str | None) -> bool:
@@ -138,20 +141,22 @@ class LatestResults(Tracked):
     # Running
 
     async def _preview(self, job: Job, cases: dict[str | None, Case]) -> None:
-        revision, unbuilt = self._files.revision, [each for each in self._files.used_actions if each.unbuilt]
-        made = await preview(self._project, unbuilt, job.report)
-        errors = {each: made.unable.get(each.action) or self._build_errors.get(each) for each in unbuilt}
-        self._build_errors = {each: error for each, error in errors.items() if error}
-        is_still = self._is_still(revision)
-        if is_still and self.chosen in cases:
-            chosen = self.chosen
-            await self._replay(made, [cases[chosen]], revision)
-            cases = {name: case for name, case in cases.items() if name != chosen}
-            # The next keystroke cuts this short, and its preview takes over.
+        others = dict(cases)
+        chosen = others.pop(self.chosen, None)
+        try:
+            revision, unbuilt = self._files.revision, [it for it in self._files.used_actions if it.unbuilt]
+            made = await preview(self._project, unbuilt, job.report)
+            errors = {each: made.unable.get(each.action) or self._build_errors.get(each) for each in unbuilt}
+            self._build_errors = {each: error for each, error in errors.items() if error}
+            if (is_still := self._is_still(revision)) and chosen:
+                await self._replay(made, [chosen], revision)
+        finally:
+            self.is_due = False
+        if chosen and others:  # The next keystroke cuts this short, and its preview takes over.
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._outdated.wait(), _HEAD_START_SECONDS)
         if is_still and self._files.revision == revision:
-            await self._replay(made, cases.values(), revision)
+            await self._replay(made, others.values(), revision)
         else:
             self._tried = None
 
@@ -171,11 +176,11 @@ class LatestResults(Tracked):
         self._files.disk.look_again()
         return self._files.revision == revision
 
-    async def building(self, work: Awaitable[T]) -> T:
+    async def building(self, work: Callable[[], Awaitable[T]]) -> T:
         """Await `work`, and keep its build error for the editor."""
         before = self._files.used_actions
         try:
-            return await work
+            return await work()
         except BuildError as error:
             self._build_errors = self._build_errors | {
                 each: error for each in before if each.source == error.source
@@ -188,7 +193,7 @@ class LatestResults(Tracked):
         """Build what the evaluators name. The basis holds the cases to run: all, or the named ones."""
         while True:
             revision = self._files.revision
-            compiled = await self.building(compile_project(self._project, progress=job.report))
+            compiled = await self.building(lambda: compile_project(self._project, progress=job.report))
             if self._is_still(revision):
                 return compiled, Basis.of(self._files, names, choices)
 

@@ -101,9 +101,10 @@ class Tracked:
     if not TYPE_CHECKING:  # Or mypy would accept any misspelt attribute.
 
         def __getattr__(self, name):
-            if state := _states(self).get(name):
-                return state.read()
-            return object.__getattribute__(self, name)
+            try:
+                return self.__dict__["_states"][name].read()
+            except KeyError:
+                return object.__getattribute__(self, name)
 
         def __setattr__(self, name, value):
             refuse_in_view(f"set {name}")
@@ -115,7 +116,8 @@ class Tracked:
 
 
 def _states(owner: object) -> dict[Hashable, _State]:
-    return cast(dict[Hashable, _State], vars(owner).setdefault("_states", {}))
+    states: dict[Hashable, _State] = owner.__dict__.setdefault("_states", {})
+    return states
 
 
 def derived(method: F, *, reads_disk: bool = False) -> F:
@@ -127,9 +129,9 @@ def derived(method: F, *, reads_disk: bool = False) -> F:
     @wraps(method)
     def remembered(owner: object, *arguments: Hashable) -> Any:
         states, key = _states(owner), (method, arguments)
-        if key not in states:
-            states[key] = _Derived(partial(method, owner, *arguments), reads_disk)
-        return states[key].read()
+        if not (state := states.get(key)):
+            state = states[key] = _Derived(partial(method, owner, *arguments), reads_disk)
+        return state.read()
 
     return cast(F, remembered)
 

@@ -52,7 +52,7 @@ def test_an_unbuilt_rust_action_holds_up_only_its_own_cases_and_is_named(project
     browser.finish("preview")
     rows = {each["name"]: each for each in browser["trace"]["cases"]}
     assert (rows["restart-prod"]["outcome"], rows["restart-prod"]["current"]) == ("block", True)
-    assert (rows["in-ops"]["outcome"], browser["trace"]["waiting"]) == (None, "")
+    assert (rows["in-ops"]["outcome"], rows["in-ops"]["waits_for"]) == (None, "oxide")
     browser.do("trace.choose", name="in-ops")
     assert "oxide" in browser["trace"]["waiting"]
 

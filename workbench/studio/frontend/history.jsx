@@ -1,15 +1,19 @@
-import { useLayoutEffect, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { Button, Message, count, useCommand } from "./controls.jsx";
 import { usePanelState } from "./store.js";
 
-/** Undo and Redo for the top bar, and what goes below it: their last word, or the whole history. */
+const SAID_MS = 5000;
+
+/** Undo and Redo for the top bar, and what goes below it: why one was refused, or the whole history. */
 export function useHistory() {
   const [state, command] = [usePanelState("history"), useCommand()];
   const [listing, setListing] = useState(false);
-  const [saidOf, setSaidOf] = useState(null);
-  const turn = (how, step) => command.run(`history.${how}`, { step: step.number }).then(setSaidOf);
-  // What was said of one turn is no longer true after the next change.
-  useLayoutEffect(() => setSaidOf(null), [state]);
+  const [said, setSaid] = useState({});
+  const turn = (how, step) => command.run(`history.${how}`, { step: step.number }).then(setSaid);
+  useEffect(() => {
+    const timer = said.ok && setTimeout(() => setSaid({}), SAID_MS);
+    return () => clearTimeout(timer);
+  }, [said]);
 
   const turner = (how, text) => (
     <Button
@@ -24,6 +28,9 @@ export function useHistory() {
   );
   const buttons = (
     <div class="turns">
+      <span class="clip wb-muted" role="status" title={said.value}>
+        {said.value}
+      </span>
       {turner("undo", "Undo")}
       {turner("redo", "Redo")}
       <button class="button quiet" aria-expanded={listing} onClick={() => setListing(!listing)}>
@@ -31,12 +38,12 @@ export function useHistory() {
       </button>
     </div>
   );
-  const drawer = (listing || saidOf) && (
+  const drawer = (listing || said.error) && (
     <section class="history" aria-label="History">
-      {saidOf && (
+      {said.error && (
         <div class="row">
-          <Message error={saidOf.error}>{saidOf.value}</Message>
-          <Button kind="quiet" label="Close this message" onClick={() => setSaidOf(null)}>
+          <Message error={said.error} />
+          <Button kind="quiet" label="Close this message" onClick={() => setSaid({})}>
             &times;
           </Button>
         </div>
@@ -77,8 +84,9 @@ function Step({ step, turn }) {
           {step.label} <span class="wb-muted">{step.files}</span>
         </button>
         <time class="wb-muted">{when(step.time)}</time>
-        {step.undone ? link("redo", "Redo") : link("undo", "Undo", "Take back this step, and keep later ones")}
-        {link("restore", "Restore", "Put its files back as they were before it, whatever came since")}
+        {step.undone && link("redo", "Redo")}
+        {!step.undone && link("undo", "Undo", "Take back this step, and keep later ones")}
+        {!step.undone && link("restore", "Restore", "Put its files back as they were before it")}
       </div>
       {open && <Message error={diff.error} />}
       {open && diff.ok && <Diff text={diff.value} />}

@@ -48,7 +48,7 @@ class ActionPanel(Panel):
     def _shown_action(self, evaluator: str) -> tuple[str, str]:
         """An action's name and language."""
         used = self.files.action_of(evaluator)
-        source = self.files.state_of(used).source
+        source = self.files.source_of(used)
         language: str = source.language if source else "js"
         if self._wanted and self._wanted[:2] == (evaluator, used.name):
             language = self._wanted[2]
@@ -62,7 +62,7 @@ class ActionPanel(Panel):
         ), language
 
     def _was_left(self, name: str, language: str) -> bool:
-        source = self.files.state_of(action).source if (action := self.files.actions.get(name)) else None
+        source = self.files.source_of(action) if (action := self.files.actions.get(name)) else None
         return source is not None and source.language == language and not self._users(name)
 
     def _users(self, action: str) -> list[str]:
@@ -73,7 +73,7 @@ class ActionPanel(Panel):
 
         def read() -> str:
             if action := self.files.actions.get(name):
-                source = self.files.state_of(action).source
+                source = self.files.source_of(action)
                 return read_text(source.entry) if source else ""
             start = _STARTS / f"{used}.js"
             return start.read_text("utf-8") if language == "js" and start.is_file() else template(language)
@@ -206,7 +206,7 @@ class ActionPanel(Panel):
         self.disk.look_again()
 
         async def work(job: Job) -> str:
-            if (built := await self.latest.building(action.abuild(job.report))) is None:
+            if (built := await self.latest.building(lambda: action.abuild(job.report))) is None:
                 return ""
             self.disk.look_again()
             self._warnings = self.files.state_of(action).digest, list(built.warnings)

@@ -7,8 +7,10 @@ from gateway.model.errors import Error
 from workbench.cases import Case, ToolList
 from workbench.result import Result
 from workbench.studio.chain import stops
+from workbench.studio.files import ActionState
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, view
+from workbench.studio.tracking import derived
 from workbench.suite import CaseResult, ScenarioResult
 
 
@@ -54,20 +56,21 @@ class TracePanel(Panel):
         result = judged.result.result if judged and not judged.result.case.steps else None
         return list(map(asdict, stops(self.files.config, result.evaluation if result else None)))
 
+    def _awaited(self, name: str | None) -> ActionState | None:
+        """The action that cannot run, if that is why the case has no preview."""
+        if self.latest.is_current(name) or not (action := self.latest.waiting.get(name)):
+            return None
+        state = self.files.state_of(action)
+        is_rust = state.source and state.source.language == "rust"
+        return state if state.unbuilt and (is_rust or self.latest.build_error(state)) else None
+
     def _waiting(self) -> str:
-        """Why the chosen case has no preview."""
-        chosen = self.latest.chosen
-        if self.latest.is_current(chosen) or not (action := self.latest.waiting.get(chosen)):
+        if not (state := self._awaited(self.latest.chosen)):
             return ""
-        state = next((each for each in self.files.used_actions if each.action == action), None)
-        if not (state and state.unbuilt):
-            return ""
+        name = state.action.name
         if error := self.latest.build_error(state):
-            why = self.workspace.explain(error)
-            return f"The action {action.name} does not compile, so this case cannot run.\n{why}"
-        if state.source and state.source.language == "rust":
-            return f"This case reaches {action.name}, a Rust action with no preview. Press Run to build it."
-        return ""
+            return f"The action {name} does not compile, so this case waits.\n{self.workspace.explain(error)}"
+        return f"This case reaches {name}, a Rust action with no preview. Press Run to build it."
 
     def _elsewhere(self, result: Result | None) -> str:
         """Why edits change nothing here, when the chosen case reaches other evaluators and not this one."""
@@ -84,18 +87,25 @@ class TracePanel(Panel):
             f"only if that one passes it on. The trigger of {edited.name} is {edited.when}."
         )
 
+    @derived
+    def _tool_of(self, name: str | None) -> str:
+        case = self.latest.case(name)
+        assert case
+        if case.steps:
+            return case.subject
+        return case.shown_request(self.workspace.redactor).target or case.request.method
+
     def _row(self, name: str | None) -> dict[str, Any]:
         case, judged = self.latest.case(name), self.latest.results.get(name)
         assert case
         return {
             "name": name,
-            "tool": case.subject
-            if case.steps
-            else case.shown_request(self.workspace.redactor).target or case.request.method,
+            "tool": self._tool_of(name),
             "expect": expectation(case),
             "outcome": judged and outcome(judged.result),
             "verdict": judged and judged.result.verdict,
             "current": self.latest.is_current(name),
+            "waits_for": state.action.name if (state := self._awaited(name)) else None,
         }
 
     @command

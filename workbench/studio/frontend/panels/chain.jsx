@@ -14,7 +14,7 @@ export function Chain({ stale }) {
   const [stops, editing, store] = [usePanelState("chain"), usePanelState("editing")?.chosen, useStore()];
   if (!stops) return null;
   return (
-    <ol class={stale ? "chain stale" : "chain"} aria-label="The way through the gate">
+    <ol class={stale && stops.some((each) => each.status) ? "chain stale" : "chain"} aria-label="The way through the gate">
       {stops.map(({ kind, name, status, summary }) => {
         const [sign, word] = STATUSES[status];
         const about = { class: "stop", title: summary || word };
