@@ -3,6 +3,7 @@
 import html
 import re
 import shutil
+from collections import Counter
 from contextlib import suppress
 
 import workbench as wb
@@ -55,34 +56,41 @@ def _things(project, files):
 
 
 def nothing_is_lost_beyond_undo(walk, before, after):
-    """Undo is tried on a copy, so that the walk goes on from where it was."""
-    steps = [
-        step for number, step in after.steps.items() if step != before.steps.get(number)
-    ]  # Newest first.
-    turned = [step for step in steps if step.undone != before.steps.get(step.number, step).undone]
-    was_typed_away = before.steps.keys() - after.steps.keys()
-    if after.files != before.files and not was_typed_away:
-        assert steps, "The files changed, and the history has no step for it."
-        steps = [step for step in steps if step not in turned] + turned
-        if turned:
-            wanted = before.files
-        elif (oldest := steps[-1]).number in before.steps:  # A burst of typing went on.
-            wanted = after.files | walk.before_steps[oldest.number]
-        else:
-            walk.before_steps[oldest.number] = {file: before.files.get(file) for file in oldest.files}
-            wanted = before.files
-        shutil.rmtree(walk.scratch, ignore_errors=True)
-        shutil.copytree(
-            walk.root, walk.scratch, ignore=shutil.ignore_patterns("dist", "state", "tmp", "*.db*")
-        )
-        for step in steps:
-            copy = wb.Project(walk.scratch)
-            (copy.redo if step.undone else copy.undo)(step.number)
-        wanted = {name: content for name, content in wanted.items() if content is not None}
-        assert authored_files(walk.scratch) == wanted, "Undo does not bring the files back."
+    was_typed_back = before.steps.keys() - after.steps.keys()  # A burst that ends where it began is no step.
+    if after.files != before.files and not was_typed_back:
+        _undo_brings_the_files_back(walk, before, after)
     kept = _all_kept_text(walk)
     lost = {key: mark for key, mark in walk.typed.items() if mark.encode() not in kept}
     assert not lost, f"Typed text is in no file, draft or step: {lost}"
+
+
+def _undo_brings_the_files_back(walk, before, after):
+    """It is tried on a copy, so that the walk goes on from where it was."""
+    new = [step for number, step in after.steps.items() if number not in before.steps]
+    turned = [
+        step for step in after.steps.values() if step.undone != before.steps.get(step.number, step).undone
+    ]
+    burst = [] if new or turned else [step for step in list(after.steps.values())[:1] if step.typist]
+    assert new or turned or burst, "The files changed, and the history has no step for it."
+    for step in new:
+        walk.before_steps[step.number] = {file: before.files.get(file) for file in step.files}
+
+    shutil.rmtree(walk.scratch, ignore_errors=True)
+    shutil.copytree(walk.root, walk.scratch, ignore=shutil.ignore_patterns("dist", "state", "tmp", "*.db*"))
+    copy = wb.Project(walk.scratch)
+    for step in (*new, *turned, *burst):
+        (copy.redo if step.undone else copy.undo)(step.number)
+    got = authored_files(walk.scratch)
+    if turned:  # Somebody may have made a part of that step again by hand, and then it goes with the step.
+        assert not _lines(before.files) - _lines(after.files) - _lines(got), "A turn cannot be taken back."
+    else:
+        wanted = before.files | (walk.before_steps[burst[0].number] if burst else {})
+        wrong = [name for name in wanted | got if wanted.get(name) != got.get(name)]
+        assert not wrong, f"Undo does not bring back {wrong}."
+
+
+def _lines(files):
+    return Counter((name, line) for name, content in files.items() for line in content.splitlines())
 
 
 def forget_what_was_overwritten(walk):
