@@ -41,6 +41,13 @@ def test_a_new_evaluator_inherits_no_prompt_and_no_draft(project, browse):
     assert "type: objekt" in [file.read_text() for file in project.root.glob(".workbench/replaced/*")]
 
 
+def test_a_variant_follows_its_evaluator_through_a_rename(project, browse):
+    browser = browse(project)
+    browser.type("compare", "My variant.")
+    browser.do("evaluator.rename", name=GATE, to="renamed")
+    assert browser["compare"]["document"]["text"] == "My variant."
+
+
 def test_add_works_after_a_rename_and_a_shared_action_is_named(project, browse):
     browser = browse(project)
     browser.do("evaluator.add")

@@ -135,6 +135,8 @@ class EvaluatorPanel(Panel):
             self.documents.rename(name, to)
             drafts = self.workspace.drafts
             for old, new in zip(_kept_keys(name), _kept_keys(to), strict=True):
+                if left := drafts.get(new):  # By a namesake that was deleted.
+                    drafts.set_aside(new, str(left))
                 drafts.put(new, drafts.get(old))
                 drafts.put(old, None)
         self.workspace.evaluator_name = to
@@ -189,5 +191,6 @@ class EvaluatorPanel(Panel):
 
 
 def _kept_keys(evaluator: str) -> list[str]:
-    """Of the drafts that hold what it had before its engine was changed."""
-    return [f"history {evaluator}", *(f"engine {engine} {evaluator}" for engine in _NEW_ENGINES)]
+    """Of the drafts that hold what it had before its engine was changed, and its variant under Compare."""
+    kinds = ("history", "variant of", *(f"engine {engine}" for engine in _NEW_ENGINES))
+    return [f"{kind} {evaluator}" for kind in kinds]
