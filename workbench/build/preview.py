@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 PREVIEWED = ("js", "ts", "python")
 _MAX_CACHED = 32
 
-_previews: OrderedDict[object, tuple[dict[str, str | None], "Component"]] = OrderedDict()
+_previews: OrderedDict[tuple[ActionSource, str, str | None], tuple[dict[str, str | None], "Component"]] = (
+    OrderedDict()
+)
 _previewers: dict[Path, "Component"] = {}
 
 
@@ -48,6 +51,11 @@ async def preview_component(
     if len(_previews) > _MAX_CACHED:
         _previews.popitem(last=False)
     return component
+
+
+def imports_of(source: ActionSource) -> Iterable[str]:
+    """The other files that its latest preview read, by their names from its folder."""
+    return next((imports for key, (imports, _) in reversed(_previews.items()) if key[0] == source), ())
 
 
 async def _previewer(

@@ -31,7 +31,7 @@ class Basis:
     def staleness(self, files: Files, choices: object = None) -> str:
         """A sentence that says what has changed since, or nothing."""
         if self.revision != files.revision:
-            return "The gate has been edited since this ran."
+            return "The gate has been edited since this ran, or its recorded replies have changed."
         try:
             now = files.cases
         except (Error, OSError):

@@ -14,6 +14,7 @@ from gateway.rego import rego_paths
 from workbench.api import Project
 from workbench.build import ActionSource, is_current
 from workbench.build.hashing import file_hash, joint_hash
+from workbench.build.preview import imports_of
 from workbench.build.record import BuildRecord
 from workbench.cases import Case
 from workbench.cases.finding import case_files
@@ -22,7 +23,7 @@ from workbench.project.catalog import CATALOG_NAME
 from workbench.project.configfile import ConfigFile
 from workbench.project.evaluators import Evaluators
 from workbench.replies import recordings
-from workbench.studio.tracking import Disk, derived, reading
+from workbench.studio.tracking import Disk, Tracked, derived, reading
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class ActionState:
     action: Action
     source: ActionSource | None
     digest: str | None
-    """Of its source and what its last build read outside its folder, or else of its component."""
+    """Of its source and what that imports from outside its folder, or else of its component."""
     unbuilt: bool
 
 
@@ -43,7 +44,7 @@ class _ReadConfig(ConfigFile):
         return self._files.config
 
 
-class Files:
+class Files(Tracked):
     """Each part is read when it is first asked for after a look, and raises if its file is broken."""
 
     def __init__(self, project: Project, disk: Disk) -> None:
@@ -51,6 +52,9 @@ class Files:
         self.evaluators = Evaluators(_ReadConfig(project.file.path, self), project.actions)
         """For reading. An evaluator's action is `action_of(name)`, since its `action` asks the disk."""
         self._project = project
+        self.recordings = self._recordings()
+        """Changes when a reply is recorded or deleted."""
+        self._recordings_replaced = 0
 
     @property
     @reading
@@ -104,9 +108,7 @@ class Files:
     @reading
     def state_of(self, action: Action) -> ActionState:
         if source := self.source_of(action):
-            record = BuildRecord.beside(action.component)
-            outside = [name for name in (record.imports if record else ()) if name.startswith("../")]
-            digest = joint_hash(source.digest(), *(file_hash(source.root / name) for name in outside))
+            digest = joint_hash(source.digest(), *map(file_hash, _imported_from_elsewhere(action, source)))
             return ActionState(action, source, digest, not is_current(source, action.component))
         return ActionState(action, None, None if action.supplied else file_hash(action.component), False)
 
@@ -129,15 +131,20 @@ class Files:
                 self.config.document.text,
                 *(f"{path.relative_to(self.root)} {file_hash(path)}" for path in others),
                 *(each.digest for each in self.used_actions),
+                self._recordings_replaced,
             )
         except (Error, OSError) as error:
             return joint_hash(error)
 
-    @property
+    def follow_recordings(self, *, are_ours: bool) -> None:
+        """A run of ours knows what it recorded. Any other change to them makes a new revision."""
+        if (now := self._recordings()) != self.recordings:
+            self.recordings = now
+            self._recordings_replaced += not are_ours
+
     @reading
-    def recordings(self) -> object:
-        """Changes when a reply is recorded or deleted."""
-        return {path: path.stat().st_mtime_ns for path in self.root.glob(f"{recordings.FOLDER}/*")}
+    def _recordings(self) -> object:
+        return {path: path.lstat().st_mtime_ns for path in self.root.glob(f"{recordings.FOLDER}/*")}
 
     def watched(self) -> Iterator[Path]:
         root, project = self.root, self._project
@@ -150,3 +157,11 @@ class Files:
         for action in project.actions.values():
             with suppress(Error, OSError):
                 yield from action.inputs()
+                if source := action.source:
+                    yield from _imported_from_elsewhere(action, source)
+
+
+def _imported_from_elsewhere(action: Action, source: ActionSource) -> list[Path]:
+    record = BuildRecord.beside(action.component)
+    names = {*(record.imports if record else ()), *imports_of(source)}
+    return [source.root / name for name in sorted(names) if name.startswith("../")]

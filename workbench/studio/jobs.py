@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from workbench import bridge
@@ -14,7 +15,8 @@ PROGRESS_SECONDS = 0.3
 
 
 class Job(Tracked):
-    def __init__(self) -> None:
+    def __init__(self, writes: bool) -> None:
+        self.writes = writes
         self.busy = True
         self.line = ""
         self.fraction: float | None = None
@@ -57,22 +59,28 @@ class Jobs(Tracked):
     def busy(self, name: str | None = None) -> bool:
         return any(job.busy for its_name, job in self._jobs.items() if name in (None, its_name))
 
+    @property
+    def are_writing(self) -> bool:
+        return any(job.busy and job.writes for job in self._jobs.values())
+
     def start(self, name: str, work: Work, *, writes: bool = True) -> None:
         """What `work` returns is left as its last line. Files are read again after one that `writes`."""
         refuse_in_view("start a job")
         if not self.busy(name):
-            self._jobs = self._jobs | {name: (job := Job())}
-            self._tasks[name] = asyncio.create_task(self._run(job, work, writes))
+            self._jobs = self._jobs | {name: (job := Job(writes))}
+            self._tasks[name] = asyncio.create_task(self._run(job, work))
 
-    async def _run(self, job: Job, work: Work, writes: bool) -> None:
+    async def _run(self, job: Job, work: Work) -> None:
         try:
             job.line = await work(job) or ""
         except asyncio.CancelledError:
             job.line = "Cancelled."
         except Exception as error:
             job.line, job.error = "", self._explain(error)
-        if writes:
+        if job.writes:
             self._files.disk.look_again()
+            with suppress(OSError):
+                self._files.follow_recordings(are_ours=True)
         job.busy, job.revision = False, self._files.revision
 
     def cancel(self, name: str | None = None) -> None:

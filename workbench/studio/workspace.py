@@ -48,6 +48,7 @@ class Workspace(Tracked):
 
     def follow(self) -> None:
         with suppress(Error, OSError):  # The views that need the configuration say what is wrong with it.
+            self.files.follow_recordings(are_ours=self.jobs.are_writing)
             self.redactor = self.files.redactor
             if self.evaluator_name not in (names := list(self.files.evaluators)):
                 self.evaluator_name = names[0] if names else None

@@ -1,5 +1,7 @@
 """The Action editor, and the previews beside it."""
 
+import pytest
+
 import workbench as wb
 from workbench.build import template
 
@@ -87,12 +89,15 @@ def test_the_other_files_of_an_action_are_edited_with_their_own_problems(project
     assert "main file" in browser.ask("action.remove_file", action="mine", name="action.js")["error"]
 
 
-def test_an_edit_to_a_file_that_a_built_action_imports_from_elsewhere_shows(project, browse):
+@pytest.mark.parametrize("is_built", [True, False])
+def test_an_edit_to_a_file_that_an_action_imports_from_elsewhere_shows(project, browse, is_built):
     (words := project.root / "words.js").write_text("export const WORD = 'first word';\n")
     source = "import { WORD } from '../../words.js';\n" + BLOCKS.replace('"no"', "WORD")
     project.evaluators["safety-gate"].action = project.actions.put("mine", js=source)
-    project.build()
+    if is_built:
+        project.build()
     browser = browse(project)
+    browser.outcomes()
     for word in ("second word", "third word"):
         words.write_text(f"export const WORD = '{word}';\n")
         browser.do("trace.choose", name="restart-prod")

@@ -1,8 +1,11 @@
 """What holds for every panel: views, staleness, the history, messages and the chain."""
 
+import shutil
+
 import pytest
 
 import workbench as wb
+from tests.support.launches import model_server
 from workbench import bridge
 from workbench.launch.reload_pause import pause_mark
 from workbench.studio.tracking import Tracked, derived
@@ -77,6 +80,20 @@ def test_a_result_is_stale_while_the_gate_or_the_cases_differ(project, browse):
         browser.until(lambda: said in browser["cases"]["scores"]["stale"])  # noqa: B023
         browser.do("history.undo", step=project.history.to_undo.number)
         assert browser["cases"]["scores"]["stale"] == ""
+
+
+def test_a_decision_does_not_outlive_the_recording_that_it_came_from(project, browse):
+    with model_server(lambda _: '{"level": "yellow", "reason": "asked"}') as url:
+        project.evaluators["safety-gate"].connection = project.connect("asked", model="m", url=url)
+        browser = browse(project)
+        browser.do("trace.run", everything=True)
+        browser.finish("run")
+    browser.do("cases.run", engines="replay")
+    browser.finish("suite")
+    assert (browser.outcomes()["read-logs"], browser["cases"]["scores"]["stale"]) == ("warn", "")
+    shutil.rmtree(project.root / "recordings")
+    browser.do("trace.choose", name="read-logs")
+    assert browser.outcomes()["read-logs"] == "undetermined" and browser["cases"]["scores"]["stale"]
 
 
 def test_undo_outlives_the_kernel_and_holds_a_gateways_reloads(project, browse):

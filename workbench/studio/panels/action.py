@@ -85,7 +85,8 @@ class ActionPanel(Panel):
 
         return EditedText(f"{name}-{entry_name(language)}", language, read, write)
 
-    def _other_file(self, action: str, name: str) -> EditedText:
+    def _other_file(self, place: str) -> EditedText:
+        action, _, name = place.partition("/")
         source = action_files.source_of(self.project, action)
         if (path := source.root / name) not in source.files():
             raise Error(f"The action {action} has no file {name} any more.")
@@ -111,7 +112,9 @@ class ActionPanel(Panel):
         main = source.name_of(source.entry) if source else entry_name(language)
         files = list(dict.fromkeys([main, *(self._editable(source) if source else ())]))
         file = opened if (opened := self._opened.get(name, main)) in files else main
-        key = ("action", evaluator.name, name, language) if file == main else ("action file", name, file)
+        key = (
+            ("action", evaluator.name, name, language) if file == main else ("action file", f"{name}/{file}")
+        )
         return {
             "evaluator": evaluator.name,
             "name": name,

@@ -9,8 +9,8 @@ from workbench.studio.panels.base import Panel, command, side_command, view
 
 def document_title(key: str) -> str:
     match json.loads(key):
-        case ["action file", action, name]:
-            return f"{name} of the action {action}"
+        case ["action file", place]:
+            return f"actions/{place}"
         case ["rego", name]:
             return str(name)
         case ["noul", evaluator]:
