@@ -49,6 +49,14 @@ class RequestPanel(Panel):
 
     name = "request"
     steps = MappingProxyType({"save": "Save a request as a case", "relabel": "Label the case {name}"})
+    wording = MappingProxyType(
+        {
+            r"^tool: name the (\w+)\.( For a curator.*)?$": r"Name the \1, or choose again under Tool.",
+            r"^expect: this is about what comes back\..*": (
+                "That label is about what comes back. Give a result under Before and after."
+            ),
+        }
+    )
 
     def open(self) -> None:
         self._live: list[dict[str, Any]] | None = None
@@ -96,7 +104,10 @@ class RequestPanel(Panel):
         if form["method"] in ("tools/call", "prompts/get", "resources/read"):
             data["tool"] = form["tool"]
         if form["method"] in _WITH_ARGUMENTS:
-            if not self.documents.view("arguments")["saved"]:
+            document = self.documents.view("arguments")
+            if document["theirs"] is not None:
+                raise Error("Under Arguments, choose which text to keep.")
+            if not document["saved"]:
                 raise Error("The text under Arguments is not valid yet. Mend it, or press Revert.")
             data["arguments"] = jsontext.loads(form["arguments"])
         data |= {"history": jsontext.loads(form["history"]), "time": form["time"]}
@@ -117,7 +128,7 @@ class RequestPanel(Panel):
         try:
             return self._case(form), None
         except Error as error:
-            return None, str(error)
+            return None, self.workspace.explain(error)
 
     def follow(self) -> None:
         self.latest.request, _ = self._request()

@@ -11,12 +11,11 @@ import {
   Result,
   Segments,
   count,
-  useCommand,
 } from "../controls.jsx";
 import { useKept, usePanelState, useStore } from "../store.js";
 import { Grid, LABEL_KEYS } from "./grid.jsx";
 import { Matrix } from "./matrix.jsx";
-import { Goal, PaidProgress } from "./prove_controls.jsx";
+import { Goal, PaidProgress, useCasesCommand } from "./prove_controls.jsx";
 import { Report } from "./report.jsx";
 import { ChosenCase } from "./chosen_case.jsx";
 
@@ -78,7 +77,7 @@ function filter(all, query, show, cell) {
 
 export function CasesPanel({ open }) {
   const [state, chosen] = [usePanelState("cases"), usePanelState("chosen")];
-  const [store, command] = [useStore(), useCommand()];
+  const [store, command] = [useStore(), useCasesCommand()];
   const [query, setQuery] = useKept("cases.query", "");
   const [show, setShow] = useKept("cases.show", "All");
   const [cell, setCell] = useKept("cases.cell", null);

@@ -1,14 +1,14 @@
 // Every control here acts on the case that the kernel says is shown, and never on the grid's cursor.
 import { useState } from "preact/hooks";
-import { Badge, Button, Item, Message, Result, Select, Verdict, useCommand } from "../controls.jsx";
+import { Badge, Button, Item, Message, Result, Select, Verdict } from "../controls.jsx";
 import { usePanelState } from "../store.js";
-import { once } from "./prove_controls.jsx";
+import { once, useCasesCommand } from "./prove_controls.jsx";
 import { Chosen } from "./trace.jsx";
 
 const labels = (words, none) => [["", none], ...words.map((word) => [word, `expect ${word}`])];
 
 export function ChosenCase({ cursor, rows, open }) {
-  const [chosen, trace, command] = [usePanelState("chosen"), usePanelState("trace"), useCommand()];
+  const [chosen, trace, command] = [usePanelState("chosen"), usePanelState("trace"), useCasesCommand()];
   const [removed, setRemoved] = useState(null);
   if (!chosen) {
     const isGone = removed && !rows.some((row) => row.name === removed);
@@ -65,7 +65,7 @@ export function ChosenCase({ cursor, rows, open }) {
 }
 
 function Scenario({ name, scenario, expectations, label }) {
-  const opening = useCommand();
+  const opening = useCasesCommand();
   const dated = scenario.current ? "" : "stale";
   const toggle = (number) =>
     opening.run("chosen.open_step", { name, number: number === scenario.opened ? null : number });

@@ -8,14 +8,13 @@ import {
   NoEvaluator,
   Pane,
   Segments,
-  useCommand,
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { useKept, usePanelState } from "../store.js";
-import { PaidProgress } from "./prove_controls.jsx";
+import { PaidProgress, useCasesCommand } from "./prove_controls.jsx";
 
 export function ComparePanel() {
-  const [state, result, command] = [usePanelState("compare"), usePanelState("comparison"), useCommand()];
+  const [state, result, command] = [usePanelState("compare"), usePanelState("comparison"), useCasesCommand()];
   const [wanted, setVary] = useKept("compare.vary", "prompts");
   const [ticked, setTicked] = useKept("compare.ticked", []);
   const [usedFor, setUsedFor] = useState(null);

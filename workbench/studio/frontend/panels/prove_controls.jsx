@@ -1,9 +1,19 @@
 // What the panels of the Prove group share.
+import { useRef } from "preact/hooks";
 import { Button, Field, Input, Message, Progress, Select, useCommand } from "../controls.jsx";
 import { useKept, usePanelState, useStore } from "../store.js";
 
 /** For a button that writes. What a first click has changed, the second of a double click must not act on. */
 export const once = (run) => (event) => event.detail < 2 && run();
+
+/** `useCommand`, for commands that read the cases. An error about a broken file ends when it is mended. */
+export function useCasesCommand() {
+  const [command, problems] = [useCommand(), usePanelState("problems")];
+  const seen = useRef(new Set()).current;
+  for (const problem of problems) seen.add(problem);
+  if (!seen.has(command.error)) return command;
+  return { ...command, error: problems.length ? "First mend the file that is named above." : undefined };
+}
 
 /** `Progress`, for a job that first says what it would send to a paid model. */
 export function PaidProgress({ name, doing }) {

@@ -1,9 +1,9 @@
-import { JobButton, Message, Progress, useCommand } from "../controls.jsx";
+import { JobButton, Message, Progress } from "../controls.jsx";
 import { usePanelState } from "../store.js";
-import { once } from "./prove_controls.jsx";
+import { once, useCasesCommand } from "./prove_controls.jsx";
 
 export function Report() {
-  const [state, command] = [usePanelState("report"), useCommand()];
+  const [state, command] = [usePanelState("report"), useCasesCommand()];
   return (
     <div class="report">
       <div class="row">

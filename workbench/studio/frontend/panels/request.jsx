@@ -9,18 +9,17 @@ import {
   Select,
   Text,
   count,
-  useCommand,
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { useKept, usePanelState, useStore } from "../store.js";
-import { once } from "./prove_controls.jsx";
+import { once, useCasesCommand } from "./prove_controls.jsx";
 import { EditorPanes } from "./trace.jsx";
 
 const TARGETS = { "tools/call": "Tool name", "prompts/get": "Prompt name", "resources/read": "Resource URI" };
 const LIST = "tools/list";
 
 export function RequestPanel() {
-  const [state, store, command] = [usePanelState("request"), useStore(), useCommand()];
+  const [state, store, command] = [usePanelState("request"), useStore(), useCasesCommand()];
   const [listing, setListing] = useState(false);
   useEffect(() => void store.call("trace.choose", { name: null }), []);
   if (!state) return null;
@@ -295,7 +294,7 @@ function History({ history, run }) {
 
 /** What it says of a saved case comes from the files, so it ends when that case does. */
 function Save({ state, set }) {
-  const [command, store] = [useCommand(), useStore()];
+  const [command, store] = [useCasesCommand(), useStore()];
   const [tried, setTried] = useState(null); // An error is about the form as it was then.
   const press = (name, values) =>
     once(() => command.run(name, values).then(() => setTried(store.panelState("request"))));
@@ -340,7 +339,7 @@ function Save({ state, set }) {
 }
 
 function LiveTools({ live, close }) {
-  const command = useCommand();
+  const command = useCasesCommand();
   const [url, setUrl] = useState("");
   const finish = async (save) => (await command.run("request.close_live", { save })).ok && close();
   return (
