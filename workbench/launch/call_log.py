@@ -129,7 +129,8 @@ class CallLog:
             made, redactor, removed = await self._transcript(request)
         except Error as error:
             return refuse(404, str(error))
-        return answer(await asyncio.to_thread(timeline_data, made, redactor.learning(removed)))
+        data = await asyncio.to_thread(timeline_data, made, redactor.learning(removed))
+        return answer(data | {"may_lack_calls": self._count > len(self._seen)})
 
     async def _transcript(self, request: HttpRequest) -> tuple["Transcript", Redactor, list[str]]:
         """The conversation of the `call` with that number, or the one with that id, or else the latest.

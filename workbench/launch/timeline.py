@@ -21,6 +21,8 @@ class Timeline(Shown):
         self.conversation: str | None = data["conversation"]
         """None for the calls of one client that no conversation explains."""
         self.caller: str = data["caller"]
+        self.may_lack_calls: bool = data["may_lack_calls"]
+        """Whether the gateway has dropped older calls, of this conversation or another."""
         self.entries: list[dict[str, Any]] = data["entries"]
         """A message has a `role` and a `text`. A call has its `number` in the traffic, `tool`, `arguments`,
         `outcome`, `enforced`, `reason`, `error`, `marks` and `result`."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -156,7 +157,7 @@ def test_a_call_that_waits_appears_by_itself_and_is_approved_or_denied(lab, proj
     lab.run("gw.close()")
 
 
-def test_live_calls_wait_for_the_pointer_and_a_filter_outlives_its_tab(lab, project):
+def test_live_calls_wait_for_the_pointer_and_nothing_is_said_to_run_after_a_restart(lab, project):
     def call(service):
         rpc(mcp_url(project), wb.call("get-status", {"service": service}))
 
@@ -179,4 +180,11 @@ def test_live_calls_wait_for_the_pointer_and_a_filter_outlives_its_tab(lab, proj
     open_tab(studio, "Traffic")
     expect(studio.get_by_role("list", name="Live calls").get_by_role("listitem")).to_have_count(1)
     expect(studio.get_by_label("Filter calls")).to_have_value("later")
-    lab.run("gw.close()")
+
+    open_tab(studio, "Gateway")
+    expect(said := studio.get_by_text(re.compile("Gateway running|runs the files"))).to_have_count(2)
+    lab.restart()
+    expect(said).to_have_count(0)
+    expect(button(studio, "Deploy")).to_have_count(0)
+    studio = show(lab, project, "start='gateway'")
+    expect(studio.locator(".sign")).to_have_text("Gateway stopped")

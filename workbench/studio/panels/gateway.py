@@ -37,6 +37,7 @@ class GatewayPanel(Panel):
         rf"{_command('marks')} lists": "The tab Agents lists",
         r"Run project\.serve\(\) again": "Press Start",
         r"See logs\(\)": "See the Log under Gateway",
+        r"^The inference upstream must": "Model server must",
         r"needs a new launch\.": "differs. Press Stop, and then Start.",
         r"(?<=is not set\.) Export it( before the gateway starts)?\.": (
             " Set it with os.environ in a cell. A gateway that runs then needs Stop and Start."
@@ -98,7 +99,7 @@ class GatewayPanel(Panel):
             "stand_in": now.stand_in,
             "overrides_files": now.overrides_files,
             "is_current": status.files_revision == self.files.revision,
-            "drift": [self.workspace.wording.reword(printable(each)) for each in now.drift],
+            "drift": [printable(self.workspace.explain(Error(each))) for each in now.drift],
             "drafts": self._drafts(),
             "revisions": [
                 {key: each[key] for key in ("id", "status", "created_at", "failure_reason", "checksum")}
@@ -146,7 +147,7 @@ class GatewayPanel(Panel):
         async def work(job: Job) -> None:
             await self.latest.build(job, names=())
             refuse_edits_since(mark, self.project.root)
-            job.report("Starting the gateway, and waiting for its servers")
+            job.report("Waiting for its servers")
             await launch(
                 self.project,
                 reload=False,

@@ -54,6 +54,14 @@ class TrafficPanel(LivePanel):
             "calls": [self._row(each) for each in reversed(list(traffic or ()))],
         }
 
+    @view("newest_call")
+    def newest(self) -> dict[str, Any] | None:
+        """Sent unasked, since a kernel that is running an agent's cell may take no command."""
+        if not (traffic := self.live.traffic):
+            return None
+        html = self.workspace.wording.reword(self.html("newest", traffic[-1]) or "")
+        return {"launch": self._launch, "number": traffic[-1].number, "html": html}
+
     @view("saved_calls")
     def saved(self) -> dict[str, dict[int, Any]]:
         """By kind and number, the cases that are in the files now."""
@@ -99,7 +107,7 @@ class TrafficPanel(LivePanel):
             {key: printable(value) if isinstance(value, str) else value for key, value in each.items()}
             for each in timeline.entries
         ]
-        return {"launch": launch, "number": number, "conversation": timeline.conversation, "entries": shown}
+        return {"conversation": timeline.conversation, "may_lack_calls": timeline.may_lack_calls, "entries": shown}
 
     @command
     async def save(self, launch: int, number: int, expect: str = "") -> None:

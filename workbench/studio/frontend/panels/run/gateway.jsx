@@ -7,7 +7,7 @@ import { Servers } from "./servers.jsx";
 const LOG_MS = 1000;
 
 function sign({ state, status }) {
-  if (state === "unknown") return ["", "Gateway unknown"];
+  if (state === "unknown") return ["", ""];
   if (state === "stopped") return ["", "Gateway stopped"];
   if (state === "crashed") return ["wb-bad", "Gateway crashed"];
   if (state === "silent") return ["wb-bad", "Gateway not answering"];
@@ -18,7 +18,9 @@ function sign({ state, status }) {
 
 /** In the top bar, whichever panel is open. */
 export function GatewaySign() {
-  const [tone, text] = sign(useGateway());
+  const [gateway, isBusy] = [useGateway(), useJob("gateway")?.busy];
+  const isDown = gateway.state === "stopped" || gateway.state === "crashed";
+  const [tone, text] = isDown && isBusy ? ["", "Gateway starting"] : sign(gateway);
   return (
     <span class={`sign ${tone}`} role="status" title={text}>
       <span class="clip">{text}</span>
@@ -279,6 +281,7 @@ function Log() {
         {entries.map((entry) => (
           <div class={tone(entry)}>{entry.replace(/^\d{4}-\S+/, (stamp) => clock(stamp))}</div>
         ))}
+        {value === undefined && !error && <span class="wb-muted">Waiting for the kernel.</span>}
         {value !== undefined && !entries.length && (
           <span class="wb-muted">{value ? "No line matches." : "Nothing has been logged."}</span>
         )}

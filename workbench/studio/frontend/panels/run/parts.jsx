@@ -1,16 +1,18 @@
 // What the Run group's panels share.
-import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Button, Empty, Message, useCommand } from "../../controls.jsx";
 import { useKept, usePanelState, useSilence, useStore } from "../../store.js";
 
 const SETTLE_MS = 700;
+const LONGEST_REST_MS = 5000;
 
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 
-/** The gateway's state. While the kernel is silent it is "unknown", since a gateway ends with its kernel. */
+/** The gateway's state. It is "unknown" once the kernel is gone. A busy kernel still sends its views. */
 export function useGateway() {
   const [gateway, silent] = [usePanelState("gateway"), useSilence()];
-  return silent || !gateway ? { state: "unknown" } : gateway;
+  const { gone } = useStore();
+  return (silent && gone) || !gateway ? { state: "unknown" } : gateway;
 }
 
 /** False for a moment after a change, so that a click cannot land on what has just taken another's place. */
@@ -24,22 +26,27 @@ export function useSettled(inputs) {
   return settled;
 }
 
-/** The reply to a command that only reads. It is asked again when `inputs` change, and every `everyMs`. */
+/** The reply to a command that only reads. It is asked again when `inputs` change, and every `everyMs`.
+ * With no command, nothing is asked. */
 export function useReply(command, values, inputs = [], everyMs = 0) {
   const [store, asked] = [useStore(), JSON.stringify(values)];
-  const [reply, setReply] = useState({});
+  const [[reply, setReply], before] = [useState({}), useRef()];
   useEffect(() => {
     let [wanted, timer] = [true, null];
     async function ask() {
-      const got = await store.send(command, values).then(
+      await before.current; // One at a time, so that none pile up behind a busy kernel.
+      if (!wanted) return;
+      const began = performance.now();
+      const got = await (before.current = store.send(command, values).then(
         (value) => ({ value }),
         (error) => ({ error: error.message }),
-      );
+      ));
       if (!wanted) return;
       setReply({ ...got, asked });
-      if (everyMs) timer = setTimeout(ask, everyMs);
+      const rest = Math.min(5 * (performance.now() - began), LONGEST_REST_MS); // A costly one is asked less often.
+      if (everyMs) timer = setTimeout(ask, Math.max(everyMs, rest));
     }
-    ask();
+    if (command) ask();
     return () => ((wanted = false), clearTimeout(timer));
   }, [asked, ...inputs]);
   return { ...reply, isCurrent: reply.asked === asked };
@@ -50,7 +57,7 @@ const NOT_HERE = {
   crashed: ["The gateway has crashed", "Its log, and Start, are under Gateway."],
   elsewhere: ["Another notebook runs the gateway", "Look there, or press Take over under Gateway."],
   silent: ["The gateway does not answer", "Wait, or press Stop and then Start under Gateway."],
-  unknown: ["The kernel does not answer", "A gateway ends with its kernel."],
+  unknown: ["The kernel is gone", "A gateway ends with the kernel that started it. Run this cell again."],
 };
 
 /** Its children while this notebook's gateway runs, and otherwise why they are not there. */

@@ -1,4 +1,4 @@
-import { useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import {
   Button,
   Empty,
@@ -60,7 +60,7 @@ export function TrafficPanel({ open }) {
           waiting > 0 ? (
             <Button onClick={() => hold(traffic)}>Show {count(waiting, "new call")}</Button>
           ) : (
-            state !== "running" && calls.length > 0 && <span class="wb-badge wb-label">not live</span>
+            state !== "running" && calls.length > 0 && <span class="wb-muted">Not live. Start clears these.</span>
           )
         }
       >
@@ -178,13 +178,18 @@ function Doubt({ saved, children }) {
 
 function Trace({ launch, number, pick, follows, outcome }) {
   const call = { launch, number };
-  const { value, error, isCurrent } = useReply("traffic.show", call, [outcome]);
-  const off = !(useSettled([number]) || !follows) || !isCurrent || !value;
+  const [newest, last] = [usePanelState("newest_call"), useRef(null)];
+  const isThis = (it) => it?.launch === launch && it.number === number;
+  // Asking for a call that was chosen also has the kernel keep it.
+  const reply = useReply(follows && isThis(newest) ? null : "traffic.show", call, [outcome, follows, isThis(newest)]);
+  const shown = (last.current = [newest, reply.value, last.current].find(isThis) ?? last.current);
+  const error = reply.isCurrent && reply.error;
+  const off = !(useSettled([number]) || !follows) || !isThis(shown);
   return (
     <>
       <div class="scroll">
         <Message error={error} />
-        {value && <Result html={value.html} stale={!isCurrent} />}
+        {shown && (isThis(shown) || !error) && <Result html={shown.html} stale={!isThis(shown)} />}
       </div>
       <Saving key={number} kind="case" {...{ number, pick }}>
         {(saved) => <SaveCase {...{ call, saved, off }} />}
@@ -226,6 +231,7 @@ function Conversation({ launch, number, pick, follows }) {
       <div class="scroll">
         <Message error={error} />
         {value && <Timeline timeline={value} stale={!isCurrent} {...{ number, pick }} />}
+        {!value && !error && <Message>Waiting for the kernel.</Message>}
       </div>
       <Saving kind="scenario" {...{ number, pick }}>
         {(saved) => (
@@ -253,14 +259,22 @@ function Conversation({ launch, number, pick, follows }) {
   );
 }
 
-function Timeline({ timeline: { conversation, entries }, stale, number, pick }) {
+function Timeline({ timeline: { conversation, entries, may_lack_calls }, stale, number, pick }) {
+  const element = useRef();
+  useLayoutEffect(() => {
+    const [chosen, pane] = [element.current.querySelector('[aria-pressed="true"]'), element.current.parentElement];
+    // Not `scrollIntoView`, which would move the notebook too.
+    const below = chosen && chosen.getBoundingClientRect().bottom - pane.getBoundingClientRect().bottom;
+    if (below > 0) pane.scrollTop += below + 60;
+  }, [number, stale]);
   return (
-    <div class={stale ? "stale" : ""}>
+    <div ref={element} class={stale ? "stale" : ""}>
       <Message>
         {conversation
           ? `Conversation ${conversation}`
           : "This client's calls. Its messages show here too once its model is reached through the gateway, as Agents sets it up."}
       </Message>
+      <Message>{may_lack_calls && "The gateway keeps only its latest calls, so earlier ones may be missing."}</Message>
       <ol class="timeline" aria-label="Timeline">
         {entries.map((each) =>
           each.role ? (
