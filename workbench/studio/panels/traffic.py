@@ -107,7 +107,11 @@ class TrafficPanel(LivePanel):
             {key: printable(value) if isinstance(value, str) else value for key, value in each.items()}
             for each in timeline.entries
         ]
-        return {"conversation": timeline.conversation, "may_lack_calls": timeline.may_lack_calls, "entries": shown}
+        return {
+            "conversation": timeline.conversation,
+            "may_lack_calls": timeline.may_lack_calls,
+            "entries": shown,
+        }
 
     @command
     async def save(self, launch: int, number: int, expect: str = "") -> None:
