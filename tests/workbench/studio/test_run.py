@@ -241,3 +241,21 @@ def test_marks_are_listed_and_cleared(project, browse):
     for each in browser["marked"]["shown"]:
         browser.do("agents.clear_marks", caller=each["caller"], holder=each["holder"])
     assert gw.marks() == browser["marked"]["shown"] == []
+
+
+def test_a_call_keeps_its_own_words_and_its_secret_shows_nowhere(project, browse):
+    gw, browser = project.serve(), browse(project)
+    sql = "select 1 /* See logs() */ where password='x'' ; drop table hidden_orders --'"
+    rpc(gw.mcp_url(), wb.call("run-query", {"sql": sql}))
+    browser.until(lambda: browser["traffic"]["calls"])
+    call = {"launch": gw.pid, "number": 1}
+    browser.do("traffic.save", **call)
+    browser.do("traffic.keep_secrets", **call)
+    kept = project.cases[browser["saved_calls"]["case"]["1"]["name"]]
+    assert kept.request.arguments == {"sql": sql}
+    browser.do("request.load", name=kept.name)
+
+    trace, timeline = (browser.do(f"traffic.{name}", **call) for name in ("show", "timeline"))
+    assert "See logs()" in trace["html"] and trace["html"] == browser["newest_call"]["html"]
+    shown = browser.views | {"its trace": trace, "timeline": timeline, "log": browser.do("gateway.log")}
+    assert [name for name, each in shown.items() if "hidden_orders" in str(each)] == []

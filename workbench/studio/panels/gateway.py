@@ -24,17 +24,12 @@ LOG_LINES = 300
 _LAST_CALLS_SECONDS = 2
 
 
-def _command(words: str) -> str:
-    """A pattern for it as text, or as HTML."""
-    return rf"(?:`|<code>)workbench {words}(?:`|</code>)"
-
-
 class GatewayPanel(Panel):
     name = "gateway"
     wording = {  # noqa: RUF012
-        rf"(On a gateway, )?{_command('tools changes')} shows": "The Inbox shows",
-        r" In a project, (?:`|<code>)project\.catalog = .*? renews tools\.json\.": "",
-        rf"{_command('marks')} lists": "The tab Agents lists",
+        r"(On a gateway, )?`workbench tools changes` shows": "The Inbox shows",
+        r" In a project, `project\.catalog = .*? renews tools\.json\.": "",
+        r"`workbench marks` lists": "The tab Agents lists",
         r"Run project\.serve\(\) again": "Press Start",
         r"See logs\(\)": "See the Log under Gateway",
         r"^The inference upstream must": "Model server must",
@@ -199,7 +194,7 @@ class GatewayPanel(Panel):
     async def log(self) -> str:
         gateway = self.live.gateway
         read = gateway.logs if gateway else partial(log_end, self.files.root)
-        return self.workspace.wording.reword(printable(await asyncio.to_thread(read, LOG_LINES)))
+        return printable(await asyncio.to_thread(read, LOG_LINES))
 
 
 class LivePanel(Panel):

@@ -30,7 +30,7 @@ class ServersPanel(LivePanel):
             rows[server["name"]] = rows.get(server["name"], {}) | {
                 **{key: server.get(key) for key in ("namespace", "tools", "available", "given")},
                 "is_unwritten": knows_all and not (server["name"] in rows or server["given"]),
-                "message": self.workspace.wording.reword(printable(server.get("statusMessage") or "")),
+                "message": printable(server.get("statusMessage") or ""),
             }
         return [{"name": name, "tools": None} | row for name, row in rows.items()]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gateway.model.errors import Error
 from workbench.cases import Case
 from workbench.cases.capturing import SUBSTITUTED
-from workbench.display import printable, render
+from workbench.display import printable
 from workbench.launch.options import KEPT_CALLS
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import arguments_line, command, one_line, side_command, view
@@ -59,7 +59,7 @@ class TrafficPanel(LivePanel):
         """Sent unasked, since a kernel that is running an agent's cell may take no command."""
         if not (traffic := self.live.traffic):
             return None
-        html = self.workspace.wording.reword(self.html("newest", traffic[-1]) or "")
+        html = self.html("newest", traffic[-1])
         return {"launch": self._launch, "number": traffic[-1].number, "html": html}
 
     @view("saved_calls")
@@ -96,8 +96,8 @@ class TrafficPanel(LivePanel):
         call = self._call(launch, number)
         others = [(key, each) for key, each in self._held.items() if key != (launch, number)]
         self._held = dict([*others[-_HELD_CALLS:], ((launch, number), call)])
-        html = await asyncio.to_thread(render, f"{call.template}.html", it=call)
-        return {"launch": launch, "number": number, "html": self.workspace.wording.reword(html)}
+        html = await asyncio.to_thread(self.workspace.wording.render, f"{call.template}.html", it=call)
+        return {"launch": launch, "number": number, "html": html}
 
     @side_command
     async def timeline(self, launch: int, number: int) -> dict[str, Any]:

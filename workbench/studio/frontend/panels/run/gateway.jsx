@@ -1,7 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Button, Empty, JobButton, Message, Pane, Progress, Segments, useCommand } from "../../controls.jsx";
 import { useJob, useKept } from "../../store.js";
-import { Diff, WhileRunning, clock, useGateway, useReply, useSettled } from "./parts.jsx";
+import { Diff, Filter, WhileRunning, clock, useGateway, useReply, useSettled } from "./parts.jsx";
 import { Servers } from "./servers.jsx";
 
 const LOG_MS = 1000;
@@ -268,13 +268,7 @@ function Log() {
   return (
     <>
       <div class="row filters">
-        <input
-          type="search"
-          aria-label="Filter the log"
-          placeholder="Filter the latest 300 lines"
-          value={query}
-          onInput={(event) => setQuery(event.currentTarget.value)}
-        />
+        <Filter label="Filter the log" placeholder="Filter the latest 300 lines" {...{ query, setQuery }} />
       </div>
       <Message error={error} />
       <div ref={element} class="scroll log" role="log" aria-label="Gateway log" tabIndex={0} onScroll={onScroll}>

@@ -73,6 +73,11 @@ export function WhileRunning({ open, children }) {
   );
 }
 
+export function Filter({ label, placeholder, query, setQuery }) {
+  const onInput = (event) => setQuery(event.currentTarget.value);
+  return <input type="search" aria-label={label} value={query} {...{ placeholder, onInput }} />;
+}
+
 /** A unified diff. A header is known by its place, as a changed line may start with dashes too. */
 export function Diff({ text }) {
   const lines = text.split("\n");

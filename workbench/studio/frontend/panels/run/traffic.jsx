@@ -14,7 +14,7 @@ import {
   useCommand,
 } from "../../controls.jsx";
 import { useKept, usePanelState } from "../../store.js";
-import { WhileRunning, clock, useGateway, useReply, useSettled } from "./parts.jsx";
+import { Filter, WhileRunning, clock, useGateway, useReply, useSettled } from "./parts.jsx";
 
 const SHOWN_CALLS = 200;
 const TIMELINE_MS = 2000;
@@ -67,13 +67,7 @@ export function TrafficPanel({ open }) {
         {calls.length ? (
           <>
             <div class="row filters">
-              <input
-                type="search"
-                aria-label="Filter calls"
-                placeholder="Tool, argument or caller"
-                value={query}
-                onInput={(event) => setQuery(event.currentTarget.value)}
-              />
+              <Filter label="Filter calls" placeholder="Tool, argument or caller" {...{ query, setQuery }} />
               <Select
                 label="Outcome"
                 value={outcome}
