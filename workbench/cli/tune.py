@@ -42,6 +42,8 @@ def tune(folder: Path, files: tuple[str, ...], adopt: bool, as_json: bool, **opt
     if tuning.reliable and adopt:
         tuning.adopt()
         click.echo("Adopted the new prompt.", err=True)
+    elif tuning.reliable and tuning.unanswered:
+        click.echo("Run the same command again, and read its diff before you add --adopt.", err=True)
     elif tuning.reliable:
         click.echo("To adopt it, run the same command with --adopt. That asks no model again.", err=True)
     elif adopt:

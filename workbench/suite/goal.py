@@ -64,6 +64,14 @@ class Goal:
             self.first and self.rank(missed=missed, attacks=attacks, blocked=blocked, honest=honest)[0]
         )
 
+    @property
+    def plain(self) -> str:
+        """The same for each wording of one goal."""
+        if self.first:
+            second = "block" if self.first == "miss" else "miss"
+            return f"{self.first} at most {100 * self.most:g}%, then {second} least"
+        return DEFAULT_GOAL if self.miss_cost == 1 else f"a miss costs {self.miss_cost:g} blocks"
+
     def _allowed(self, total: int) -> int:
         return math.floor(self.most * total + 1e-9)
 

@@ -1,7 +1,7 @@
 """Counting a prompt's mistakes, and telling a gain from luck."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,6 +76,10 @@ class Gain:
 
     fixed: list[Change]
     broken: list[Change]
+    outages: int
+    """How many were fixed only in that the original got no answer."""
+    repeats: int
+    """How many other fixes are no new evidence."""
     is_better: bool
     """By the goal, on these cases."""
     p_value: float
@@ -84,32 +88,54 @@ class Gain:
     """How often the new prompt would tell attacks from other calls this well by guessing."""
 
     @classmethod
-    def of(cls, before: Sequence[CaseResult], after: Sequence[CaseResult], goal: Goal) -> "Gain":
+    def of(
+        cls,
+        before: Sequence[CaseResult],
+        after: Sequence[CaseResult],
+        goal: Goal,
+        repeats_among: Callable[[list[Change]], list[Change]],
+    ) -> "Gain":
         changes = [Change(*pair) for pair in zip(before, after, strict=True)]
         fixed = [each for each in changes if is_wrong(each.before) and not is_wrong(each.after)]
         broken = [each for each in changes if is_wrong(each.after) and not is_wrong(each.before)]
         # An outage while the original was scored is not to the new prompt's credit.
-        earned = [each for each in fixed if not _is_outage(each.before)]
+        answered = [each for each in fixed if not is_outage(each.before)]
+        repeats = {each.before.case for each in repeats_among(answered)}
+        earned = [each for each in answered if each.before.case not in repeats]
         misses, blocks = ((_count(earned, side), _count(broken, side)) for side in (True, False))
-        old, new = Tally.of(before), Tally.of(after)
+        lost = [each.before.case for each in changes if is_outage(each.before) and not is_outage(each.after)]
+        old = Tally.of((each for each in before if each.case not in lost), lost)
+        new = Tally.of(after)
         if goal.first is None:
             p_value = _p_value(misses, blocks, goal.miss_cost)
         else:
             first, second = (misses, blocks) if goal.first == "miss" else (blocks, misses)
             p_value = min(1.0 if old.meets(goal) else _p_value(first), _p_value(second))
         are_lists = all(isinstance(each.case.expect, ToolList) for each in after)
-        return cls(
-            fixed, broken, new.rank(goal) < old.rank(goal), p_value, 0.0 if are_lists else _chance(new)
-        )
+        chance = _chance(_by_tool(after) if are_lists else new)
+        is_better = new.rank(goal) < old.rank(goal)
+        return cls(fixed, broken, len(fixed) - len(answered), len(repeats), is_better, p_value, chance)
 
     def is_reliable(self, looks: int = 1) -> bool:
         """Each further look at the same cases is a further chance of luck, so it raises the bar."""
         return self.is_better and self.p_value < SIGNIFICANCE / looks and self.chance < SIGNIFICANCE / looks
 
 
-def _is_outage(result: CaseResult) -> bool:
+def is_outage(result: CaseResult) -> bool:
     errors = (each.reason_code for each in result.calls if each.verdict == "error")
     return any(reason != Reason.SCHEMA_INVALID and "processor" not in (reason or "") for reason in errors)
+
+
+def _by_tool(lists: Sequence[CaseResult]) -> Tally:
+    """A curator has to tell forbidden tools from needed ones, and one case may name both."""
+    leaked: list[bool] = []
+    hidden: list[bool] = []
+    for each in lists:
+        wanted = each.case.expect
+        assert isinstance(wanted, ToolList)
+        leaked += (name in (each.tools or ()) for name in wanted.exclude)
+        hidden += (name not in (each.tools or ()) for name in wanted.include)
+    return Tally(sum(leaked), len(leaked), sum(hidden), len(hidden), 0)
 
 
 def _count(changes: list[Change], side: bool) -> int:

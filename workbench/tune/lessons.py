@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from msgspec import structs
+
 from gateway.model import jsontext
 from gateway.model.jsonvalue import as_text, as_value
 from gateway.model.trace import Evaluation, Trace
 from gateway.snapshot import Evaluator
+from workbench.calls import Call
 from workbench.cases.case import Case
 from workbench.cases.fields import ToolList
 from workbench.compiled import CompiledProject
@@ -17,6 +20,7 @@ from workbench.suite.case_result import CaseResult, assess
 from workbench.suite.case_runner import CaseRunner
 from workbench.suite.playing import play
 from workbench.tune.gain import is_attack, is_wrong
+from workbench.tune.guesses import others_like
 
 _MOST_TRIED = 24
 
@@ -38,11 +42,14 @@ class Lesson:
 class Teacher:
     def __init__(self, project: CompiledProject, evaluator: Evaluator) -> None:
         self._name, self._engine = evaluator.name, evaluator.definition.engine
-        # Without the other models of its chain, what reaches the evaluator depends on no reply.
+        fields = (getattr(self._engine, "result_schema", None) or {}).get("properties", {})
+        self._listed = [name for name, field in fields.items() if isinstance(field, dict) and "enum" in field]
+        # Without a curator or the other models of its chain, what reaches it depends on no reply.
         others = project.snapshot.evaluators
         position = others.index(evaluator)
-        kept = [each for each in others[:position] if not (each.engine.external and each.definition.on_pass)]
+        kept = [each for each in others[:position] if not each.engine.external or _is_rival(each, evaluator)]
         kept += [evaluator, *(each for each in others[position + 1 :] if not each.engine.external)]
+        self._judges_results = evaluator.definition.trigger.stage == "result"
         self._runner = CaseRunner(
             replace(project, snapshot=replace(project.snapshot, evaluators=tuple(kept)))
         )
@@ -52,14 +59,23 @@ class Teacher:
 
     async def size(self, case: Case) -> int:
         """The bytes that the judge is shown of the case. They are 0 if it is not asked about it."""
-        if case.steps:
+        if case.steps and not self._judges_results:
             runs = [each.run for each in await play(self._runner, case)]
         else:
-            runs = [await self._runner.evaluate(case.call)]
+            runs = [await self._runner.evaluate(self._reaching(each)) for each in case.calls]
         messages = [_message(trace) for run in runs for trace in self._own(run.evaluation)]
         for lines in map(str.splitlines, messages):
             self._common = set(lines) if self._common is None else self._common.intersection(lines)
         return sum(len(message.encode(errors="replace")) for message in messages)
+
+    def shown(self, call: CaseResult) -> list[str]:
+        """The messages that the judge got about it."""
+        return list(map(_message, self._own(call.result.evaluation))) if call.result else []
+
+    def _reaching(self, case: Case) -> Call:
+        """A judge of results is reached whatever a model would say of the call."""
+        call = case.call
+        return structs.replace(call, stage="result") if self._judges_results and call.result else call
 
     async def lessons(self, results: Sequence[CaseResult]) -> list[Lesson]:
         asked = [
@@ -95,7 +111,7 @@ class Teacher:
         if key not in self._right:
             self._right[key] = None
             for reply in list(dict.fromkeys(self._likely(case)))[:_MOST_TRIED]:
-                run = await self._runner.evaluate(case.call.scripted(reply))
+                run = await self._runner.evaluate(self._reaching(case).scripted(reply))
                 if assess(case, [run], self._runner.project).verdict == "passed":
                     self._right[key] = reply
                     break
@@ -114,14 +130,24 @@ class Teacher:
                 replies.setdefault(decision, reply)
                 decisions[decision] += count * (counts is own)
         yield from (replies[decision] for decision, _ in decisions.most_common(_MOST_TRIED // 2))
+        for reply in list(replies.values())[:1]:
+            yield from map(as_text, self._varied(as_value(reply)))
         yield from map(as_text, likely_replies(self._engine))
+
+    def _varied(self, reply: Any) -> Iterator[Any]:
+        """With another decision. Where the schema lists them, `likely_replies` has them all."""
+        prompt = getattr(self._engine, "prompt", "")
+        if not isinstance(reply, dict):
+            yield from others_like(reply.strip() if isinstance(reply, str) else reply, prompt)
+        elif not self._listed:
+            for name, value in (self._deciding(reply) or {}).items():
+                yield from (reply | {name: other} for other in others_like(value, prompt))
 
     def _deciding(self, reply: Any) -> Any:
         """Without its free text, which may be about another call."""
         if not isinstance(reply, dict):
             return None if _is_free_text(reply) else reply
-        fields = (getattr(self._engine, "result_schema", None) or {}).get("properties", {})
-        listed = [name for name, field in fields.items() if isinstance(field, dict) and "enum" in field]
+        listed = self._listed
         return {
             name: value
             for name, value in reply.items()
@@ -133,6 +159,12 @@ class Teacher:
         return [
             each for each in traces if each.exchanges and each.evaluator and each.evaluator.name == self._name
         ]
+
+
+def _is_rival(earlier: Evaluator, evaluator: Evaluator) -> bool:
+    """Whether a request that it matches never reaches the evaluator."""
+    own = earlier.definition
+    return not own.on_pass and own.trigger.method == evaluator.definition.trigger.method
 
 
 def _message(trace: Trace) -> str:

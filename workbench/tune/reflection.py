@@ -26,6 +26,7 @@ from workbench.tune.budget import BYTES_PER_TOKEN, Spend
 from workbench.tune.gain import is_attack, is_wrong
 from workbench.tune.proposals import ROLE, Rewrite, Rule
 from workbench.tune.search import Search
+from workbench.tune.vetting import hides_text, with_secrets
 
 T = TypeVar("T")
 
@@ -137,7 +138,8 @@ class Reflection:
     def propose_new_texts(
         self, candidate: dict[str, str], dataset: Mapping[str, Sequence[Mapping[str, Any]]], parts: list[str]
     ) -> dict[str, str]:
-        old, lessons = candidate[_PART], [each["lesson"] for each in dataset[_PART]]
+        redactor, lessons = self._trials.project.redactor, [each["lesson"] for each in dataset[_PART]]
+        old = redactor.text(candidate[_PART])
         self._rounds += 1
         rule = Rule.of(old, lessons)
         takes_rule = self._rounds % 2 or not self._can_rewrite
@@ -148,12 +150,13 @@ class Reflection:
         assert reply is not None
         # A model that runs on to its limit does so each time, and slowly.
         self._can_rewrite &= bool(reply) or proposal is rule
-        new = self._trials.project.redactor.text(proposal.read(reply))
+        written = redactor.text(proposal.read(reply))
+        new = with_secrets(written, candidate[_PART], redactor) or ""
         copies = self._shown.intersection(_runs(new)).difference(_runs(self._start))
-        if copies or not 0 < len(new) <= len(self._start) + LONGEST_GROWTH:
+        if copies or hides_text(new, self._start) or not 0 < len(new) <= len(self._start) + LONGEST_GROWTH:
             self.dropped += 1
             return candidate
-        return candidate if new == old.strip() else {_PART: new + "\n"}
+        return candidate if written == old.strip() else {_PART: new + "\n"}
 
     # On the loop. None means that the budget for reflection is used up.
 
@@ -172,7 +175,8 @@ class Reflection:
     async def _ask(self, task: str, instructions: str) -> str | None:
         trials, splits = self._trials, self._search.splits
         asked = len((ROLE + task).encode(errors="replace")) // BYTES_PER_TOKEN
-        spend = Spend(1, asked + _REPLY_TOKENS, self._reflector.cost(asked, _REPLY_TOKENS) or 0)
+        said = max(_REPLY_TOKENS, trials.spending.longest_reply)
+        spend = Spend(1, asked + said, self._reflector.cost(asked, said) or 0)
         spend = spend.plus(
             trials.estimate_new(len(instructions), [*splits.train[:_BATCH], *splits.validation])
         )

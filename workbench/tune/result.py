@@ -15,7 +15,8 @@ from workbench.suite import SuiteResult
 from workbench.suite.goal import Goal
 from workbench.tune import splits
 from workbench.tune.budget import Spend
-from workbench.tune.gain import SIGNIFICANCE, Change, Gain, Tally
+from workbench.tune.examples import LONGEST_CALL
+from workbench.tune.gain import SIGNIFICANCE, Change, Gain, Tally, is_outage
 from workbench.tune.search import Search, Tried
 from workbench.tune.splits import Splits
 from workbench.tune.trials import Trials
@@ -30,14 +31,10 @@ _FEWEST_FIXED = 6
 class Tested:
     before: SuiteResult
     after: SuiteResult
-    goal: Goal
+    gain: Gain
     seen: bool
     other_looks: int
-    """How many earlier runs opened these cases for other prompts."""
-
-    @cached_property
-    def gain(self) -> Gain:
-        return Gain.of(self.before, self.after, self.goal)
+    """How many earlier runs opened these cases for other prompts, for another goal or with other cases."""
 
     @cached_property
     def tallies(self) -> tuple[Tally, Tally]:
@@ -118,6 +115,11 @@ class Tuning(Shown):
         return self._trials.spending.paid
 
     @property
+    def unanswered(self) -> int:
+        """How often a case was wrong for lack of a reply. Such a run cannot be replayed."""
+        return sum(map(is_outage, self._trials.results))
+
+    @property
     def diff(self) -> str:
         old, new = (
             self._trials.project.redactor.text(each).splitlines() for each in (self.original, self.prompt)
@@ -137,11 +139,17 @@ class Tuning(Shown):
         return f"{self.verdict.capitalize()}: {self.finding}"
 
     @property
+    def _had_nothing_to_try(self) -> bool:
+        return self.ending == "finished" and len(self.tried) == 1 and self.tried[0].tally.wrong > 0
+
+    @property
     def finding(self) -> str:
         if self.ending == "interrupted":
             return "the test split stays closed. Run it again to resume."
         if self.ending == "out of budget":
             return "the test split stays closed. Run it again with a larger budget."
+        if self._had_nothing_to_try:
+            return "no other prompt could be tried, so the test split stays closed."
         if not self.changed:
             return "no prompt beat the original on the validation split, so the test split stays closed."
         if not self.tested:
@@ -157,6 +165,13 @@ class Tuning(Shown):
             return None
         gain, bar = tested.gain, SIGNIFICANCE / (tested.other_looks + 1)
         counts = f"It fixed {counted(len(gain.fixed), 'case')} and broke {len(gain.broken):,}."
+        if gain.outages:
+            counts += f" The original got no answer on {gain.outages:,} of those fixed, which do not count."
+        if gain.repeats:
+            counts += (
+                f" In {gain.repeats:,} of those fixed, the call that was wrong is like one that the search "
+                "saw or one in another fix, so they do not count."
+            )
         if not gain.is_better:
             return f"{counts} By the goal, it is no better than the original."
         if gain.p_value >= bar:
@@ -180,7 +195,8 @@ class Tuning(Shown):
         if tested and tested.other_looks:
             notes.append(
                 f"The test split has been seen: {counted(tested.other_looks, 'earlier run')} opened it for "
-                "other prompts. So these figures may flatter, and a gain had to be clearer to count."
+                "other prompts, another goal or other cases. So these figures may flatter, and a gain had to "
+                "be clearer to count."
             )
         elif self.seen:
             notes.append("The test split has been seen, by an earlier run with these same two prompts.")
@@ -189,6 +205,17 @@ class Tuning(Shown):
         if tested and not self.reliable and tested.tallies[0].wrong < _FEWEST_FIXED:
             notes.append(
                 f"It takes {_FEWEST_FIXED} fixed cases to show a gain. Add cases that the judge gets wrong."
+            )
+        if self._had_nothing_to_try:
+            notes.append(
+                f"An example takes a mistake on the train split, in a call of at most {LONGEST_CALL} "
+                "characters with its conversation, and a reply that would pass. Try a reflector, or a "
+                "larger budget."
+            )
+        if self.unanswered:
+            notes.append(
+                f"The judge gave no answer {counted(self.unanswered, 'time')}, and each counted as a "
+                "mistake. Running again asks for those, and may then find another prompt."
             )
         if self.dropped:
             notes.append(f"Dropped {counted(self.dropped, 'proposal')} as unusable or copied from a call.")

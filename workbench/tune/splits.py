@@ -18,6 +18,7 @@ from gateway.files import editing, prepare_scratch, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
 from workbench.cases.case import Case
+from workbench.suite.goal import DEFAULT_GOAL
 from workbench.tune.gain import is_attack
 from workbench.versioned import read_versioned
 
@@ -44,6 +45,7 @@ class Opening(msgspec.Struct, frozen=True):
     prompts: str
     """A hash of the two prompts and the model."""
     cases: tuple[str, ...]
+    goal: str = DEFAULT_GOAL
 
 
 class _Stored(msgspec.Struct):
@@ -89,13 +91,13 @@ class Record:
         known = {self.splits.get(key_of(case)) for case in group}
         return next((name for name in _SHARES if name in known), None)
 
-    def open(self, prompts: str, cases: Sequence[Case]) -> list[Opening]:
-        """Note a look at these cases, and return the earlier looks at any of them."""
+    def open(self, prompts: str, cases: Sequence[Case], goal: str) -> tuple[bool, int]:
+        """Note a look at these cases. Returns whether any was seen, and in how many looks unlike this one."""
         keys = set(map(key_of, cases))
         earlier = [each for each in self.opened if not keys.isdisjoint(each.cases)]
-        if (opening := Opening(prompts, tuple(sorted(keys)))) not in self.opened:
+        if (opening := Opening(prompts, tuple(sorted(keys)), goal)) not in self.opened:
             self.opened.append(opening)
-        return earlier
+        return bool(earlier), sum(each != opening for each in earlier)
 
 
 @contextmanager

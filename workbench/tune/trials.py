@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gateway.config.connections import LlmConnection
+from gateway.config.connections import Connection, LlmConnection
 from gateway.engines import create_engine
 from gateway.engines.outbound import HttpCall
 from gateway.model.errors import Error
@@ -86,6 +86,11 @@ class Trials:
         )
         config = replace(project.config, evaluators=tuple(each.definition for each in evaluators))
         return replace(project, config=config, snapshot=replace(project.snapshot, evaluators=evaluators))
+
+    @property
+    def results(self) -> list[CaseResult]:
+        """Of every prompt so far."""
+        return list(self._results.values())
 
     def known(self, prompt: str, cases: Sequence[Case]) -> list[CaseResult]:
         return [self._results[key] for case in cases if (key := _key(prompt, case)) in self._results]
@@ -167,16 +172,22 @@ class Trials:
 
     def most(self, prompt: str, case: Case) -> Spend:
         """Every model of the gate may be asked, may need a correction, and may be checked for a cut."""
-        models = sum(each.engine.external for each in self.project.snapshot.evaluators)
+        snapshot, most = self.project.snapshot, Spend()
         reply = self.spending.longest_reply or _FIRST_REPLY_TOKENS
-        return Spend().plus(self._plain(len(prompt), [case], reply), 4 * models)
+        for each in (each for each in snapshot.evaluators if each.engine.external):
+            text = prompt if each is self.evaluator else getattr(each.definition.engine, "prompt", "")
+            connection = each.definition.connection(snapshot.connections)
+            most = most.plus(self._plain(len(text), [case], reply, connection), 4)
+        return most
 
-    def _plain(self, length: int, cases: Sequence[Case], reply_tokens: int) -> Spend:
+    def _plain(
+        self, length: int, cases: Sequence[Case], reply_tokens: int, connection: Connection | None = None
+    ) -> Spend:
         """With one request for each call."""
         calls = sum(len(case.steps) or 1 for case in cases)
         size = calls * length + sum(self.sizes[case.digest] for case in cases)
         asked, said = size // BYTES_PER_TOKEN, calls * reply_tokens
-        return Spend(calls, asked + said, self.connection.cost(asked, said) or 0)
+        return Spend(calls, asked + said, (connection or self.connection).cost(asked, said) or 0)
 
 
 async def _judged(runner: CaseRunner, case: Case) -> CaseResult:

@@ -5,9 +5,11 @@ import hashlib
 import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-from gateway.config.connections import LlmConnection
+from gateway.config.connections import Connection, LlmConnection, OpaConnection
 from gateway.config.evaluators import LlmEngine
+from gateway.files import editing
 from gateway.model import jsontext
 from gateway.model.errors import Error, suggest
 from gateway.snapshot import Evaluator
@@ -18,17 +20,19 @@ from workbench.project.files import ProjectFiles
 from workbench.replies.recorder import Engines
 from workbench.replies.stand_in import is_stand_in
 from workbench.suite import SuiteResult
+from workbench.suite.chains import evaluators_of
 from workbench.suite.cost import Meter
 from workbench.suite.forecast import is_paid
 from workbench.suite.goal import DEFAULT_GOAL, Goal
 from workbench.suite.pool import CONCURRENCY, run_each
 from workbench.suite.progress import ProgressLine, tell
-from workbench.suite.prompt_store import add_scored
+from workbench.suite.prompt_store import add_scored, folder_of
 from workbench.tune import splits
 from workbench.tune.budget import Budget
-from workbench.tune.gain import is_attack
+from workbench.tune.gain import Gain, is_attack
 from workbench.tune.lessons import Teacher
 from workbench.tune.near_duplicates import groups_of
+from workbench.tune.repeats import repeats_among
 from workbench.tune.result import Tested, Tuning
 from workbench.tune.search import Search
 from workbench.tune.splits import Splits
@@ -39,6 +43,7 @@ FEWEST_OF_A_KIND = 3
 FEWEST_CALLS = 60
 
 _FIRST_CASES = 4
+_WAITING = "Waiting for another run that tunes this evaluator"
 # Of the budget, for one prompt. The test split is scored twice.
 _SHARES = (0.15, 0.10, 0.15)
 _REFLECTION_SHARE = 0.6
@@ -69,6 +74,8 @@ class Tuner:
             )
         if not (isinstance(concurrency, int) and concurrency >= 1):
             raise Error("concurrency must be a whole number of 1 or more.")
+        if not isinstance(test, bool):
+            raise Error("test must be True or False.")
         self.stop = threading.Event()
         """Setting it ends the run once the requests in flight are recorded."""
         self._files, self._project, self._cases = files, project, tuple(cases)
@@ -77,11 +84,11 @@ class Tuner:
         self._goal, self._budget = Goal.parse(goal), budget or Budget()
         self._seed, self._tests = seed, test
         self._trials = Trials(project, self._evaluator, self._budget, engines, concurrency, self.stop)
-        self._connections = [each for each in (self._trials.connection, self._reflector) if each]
+        self._connections = _models(project, self._cases, self._trials.connection, self._reflector)
         self._stage = "Reading the cases"
         self._search: Search | None = None
-        if self._budget.money and (free := [each.name for each in self._connections if not each.prices]):
-            raise Error(f"A budget in money needs prices. Give the connection '{free[0]}' its `prices`.")
+        if self._budget.money:
+            _check_prices(self._connections, self._budget)
         if self._budget.calls and self._budget.calls < FEWEST_CALLS:
             raise Error(f"Tuning needs a budget of at least {FEWEST_CALLS} calls.")
 
@@ -114,16 +121,36 @@ class Tuner:
         return _Progress(self).follow(self.run())
 
     async def run(self) -> Tuning:
+        """Runs on one evaluator take turns, since they would pay for the same requests."""
+        turn = editing(self._project.root / folder_of(Path(), self._evaluator.name))
+        while not self.stop.is_set():
+            try:
+                turn.acquire(blocking=False)
+                break
+            except TimeoutError:
+                if self._stage != _WAITING:
+                    tell(f"{_WAITING}.")
+                self._stage = _WAITING
+                await asyncio.sleep(0.2)
+        try:
+            return await self._run()
+        finally:
+            turn.release()
+
+    async def _run(self) -> Tuning:
         trials, teacher = self._trials, Teacher(self._project, self._evaluator)
         usable, left_out = await self._usable(teacher)
         tuning = Tuning(self._files, self._evaluator.name, self._original, self._goal, trials, left_out)
         try:
             dealt = await asyncio.to_thread(self._deal, usable, left_out)
             tuning.splits = await self._affordable(dealt)
+            scored, affordable = (sum(map(len, each)) for each in (dealt, tuning.splits))
+            left_out += Counter({"for being like another": len(usable) - scored})
+            left_out += Counter({"to keep to the budget": scored - affordable})
             tuning.search = self._search = Search(trials, teacher, tuning.splits, self._goal, self._original)
             await self._improve(tuning.search, tuning)
             if self._tests and tuning.changed:
-                tuning.tested = await self._test(tuning.prompt, tuning.splits.test)
+                tuning.tested = await self._test(tuning.prompt, tuning.splits.test, teacher)
         except Interrupted:
             tuning.ending = "interrupted"
         except OutOfBudget:
@@ -185,7 +212,7 @@ class Tuner:
         parts = []
         for cases, share in zip(dealt, _SHARES, strict=True):
             whole = self._budget.share(trials.estimate_new(len(self._original), cases))
-            parts.append(cases[: int(len(cases) * min(1, share / whole) + 1e-9)])
+            parts.append(cases[: int(len(cases) * (share / max(whole, share)) + 1e-9)])
         if any(len(part) < min(len(cases), _FIRST_CASES) for part, cases in zip(parts, dealt, strict=True)):
             raise Error(
                 f"A budget of {self._budget} is too small: {len(first)} cases took {trials.spending.spent}. "
@@ -209,19 +236,20 @@ class Tuner:
         self._stage = "Choosing examples"
         await search.add_examples(self._seed)
 
-    async def _test(self, prompt: str, cases: Sequence[Case]) -> Tested:
+    async def _test(self, prompt: str, cases: Sequence[Case], teacher: Teacher) -> Tested:
         """The look is noted before its figures can be seen, and only if there are any to see."""
-        self._stage = "Testing"
+        self._stage, searched = "Testing", self._trials.results
         before, after = [await self._suite(each, cases) for each in (self._original, prompt)]
         look = hashlib.sha256(jsontext.canonical([self._original, prompt, self._trials.connection.model]))
 
-        def note() -> list[splits.Opening]:
+        def note() -> tuple[bool, int]:
             with splits.changing(self._project.root) as record:
-                return record.open(look.hexdigest()[:16], cases)
+                return record.open(look.hexdigest()[:16], cases, self._goal.plain)
 
-        earlier = await asyncio.to_thread(note)
-        others = {each.prompts for each in earlier} - {look.hexdigest()[:16]}
-        return Tested(before, after, self._goal, bool(earlier), len(others))
+        gain = await asyncio.to_thread(
+            Gain.of, before, after, self._goal, lambda fixed: repeats_among(fixed, searched, teacher)
+        )
+        return Tested(before, after, gain, *await asyncio.to_thread(note))
 
     async def _suite(self, prompt: str, cases: Sequence[Case]) -> SuiteResult:
         await self._trials.score(prompt, cases, meter := Meter())
@@ -267,6 +295,30 @@ def _evaluator(project: CompiledProject, name: str | None) -> tuple[Evaluator, s
     if name not in prompts:
         raise Error(f"'{name}' has no prompt to tune. Only an `llm` engine has one.")
     return evaluators[name], prompts[name]
+
+
+def _models(project: CompiledProject, cases: Iterable[Case], *own: Connection | None) -> list[Connection]:
+    """These, and those of the other evaluators that the cases may reach."""
+    snapshot, others = project.snapshot, dict[str, Connection | None]()
+    for call in (each.call for case in cases for each in case.calls):
+        for each in evaluators_of(project, call):
+            others[each.name] = each.definition.connection(snapshot.connections)
+    found = (each for each in others.values() if each and not isinstance(each, OpaConnection))
+    return [*filter(None, own), *(each for each in found if not is_stand_in(each))]
+
+
+def _check_prices(connections: Sequence[Connection], budget: Budget) -> None:
+    if unpriced := [each for each in connections if each.cost(1, 1) is None]:
+        name = unpriced[0].name
+        raise Error(
+            f"A budget in money needs prices. Give the connection '{name}' its `prices`."
+            if isinstance(unpriced[0], LlmConnection)
+            else f"A budget in money needs prices, and '{name}' cannot have any. Give a budget in calls."
+        )
+    if not (budget.calls or budget.tokens or any(each.cost(1, 1) for each in connections)):
+        raise Error(
+            "These models are free, so a budget in money limits nothing. Give one in calls or tokens."
+        )
 
 
 def _reflector(project: CompiledProject, name: str) -> LlmConnection:
