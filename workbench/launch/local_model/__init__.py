@@ -91,6 +91,12 @@ def local_model(
     choose llama.cpp. `context` and `max_tokens`, the longest reply, are in tokens. `timeout` is in seconds.
     """
     options = Options.checked(server, context, max_tokens, threads, args)
+    if port is not None and type(port) is not int:
+        raise Error("port= takes a whole number.")
+    if timeout is not None and not isinstance(timeout, int | float):
+        raise Error("timeout= takes a number of seconds.")
+    if progress and not callable(progress):
+        raise Error("progress= takes a function of each line, such as print.")
     steps = Steps(progress or to_stderr, timeout)
     if options.url and port is not None:
         raise Error("A running Ollama has its own port. Leave out port=.")
