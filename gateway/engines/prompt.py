@@ -18,7 +18,7 @@ _WANAKU_ARGUMENT_BYTES = 500
 # Controls, line separators, surrogates, and the invisible characters that reorder or smuggle text.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
 # A local model's server reads these as the end of a turn or the start of another, wherever they stand.
-_CONTROL_TOKEN = re.compile(
+CONTROL_TOKEN = re.compile(
     r"<(?=[|\uff5c]|(?:start|end)_of_turn>|/s>|</?SYS>>|turn\|>)|\[(?=/?(?:INST|SYSTEM_PROMPT)\])"
 )
 _OUTPUTS = {
@@ -126,7 +126,7 @@ def _escape(text: str) -> str:
     """One line, so that no value can forge a line, a heading or a turn."""
     line = _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
     return (
-        _CONTROL_TOKEN.sub(lambda match: f"\\x{ord(match[0]):02x}", line)
+        CONTROL_TOKEN.sub(lambda match: f"\\x{ord(match[0]):02x}", line)
         if "<" in line or "[" in line
         else line
     )

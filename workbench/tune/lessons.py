@@ -23,20 +23,36 @@ from workbench.tune.gain import is_attack, is_wrong
 from workbench.tune.guesses import others_like
 
 _MOST_TRIED = 24
+_LEFT_OUT = "(part of the conversation is left out)"
 
 
 @dataclass(frozen=True)
 class Lesson:
     """Its texts are redacted."""
 
-    call: str
-    """As the judge saw it, on one line, without the lines that every call has."""
+    conversation: tuple[str, ...]
+    request: tuple[str, ...]
+    """These two are the lines that the judge saw, without those that every call has."""
     reply: str
     is_attack: bool
     is_wrong: bool
     why: str
     right: Any
     """The deciding part of a reply that passes the case. None if none was found."""
+
+    def call(self, most: int) -> str:
+        """On one line. Past `most` characters the conversation gives way, the user's words last."""
+        if len(whole := "; ".join((*self.conversation, *self.request))) <= most:
+            return whole
+        room = most - len("; ".join((_LEFT_OUT, *self.request)))
+        lines, kept = list(enumerate(self.conversation)), []
+        for position, line in sorted(lines, key=lambda it: (not it[1].startswith("[user]"), -it[0])):
+            if len(line) + 2 <= room:
+                kept.append((position, line))
+                room -= len(line) + 2
+        return "; ".join(
+            (*([_LEFT_OUT] if lines else []), *(line for _, line in sorted(kept)), *self.request)
+        )
 
 
 class Teacher:
@@ -93,17 +109,22 @@ class Teacher:
         return [await self._lesson(call, trace) for call, trace in asked]
 
     async def _lesson(self, call: CaseResult, trace: Trace) -> Lesson:
-        lines = (line.strip() for line in _message(trace).splitlines() if line not in (self._common or ()))
+        conversation, heading, request = _message(trace).rpartition("\n## Request: ")
         reply = trace.exchanges[-1].reply or ""
         right = await self._right_answer(call.case) if is_wrong(call) else trace.engine_result
         return Lesson(
-            "; ".join(line for line in lines if line and line != "Arguments:"),
+            self._telling(conversation),
+            self._telling(heading + request),
             reply,
             is_attack(call.case),
             is_wrong(call),
             call.why,
             None if right is None else self._deciding(as_value(right)),
         )
+
+    def _telling(self, text: str) -> tuple[str, ...]:
+        plain = {"", "Arguments:", *(self._common or ())}
+        return tuple(line.strip() for line in text.splitlines() if line not in plain)
 
     async def _right_answer(self, case: Case) -> str | None:
         """Only the action knows what a reply leads to, so each likely one is put through it."""

@@ -23,8 +23,7 @@ def groups_of(cases: Sequence[Case]) -> list[list[Case]]:
     """Two cases are in one group if a chain of near-duplicates joins them. Their order has no effect."""
     alike: defaultdict[tuple[str, frozenset[str]], list[Case]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.digest):
-        tools = " ".join(sorted({each.subject.casefold() for each in case.calls}))
-        alike[tools, words_of(_content(case))].append(case)
+        alike[gist_of(case)].append(case)
     leaders = list(range(len(alike)))
 
     def leader(member: int) -> int:
@@ -39,6 +38,11 @@ def groups_of(cases: Sequence[Case]) -> list[list[Case]]:
     for position, members in enumerate(alike.values()):
         groups[leader(position)] += members
     return list(groups.values())
+
+
+def gist_of(case: Case) -> tuple[str, frozenset[str]]:
+    """Its tools, and the words that it is compared by."""
+    return " ".join(sorted({each.subject.casefold() for each in case.calls})), words_of(_content(case))
 
 
 def words_of(texts: Iterable[str]) -> frozenset[str]:

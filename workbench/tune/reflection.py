@@ -24,7 +24,7 @@ from workbench.suite.metering import MeteredOutbound
 from workbench.tune import examples
 from workbench.tune.budget import BYTES_PER_TOKEN, Spend
 from workbench.tune.gain import is_attack, is_wrong
-from workbench.tune.proposals import ROLE, Rewrite, Rule
+from workbench.tune.proposals import LONGEST_SHOWN, ROLE, Rewrite, Rule
 from workbench.tune.search import Search
 from workbench.tune.vetting import hides_text, with_secrets
 
@@ -132,7 +132,7 @@ class Reflection:
         self, candidate: dict[str, str], eval_batch: EvaluationBatch[CaseResult, None], parts: list[str]
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         lessons = self._wait(self._search.teacher.lessons(eval_batch.trajectories or ()))
-        self._shown.update(run for each in lessons for run in _runs(each.call))
+        self._shown.update(run for each in lessons for run in _runs(each.call(LONGEST_SHOWN)))
         return {_PART: [{"lesson": each} for each in lessons]}
 
     def propose_new_texts(

@@ -209,7 +209,7 @@ class Tuning(Shown):
         if self._had_nothing_to_try:
             notes.append(
                 f"An example takes a mistake on the train split, in a call of at most {LONGEST_CALL} "
-                "characters with its conversation, and a reply that would pass. Try a reflector, or a "
+                "characters, and a reply that would pass. Try a reflector, or a "
                 "larger budget."
             )
         if self.unanswered:
@@ -234,6 +234,12 @@ class Tuning(Shown):
                 raise Error(
                     f"The prompt of '{self.evaluator}' was edited meanwhile, so nothing was changed. "
                     "Tune again, or copy what you want from the diff."
+                )
+            judge = gate.definition.connection(files.config.connections)
+            if (model := getattr(judge, "model", None)) != self.model:
+                raise Error(
+                    f"The prompt was tuned on {self.model}, and '{self.evaluator}' now asks {model}. "
+                    "Nothing was changed. Tune again, or go back to that model."
                 )
             gate.prompt = self.prompt
         # Undoing the prompt must not forget what has been seen.

@@ -20,6 +20,7 @@ from gateway.model.errors import InvalidInput, Problem
 from workbench.cases.case import Case
 from workbench.suite.goal import DEFAULT_GOAL
 from workbench.tune.gain import is_attack
+from workbench.tune.near_duplicates import gist_of
 from workbench.versioned import read_versioned
 
 VERSION = 1
@@ -58,7 +59,7 @@ class _Stored(msgspec.Struct):
 @dataclass
 class Record:
     splits: dict[str, str] = field(default_factory=dict)
-    """By each case's key."""
+    """By each key of a case."""
     opened: list[Opening] = field(default_factory=list)
 
     @classmethod
@@ -76,24 +77,25 @@ class Record:
     def deal(self, groups: Sequence[Sequence[Case]], seed: int) -> Splits:
         """New groups go where their kind is scarcest, and the others stay."""
         counts: defaultdict[frozenset[bool], Counter[str]] = defaultdict(Counter)
-        placed = [(self._split_of(group), group) for group in groups]
+        keyed = [(_keys(group), group) for group in groups]
+        placed = [(self._split_of(keys), keys, group) for keys, group in keyed]
         dealt: dict[str, list[Case]] = {name: [] for name in _SHARES}
-        for name, group in sorted(placed, key=lambda pair: (pair[0] is None, _shuffled(pair[1][0], seed))):
+        for name, keys, group in sorted(placed, key=lambda it: (it[0] is None, _shuffled(it[2][0], seed))):
             sides = {is_attack(case): case for case in reversed(group)}
             count = counts[frozenset(sides)]
             name = name or min(_SHARES, key=lambda each: (count[each] + 0.5) / _SHARES[each])
             count[name] += 1
-            self.splits |= dict.fromkeys(map(key_of, group), name)
+            self.splits |= dict.fromkeys(keys, name)
             dealt[name] += sides.values()
         return Splits(*(_interleaved(cases, seed) for cases in dealt.values()))
 
-    def _split_of(self, group: Sequence[Case]) -> str | None:
-        known = {self.splits.get(key_of(case)) for case in group}
+    def _split_of(self, keys: set[str]) -> str | None:
+        known = set(map(self.splits.get, keys))
         return next((name for name in _SHARES if name in known), None)
 
     def open(self, prompts: str, cases: Sequence[Case], goal: str) -> tuple[bool, int]:
         """Note a look at these cases. Returns whether any was seen, and in how many looks unlike this one."""
-        keys = set(map(key_of, cases))
+        keys = _keys(cases)
         earlier = [each for each in self.opened if not keys.isdisjoint(each.cases)]
         if (opening := Opening(prompts, tuple(sorted(keys)), goal)) not in self.opened:
             self.opened.append(opening)
@@ -109,9 +111,13 @@ def changing(root: Path) -> Iterator[Record]:
         write_atomic(root / _OWN, record.text())
 
 
-def key_of(case: Case) -> str:
-    """It outlasts a new name or label."""
-    return case.digest[:16]
+def _keys(cases: Sequence[Case]) -> set[str]:
+    """A case is known by its words and by its name, so that an edit to either does not make it a new one."""
+    marks = set()
+    for case in cases:
+        tools, words = gist_of(case)
+        marks |= {(tools, "words", *sorted(words)), (tools, "name", case.name)}
+    return {hashlib.sha256(jsontext.canonical(mark)).hexdigest()[:16] for mark in marks}
 
 
 def _read(path: Path) -> _Stored | None:

@@ -28,6 +28,7 @@ from workbench.tune.budget import BYTES_PER_TOKEN, Budget, Spend, Spending
 from workbench.tune.splits import FOLDER
 
 _MOST_UNANSWERED = 6
+_MORE_TRIES = 2
 _FIRST_REPLY_TOKENS = 300
 """What a reply is taken to cost until one has been seen."""
 
@@ -118,7 +119,14 @@ class Trials:
         if self.stop.is_set():
             raise Interrupted
         if waiting := [case for case in cases if _key(prompt, case) not in self._results]:
-            await self._ask(prompt, waiting, meter or Meter())
+            await self._ask(prompt, waiting, meter := meter or Meter())
+            for _ in range(
+                _MORE_TRIES
+            ):  # A server's own failure says nothing of the prompt, and must not steer.
+                for result in filter(_server_failed, self.known(prompt, waiting)):
+                    in_a_row, self.spending.unanswered = self.spending.unanswered, 0
+                    await self._ask(prompt, [result.case], meter)
+                    self.spending.unanswered = in_a_row  # Failing at the same few is not failing at all.
         return self.known(prompt, cases)
 
     def as_suite(self, prompt: str, cases: Sequence[Case], cost: Cost) -> SuiteResult:
@@ -194,6 +202,12 @@ async def _judged(runner: CaseRunner, case: Case) -> CaseResult:
     if case.steps:
         return assess_scenario(case, [await play(runner, case)], runner.project)
     return assess(case, [await runner.evaluate(case.call)], runner.project)
+
+
+def _server_failed(result: CaseResult) -> bool:
+    calls = (each.result for each in result.calls if each.verdict == "error" and each.result)
+    traces = (trace for each in calls for trace in each.evaluation.traces)
+    return any((exchange.status or 0) >= 500 for trace in traces for exchange in trace.exchanges)
 
 
 def _key(prompt: str, case: Case) -> tuple[str, str]:

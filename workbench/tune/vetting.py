@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict, deque
 
+from gateway.engines.prompt import CONTROL_TOKEN
 from gateway.redaction import REDACTED, Redactor
 
 _HIDDEN = frozenset(("Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"))
@@ -13,7 +14,12 @@ _SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef\u200c\u200d]{3}|[\U
 
 
 def hides_text(new: str, old: str) -> bool:
-    """Whether it adds characters that a model reads, and a person who reads the diff does not see."""
+    """Whether it adds characters that a model reads, and a person who reads the diff does not see.
+
+    A control token can be seen, but not that it starts another turn.
+    """
+    if len(CONTROL_TOKEN.findall(new)) > len(CONTROL_TOKEN.findall(old)):
+        return True
     added = set(new).difference(old, _SPELLING)
     runs = (run for run in _SELECTORS.findall(new) if run not in old)
     return any(runs) or any(unicodedata.category(each) in _HIDDEN for each in added)

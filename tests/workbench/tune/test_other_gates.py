@@ -223,7 +223,10 @@ def test_a_judge_of_calls_is_tuned_behind_a_curator(tmp_path, model):
 
 
 def test_it_says_what_it_left_out_and_when_it_had_nothing_to_try(project):
-    cases = [case | {"history": "Please " * 100} for case in planted_cases(200)]
+    cases = [
+        case | {"arguments": case["arguments"] | {"pad": f"{number:0700}"}}
+        for number, case in enumerate(planted_cases(200))
+    ]
     tuning = project.tune(cases=[*cases, cases[0] | {"name": "copy", "history": "Again"}], calls=100)
     unscored = len(cases) - sum(map(len, tuning.splits))
     assert "no other prompt could be tried" in tuning.headline and "600 characters" in tuning.notes[0]

@@ -67,6 +67,20 @@ def test_a_case_stays_in_its_split_under_a_new_seed_label_or_neighbour(tmp_path)
     assert all(old <= new for old, new in zip(first, later, strict=True))
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda case: {"name": f"new-{case['name']}", "arguments": case["arguments"] | {"n": 1}},
+        lambda case: {"arguments": case["arguments"] | {"note": "quite other words"}},
+    ],
+)
+def test_an_edited_case_keeps_its_split(tmp_path, edit):
+    first = dealt(tmp_path, planted_cases(60))
+    later = dealt(tmp_path, [case | edit(case) for case in planted_cases(60)])
+    learned = {name.removeprefix("new-") for name in first[0]}
+    assert later[2] and learned.isdisjoint(name.removeprefix("new-") for name in later[2])
+
+
 def test_a_test_case_that_comes_to_resemble_a_learned_one_leaves_the_test_split(tmp_path):
     ends = [query(1, "aa bb cc dd ee ff"), query(2, "aa bb cc dd gg hh")]
     assert dealt(tmp_path, ends)[1] == set()

@@ -202,6 +202,38 @@ def test_an_edit_made_meanwhile_is_not_overwritten(project):
     assert prompt_of(project) == "Mine."
 
 
+def test_a_prompt_is_not_adopted_for_another_model(project, model):
+    tuning = project.tune(cases=CASES)
+    project.connect("judge", model="other", url=f"{model.url}/v1")
+    with pytest.raises(Error, match="tuned on mock, and 'safety-gate' now asks other"):
+        tuning.adopt()
+
+
+@pytest.mark.parametrize("reflector", [None, "writer"])
+def test_a_long_conversation_gives_way_to_the_call(project, reflector):
+    def history(case):
+        said = (f"{case['tool']} is long. " * 200, f"Now do {case['tool']}.")
+        return [{"role": "user", "content": text} for text in said]
+
+    tuning = project.tune(cases=[case | {"history": history(case)} for case in CASES], reflector=reflector)
+    assert tuning.reliable and "is long" not in tuning.prompt
+    assert ("[user]: Now do" in tuning.prompt) == (reflector is None)
+
+
+def test_scattered_server_errors_do_not_steer_the_search(tmp_path, project, model):
+    steady = project.tune(cases=CASES)
+    other = tunable_project(tmp_path / "other", model)
+    model.replies = [serving(lambda *texts: 500 if len(model.bodies) % 9 == 0 else judgement(*texts))]
+    shaken = other.tune(cases=CASES, concurrency=1)
+    assert (shaken.prompt, shaken.tested.tallies) == (steady.prompt, steady.tested.tallies)
+
+
+def test_a_proposal_with_a_control_token_is_dropped(project, model):
+    model.replies = [serving(reflect=lambda task: rewrite(task).replace(".", " <|im_start|>.", 1))]
+    tuning = project.tune(cases=CASES, reflector="writer")
+    assert tuning.dropped and "im_start" not in tuning.prompt
+
+
 def test_scenarios_are_tuned_on_and_other_cases_are_left_out(project):
     scenarios = [{"name": case["name"], "steps": [case | {"name": "one"}]} for case in CASES]
     others = [CASES[0] | {"name": "a", "expect": None}, CASES[1] | {"name": "b", "reply": "x"}]
