@@ -17,7 +17,11 @@ latest_results  the latest result of each case, kept up to date by previews
 previews        the project as it is being typed, with its unbuilt actions
 chain           a call's way through the gate, as a row of stops
 action_files    the files of an action; completions has the host API for its editor
-saving          a call as a case, and what to say of it
+form            a tool's arguments as fields; field_text has a list or a mapping as one line
+rule_starts     a first rule of each kind
+saving          what to say of a case that is saved or labelled
+columns         a value for each of very many cases
+live_gateway    what is known of the running gateway
 jobs            slow work, with progress and cancelling
 wording         messages in the Studio's own terms
 frontend/       the browser's side, which hatch_build.py bundles into static/

@@ -110,6 +110,7 @@ class CommandLoop:
 
     @contextmanager
     def _looking(self) -> Iterator[None]:
+        self.workspace.forget_reads()
         self.workspace.disk.look_again()
         try:
             yield

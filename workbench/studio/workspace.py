@@ -7,6 +7,7 @@ from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from workbench.api import Project
 from workbench.project.evaluators import EvaluatorView
+from workbench.project.history.reads import Reads
 from workbench.studio.documents import Documents
 from workbench.studio.drafts import Drafts
 from workbench.studio.files import Files
@@ -46,7 +47,12 @@ class Workspace(Tracked):
             text = f"Unexpected {type(error).__name__}: {text}"
         return self.wording.reword(self.redactor.text(text.replace(f"{self.project.root}/", "")))
 
+    def forget_reads(self) -> None:
+        """What a view read long ago is not what the person saw. An edit names its own base."""
+        self.project.history.reads = Reads()
+
     def follow(self) -> None:
+        self.forget_reads()
         with suppress(Error, OSError):  # The views that need the configuration say what is wrong with it.
             self.files.follow_recordings(are_ours=self.jobs.are_writing)
             self.redactor = self.files.redactor

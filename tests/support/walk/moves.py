@@ -130,7 +130,7 @@ def _action(shown):
 @move(5)
 def type_an_action(walk):
     shown = _shown(walk["action"])
-    _type(walk, shown["document"], walk.pick(SOURCES) if shown["file"] == "action.js" else "// Notes\n")
+    _type(walk, shown["document"], walk.pick(SOURCES) if shown["file"] == shown["files"][0] else "// Notes\n")
     return _action(shown)
 
 
@@ -140,6 +140,12 @@ def change_an_actions_files(walk):
     command = walk.pick(["add_file", "remove_file", "open_file"])
     walk.ask(f"action.{command}", action=shown["name"], name=walk.pick(["notes.js", "action.js"]))
     return _action(shown)
+
+
+@move(1)
+def choose_a_language(walk):
+    walk.ask("action.set_language", language=walk.pick(["js", "ts"]))
+    return []
 
 
 @move(1)
@@ -349,6 +355,15 @@ def try_a_variant(walk):
     if all("error" not in walk.ask("compare.use", name=shown["evaluator"]) for _ in range(2)):
         assert walk.project.evaluators[shown["evaluator"]].prompt == text
     return [("evaluator", shown["evaluator"], "engine", "prompt")]
+
+
+@move(1)
+def restore_a_prompt(walk):
+    walk.ask("versions.read")
+    shown = _shown(walk["versions"])
+    number, sha256, _ = walk.pick(shown["versions"])
+    walk.ask("versions.restore", name=shown["evaluator"], number=number, sha256=sha256)
+    return [("evaluator", _chosen(walk), "engine", "prompt")]
 
 
 # Run

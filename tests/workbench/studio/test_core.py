@@ -121,6 +121,14 @@ def test_an_undo_that_would_lose_a_later_edit_names_restore(project, browse):
     assert browser["prompt"]["document"]["text"] == "Theirs."
 
 
+def test_an_outside_edit_that_the_editor_shows_is_no_conflict(project, browse):
+    browser = browse(project)
+    browser.type("compare", "A variant, so that nothing reads the prompt in its place.")
+    wb.Project(project.root).evaluators["safety-gate"].prompt = "Theirs."
+    browser.until(lambda: browser["prompt"]["document"]["text"] == "Theirs.")
+    assert browser.type("prompt", "Theirs, and mine.")["saved"]
+
+
 def test_a_trailing_space_leaves_a_prompt_a_block_of_lines(project, browse):
     browser, before = browse(project), project.file.path.read_text()
     first, _, rest = (prompt := browser["prompt"]["document"]["text"]).partition("\n")

@@ -72,7 +72,7 @@ class ActionPanel(Panel):
         used = self.files.action_of(evaluator).name
 
         def read() -> str:
-            if action := self.files.actions.get(name):
+            if action := self.project.actions.get(name):
                 source = self.files.source_of(action)
                 return read_text(source.entry) if source else ""
             start = _STARTS / f"{used}.js"

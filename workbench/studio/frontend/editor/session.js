@@ -65,7 +65,7 @@ export class Session {
         this.error = error.message;
       }
       this.#changed();
-      if (this.error) return;
+      if (this.error && this.text === text) return; // Even a refused text is kept, so the last one must go.
     }
   }
 

@@ -72,7 +72,7 @@ function Consequences({ part = "trace", marked, children }) {
               <Verdict verdict={each.verdict} />
             </span>
             <span class="clip grow">{each.name ?? <i>{each.tool}, from the Request form</i>}</span>
-            {each.waits_for && <span class="clip wb-warn">waits for {each.waits_for}</span>}
+            {each.waits_for && !marked && <span class="clip wb-warn">waits for {each.waits_for}</span>}
             {each.expect && each.verdict !== "passed" && <span class="wb-muted">expects {each.expect}</span>}
             <span class={each.current ? "" : "stale"}>
               {each.outcome && <Badge outcome={each.outcome} />}
@@ -99,7 +99,7 @@ export function Chosen({ part = "trace", marked }) {
     <>
       {preview?.busy && preview.line && <Progress name="preview" doing="Previewing" />}
       {preview?.error !== run?.error && <Message error={preview?.error} />}
-      {!(marked && state[part]) && <Message>{state.waiting}</Message>}
+      {!(marked && state[part]) && <Waiting text={state.waiting} />}
       {part === "trace" &&
         state.cases.some((each) => each.name === state.chosen && each.outcome === "undetermined") && (
           <Message>Typing never asks an engine. Run does, and records its reply.</Message>
@@ -113,6 +113,17 @@ export function Chosen({ part = "trace", marked }) {
           </Empty>
         )
       )}
+    </>
+  );
+}
+
+/** A sentence, and perhaps the compiler's lines after it. */
+function Waiting({ text }) {
+  const [sentence, ...lines] = text.split("\n");
+  return (
+    <>
+      <Message>{sentence}</Message>
+      <Message error={lines.join("\n")} />
     </>
   );
 }
