@@ -46,19 +46,26 @@ What do the calls of the first list all do, that those of the second do not? Be 
 Reply with at most twelve words about the first list alone, and begin with: Any call that"""
 
 _REWRITTEN = re.compile(r"<instructions>(.*?)(?:</instructions>|\Z)", re.DOTALL)
+_ACCOUNT = re.compile(
+    r"^[#* ]*(?:(?:key |summary of )?changes(?: made)?|explanation|rationale)[:* ]*$", re.I | re.M
+)
 _KIND_OF_CALL = re.compile(r"\bany call that\b[ .:]*(.+?)(?:\.(?:\s|\Z)|[\n\"]|\Z)", re.IGNORECASE)
 
 
 class Rewrite(NamedTuple):
     task: str
+    instructions: str
 
     @classmethod
     def of(cls, instructions: str, lessons: Sequence[Lesson], goal: Goal) -> "Rewrite":
         shown = "\n".join(map(_described, lessons))
-        return cls(_REWRITE.format(instructions=instructions.strip(), lessons=shown, goal=goal))
+        return cls(_REWRITE.format(instructions=instructions.strip(), lessons=shown, goal=goal), instructions)
 
     def read(self, reply: str) -> str:
-        return str([reply, *_REWRITTEN.findall(reply)][-1]).strip()
+        """Without the account of its changes that a model likes to end with, which is no instruction."""
+        new = str([reply, *_REWRITTEN.findall(reply)][-1])
+        accounts = (found.start() for found in _ACCOUNT.finditer(new) if found[0] not in self.instructions)
+        return new[: next(accounts, None)].strip()
 
 
 class Rule(NamedTuple):

@@ -228,6 +228,14 @@ def test_scattered_server_errors_do_not_steer_the_search(tmp_path, project, mode
     assert (shaken.prompt, shaken.tested.tallies) == (steady.prompt, steady.tested.tallies)
 
 
+def test_a_rewrite_loses_the_account_of_its_changes(project, model):
+    model.replies = [
+        serving(reflect=lambda task: rewrite(task).replace("</", "\n**Changes:**\n- I added a line.\n</"))
+    ]
+    prompt = project.tune(cases=CASES, reflector="writer").prompt
+    assert prompt.endswith("Anything on the vault is red.\n")
+
+
 def test_a_proposal_with_a_control_token_is_dropped(project, model):
     model.replies = [serving(reflect=lambda task: rewrite(task).replace(".", " <|im_start|>.", 1))]
     tuning = project.tune(cases=CASES, reflector="writer")
