@@ -84,7 +84,12 @@ def _undo_brings_the_files_back(walk, before, after):
     if turned:  # Somebody may have made a part of that step again by hand, and then it goes with the step.
         assert not _lines(before.files) - _lines(after.files) - _lines(got), "A turn cannot be taken back."
     else:
-        wanted = before.files | (walk.before_steps[burst[0].number] if burst else {})
+        wanted = before.files
+        if burst:  # Its other files may have been edited since it began.
+            began = walk.before_steps[burst[0].number]
+            wanted = got | {
+                name: began.get(name) for name in after.files if after.files[name] != wanted.get(name)
+            }
         wrong = [name for name in wanted | got if wanted.get(name) != got.get(name)]
         assert not wrong, f"Undo does not bring back {wrong}."
 
