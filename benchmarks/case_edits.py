@@ -96,7 +96,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as temporary:
             project = make_project(Path(temporary, "gate"), suffix, options.cases)
             started = process_time()
-            names = random.Random(0).sample(project.cases.names, 1 if suffix == "json" else REPEATS)
+            names = random.Random(0).sample(project.cases.names, REPEATS)
             reading = f"{figure(process_time() - started)} s"
             size = f"{figure(project.cases[0].file.stat().st_size / 1e6)} MB"
             by_api = through_the_api(project, names)

@@ -411,7 +411,8 @@ class Case:
         return self.to_data() | {"unproven": ""} == other.to_data() | {"unproven": ""}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Case) and self.to_data() == other.to_data()
+        """As text, since a judge tells 1 from true, and reads the arguments in their order."""
+        return isinstance(other, Case) and jsontext.encode(self.to_data()) == jsontext.encode(other.to_data())
 
     def __hash__(self) -> int:
         return hash(self.name)

@@ -1,14 +1,15 @@
 """One file of cases as it was read, of which a change costs only the cases around it.
 
-An *excerpt* is the file's opening, up to its first case, and then the lines of some cases in a row. It is a
-small file of the same format, so it is read and edited as any other. Where an excerpt may mean something
-else than it does in the file, the whole file is used.
+An *excerpt* is the file's opening, up to its first case, then some cases in a row, and in JSON the file's
+closing. It is a small file of the same format, so it is read and edited as any other. Where an excerpt may
+mean something else than it does in the file, the whole file is used.
 """
 
 import re
 from bisect import bisect_left, bisect_right
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, compress, count
 from pathlib import Path
@@ -18,7 +19,7 @@ import yaml
 
 from gateway.files import shown_path
 from gateway.model.errors import Error, InvalidInput, Problem
-from workbench.cases import files
+from workbench.cases import files, json_edits, tables
 from workbench.cases.case import Case
 from workbench.cases.collection import MOST_PROBLEMS, by_name
 from workbench.cases.editing import Edit, edited_content
@@ -40,7 +41,7 @@ class CaseFile:
     names: Sequence[str] = ()
     """Theirs, which are much quicker to search than the cases."""
     lines: Sequence[int] = ()
-    """On which each case starts. Empty if the file cannot be cut into excerpts."""
+    """On which each case starts. Empty if the file cannot be cut into excerpts by its lines."""
     problems: Sequence[Problem] = ()
 
     @classmethod
@@ -54,9 +55,12 @@ class CaseFile:
             problems.append(item)
             if len(problems) == MOST_PROBLEMS:
                 break
-        lines = [case.line or 0 for case in cases]
+        names, lines = [case.name for case in cases], [case.line or 0 for case in cases]
+        if cases and not problems and files.format_of(path) == "json" and (found := _json_cases(content)):
+            starts, ends = [each.start for each in found], [each.end for each in found]
+            return _JsonFile(path, content, cases, names, starts=starts, ends=ends)
         can_be_cut = all(lines) and not (problems or files.is_workbook(path) or _LONE_CR.search(content))
-        return cls(path, content, cases, [case.name for case in cases], lines if can_be_cut else (), problems)
+        return cls(path, content, cases, names, lines if can_be_cut else (), problems)
 
     def positions_of(self, name: str) -> list[int]:
         return list(compress(count(), map(name.__eq__, self.names)))
@@ -68,7 +72,7 @@ class CaseFile:
         """The file once it holds this content."""
         if content == self.content:
             return self
-        return (self._patched(content) if self.lines else None) or CaseFile.read(self.path, content)
+        return self._patched(content) or CaseFile.read(self.path, content)
 
     def edited_at(self, positions: Sequence[int], edit: EditAt) -> "CaseFile":
         """Nothing is written."""
@@ -95,7 +99,7 @@ class CaseFile:
         def extend(items: list[Any]) -> None:
             items.extend(new)
 
-        return self._edited_excerpt(len(self.cases) - 1, len(self.cases), extend) or self._edited(extend)
+        return self._edited_excerpt(len(self.cases) - 2, len(self.cases), extend) or self._edited(extend)
 
     def _edited(self, edit: Edit) -> "CaseFile":
         return self._checked(edited_content(self.path, self.content, edit))
@@ -116,18 +120,36 @@ class CaseFile:
             edited = edited_content(self.path, opening + lines, edit)
         except Error:  # The whole file's error names the right line.
             return None
-        if not edited.startswith(opening):  # A table has gained a column.
-            return None
+        if not edited.startswith(opening):
+            widened = self._with_columns_of(edited)
+            return widened._edited_excerpt(start, stop, edit) if widened else None
+        return self._spliced(begin, end, edited[len(opening) :])
+
+    def _spliced(self, begin: int, end: int, edited: bytes) -> "CaseFile":
         whole = memoryview(self.content)
-        return self._checked(b"".join((whole[:begin], edited[len(opening) :], whole[end:])))
+        return self._checked(b"".join((whole[:begin], edited, whole[end:])))
+
+    def _with_columns_of(self, excerpt: bytes) -> "CaseFile | None":
+        """The table with that excerpt's longer header. A row that ends early leaves the new columns empty."""
+        if files.format_of(self.path) != "csv":
+            return None
+        old = self.content[: self._offset(0)]
+        new = b"".join(excerpt.splitlines(keepends=True)[: self.lines[0] - 1])
+        was, now = (
+            tables.Table(files.text_of(self.path, each), shown_path(self.path)) for each in (old, new)
+        )
+        if new == old or was.warnings != now.warnings or was.may_have_header_twice(self.content):
+            return None
+        return replace(self, content=new + self.content[len(old) :])
 
     def _patched(self, content: bytes) -> "CaseFile | None":
         """The excerpt runs from a case that starts above the change to a case that lies wholly below it."""
+        if not self.lines:
+            return None
         old, total = self.content, len(self.cases)
-        head = _shared(old, content, min(len(old), len(content)), at_end=False)
-        tail = _shared(old, content, min(len(old), len(content)) - head, at_end=True)
+        head, change_end = _change(old, content)
         first_changed = old.count(b"\n", 0, head) + 1
-        last_changed = first_changed + old.count(b"\n", head, len(old) - tail)
+        last_changed = first_changed + old.count(b"\n", head, change_end)
         if first_changed < self.lines[0]:
             return None
         start = max(bisect_left(self.lines, first_changed) - 1, 0)
@@ -142,20 +164,21 @@ class CaseFile:
         shift = now.count(b"\n") - was.count(b"\n")
         if lines[:1] != [self.lines[start]] or (below < total and lines[-1] != self.lines[below] + shift):
             return None
-        # Those that say the same stay the same objects, by which a reader can tell what changed.
+        lines = [*self.lines[:start], *lines, *map(shift.__add__, self.lines[stop:])]
+        return self._holding(content, start, stop, part, lines=lines)
+
+    def _holding(self, content: bytes, start: int, stop: int, part: "CaseFile", **places: Any) -> "CaseFile":
+        """Cases that say the same stay the same objects, by which a reader can tell what changed."""
         known = {case.name: case for case in self.cases[start:stop]}
         cases = [
-            same
-            if (same := known.pop(case.name, None)) and same.digest == case.digest and same == case
-            else case
-            for case in part.cases
+            same if (same := known.pop(case.name, None)) and same == case else case for case in part.cases
         ]
-        return CaseFile(
-            self.path,
-            content,
-            [*self.cases[:start], *cases, *self.cases[stop:]],
-            [*self.names[:start], *part.names, *self.names[stop:]],
-            [*self.lines[:start], *lines, *map(shift.__add__, self.lines[stop:])],
+        return replace(
+            self,
+            content=content,
+            cases=[*self.cases[:start], *cases, *self.cases[stop:]],
+            names=[*self.names[:start], *part.names, *self.names[stop:]],
+            **places,
         )
 
     def _offset(self, position: int) -> int:
@@ -180,6 +203,54 @@ class CaseFile:
             return True
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class _JsonFile(CaseFile):
+    """It is cut by its bytes, since all of it may be one line."""
+
+    starts: Sequence[int] = ()
+    ends: Sequence[int] = ()
+
+    @property
+    def _frame(self) -> tuple[bytes, bytes]:
+        return self.content[: self.starts[0]], self.content[self.ends[-1] :]
+
+    def _edited_excerpt(self, start: int, stop: int, edit: Edit) -> CaseFile | None:
+        if len(self.cases) < 3:
+            return None
+        (opening, closing), begin, end = self._frame, self.starts[start], self.ends[stop - 1]
+        edited = edited_content(self.path, opening + self.content[begin:end] + closing, edit)
+        if not (edited.startswith(opening) and edited.endswith(closing)):
+            return None
+        return self._spliced(begin, end, edited[len(opening) : -len(closing)])
+
+    def _patched(self, content: bytes) -> CaseFile | None:
+        head, change_end = _change(self.content, content)
+        start, stop = bisect_right(self.starts, head) - 1, bisect_left(self.ends, change_end) + 1
+        if start < 0 or stop > len(self.cases):
+            return None
+        (opening, closing), begin, shift = self._frame, self.starts[start], len(content) - len(self.content)
+        now = content[begin : self.ends[stop - 1] + shift]
+        part = CaseFile.read(self.path, opening + now + closing)
+        if not (isinstance(part, _JsonFile) and part._frame == (opening, closing)):
+            return None
+        starts, ends = (
+            [*old[:start], *map((begin - len(opening)).__add__, new), *map(shift.__add__, old[stop:])]
+            for old, new in ((self.starts, part.starts), (self.ends, part.ends))
+        )
+        return self._holding(content, start, stop, part, starts=starts, ends=ends)
+
+
+def _json_cases(content: bytes) -> list[json_edits.Member]:
+    """Where each is in a file that loads. A lone case has no list, and so no place in one."""
+    text = content.decode("latin-1")  # Each byte is then one character.
+    opening = len(content) - len(content.removeprefix(BOM_UTF8).lstrip())
+    if text[opening] == "{":
+        lists = (each.value_start for each in json_edits.members(text, opening) if each.key == "cases")
+        if not (opening := next(lists, 0)):
+            return []
+    return list(json_edits.members(text, opening))
+
+
 def cases_of(read: Collection[CaseFile]) -> dict[str, Case]:
     """By name. Raises InvalidInput."""
     named: dict[str, Case] = {}
@@ -191,6 +262,13 @@ def cases_of(read: Collection[CaseFile]) -> dict[str, Case]:
     if len(named) == sum(len(file.cases) + len(file.problems) for file in read):
         return named
     return by_name(chain.from_iterable((*file.problems, *file.cases) for file in read))
+
+
+def _change(old: bytes, new: bytes) -> tuple[int, int]:
+    """Where the part that differs begins, and where it ends in `old`."""
+    most = min(len(old), len(new))
+    head = _shared(old, new, most, at_end=False)
+    return head, len(old) - _shared(old, new, most - head, at_end=True)
 
 
 def _shared(left: bytes, right: bytes, most: int, *, at_end: bool) -> int:

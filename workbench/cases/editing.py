@@ -10,7 +10,7 @@ from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.model.jsonvalue import leaves
 from workbench import yamledit
-from workbench.cases import files, tables
+from workbench.cases import files, json_edits, tables
 from workbench.cases.fields import HALF_CHARACTER
 
 Edit = Callable[[list[Any]], object]
@@ -42,7 +42,7 @@ def _edited(text: str, file: str, kind: str, edit: Edit) -> str:
         [data] = items
     else:
         data = items
-    return yamledit.rewrite(text, data) if kind == "yaml" else f"{jsontext.indented(data)}\n"
+    return yamledit.rewrite(text, data) if kind == "yaml" else json_edits.rewrite(text, data)
 
 
 def _edited_lines(text: str, edit: Edit) -> str:

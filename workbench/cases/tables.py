@@ -143,18 +143,19 @@ class Table(Header):
         kept += [([], self._refilled([], "", data)) for data in remaining.values()]
         added = self._columns[width:]
         lines = [
-            self._widened(row, width, added if self._is_header(cells) else []) if added and row else row
+            self._widened(row, width, added) if added and self._is_header(cells) else row
             for cells, row in [(self._header, self._written_header), *kept]
         ]
         return "".join([*self._lines[: self._titles], *(f"{line}\n" for line in lines)])
 
     def _widened(self, row: str, width: int, headings: list[str]) -> str:
-        cells = self._split(row)
-        if headings:
-            cells = (cells + [""] * width)[:width] + [
-                f" {each}" if self._is_spaced else each for each in headings
-            ]
-        return self._delimiter.join(cells + [""] * (len(self._columns) - len(cells)))
+        cells = (self._split(row) + [""] * width)[:width]
+        return self._delimiter.join(cells + [f" {each}" if self._is_spaced else each for each in headings])
+
+    def may_have_header_twice(self, content: bytes) -> bool:
+        """However a repeat is quoted or spaced."""
+        words = re.findall(rb"\w+", self._written_header.encode())
+        return len(re.findall(rb"\W+".join(words), content)) > 1
 
     def _refilled(self, cells: list[str], row: str, new: dict[str, Any]) -> str:
         old = self.data(cells)

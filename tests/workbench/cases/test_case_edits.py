@@ -111,11 +111,11 @@ def test_each_edit_is_one_step_that_can_be_undone(cases):
         assert list(cases) == list(afresh(cases))
 
 
-@pytest.mark.parametrize("suffix", ["yaml", "jsonl", "csv"])
+@pytest.mark.parametrize("suffix", ["yaml", "json", "jsonl", "csv"])
 def test_only_the_cases_around_a_change_are_read_again(cases, suffix):
     path = cases.add([{"name": f"c{n}", "tool": f"t{n}"} for n in range(40)], file=f"a.{suffix}")[0].file
-    cases.label("c0", "allow")  # A table gains its column.
     for change in (
+        lambda: cases.update("c5", note="A table gains a column."),
         lambda: cases.label("c20", "block"),
         lambda: cases.remove("c10"),
         lambda: cases.add({"name": "new", "tool": "new"}, file=path.name),
@@ -161,6 +161,11 @@ PIECES = {
         ["tool,expect,note\n", "\ufeffTitle\r\ntool,expect,note\r\n", "tool\n"],
         "t{}\n",
         ["u,block\n", "# c\n", "\n", 'v,,"a\n', 'b"\n', "tool,expect,note\n", "w,blok\n", "\r", "x\r\n", "y"],
+    ),
+    "b.csv": (
+        ["tool\n", '\ufeffTitle;\r\n;\r\n"Tool";Owner;\r\n', "tool, Owner\n"],
+        "t{}\n",
+        ["# c\n", "\n", "tool\n", " Tool;;Owner\n", '"tool",Owner\n', "u;ann;;;\r\n", 'v, "a\nb"\n', " w\n"],
     ),
     "a.jsonl": (
         ["", "\ufeff\n"],

@@ -43,9 +43,9 @@ def test_csv_edits_keep_titles_delimiter_and_foreign_columns(project):
     assert path.read_text(encoding="utf-8-sig").splitlines() == [
         "My cases",
         "Name;Tool;arguments.n;Expect;Owner;tags;arguments",
-        'a;t;1;block;ann;"[""x""]";',
-        "# later;;;;;;",
-        "b;t;2;allow;bob;;",
+        'a;t;1;block;ann;"[""x""]"',
+        "# later",
+        "b;t;2;allow;bob",
         '\'=d;u;;;;;"{""k"":1}"',
     ]
     assert project.cases.names == ["a", "b", "=d"]

@@ -187,3 +187,50 @@ def test_a_column_always_holds_what_would_be_made_afresh():
         made.clear()
         assert column.of(firsts, seconds) == list(zip(firsts, seconds, strict=True))
         assert len(made) <= new + 1
+
+
+def test_of_two_cases_with_one_call_the_copied_one_is_changed(project, browse):
+    (project.cases.folder / "lists.yaml").write_text(
+        "- {name: first, method: tools/list, expect: {include: [a]}}\n"
+        "- {name: second, method: tools/list, expect: {exclude: [b]}}\n"
+    )
+    browser = browse(project)
+    browser.do("request.load", name="first")
+    browser.do("request.set_list", tool="c", to="include")
+    browser.do("request.relabel", name=browser["request"]["known"]["name"])
+    assert [str(project.cases[name].expect) for name in ("first", "second")] == ["include a, c", "exclude b"]
+
+
+def test_a_name_is_shown_without_its_secret_or_a_mark_that_reorders_it(project, browse):
+    (project.cases.folder / "a.jsonl").write_text(
+        '{"method": "resources/read", "tool": "postgres://ann:hunter2hunter2@db/x"}\n'
+        '{"name": "a\\u202ebc", "tool": "t"}\n'
+    )
+    browser = browse(project)
+    for (name, *_, title), hidden in zip(browser["rows"], ("hunter2", "\u202e"), strict=False):
+        browser.do("trace.choose", name=name)
+        assert (hidden in name, hidden in title, browser["chosen"]["title"]) == (True, False, title)
+
+
+def test_every_unsaved_request_outlives_the_cases_that_are_copied_over_it(project, browse):
+    browser, seen = browse(project), []
+    for tool in ("first", "second", "third"):
+        browser.do("request.set", key="tool", value=tool)
+        browser.do("request.load", name="read-logs")
+    browser.close()
+    browser = browse(project)
+    for _ in range(4):
+        browser.do("request.go_back")
+        seen.append(browser["request"]["tool"])
+    assert seen == ["third", "second", "first", "third"]
+
+
+def test_unfinished_arguments_stay_with_their_tool(project, browse):
+    browser = browse(project)
+    browser.type("request", '{"service": "half')
+    for command, arguments in (
+        ("request.pick", {"namespace": "default", "tool": "get-status"}),
+        ("request.load", {"name": "restart-prod"}),
+    ):
+        assert "Arguments of read-logs are not valid" in browser.ask(command, **arguments)["error"]
+    assert (browser["request"]["tool"], browser["request"]["document"]["theirs"]) == ("read-logs", None)

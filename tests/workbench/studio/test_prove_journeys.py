@@ -49,6 +49,18 @@ def test_typing_goes_on_past_a_known_tools_name(lab, lab_project):
     expect(studio).not_to_contain_text("Saved as the case")
 
 
+def test_a_double_click_removes_one_message(lab, lab_project):
+    studio = show(lab, lab_project, "start='request'")
+    for number in (1, 2):
+        button(studio, "Add a message").click()
+        studio.get_by_label(f"Message {number}", exact=True).fill(f"text {number}")
+    button(studio, "Remove message 1").dblclick()
+    studio.get_by_label("Case name").fill("mine")
+    button(studio, "Save as case").click()
+    expect(studio).to_contain_text("Saved as the case mine")
+    assert [each["content"] for each in lab_project.cases["mine"].call.history] == ["text 2"]
+
+
 def test_a_double_click_uses_the_variant_and_says_so(lab, lab_project):
     studio = show(lab, lab_project, "start='compare'")
     studio.get_by_role("textbox", name="Variant prompt").fill("A better prompt.")

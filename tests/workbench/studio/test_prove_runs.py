@@ -97,6 +97,7 @@ def test_a_comparison_names_every_harmful_change(project, browse):
         ("suite", "cases.run", {"engines": "record"}),
         ("compare", "compare.run", {"vary": "prompts", "names": []}),
         ("drill", "drill.run", {"engines": "record"}),
+        ("run", "trace.run", {"everything": True}),
     ],
 )
 def test_no_paid_request_is_sent_before_their_number_is_agreed(paid, server, browse, job, command, arguments):
@@ -112,6 +113,48 @@ def test_no_paid_request_is_sent_before_their_number_is_agreed(paid, server, bro
     assert browser.finish(job)["error"] is None
     assert f"sends {len(server.requests)} requests" in said
     run(browser, job, command, **arguments)  # All is recorded by now, so nothing is asked.
+
+
+def test_a_lone_paid_request_beside_an_editor_is_sent_at_once_and_named(paid, server, browse):
+    browser = browse(paid)
+    browser.do("trace.run")
+    assert browser.finish("run")["line"] == "That needed one paid request, to mock at 'judge'."
+    browser.do("trace.run")
+    assert (browser.finish("run")["line"], len(server.requests)) == ("", 1)
+
+
+def test_runs_that_lacked_replies_are_stale_once_one_is_recorded(paid, server, browse):
+    browser = browse(paid)
+    browser.type("compare", "Another prompt.")
+    server.replies, answering_well = [answering(lambda _: 401)], server.replies
+    browser.do("compare.run", vary="prompts", names=[])
+    browser.do("paying.agree", job="compare", notice=notice(browser, "compare"))
+    browser.finish("compare")
+    run(browser, "suite", "cases.run", engines="replay")
+    run(browser, "drill", "drill.run", engines="replay")
+
+    def stale():
+        return [
+            it["stale"]
+            for it in (browser["cases"]["scores"], browser["drill"]["drill"], browser["comparison"])
+        ]
+
+    assert stale() == ["", "", ""]
+    server.replies = answering_well
+    run(browser, "run", "trace.run")
+    assert all("recorded since" in each for each in stale())
+    run(browser, "report", "report.write")
+    assert "1 passed, 0 failed, 1 error. It has no drill" in browser["report"]["holds"]
+
+
+@pytest.mark.parametrize("edited", ["{force: true, n: 2}", "{force: 1.0, n: 2}", "{n: 2, force: 1}"])
+def test_results_are_stale_once_an_argument_has_another_type_or_place(project, browse, edited):
+    (path := project.cases.folder / "a.yaml").write_text("- {name: a, tool: t, arguments: {force: 1, n: 2}}")
+    browser = browse(project)
+    run(browser, "suite", "cases.run", engines="replay")
+    path.write_text(path.read_text().replace("{force: 1, n: 2}", edited))
+    browser.until(lambda: browser["cases"]["scores"]["stale"])
+    assert '{"force":1,"n":2}' not in browser["rows"][0]
 
 
 def test_cases_that_are_added_while_the_notice_waits_are_asked_about_again(paid, server, browse):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from workbench.cases import Case
+from workbench.display import printable
 from workbench.replies.recorder import Engines
 from workbench.studio.basis import Basis, Dated
 from workbench.studio.columns import Column
@@ -22,6 +23,7 @@ from workbench.studio.panels.paying import PayingPanel, notice_of
 from workbench.studio.panels.trace import expectation, outcome
 from workbench.studio.saving import check_keeps_lists
 from workbench.studio.tracking import derived
+from workbench.studio.unanswered import decided, ended
 from workbench.suite import CaseResult, SuiteResult, run_suite
 from workbench.suite.curve import Curve
 from workbench.suite.goal import DEFAULT_GOAL, Goal
@@ -129,8 +131,7 @@ class CasesPanel(Panel):
 
             if engines != "replay":
                 await self.other(PayingPanel).prepared("suite", prepare)
-            self.suite = await self.latest.run(job, names, engines)
-            suite = self.suite.result
+            suite = (await self.scored(job, names, engines)).result
             failing = [each.case.name for each in suite.failures]
             self.latest.watch([*failing, *self.latest.watched])
             if names is None:
@@ -138,6 +139,11 @@ class CasesPanel(Panel):
             return "Stopped early." if suite.interrupted else ""
 
         self.jobs.start("suite", work)
+
+    async def scored(self, job: Job, names: list[str] | None, engines: Engines) -> Dated[SuiteResult]:
+        run = await self.latest.run(job, names, engines)
+        self.suite = Dated(run.result, ended(run.basis, self.files, is_decided=decided(run.result)))
+        return self.suite
 
     @command
     def label(self, name: str, expect: str, shown: str | None = None, step: int | None = None) -> None:
@@ -188,6 +194,11 @@ def summary(case: Case) -> str:
     return f"{case.digest[:_DIGITS]} {expectation(case)}"
 
 
+def title_of(case: Case, redactor: Redactor) -> str:
+    """A name that was made from a resource's address may hold its password."""
+    return printable(case.shown_name(redactor))
+
+
 def _row(case: Case, redactor: Redactor) -> list[str]:
     tags = " ".join(("unproven", *case.tags) if case.unproven else case.tags)
     if case.steps:
@@ -197,7 +208,8 @@ def _row(case: Case, redactor: Redactor) -> list[str]:
         request = case.shown_request(redactor)
         subject, details = one_line(request.target or request.method, 80), arguments_line(request.arguments)
         details += f" as {one_line(redactor.name(request.caller.name), 40)}" if request.caller.name else ""
-    return [case.name, subject, details, tags, case.digest[:_DIGITS]]
+    row = [case.name, subject, details, tags, case.digest[:_DIGITS]]
+    return row if (title := title_of(case, redactor)) == case.name else [*row, title]
 
 
 def _mark(case: Case, judged: Dated[CaseResult] | None) -> _Mark:

@@ -7,7 +7,7 @@ from workbench.cases import Case, ToolList
 from workbench.cases.fields import EXPECTATIONS
 from workbench.cases.steps import Step
 from workbench.studio.panels.base import Panel, arguments_line, one_line, side_command, view
-from workbench.studio.panels.cases import summary
+from workbench.studio.panels.cases import summary, title_of
 from workbench.studio.panels.trace import expectation
 from workbench.studio.saving import what_it_expects
 from workbench.suite import ScenarioResult
@@ -28,6 +28,7 @@ class ChosenCasePanel(Panel):
         has_more = isinstance(case.expect, ToolList) or case.reason_code
         return {
             "name": case.name,
+            "title": title_of(case, self.workspace.redactor),
             "summary": summary(case),
             "file": case.file and case.file.relative_to(self.files.root).as_posix(),
             "expect": (case.expect or "") if case.steps else expectation(case),

@@ -14,6 +14,7 @@ from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, edit_command, one_line, view
 from workbench.studio.panels.paying import PayingPanel, notice_of
 from workbench.studio.tracking import derived
+from workbench.studio.unanswered import decided, ended
 from workbench.suite import Comparison, forecast
 from workbench.suite.comparison import run_comparison
 from workbench.suite.prompt_store import add_scored
@@ -121,6 +122,7 @@ class ComparePanel(Panel):
         work, basis = await self.other(PayingPanel).prepared("compare", prepare)
         done = count(1)
         comparison: Any = await work("record", on_result=lambda _: job.count(next(done), total))
+        basis = ended(basis, self.files, is_decided=all(map(decided, comparison.values())))
         self._comparisons = self._comparisons | {varied.evaluator: (varied, Dated(comparison, basis))}
         for label, results in comparison.items():
             await asyncio.to_thread(add_scored, results, "compare", evaluator=varied.evaluator, label=label)

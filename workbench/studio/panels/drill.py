@@ -16,6 +16,7 @@ from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, view
 from workbench.studio.panels.paying import PayingPanel, notice_of
 from workbench.studio.tracking import reading
+from workbench.studio.unanswered import ended
 from workbench.suite import forecast
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class DrillPanel(Panel):
 
             drill, basis = await self.other(PayingPanel).prepared("drill", prepare)
             result: Any = await drill(engines, progress=job.count)
+            basis = ended(basis, self.files, is_decided=not result.not_tested)
             self._drill, self._saved = Dated(result, basis), None
 
         self.jobs.start("drill", work)

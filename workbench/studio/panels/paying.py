@@ -61,6 +61,13 @@ class PayingPanel(Panel):
 async def notice_of(
     job: Job, work: forecast.Runnable, engines: Engines, *projects: CompiledProject
 ) -> str | None:
+    found = await forecast_of(job, work, engines, *projects)
+    return str(found) if found else None
+
+
+async def forecast_of(
+    job: Job, work: forecast.Runnable, engines: Engines, *projects: CompiledProject
+) -> forecast.Forecast:
     """Counting replays the whole run, so it is left out where nothing can cost money."""
     used = (
         each.definition.connection(project.snapshot.connections)
@@ -68,8 +75,8 @@ async def notice_of(
         for each in project.snapshot.evaluators
     )
     if not any(connection and forecast.is_paid(connection) for connection in used):
-        return None
+        return forecast.Forecast()
     job.report("Counting the paid requests")
     found = await forecast.forecast(work, engines)
     job.report("")
-    return str(found) if found else None
+    return found

@@ -56,7 +56,7 @@ class ReportPanel(Panel):
         cases, drills = self.other(CasesPanel), self.other(DrillPanel)
         suite = cases.suite
         if not (suite and suite.basis.of_all_cases) or suite.result.interrupted or self._is_stale(suite):
-            suite = cases.suite = await self.latest.run(job, None, "replay")
+            suite = await cases.scored(job, None, "replay")
             if suite.result.interrupted:
                 return "Cancelled."
         check, drill = await drills.checked(), drills.current

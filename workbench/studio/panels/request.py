@@ -26,7 +26,15 @@ from workbench.times import written_time
 
 _BLANK = {"method": "tools/call", "namespace": DEFAULT_NAMESPACE, "tool": "", "history": "[]", "reply": ""}
 _BLANK |= {"time": "", "caller": "", "later_replies": "[]", "secrets": "[]", "circumstances": ""}
-_BLANK |= {"name": "", "expect": "", "lists": "{}", "substituted": "", "roles": "", "is_copy": ""}
+_BLANK |= {
+    "name": "",
+    "expect": "",
+    "lists": "{}",
+    "substituted": "",
+    "roles": "",
+    "is_copy": "",
+    "copy_of": "",
+}
 _TYPED = (
     "method",
     "namespace",
@@ -40,7 +48,7 @@ _TYPED = (
     "expect",
 )
 _WITH_ARGUMENTS = ("tools/call", "prompts/get")
-_REPLACED = "request that was replaced"
+_REPLACED = "requests that were replaced"
 _CIRCUMSTANCES = (*situations.KEYS, "result", "stage")
 
 
@@ -52,6 +60,7 @@ class RequestPanel(Panel):
     wording = MappingProxyType(
         {
             r"^tool: name the (\w+)\.( For a curator.*)?$": r"Name the \1, or choose again under Tool.",
+            r"^time: ": "Time: ",
             r"^expect: this is about what comes back\..*": (
                 "That label is about what comes back. Give a result under Before and after."
             ),
@@ -138,9 +147,11 @@ class RequestPanel(Panel):
         return {case.digest: case for case in self.latest.cases.values()}
 
     def _known(self) -> Case | None:
-        """The saved case that makes the form's call."""
-        case, _ = self._request()
-        return self._by_call().get(case.digest) if case else None
+        """The saved case that makes the form's call. Of several, the one that was copied."""
+        if not (case := self._request()[0]):
+            return None
+        copied = self.latest.cases.get(self._form()["copy_of"])
+        return copied if copied and copied.digest == case.digest else self._by_call().get(case.digest)
 
     @view("request")
     def state(self) -> dict[str, Any]:
@@ -154,7 +165,7 @@ class RequestPanel(Panel):
             ],
             "lists": jsontext.loads(form["lists"]),
             "substituted": form["substituted"],
-            "can_go_back": self.workspace.drafts.get(_REPLACED) not in (None, form),
+            "can_go_back": bool(self._earlier()),
             "known": known and self._shown(known, _expectation(form)),
             "methods": TRIGGER_METHODS,
             "expectations": EXPECTATIONS,
@@ -197,6 +208,8 @@ class RequestPanel(Panel):
     def pick(self, namespace: str, tool: str) -> None:
         """Each tool's arguments are kept for when it is picked again."""
         form, drafts = self._form(), self.workspace.drafts
+        if tool != form["tool"]:
+            self._check_arguments_are_kept()
         drafts.put(f"arguments of {form['tool']}", form["arguments"])
         arguments = drafts.get(f"arguments of {tool}") or "{}"
         self._change(method="tools/call", namespace=namespace, tool=tool, arguments=arguments)
@@ -234,7 +247,7 @@ class RequestPanel(Panel):
         if case.steps:
             raise Error(f"'{name}' is a scenario, and the Request form holds one call. Edit its file.")
         call = substituted(case.stored_call, case.knowing(self.workspace.redactor))
-        request, drafts = call.request, self.workspace.drafts
+        request = call.request
         values = {
             "method": request.method,
             "namespace": request.namespace,
@@ -251,21 +264,39 @@ class RequestPanel(Panel):
             "lists": jsontext.dumps(case.expect.to_data() if isinstance(case.expect, ToolList) else {}),
             "substituted": name if call.content != case.stored_call.content else "",
             "is_copy": "yes",
+            "copy_of": name,
         }
-        if self._is_only_here():
-            drafts.put(_REPLACED, self._form())
-        self._change(**_BLANK | values)
+        self._replace(values, [*self._unsaved(), *self._earlier()])
 
-    def _is_only_here(self) -> bool:
-        """Whether the form holds work that no case does."""
-        return bool(self.workspace.drafts.get("request")) and not (self._form()["is_copy"] or self._known())
+    def _replace(self, form: dict[str, str], earlier: list[dict[str, str]]) -> None:
+        self._check_arguments_are_kept()
+        self.workspace.drafts.put(_REPLACED, earlier or None)
+        self._change(**_BLANK | form)
+
+    def _check_arguments_are_kept(self) -> None:
+        """The form holds only valid ones, so others could not go with their tool or their request."""
+        if not self.documents.view("arguments")["saved"]:
+            raise Error(
+                f"Nothing was changed: under Request, the Arguments of {self._form()['tool']} are not valid "
+                "yet. Mend them, or press Revert."
+            )
+
+    def _earlier(self) -> list[dict[str, str]]:
+        """The unsaved requests that copied cases replaced, from the latest."""
+        return [each for each in self.workspace.drafts.get(_REPLACED) or () if each != self._form()]
+
+    def _unsaved(self) -> list[dict[str, str]]:
+        """The form, if it holds work that no case does."""
+        form, known = self._form(), self._known()
+        if form["is_copy"] or not self.workspace.drafts.get("request"):
+            return []
+        return [] if known and not self._shown(known, _expectation(form))["differs"] else [form]
 
     @command
     def go_back(self) -> None:
-        """To the unsaved request that a copied case replaced. The two change places."""
-        if earlier := self.workspace.drafts.get(_REPLACED):
-            self.workspace.drafts.put(_REPLACED, self._form() if self._is_only_here() else None)
-            self._change(**_BLANK | earlier)
+        """To each of the earlier requests in turn."""
+        if earlier := self._earlier():
+            self._replace(earlier[0], [*earlier[1:], *self._unsaved()])
 
     def _labelled(self) -> Case:
         form = self._form()

@@ -1,17 +1,22 @@
 """The consequences beside every editor: the visible cases, and what became of the chosen one."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from gateway.model.errors import Error
 from workbench.cases import Case, ToolList
+from workbench.display import printable
+from workbench.replies.recorder import Engines
 from workbench.result import Result
+from workbench.studio.basis import Basis
 from workbench.studio.chain import stops
 from workbench.studio.files import ActionState
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, view
+from workbench.studio.panels.paying import PayingPanel, forecast_of
 from workbench.studio.tracking import derived
-from workbench.suite import CaseResult, ScenarioResult
+from workbench.suite import CaseResult, ScenarioResult, run_suite
 
 
 def expectation(case: Case) -> str:
@@ -119,8 +124,21 @@ class TracePanel(Panel):
         if not any(map(self.latest.case, names)):
             raise Error("There is nothing to run yet. Make a call under Request.")
 
-        async def work(job: Job) -> str:
-            await self.latest.run(job, names, "live" if afresh else "record")
-            return "Asked afresh. No recording was read or changed." if afresh else ""
+        self.jobs.start("run", partial(self._run, names, "live" if afresh else "record"))
 
-        self.jobs.start("run", work)
+    async def _run(self, names: list[str | None], engines: Engines, job: Job) -> str:
+        """A lone paid request goes at once, so that trying an edit stays one keystroke."""
+
+        async def prepare() -> tuple[str, Basis, str | None]:
+            compiled, basis = await self.latest.build(job, filter(None, names))
+            request = [self.latest.request] if self.latest.request and None in names else []
+            work = partial(run_suite, compiled, [*request, *basis.cases.values()])
+            found = await forecast_of(job, work, engines, compiled)
+            if found.requests == 1 and not found.more:
+                return f"That needed one paid request, to {printable(*found.by_model)}.", basis, None
+            return "", basis, str(found) if found else None
+
+        unasked, _ = await self.other(PayingPanel).prepared("run", prepare)
+        await self.latest.run(job, names, engines)
+        afresh = "Asked afresh. No recording was read or changed." if engines == "live" else ""
+        return f"{afresh} {unasked}".strip()

@@ -35,14 +35,15 @@ function useRows(labelling, sort) {
   const [described, marks] = [usePanelState("rows"), usePanelState("marks")];
   const unmarked = useMemo(
     () =>
-      (described ?? []).map(([name, tool, args, tags, call], at) => ({
+      (described ?? []).map(([name, tool, args, tags, call, title = name], at) => ({
         at,
         name,
+        title,
         tool,
         args,
         tags,
         call,
-        words: `${name} ${tool} ${args} ${tags}`.toLowerCase(),
+        words: `${title} ${tool} ${args} ${tags}`.toLowerCase(),
       })),
     [described],
   );
@@ -52,10 +53,11 @@ function useRows(labelling, sort) {
     [unmarked, sort],
   );
   return useMemo(() => {
-    const rows = ordered.map(({ at, name, tool, args, tags, call, words }) => {
-      const [label = "", outcome = "", verdict = "", current] = marks?.kinds[marks.rows[at]] ?? [];
+    const rows = ordered.map(({ at, name, title, tool, args, tags, call, words }) => {
+      const [label = "", outcome = "", verdict = "", isCurrent] = marks?.kinds[marks.rows[at]] ?? [];
       const expect = labelling.get(name) ?? label;
-      return { name, tool, args, tags, call, words, outcome, verdict, expect, current: current && expect === label };
+      const current = isCurrent && expect === label;
+      return { name, title, tool, args, tags, call, words, outcome, verdict, expect, current };
     });
     if (!sort || SORTED_ONCE.includes(sort.key)) return rows;
     const worstFirst = (a, b) => WORST_FIRST.indexOf(a) - WORST_FIRST.indexOf(b);

@@ -11,23 +11,23 @@ export function ChosenCase({ cursor, rows, open }) {
   const [chosen, trace, command] = [usePanelState("chosen"), usePanelState("trace"), useCasesCommand()];
   const [removed, setRemoved] = useState(null);
   if (!chosen) {
-    const isGone = removed && !rows.some((row) => row.name === removed);
+    const isGone = removed && !rows.some((row) => row.name === removed.name);
     return (
       <Message error={command.error}>
-        {isGone ? `Removed the case ${removed}. History can bring it back.` : "Choose a case in the grid."}
+        {isGone ? `Removed the case ${removed.title}. History can bring it back.` : "Choose a case in the grid."}
       </Message>
     );
   }
-  const { name, summary: shown, scenario, expectations } = chosen;
+  const { name, title, summary: shown, scenario, expectations } = chosen;
   const moving = cursor !== name;
   const label = (expect, step = null) => command.run("cases.label", { name, shown, expect, step });
-  const remove = async () => (await command.run("cases.remove", { name, shown })).ok && setRemoved(name);
+  const remove = async () => (await command.run("cases.remove", { name, shown })).ok && setRemoved({ name, title });
   const copy = async () => (await command.run("request.load", { name })).ok && open("request");
   return (
     <div class={moving ? "chosen-case stale" : "chosen-case"}>
       <div class="row">
-        <b class="clip" title={`${name}, in ${chosen.file}`}>
-          {name}
+        <b class="clip" title={`${title}, in ${chosen.file}`}>
+          {title}
         </b>
         {chosen.expect !== "list" && (
           <Select

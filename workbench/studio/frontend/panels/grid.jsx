@@ -110,8 +110,8 @@ export function Grid({ rows, cursor, onCursor, onLabel, sort, onSort }) {
             <div role="gridcell" class={row.current ? "" : "stale"}>
               <Verdict verdict={row.verdict} />
             </div>
-            <div role="gridcell" class="clip" title={row.tags ? `${row.name} (${row.tags})` : row.name}>
-              {row.name}
+            <div role="gridcell" class="clip" title={row.tags ? `${row.title} (${row.tags})` : row.title}>
+              {row.title}
             </div>
             <div role="gridcell" class="clip" title={`${row.tool} ${row.args}`}>
               {row.tool} <span class="wb-muted">{row.args}</span>

@@ -51,8 +51,8 @@ export function RequestPanel() {
           {state.can_go_back && (
             <Button
               kind="quiet"
-              title="The request that was here before a case was copied"
-              onClick={() => command.run("request.go_back")}
+              title="Each unsaved request that a copied case replaced, in turn"
+              onClick={once(() => command.run("request.go_back"))}
             >
               Earlier request
             </Button>
@@ -283,7 +283,7 @@ function History({ history, run }) {
             value={message.content}
             onType={(content) => change(at, { content })}
           />
-          <Button kind="quiet" label={`Remove message ${at + 1}`} onClick={() => change(at, null)}>
+          <Button kind="quiet" label={`Remove message ${at + 1}`} onClick={once(() => change(at, null))}>
             &times;
           </Button>
         </div>

@@ -12,6 +12,7 @@ import {
 } from "../controls.jsx";
 import { useJob, usePanelState } from "../store.js";
 import { Chain } from "./chain.jsx";
+import { PaidProgress } from "./prove_controls.jsx";
 
 export const TracePanel = () => <Consequences />;
 
@@ -83,7 +84,7 @@ function Consequences({ part = "trace", marked, children }) {
       {cases.length > 0 && <Chain stale={!state.current} />}
       <div class="scroll">
         <Message error={command.error} />
-        <Progress name="run" doing="Running" />
+        <PaidProgress name="run" doing="Running" />
         {state?.elsewhere && <Message>{state.elsewhere}</Message>}
         {children ?? <Chosen part={part} marked={marked} />}
       </div>
