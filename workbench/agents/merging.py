@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, MutableMapping
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 import simplejson
@@ -54,9 +55,29 @@ def merged_toml(before: bytes, values: Values) -> Merged:
             after = _edited(text, {path: value for path, value in values.items() if path not in appended})
             if appended:
                 after = f"{after.rstrip()}\n\n{_edited('', appended)}".lstrip("\n")
-            if tomllib.loads(after, parse_float=str) == wanted:
+            if all(value is None for value in values.values()):
+                after = _with_next_comments(text, after)
+            # A table that only its members' headers named goes with the last of them.
+            was_missed, _ = _set(found := tomllib.loads(after, parse_float=str), values)
+            if found == wanted and not was_missed:
                 return _like(before, after), replaces
     raise ValueError("its tables are laid out in a way that this cannot edit")
+
+
+def _with_next_comments(before: str, after: str) -> str:
+    """tomlkit removes with a table the comments below it, which are about what follows."""
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
+    removed = old[start : len(old) - end]
+    below = "".join(reversed(list(takewhile(lambda line: line.strip()[:1] in ("", "#"), reversed(removed)))))
+    new.insert(len(new) - end, below.lstrip("\r\n") if "#" in below else "")
+    return "".join(new)
+
+
+def _shared(ours: list[str], theirs: list[str]) -> int:
+    """How many lines both begin with."""
+    return sum(takewhile(bool, map(str.__eq__, ours, theirs)))
 
 
 def _edited(text: str, values: Values) -> str:

@@ -1,6 +1,7 @@
 """A running gateway, as a notebook holds it."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -9,6 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
+from gateway import environment
 from gateway.config.tools_file import Listing
 from gateway.model import jsontext
 from gateway.model.caller import KEY_HEADER, REFUSALS_HEADER
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from workbench.cases.folder import CaseFolder
 
 _UNSCRIPTED = Note("hint", "The call's scripted reply was not used: a running gateway asks its own engine.")
+_UNSET = re.compile(r"(\w+)(?:, which)? is not set\. Export it")
 
 
 class ClientConfig(dict[str, Any]):
@@ -71,6 +74,7 @@ class Overview(NamedTuple):
     """From the files. What the servers have changed is in `Gateway.changes`."""
     overrides_files: bool
     """Whether a rollback or a hot update is in force."""
+    reloads: bool
 
 
 class Gateway(Shown):
@@ -86,11 +90,14 @@ class Gateway(Shown):
         ports: dict[str, int],
         hub: Hub | None,
         approver_key: str,
+        given_servers: list[str],
     ) -> None:
         self.project = project
         self.options = options
         self.pid = child.pid
         self.hub = hub
+        self.given_servers = given_servers
+        """The names of those that its launch added to the project's own."""
         self._child = child
         self._ports = ports
         self._client = Client(self.management_url, options.token)
@@ -322,7 +329,7 @@ class Gateway(Shown):
 
     def drift(self) -> list[str]:
         """In sentences, how what runs differs from the files, and what `changes` holds."""
-        return list(self.api.request("GET", "management/drift"))
+        return list(map(_with_late_variable, self.api.request("GET", "management/drift")))
 
     def deploy(self, progress: Progress | None = None) -> int | None:
         """Build and apply the files, even over a rollback, and return the active revision's id.
@@ -333,7 +340,7 @@ class Gateway(Shown):
         bridge.wait(compile_project(self.project, progress=progress))
         refuse_edits_since(mark, self.project.root)
         if problems := self.api.reload(force=True)["problems"]:
-            raise Error("\n".join(problems))
+            raise Error("\n".join(map(_with_late_variable, problems)))
         return self.revision
 
     @property
@@ -388,7 +395,7 @@ class Gateway(Shown):
     def overview(self) -> Overview:
         launch, tools = self._launch(), [tool["forwardId"] for tool in self._discovered()]
         servers = [
-            each | {"tools": tools.count(each["name"]), "given": each["name"] in launch["given_servers"]}
+            each | {"tools": tools.count(each["name"]), "given": each["name"] in self.given_servers}
             for each in self.api.forwards()
         ]
         return Overview(
@@ -397,8 +404,9 @@ class Gateway(Shown):
             launch["evaluators"],
             launch["stand_in"],
             servers,
-            self.api.request("GET", "launch/file-drift"),
+            list(map(_with_late_variable, self.api.request("GET", "launch/file-drift"))),
             launch["overrides_files"],
+            self.options.reload and not launch["paused"],
         )
 
     def logs(self, lines: int = 200) -> Text:
@@ -423,6 +431,13 @@ class Gateway(Shown):
 
     def __exit__(self, *details: object) -> None:
         self.close()
+
+
+def _with_late_variable(problem: str) -> str:
+    """A gateway has the variables of its launch, so it may miss one that is set here by now."""
+    if (unset := _UNSET.search(problem)) and environment.referenced_value(unset[1]):
+        return f"The files use {unset[1]}, which was set after the gateway started. Launch it again."
+    return problem
 
 
 def _conversation_of(of: Observed | str | None) -> dict[str, Any]:

@@ -111,7 +111,8 @@ async def launch(
             from workbench.launch.handle import Gateway  # Its HTTP client loads while the child does.
 
             ports, given = child.ready()
-            gateway = _launched[project.root] = Gateway(project, options, child, ports, hub, approver_key)
+            gateway = Gateway(project, options, child, ports, hub, approver_key, given)
+            _launched[project.root] = gateway
             child.record(ports, given)  # Last, since it is what tells a Studio to look for the gateway.
             return gateway
 

@@ -1,12 +1,9 @@
 """The management routes that only a notebook's launch has."""
 
-from collections.abc import Sequence
-
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from gateway.mcp import Forward
 from gateway.service import Service
 from gateway.web.envelope import answer
 from workbench.callers import callers_in
@@ -14,7 +11,7 @@ from workbench.launch.call_log import CallLog
 from workbench.replies.stand_in import asking_stand_in
 
 
-def notebook_routes(service: Service, given: Sequence[Forward]) -> list[Route]:
+def notebook_routes(service: Service) -> list[Route]:
     async def status(request: Request) -> Response:
         """All of it is of one moment."""
         await service.active.install()
@@ -28,7 +25,6 @@ def notebook_routes(service: Service, given: Sequence[Forward]) -> list[Route]:
                 "overrides_files": service.state.revisions.value.overrides_files,
                 "paused": service.reloader.sources.paused,
                 "callers": callers_in(service.settings),
-                "given_servers": [forward.name for forward in given],
             }
         )
 

@@ -77,7 +77,7 @@ async def running(
                 hosts=options.hosts,
                 inference_upstream=options.inference_upstream,
                 grace_seconds=options.grace_seconds,
-                routes=notebook_routes(service, given) if options.for_notebook else (),
+                routes=notebook_routes(service) if options.for_notebook else (),
                 proxy_prefix=options.proxy_prefix,
                 worker=worker,
             )

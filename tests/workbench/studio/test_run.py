@@ -62,6 +62,7 @@ def test_stop_and_start_keep_the_given_servers_and_a_rollback(project, browse):
     finish(browser, "gateway.rollback", revision=first)
     finish(browser, "gateway.stop", "stop")
     assert state(browser, "stopped")["status"] is None
+    assert [(each["name"], each["given"]) for each in browser["servers"]] == [("extra", True)]
     finish(browser, "gateway.start")
 
     now = status(browser)
@@ -206,7 +207,7 @@ def test_saved_follows_the_cases_and_a_call_is_named_by_its_launch(project, brow
         assert browser["saved_calls"] == {"case": {}, "scenario": {}}
 
 
-def test_an_accepted_tool_outlives_a_deploy_and_no_other_is_accepted(project, browse, tmp_path):
+def pinned_offer(project, tmp_path):
     offer = Offer(tmp_path / "offer.json").write(others=("echo", "old"))
     root = Path(__file__).parents[3]
     (project.root / "workbench.toml").write_text(
@@ -215,7 +216,11 @@ def test_an_accepted_tool_outlives_a_deploy_and_no_other_is_accepted(project, br
     )
     project.catalog = project.discover()
     project.file.path.write_text(project.file.path.read_text() + "pin_tools: true\n")
-    offer.write(POISONED, others=("echo", "new", "unread"))
+    return offer
+
+
+def test_an_accepted_tool_outlives_a_deploy_and_no_other_is_accepted(project, browse, tmp_path):
+    pinned_offer(project, tmp_path).write(POISONED, others=("echo", "new", "unread"))
     gw, browser = project.serve(reload=False), browse(project)
     browser.until(lambda: browser["changes"]["total"] == 4)
     assert status(browser)["drift"] == []
@@ -238,6 +243,7 @@ def test_marks_are_listed_and_cleared(project, browse):
     gw, browser = project.serve(), browse(project)
     rpc(gw.mcp_url(), READ, x_conversation_id="ours")
     browser.until(lambda: browser["marked"]["total"])
+    assert "calls that name no conversation" in [each["title"] for each in browser["marked"]["shown"]]
     for each in browser["marked"]["shown"]:
         browser.do("agents.clear_marks", caller=each["caller"], holder=each["holder"])
     assert gw.marks() == browser["marked"]["shown"] == []
@@ -259,3 +265,90 @@ def test_a_call_keeps_its_own_words_and_its_secret_shows_nowhere(project, browse
     assert "See logs()" in trace["html"] and trace["html"] == browser["newest_call"]["html"]
     shown = browser.views | {"its trace": trace, "timeline": timeline, "log": browser.do("gateway.log")}
     assert [name for name, each in shown.items() if "hidden_orders" in str(each)] == []
+
+
+def test_the_starters_server_is_detached(tmp_path, browse):
+    project = wb.Project.create(tmp_path / "starter")
+    browse(project).do("servers.detach", name="demo")
+    assert (project.settings.servers, project.settings.history) == ({}, "intent")
+
+
+@pytest.mark.parametrize(
+    "follows", ["# Of b.\n[servers.b]\ncommand = 'b'\n", "# Of limits.\n[limits]\n", "# Last.\n"]
+)
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_detaching_keeps_the_comments_on_what_follows(project, gap, follows):
+    settings = project.root / "workbench.toml"
+    settings.write_text(f"version = 1\n\n[servers.a]\ncommand = 'a'\n{gap}{follows}")
+    project.detach("a")
+    assert settings.read_text() == f"version = 1\n\n{follows}"
+
+
+def test_the_servers_of_a_clients_file_are_listed_before_a_start(project, browse):
+    (theirs := project.root / "mcp.json").write_text('{"mcpServers": {"theirs": {"command": "x"}}}')
+    (project.root / "workbench.toml").write_text("mcp_servers = 'mcp.json'\n")
+    browser = browse(project)
+    assert [each["name"] for each in browser["servers"]] == ["theirs"]
+    theirs.write_text('{"mcpServers": {"renamed": {"command": "x"}}}')
+    browser.until(lambda: [each["name"] for each in browser["servers"]] == ["renamed"])
+
+
+def test_an_answer_that_came_too_late_is_reported_and_a_repeated_one_is_not(project, browse):
+    def asked(tool, service):
+        return rpc(gw.mcp_url(), wb.call(tool, {"service": service})).json()["error"]["data"]["approval_id"]
+
+    project.rules = [
+        {"id": tool, "effect": "ask", "selectors": {"tools": [tool]}, "ask": {"wait_seconds": 0} | terms}
+        for tool, terms in (("read-logs", {}), ("get-status", {"expires_seconds": 1}))
+    ]
+    gw, browser = project.serve(), browse(project)
+    expired, twice, taken = asked("get-status", "a"), asked("read-logs", "a"), asked("read-logs", "b")
+    for _ in range(2):
+        browser.do("inbox.approve", id=twice)
+    assert browser["missed_answers"] == []
+
+    gw.approve(taken)
+    browser.do("inbox.deny", id=taken)
+    eventually(lambda: gw.approval(expired)["status"] == "expired")
+    browser.do("inbox.approve", id=expired)
+    denial, approval = browser["missed_answers"]
+    assert "Deny did not count for read-logs" in denial and "the call may run" in denial
+    assert "Approve did not count for get-status" in approval and "time had ended" in approval
+    browser.do("inbox.dismiss", sentence=denial)
+    assert browser["missed_answers"] == [approval]
+
+
+def test_accepting_a_tool_keeps_a_rollback_on_a_gateway_that_reloads(project, browse, tmp_path):
+    pinned_offer(project, tmp_path).write(POISONED, others=("echo", "old"))
+    gw, browser = project.serve(), browse(project)
+    first = gw.revision
+    project.set_posture(mode="audit")
+    gw.deploy()
+    gw.rollback(first)
+    assert status(browser, lambda now: now["overrides_files"])["reloads"], "An edit would end the rollback"
+    [change] = gw.changes()
+    browser.do("inbox.accept", id=change["id"])
+    assert not gw.reloads and gw.drift() == ["The section 'governance' differs."]
+    browser.do("inbox.accept", id=change["id"])
+    assert "Accept did not count" in browser["missed_answers"][0]
+
+
+def test_a_key_that_was_set_after_the_start_is_not_called_unset(project, browse, monkeypatch):
+    project.serve(reload=False)
+    monkeypatch.setenv("LATE_KEY", "a-key-for-ana" * 2)
+    browser = browse(project)
+    browser.do("agents.add_caller", name="ana", key_variable="LATE_KEY")
+    browser.do("gateway.deploy")
+    said = "The files use LATE_KEY, which was set after the gateway started. Press Stop, and then Start."
+    assert [browser.finish("gateway")["error"]] == status(browser)["drift"] == [said]
+
+
+def test_a_calls_advice_names_controls_that_do_not_clear_the_traffic(project, browse):
+    project.rules = []
+    gw, browser = project.serve(), browse(project)
+    rpc(gw.mcp_url(), READ)
+    finish(browser, "gateway.stop", "stop")
+    browser.until(lambda: browser["traffic"]["calls"])
+    call = {"launch": gw.pid, "number": 1}
+    assert "to the rules under Policy" in browser.do("traffic.show", **call)["html"]
+    assert "can still be saved" in browser.ask("traffic.timeline", **call)["error"]

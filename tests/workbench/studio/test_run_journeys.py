@@ -66,8 +66,9 @@ def test_launch_see_a_clients_call_save_it_and_roll_back(lab, project):
     open_tab(studio, "Gateway")
     button(studio, "Show the difference as source").click()
     expect(studio.locator(".diff .added")).to_have_text("+- green: restart")
-    button(studio, "Deploy").click()
+    button(studio, "Deploy").dblclick()
     button(studio, "Diff of revision 1").click()
+    assert studio.get_by_role("alert").all_inner_texts() == []
     expect(studio.get_by_role("list", name="Revisions")).to_contain_text("green: restart")
     assert call_from_outside(server["url"]) is None
 
@@ -76,7 +77,14 @@ def test_launch_see_a_clients_call_save_it_and_roll_back(lab, project):
     assert call_from_outside(server["url"]) == -32001
     assert project.evaluators["safety-gate"].prompt == "- green: restart"
     button(studio, "Stop").click()
-    expect(studio.get_by_text("The gateway is not running")).to_be_visible()
+    expect(studio.get_by_text("This notebook runs no gateway")).to_be_visible()
+    expect(studio.get_by_text("with every edit that was not yet deployed")).to_be_visible()
+
+    (project.root / "workbench.toml").write_text("[broken")
+    expect(studio.get_by_text("listed once the files are mended")).to_be_visible()
+    expect(studio.get_by_text("There is none")).to_have_count(0)
+    open_tab(studio, "Agents")
+    expect(studio.get_by_text("listed once the files are mended")).to_be_visible()
 
 
 def test_an_agents_recipe_is_shown_and_installed(lab, project, tmp_path):
@@ -168,7 +176,7 @@ def test_live_calls_wait_for_the_pointer_and_nothing_is_said_to_run_after_a_rest
     call("aimed")
     expect(save := button(studio, "Save call 1 as a case")).to_be_enabled()
     save.hover()
-    call("later")
+    call("padding " * 30 + "later")
     expect(button(studio, "Show 1 new call")).to_be_visible()
     lab.page.mouse.down()
     lab.page.mouse.up()
@@ -180,6 +188,7 @@ def test_live_calls_wait_for_the_pointer_and_nothing_is_said_to_run_after_a_rest
     open_tab(studio, "Traffic")
     expect(studio.get_by_role("list", name="Live calls").get_by_role("listitem")).to_have_count(1)
     expect(studio.get_by_label("Filter calls")).to_have_value("later")
+    expect(studio.get_by_role("heading", name="Traffic: 2 decisions")).to_be_visible()
 
     open_tab(studio, "Gateway")
     expect(said := studio.get_by_text(re.compile("Gateway running|runs the files"))).to_have_count(2)
@@ -187,4 +196,4 @@ def test_live_calls_wait_for_the_pointer_and_nothing_is_said_to_run_after_a_rest
     expect(said).to_have_count(0)
     expect(button(studio, "Deploy")).to_have_count(0)
     studio = show(lab, project, "start='gateway'")
-    expect(studio.locator(".sign")).to_have_text("Gateway stopped")
+    expect(studio.locator(".sign")).to_have_text("No gateway here")

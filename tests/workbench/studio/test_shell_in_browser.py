@@ -48,10 +48,10 @@ def test_the_chain_lights_up_for_the_chosen_case_and_chooses_an_evaluator(lab, l
 
 def test_a_restart_shows_at_once_that_nothing_is_up_to_date(lab, lab_project):
     studio = show(lab, lab_project)
-    expect(studio.get_by_text("Gateway stopped")).to_be_visible()
+    expect(studio.get_by_text("No gateway here")).to_be_visible()
     lab.restart()
     expect(studio.get_by_role("alert")).to_contain_text("The kernel has stopped or restarted")
-    expect(studio.get_by_text("Gateway stopped")).to_have_count(0)
+    expect(studio.get_by_text("No gateway here")).to_have_count(0)
     studio = show(lab, lab_project)
     expect(studio.get_by_role("alert")).to_have_count(0)
 

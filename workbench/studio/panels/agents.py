@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from gateway.model.errors import Error
+from gateway.service import holders
 from workbench.agents.recipe import Recipe
 from workbench.agents.recipes import AGENTS
 from workbench.callers import callers_in
@@ -12,6 +13,12 @@ from workbench.studio.panels.base import edit_command, one_line, side_command, v
 from workbench.studio.panels.gateway import LivePanel
 
 SHOWN_MARKS = 100
+
+_HOLDERS = {
+    holders.CALLER: "all calls",
+    holders.SAMPLES: "calls sent from a cell",
+    holders.UNRECORDED: "calls that name no conversation",
+}
 
 
 class AgentsPanel(LivePanel):
@@ -52,7 +59,7 @@ class AgentsPanel(LivePanel):
     @view("marked")
     def marks(self) -> dict[str, Any]:
         marks = status.marks if (status := self.live.status) else []
-        shown = [each | {"title": one_line(each["holder"], 80)} for each in marks[:SHOWN_MARKS]]
+        shown = [each | {"title": _title(each["holder"])} for each in marks[:SHOWN_MARKS]]
         return {"shown": shown, "total": len(marks)}
 
     async def _recipe(self, agent: str, **choices: Any) -> Recipe:
@@ -87,6 +94,11 @@ class AgentsPanel(LivePanel):
     @side_command
     async def clear_marks(self, caller: str, holder: str) -> None:
         await self.live.change(lambda gateway: gateway.clear_marks({"caller": caller, "holder": holder}))
+
+
+def _title(holder: str) -> str:
+    own = holder.removeprefix(holders.SHADOW)
+    return _HOLDERS.get(own, one_line(own, 80)) + ("" if own == holder else ", in audit mode")
 
 
 def _items(text: str) -> list[str]:

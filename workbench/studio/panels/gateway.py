@@ -30,6 +30,7 @@ class GatewayPanel(Panel):
         r"(On a gateway, )?`workbench tools changes` shows": "The Inbox shows",
         r" In a project, `project\.catalog = .*? renews tools\.json\.": "",
         r"`workbench marks` lists": "The tab Agents lists",
+        r"under `action_policy\.rules` in wanaku\.yaml": "to the rules under Policy",
         r"Run project\.serve\(\) again": "Press Start",
         r"See logs\(\)": "See the Log under Gateway",
         r"^The inference upstream must": "Model server must",
@@ -37,6 +38,7 @@ class GatewayPanel(Panel):
         r"(?<=is not set\.) Export it( before the gateway starts)?\.": (
             " Set it with os.environ in a cell. A gateway that runs then needs Stop and Start."
         ),
+        r"(?<=after the gateway started\.) Launch it again\.": " Press Stop, and then Start.",
         r"Another notebook or script runs this project's gateway\.": r"\g<0> Press Take over to replace it.",
         r"The section 'forwards' differs": "The servers differ",
         r"The section 'governance' differs": "The posture differs",
@@ -77,8 +79,16 @@ class GatewayPanel(Panel):
             "other": other and {"port": other.port, "given_servers": other.given_servers},
             "model_server": self._model_server(),
             "can_cancel": self._can_cancel,
+            "are_files_read": self._are_files_read(),
             "status": self._status(live.status) if live.status and not live.is_silent else None,
         }
+
+    def _are_files_read(self) -> bool:
+        """Broken files list no server and no caller, which does not mean that they have none."""
+        try:
+            return bool(self.files.config and self.files.settings)
+        except (Error, OSError):
+            return False
 
     def _model_server(self) -> str:
         """Without a login or a query."""
@@ -93,6 +103,7 @@ class GatewayPanel(Panel):
             "revision": now.revision,
             "stand_in": now.stand_in,
             "overrides_files": now.overrides_files,
+            "reloads": now.reloads,
             "is_current": status.files_revision == self.files.revision,
             "drift": [printable(self.workspace.explain(Error(each))) for each in now.drift],
             "drafts": self._drafts(),
@@ -133,7 +144,7 @@ class GatewayPanel(Panel):
 
     @command
     def start(self, take_over: bool = False, model_server: str = "") -> None:
-        """As it last ran. Edits are saved as they are typed, so they reach it only when they are deployed."""
+        """With the files as they are, or a rollback. Later edits are saved as typed, so they need Deploy."""
         self.live.look()
         if self.live.is_running:
             raise Error("The gateway is running already.")

@@ -1,13 +1,16 @@
 """The MCP servers behind the gateway: those in the files, and those that it runs with."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from gateway.config.client_file import read_client_file
 from gateway.model.errors import Error
 from gateway.service.declared import own_servers
 from workbench.display import printable
 from workbench.studio.panels.base import edit_command, view
 from workbench.studio.panels.gateway import LivePanel
+from workbench.studio.tracking import reading
 
 
 class ServersPanel(LivePanel):
@@ -25,7 +28,10 @@ class ServersPanel(LivePanel):
             for name, written in own_servers(self.files.config, settings):
                 rows[name] = {"namespace": written.namespace, "can_detach": name in settings.servers}
             knows_all = not settings.mcp_servers
+            rows = {name: {} for name in self._in_client_file()} | rows
         status = None if self.live.is_silent else self.live.status
+        if not status and (gateway := self.live.gateway):  # Start gives them again.
+            rows |= {name: {"given": True} for name in gateway.given_servers if name not in rows}
         for server in status.overview.servers if status else ():
             rows[server["name"]] = rows.get(server["name"], {}) | {
                 **{key: server.get(key) for key in ("namespace", "tools", "available", "given")},
@@ -33,6 +39,17 @@ class ServersPanel(LivePanel):
                 "message": printable(server.get("statusMessage") or ""),
             }
         return [{"name": name, "tools": None} | row for name, row in rows.items()]
+
+    @reading
+    def _in_client_file(self) -> list[str]:
+        path = self.files.settings.mcp_servers
+        return list(read_client_file(Path(path), self.files.root).entries) if path else []
+
+    def watched(self) -> list[Path]:
+        with suppress(Error, OSError):
+            if path := self.files.settings.mcp_servers:
+                return [Path(path)]
+        return []
 
     @edit_command
     def attach(self, name: str, server: str, namespace: str = "", token_variable: str = "") -> None:

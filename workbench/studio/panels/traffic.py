@@ -7,6 +7,7 @@ import asyncio
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gateway.model import jsontext
 from gateway.model.errors import Error
 from workbench.cases import Case
 from workbench.cases.capturing import SUBSTITUTED
@@ -71,6 +72,7 @@ class TrafficPanel(LivePanel):
                 found[kind][number] = {
                     "name": one_line(case.name, 80),
                     "expects": what_it_expects(case),
+                    "steps": len(case.steps),
                     "unproven": case.unproven,
                     "can_keep_secrets": kind == "case" and SUBSTITUTED in case.unproven,
                 }
@@ -100,8 +102,20 @@ class TrafficPanel(LivePanel):
         return {"launch": launch, "number": number, "html": html}
 
     @side_command
+    async def find(self, query: str) -> dict[str, Any]:
+        """The calls that have it anywhere in their redacted arguments, of which a row has only the start."""
+        launch, calls, query = self._launch, list(self.live.traffic or ()), query.lower()
+
+        def search() -> list[int]:
+            return [each.number for each in calls if query in jsontext.dumps(each.request.arguments).lower()]
+
+        return {"launch": launch, "numbers": await asyncio.to_thread(search)}
+
+    @side_command
     async def timeline(self, launch: int, number: int) -> dict[str, Any]:
         call = self._call(launch, number)
+        if not self.live.is_running:
+            raise Error("Conversations end with their gateway. Under Trace, the call can still be saved.")
         timeline = await self.live.ask(lambda gateway: gateway.timeline(call))
         shown = [
             {key: printable(value) if isinstance(value, str) else value for key, value in each.items()}

@@ -1,7 +1,7 @@
 import { useRef, useState } from "preact/hooks";
-import { Button, Choice, Message, Pane, count, useCommand } from "../../controls.jsx";
+import { Button, Choice, Message, Pane, count } from "../../controls.jsx";
 import { useKept, usePanelState } from "../../store.js";
-import { AddForm, WhileRunning, useGateway, useReply, useSettled } from "./parts.jsx";
+import { AddForm, WhileRunning, useDeed, useGateway, useReply, useSettled } from "./parts.jsx";
 
 const UNDEPLOYED = { added: "not deployed", changed: "change not deployed", removed: "in force until Deploy" };
 
@@ -67,7 +67,7 @@ function Connect({ setUp, url, model_server }) {
 }
 
 function Recipe({ asked, canInstall }) {
-  const [recipe, install] = [useReply("agents.recipe", asked), useCommand()];
+  const [recipe, install] = [useReply("agents.recipe", asked), useDeed()];
   if (!recipe.value) return <Message error={recipe.error} />;
   const { tried, notes, steps } = recipe.value;
   return (
@@ -108,7 +108,8 @@ function Step({ heading, text }) {
 }
 
 function Callers() {
-  const [callers, command] = [usePanelState("callers") ?? [], useCommand()];
+  const [callers, { are_files_read }] = [usePanelState("callers") ?? [], useGateway()];
+  const command = useDeed(callers);
   const settled = useSettled([callers.map((each) => each.name).join()]);
   return (
     <>
@@ -135,8 +136,10 @@ function Callers() {
         ))}
       </ul>
       <Message error={command.error}>
-        {callers.every((each) => each.state === "removed") &&
-          "The files declare none. With none, every client on this machine is let in, as the one anonymous caller."}
+        {!are_files_read
+          ? "Those in the files are listed once the files are mended."
+          : callers.every((each) => each.state === "removed") &&
+            "The files declare none. With none, every client on this machine is let in, as the one anonymous caller."}
       </Message>
       <AddForm command="agents.add_caller" title="Add a caller" submit="Add">
         {(field) => [
@@ -152,7 +155,8 @@ function Callers() {
 }
 
 function Marks() {
-  const [{ shown = [], total = 0 }, command] = [usePanelState("marked") ?? {}, useCommand()];
+  const { shown = [], total = 0 } = usePanelState("marked") ?? {};
+  const command = useDeed(shown);
   const settled = useSettled([shown.map((each) => each.holder).join()]);
   if (!total) return null;
   return (

@@ -1,14 +1,14 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { Button, Empty, JobButton, Message, Pane, Progress, Segments, useCommand } from "../../controls.jsx";
+import { Button, Empty, JobButton, Message, Pane, Progress, Segments } from "../../controls.jsx";
 import { useJob, useKept } from "../../store.js";
-import { Diff, Filter, WhileRunning, clock, useGateway, useReply, useSettled } from "./parts.jsx";
+import { Diff, Filter, WhileRunning, clock, useDeed, useGateway, useReply, useSettled } from "./parts.jsx";
 import { Servers } from "./servers.jsx";
 
 const LOG_MS = 1000;
 
 function sign({ state, status }) {
   if (state === "unknown") return ["", ""];
-  if (state === "stopped") return ["", "Gateway stopped"];
+  if (state === "stopped") return ["", "No gateway here"];
   if (state === "crashed") return ["wb-bad", "Gateway crashed"];
   if (state === "silent") return ["wb-bad", "Gateway not answering"];
   if (state === "elsewhere") return ["wb-warn", "Gateway in another notebook"];
@@ -29,15 +29,15 @@ export function GatewaySign() {
 }
 
 export function GatewayPanel({ open }) {
-  const [gateway, command, stopping] = [useGateway(), useCommand(), useJob("stop")?.busy];
+  const [gateway, isBusy, stopping] = [useGateway(), useJob("gateway")?.busy, useJob("stop")?.busy];
   const { state, status } = gateway;
+  const command = useDeed([state, !!isBusy]);
   const isUp = state === "running" || state === "silent";
   // Start and Deploy share a place, and the second click of a double click must not stop or deploy.
   const off = !useSettled([isUp]) || stopping;
-  const [ranIn, setRanIn] = useState(null); // A refusal is not shown beside another state than its own.
   const [modelServer] = useKept("gateway.model_server", "");
   const start = (take_over) => run("start", { take_over, model_server: modelServer });
-  const run = (name, values) => (setRanIn(state), command.run(`gateway.${name}`, values));
+  const run = (name, values) => command.run(`gateway.${name}`, values);
   const tools = isUp ? (
     <>
       <Button kind="quiet" off={off} onClick={() => run("stop")}>
@@ -57,7 +57,7 @@ export function GatewayPanel({ open }) {
   return (
     <>
       <Pane title="Gateway" tools={tools}>
-        <Message error={ranIn === state && command.error} />
+        <Message error={command.error} />
         {state !== "unknown" && <Progress name="gateway" doing="Working" cancellable={gateway.can_cancel} />}
         {state !== "unknown" && <Progress name="stop" doing="Stopping" cancellable={false} />}
         {state === "running" ? <Running {...{ gateway, open }} /> : <NotRunning {...{ gateway, start }} />}
@@ -72,7 +72,7 @@ export function GatewayPanel({ open }) {
 function Running({ gateway: { status, url }, open }) {
   const [showsDiff, showDiff] = useKept("gateway.diff", false);
   if (!status) return <Message>Asking the gateway.</Message>;
-  const { revision, drift, drafts, is_current, overrides_files } = status;
+  const { revision, drift, drafts, is_current, overrides_files, reloads } = status;
   const sameAs = status.revisions.find((each) => each.id === revision)?.same_as;
   const what = revision ? `Revision ${revision}` : "The gateway";
   return (
@@ -83,7 +83,8 @@ function Running({ gateway: { status, url }, open }) {
           {overrides_files && (
             <p>
               {what} is {sameAs ? `a rollback to revision ${sameAs}` : "a change made on the gateway"}. It stays,
-              also after Stop and Start, until you press Deploy.
+              also after Stop and Start, until you press Deploy
+              {reloads && " or the gate's files are edited outside the Studio, since this launch applies such edits"}.
             </p>
           )}
           {drift.map((sentence) => (
@@ -154,12 +155,12 @@ function NotRunning({ gateway: { state, ending, other }, start }) {
   if (starting) return null;
   return (
     <div class={`notice card ${state === "crashed" ? "broken" : ""}`}>
-      <b>{state === "crashed" ? "The gateway has crashed" : "The gateway is not running"}</b>
+      <b>{state === "crashed" ? "The gateway has crashed" : "This notebook runs no gateway"}</b>
       <p>
-        {ending
-          ? `${ending} Start runs it again with the same servers, and keeps a rollback.`
-          : "Start puts this project in front of its MCP servers, on loopback. Later edits reach it when you press Deploy."}
+        {ending} Start puts the files in front of the servers below, on loopback, with every edit that was not yet
+        deployed. A rollback that was in force stays instead. Later edits here need Deploy.
       </p>
+      {!ending && <p class="wb-muted">A gateway that was started from a terminal does not show here.</p>}
       {given && (
         <p class="wb-warn">
           Its last launch, from another kernel, was also given {given}. Start leaves that out, so run the cell

@@ -1,14 +1,19 @@
 import { Button, Empty, Message, Pane, count, useCommand } from "../../controls.jsx";
 import { usePanelState } from "../../store.js";
-import { Diff, WhileRunning, useGateway, useSettled } from "./parts.jsx";
+import { Diff, WhileRunning, useDeed, useGateway, useSettled } from "./parts.jsx";
 
 const NONE = { shown: [], total: 0 };
 
 /** In the top bar, whichever panel is open. */
 export function InboxSign({ open }) {
   const [calls, changes] = [usePanelState("approvals")?.total, usePanelState("changes")?.total];
-  if (useGateway().state !== "running" || !(calls || changes)) return null;
-  const text = calls ? `${count(calls, "call")} to approve` : `${count(changes, "change")} to review`;
+  const missed = usePanelState("missed_answers")?.length;
+  if (useGateway().state !== "running" || !(missed || calls || changes)) return null;
+  const text = calls
+    ? `${count(calls, "call")} to approve`
+    : missed
+      ? `${count(missed, "answer")} did not count`
+      : `${count(changes, "change")} to review`;
   return (
     <span class="waiting" role="status">
       {open ? (
@@ -28,6 +33,7 @@ export function InboxPanel({ open }) {
   return (
     <>
       <Pane title="Calls to approve">
+        <Missed />
         <WhileRunning open={open}>
           <Cards {...approvals} label="Calls that wait for approval" noun="newer call" Card={Approval}>
             <Empty title="No call waits">
@@ -49,12 +55,26 @@ export function InboxPanel({ open }) {
   );
 }
 
+function Missed() {
+  const [sentences, command] = [usePanelState("missed_answers") ?? [], useCommand()];
+  const settled = useSettled([sentences.join()]);
+  return sentences.map((sentence) => (
+    <div key={sentence} class="notice broken card" role="alert">
+      <p>{sentence}</p>
+      <Button off={!settled} onClick={() => command.run("inbox.dismiss", { sentence })}>
+        Dismiss
+      </Button>
+    </div>
+  ));
+}
+
 function Cards({ shown, total, label, noun, Card, children }) {
+  const notices = usePanelState("missed_answers")?.length; // They push the cards down.
   if (!total) return children;
   return (
     <ul aria-label={label}>
       {shown.map((each, place) => (
-        <Card key={each.id} it={each} place={place} />
+        <Card key={each.id} it={each} place={`${notices} ${place}`} />
       ))}
       {total > shown.length && <li class="wb-muted">{count(total - shown.length, noun)} not shown</li>}
     </ul>
@@ -62,7 +82,7 @@ function Cards({ shown, total, label, noun, Card, children }) {
 }
 
 function Change({ it: { id, summary, diff, held, name, kind, change }, place }) {
-  const [command, settled] = [useCommand(), useSettled([place])];
+  const [command, settled] = [useDeed(), useSettled([place])];
   return (
     <li class="approval" aria-label={`Change of ${name ?? kind}`}>
       <b>{summary}</b>
@@ -81,7 +101,7 @@ function Change({ it: { id, summary, diff, held, name, kind, change }, place }) 
 }
 
 function Approval({ it: approval, place }) {
-  const [command, reveal] = [useCommand(), useCommand()];
+  const [command, reveal] = [useDeed(), useDeed()];
   const { id, target, namespace, conversations, reasons, expires_at } = approval;
   const { call, cautions, hidden } = reveal.value ?? approval;
   const settled = useSettled([place, call]);

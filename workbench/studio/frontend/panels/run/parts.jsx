@@ -1,5 +1,5 @@
 // What the Run group's panels share.
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { Button, Empty, Message, useCommand } from "../../controls.jsx";
 import { useKept, usePanelState, useSilence, useStore } from "../../store.js";
 
@@ -24,6 +24,20 @@ export function useSettled(inputs) {
     return () => clearTimeout(timer);
   }, inputs);
   return settled;
+}
+
+/** `useCommand` for what must not be done twice by a double click. Its error goes once `about` changes. */
+export function useDeed(about) {
+  const [command, underWay, [answers, setAnswers]] = [useCommand(), useRef(new Map()).current, useState(0)];
+  const now = JSON.stringify(about);
+  const then = useMemo(() => now, [answers]);
+  function run(name, values) {
+    const key = JSON.stringify([name, values]);
+    const end = () => (underWay.delete(key), setAnswers((before) => before + 1));
+    if (!underWay.has(key)) underWay.set(key, command.run(name, values).finally(end));
+    return underWay.get(key);
+  }
+  return { ...command, run, error: then === now ? command.error : undefined };
 }
 
 /** The reply to a command that only reads. It is asked again when `inputs` change, and every `everyMs`.
@@ -53,7 +67,7 @@ export function useReply(command, values, inputs = [], everyMs = 0) {
 }
 
 const NOT_HERE = {
-  stopped: ["The gateway is not running", "Start it under Gateway."],
+  stopped: ["This notebook runs no gateway", "Start one under Gateway."],
   crashed: ["The gateway has crashed", "Its log, and Start, are under Gateway."],
   elsewhere: ["Another notebook runs the gateway", "Look there, or press Take over under Gateway."],
   silent: ["The gateway does not answer", "Wait, or press Stop and then Start under Gateway."],
@@ -96,7 +110,7 @@ export function Diff({ text }) {
 
 /** A button that opens a form for `command`. What is typed is kept until it is taken or cancelled. */
 export function AddForm({ command, title, submit, children }) {
-  const [[values, setValues], adding] = [useKept(command, null), useCommand()];
+  const [[values, setValues], adding] = [useKept(command, null), useDeed()];
   const [failed, setFailed] = useState(false);
   if (!values) return <Button onClick={() => (setValues({}), setFailed(false))}>{title}</Button>;
   const field = (key, label, { hint, wide, ...props } = {}) => (

@@ -1,10 +1,11 @@
-import { Button, Message, count, useCommand } from "../../controls.jsx";
+import { Button, Message, count } from "../../controls.jsx";
 import { usePanelState } from "../../store.js";
-import { AddForm, useGateway, useSettled } from "./parts.jsx";
+import { AddForm, useDeed, useGateway, useSettled } from "./parts.jsx";
 
 export function Servers() {
-  const [servers, { status }, command] = [usePanelState("servers") ?? [], useGateway(), useCommand()];
-  const settled = useSettled([servers.map((each) => each.name).join()]);
+  const [servers, { status, are_files_read }] = [usePanelState("servers") ?? [], useGateway()];
+  const names = servers.map((each) => each.name).join();
+  const [command, settled] = [useDeed(names), useSettled([names])];
   return (
     <>
       <h4>Servers</h4>
@@ -39,7 +40,8 @@ export function Servers() {
             <Message>{message}</Message>
           </li>
         ))}
-        {!servers.length && <li class="wb-warn">There is none, so no call has anywhere to go.</li>}
+        {!are_files_read && <li class="wb-muted">Those in the files are listed once the files are mended.</li>}
+        {are_files_read && !servers.length && <li class="wb-warn">There is none, so no call has anywhere to go.</li>}
       </ul>
       <Message error={command.error} />
       <AddForm command="servers.attach" title="Attach a server" submit="Attach">

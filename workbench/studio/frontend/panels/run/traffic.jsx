@@ -11,10 +11,9 @@ import {
   Segments,
   Select,
   count,
-  useCommand,
 } from "../../controls.jsx";
 import { useKept, usePanelState } from "../../store.js";
-import { Filter, WhileRunning, clock, useGateway, useReply, useSettled } from "./parts.jsx";
+import { Filter, WhileRunning, clock, useDeed, useGateway, useReply, useSettled } from "./parts.jsx";
 
 const SHOWN_CALLS = 200;
 const TIMELINE_MS = 2000;
@@ -40,17 +39,21 @@ export function TrafficPanel({ open }) {
   const fresh = new Map(traffic.calls.map((each) => [each.number, each]));
   const calls = isHeld ? held.calls.map((each) => fresh.get(each.number) ?? each) : traffic.calls;
   const waiting = isHeld ? traffic.total - held.total : 0;
+  const found = useReply(query && "traffic.find", { query }, [launch, isHeld ? held.total : traffic.total]);
+  const further = new Set(found.isCurrent && found.value?.launch === launch ? found.value.numbers : []);
   const matching = calls.filter(
     (each) =>
       (!outcome || outcome === each.outcome || outcome === each.enforced) &&
-      `${each.tool} ${each.arguments} ${each.caller}`.toLowerCase().includes(query.toLowerCase()),
+      (further.has(each.number) ||
+        `${each.tool} ${each.arguments} ${each.caller}`.toLowerCase().includes(query.toLowerCase())),
   );
   const picked = choice?.launch === launch ? choice.number : null;
   const number = picked ?? matching[0]?.number;
   const pick = (number) => choose(number && { launch, number });
   const outcomes = [...new Set(calls.flatMap((each) => [each.outcome, each.enforced]))].filter(Boolean).sort();
   const { state } = useGateway();
-  const title = traffic.total ? `Traffic: ${count(traffic.total, "call")}` : "Traffic";
+  // A result has a row of its own, and so has a call that is judged again once it is approved.
+  const title = traffic.total ? `Traffic: ${count(traffic.total, "decision")}` : "Traffic";
   return (
     <div class="traffic" onPointerMove={() => isHeld || hold(traffic)} onPointerLeave={() => hold(null)}>
       <Pane
@@ -77,7 +80,7 @@ export function TrafficPanel({ open }) {
             </div>
             <Calls calls={matching.slice(0, SHOWN_CALLS)} {...{ number, pick }} />
             <div class="footer">
-              {Math.min(matching.length, SHOWN_CALLS)} of the latest {count(calls.length, "call")}
+              {Math.min(matching.length, SHOWN_CALLS)} of the latest {calls.length}
             </div>
           </>
         ) : (
@@ -151,7 +154,7 @@ function Saving({ kind, number, pick, children }) {
       {saved && (
         <Message>
           {`Saved as the ${kind} ${saved.name}`}
-          {kind === "case" ? `, which ${saved.expects}.` : "."} It is listed under Cases.
+          {kind === "case" ? `, which ${saved.expects}.` : `, with the ${count(saved.steps, "step")} that it had then.`} It is listed under Cases.
         </Message>
       )}
       {children(saved)}
@@ -193,7 +196,7 @@ function Trace({ launch, number, pick, follows, outcome }) {
 }
 
 function SaveCase({ call, saved, off }) {
-  const [command, [expect, setExpect]] = [useCommand(), useState("")];
+  const [command, [expect, setExpect]] = [useDeed(), useState("")];
   return (
     <>
       <Message error={command.error} />
@@ -215,7 +218,7 @@ function SaveCase({ call, saved, off }) {
 }
 
 function Conversation({ launch, number, pick, follows }) {
-  const [call, command, [label, setLabel]] = [{ launch, number }, useCommand(), useKept("traffic.label", false)];
+  const [call, command, [label, setLabel]] = [{ launch, number }, useDeed(), useKept("traffic.label", false)];
   const { value, error, isCurrent } = useReply("traffic.timeline", call, [], TIMELINE_MS);
   const off = !(useSettled([number]) || !follows) || !isCurrent || !value;
   const savedFor = useRef(null);
