@@ -112,6 +112,10 @@ class LiveGateway(Tracked):
         gateway = self.answering
         try:
             return await asyncio.to_thread(deed, gateway)
+        except Error:
+            if gateway.alive:
+                raise
+            raise Error("The gateway ended before it answered, so that may not have been done.") from None
         finally:
             await self._renew(whole=True)
 

@@ -62,6 +62,7 @@ def test_stop_and_start_keep_the_given_servers_and_a_rollback(project, browse):
     finish(browser, "gateway.rollback", revision=first)
     finish(browser, "gateway.stop", "stop")
     assert state(browser, "stopped")["status"] is None
+    assert "Choose another name" in browser.ask("servers.attach", name="extra", server="x")["error"]
     assert [(each["name"], each["given"]) for each in browser["servers"]] == [("extra", True)]
     finish(browser, "gateway.start")
 
@@ -352,3 +353,12 @@ def test_a_calls_advice_names_controls_that_do_not_clear_the_traffic(project, br
     call = {"launch": gw.pid, "number": 1}
     assert "to the rules under Policy" in browser.do("traffic.show", **call)["html"]
     assert "can still be saved" in browser.ask("traffic.timeline", **call)["error"]
+
+
+def test_a_rollback_that_a_crash_cuts_short_says_so(project, browse):
+    gw, browser = project.serve(reload=False), browse(project)
+    status(browser)
+    psutil.Process(gw.pid).suspend()
+    browser.do("gateway.rollback", revision=1)
+    os.kill(gw.pid, signal.SIGKILL)
+    assert "ended before it answered" in browser.finish("gateway")["error"]

@@ -73,12 +73,13 @@ def test_launch_see_a_clients_call_save_it_and_roll_back(lab, project):
     assert call_from_outside(server["url"]) is None
 
     button(studio, "Roll back to revision 1").click()
-    expect(studio.get_by_text("is a rollback to revision 1")).to_be_visible()
+    expect(studio.get_by_text("is a rollback to revision 1")).to_contain_text("until you press Deploy.")
     assert call_from_outside(server["url"]) == -32001
     assert project.evaluators["safety-gate"].prompt == "- green: restart"
     button(studio, "Stop").click()
     expect(studio.get_by_text("This notebook runs no gateway")).to_be_visible()
-    expect(studio.get_by_text("with every edit that was not yet deployed")).to_be_visible()
+    expect(studio.get_by_text("is separate, and does not show here")).to_be_visible()
+    expect(studio.get_by_text("with every saved edit that was not yet deployed")).to_be_visible()
 
     (project.root / "workbench.toml").write_text("[broken")
     expect(studio.get_by_text("listed once the files are mended")).to_be_visible()

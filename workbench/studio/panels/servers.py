@@ -53,8 +53,8 @@ class ServersPanel(LivePanel):
 
     @edit_command
     def attach(self, name: str, server: str, namespace: str = "", token_variable: str = "") -> None:
-        name, status = name.strip(), self.live.status
-        if status and any(each["given"] and each["name"] == name for each in status.overview.servers):
+        name, gateway = name.strip(), self.live.gateway
+        if gateway and name in gateway.given_servers:
             raise Error(f"The gateway was given a server named '{name}' at its launch. Choose another name.")
         given = {"namespace": namespace.strip(), "token_variable": token_variable.strip()}
         self.project.attach(name, server, **{key: it for key, it in given.items() if it})

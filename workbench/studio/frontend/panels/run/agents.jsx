@@ -46,7 +46,7 @@ function Connect({ setUp, url, model_server }) {
       {declared.some((each) => each.state) && (
         <p class="notice caution card">The callers have changed. Press Deploy under Gateway before you use this.</p>
       )}
-      <div class="form three">
+      <div class="form three connect">
         {choice("agent", "Agent", [["", "Any MCP client"], ...setUp.agents])}
         {asked.agent && callers.length > 0 && choice("caller", "Caller", callers)}
         {asked.agent && setUp.namespaces.length > 1 && choice("namespace", "Namespace", setUp.namespaces)}

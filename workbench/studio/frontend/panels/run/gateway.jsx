@@ -157,10 +157,12 @@ function NotRunning({ gateway: { state, ending, other }, start }) {
     <div class={`notice card ${state === "crashed" ? "broken" : ""}`}>
       <b>{state === "crashed" ? "The gateway has crashed" : "This notebook runs no gateway"}</b>
       <p>
-        {ending} Start puts the files in front of the servers below, on loopback, with every edit that was not yet
-        deployed. A rollback that was in force stays instead. Later edits here need Deploy.
+        {ending} Start puts the files in front of the servers below, on loopback, with every saved edit that was not
+        yet deployed. A rollback that was in force stays instead. Later edits here need Deploy.
       </p>
-      {!ending && <p class="wb-muted">A gateway that was started from a terminal does not show here.</p>}
+      <p class="wb-muted">
+        One that <code>workbench serve</code> runs is separate, and does not show here.
+      </p>
       {given && (
         <p class="wb-warn">
           Its last launch, from another kernel, was also given {given}. Start leaves that out, so run the cell

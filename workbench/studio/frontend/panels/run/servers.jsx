@@ -16,7 +16,7 @@ export function Servers() {
               <b class="clip">{name}</b>
               <span class="clip grow wb-muted">
                 {namespace && namespace !== "default" && `in ${namespace} `}
-                {given && "given at its launch"}
+                {given && "given by a cell here"}
                 {is_unwritten && "not in the files"}
               </span>
               {tools === null ? (

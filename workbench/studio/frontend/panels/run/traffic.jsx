@@ -63,7 +63,8 @@ export function TrafficPanel({ open }) {
           waiting > 0 ? (
             <Button onClick={() => hold(traffic)}>Show {count(waiting, "new call")}</Button>
           ) : (
-            state !== "running" && calls.length > 0 && <span class="wb-muted">Not live. Start clears these.</span>
+            state !== "running" &&
+            calls.length > 0 && <span class="wb-muted">Not live. {state !== "unknown" && "Start clears these."}</span>
           )
         }
       >
