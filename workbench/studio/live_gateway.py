@@ -109,13 +109,15 @@ class LiveGateway(Tracked):
 
     async def change(self, deed: Callable[["Gateway"], T]) -> T:
         """`ask`, after which the status is that of the changed gateway."""
+        from workbench.client import ApiError  # Its HTTP client is slow to load.
+
         gateway = self.answering
         try:
             return await asyncio.to_thread(deed, gateway)
-        except Error:
-            if gateway.alive:
+        except ApiError as error:
+            if error.status:
                 raise
-            raise Error("The gateway ended before it answered, so that may not have been done.") from None
+            raise Error("The gateway gave no answer, so that may not have been done.") from None
         finally:
             await self._renew(whole=True)
 

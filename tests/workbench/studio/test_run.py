@@ -1,6 +1,7 @@
 """The Run group's commands and views, on real gateways."""
 
 import os
+import queue
 import signal
 import sys
 import tomllib
@@ -355,10 +356,11 @@ def test_a_calls_advice_names_controls_that_do_not_clear_the_traffic(project, br
     assert "can still be saved" in browser.ask("traffic.timeline", **call)["error"]
 
 
-def test_a_rollback_that_a_crash_cuts_short_says_so(project, browse):
-    gw, browser = project.serve(reload=False), browse(project)
+def test_a_change_that_a_crash_cuts_short_says_so(project, browse):
+    gw, browser, answers = project.serve(reload=False), browse(project), queue.SimpleQueue()
     status(browser)
     psutil.Process(gw.pid).suspend()
-    browser.do("gateway.rollback", revision=1)
+    browser.loop.ask("agents.clear_marks", {"caller": "", "holder": "caller"}, answers.put)
+    state(browser, "silent")
     os.kill(gw.pid, signal.SIGKILL)
-    assert "ended before it answered" in browser.finish("gateway")["error"]
+    assert "may not have been done" in answers.get(timeout=120)["error"]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
-from workbench.client import ApiError
 from workbench.display.approvals import caller_of
 from workbench.launch.reload_pause import pausing_reloads
 from workbench.studio.panels.base import one_line, side_command, view
@@ -72,6 +71,8 @@ class InboxPanel(LivePanel):
 
     async def _answer(self, id: str, button: str, deed: Callable[["Gateway"], None]) -> None:
         """The same answer a second time is no miss."""
+        from workbench.client import ApiError
+
         try:
             await self.live.change(deed)
         except ApiError as error:
@@ -94,6 +95,8 @@ class InboxPanel(LivePanel):
     @side_command
     async def accept(self, id: str) -> None:
         """A new pin goes into `tools.json` too, or the next deploy would hold the tool again."""
+        from workbench.client import ApiError
+
         status = self.live.status
         # A gateway that reloads would take that write for an edit, and drop its rollback.
         is_overridden = status and status.overview.overrides_files
