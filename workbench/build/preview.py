@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, cast
 from gateway.files import cache_dir, write_atomic
 from gateway.model.errors import Error
 from workbench.build.compiler import EXTENSIONS, Interpreter
-from workbench.build.hashing import joint_hash
+from workbench.build.diagnostics import read_source
+from workbench.build.hashing import file_hash, joint_hash
 from workbench.build.languages import compiler_for
 from workbench.build.locks import locked
 from workbench.build.progress import Progress, report_installs_only
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 PREVIEWED = ("js", "ts", "python")
 _MAX_CACHED = 32
 
-_previews: OrderedDict[tuple[ActionSource, str, str | None], tuple[dict[str, str | None], "Component"]] = (
+_previews: OrderedDict[tuple[ActionSource, str, str], tuple[dict[str, str | None], "Component"]] = (
     OrderedDict()
 )
 _previewers: dict[Path, "Component"] = {}
@@ -37,7 +38,10 @@ async def preview_component(
     """
     if source.language not in PREVIEWED:
         raise Error("A Rust action has no preview. Run it instead: building an edit takes about a second.")
-    key = (source, source.digest(), text)
+    # By the entry's text, so that what was prepared from an editor's text serves once that is saved.
+    others = (f"{file} {file_hash(file)}" for file in source.files() if file != source.entry)
+    text = read_source(source, source.entry) if text is None else text
+    key = (source, joint_hash(*others), text)
     if (known := _previews.get(key)) and unchanged(source, known[0]):
         return known[1]
     report = progress or report_installs_only
@@ -51,6 +55,11 @@ async def preview_component(
     if len(_previews) > _MAX_CACHED:
         _previews.popitem(last=False)
     return component
+
+
+def was_previewed(source: ActionSource) -> bool:
+    """If so, its tools are installed and running."""
+    return any(key[0] == source for key in _previews)
 
 
 def imports_of(source: ActionSource) -> Iterable[str]:

@@ -12,6 +12,7 @@ from typing import TypeVar
 from gateway.model.decision import Outcome
 from workbench.api import Project
 from workbench.build import BuildError
+from workbench.build.preview import preview_component, was_previewed
 from workbench.cases import Case
 from workbench.compiled import CompiledProject, compile_project
 from workbench.project.actions import Action
@@ -53,6 +54,7 @@ class LatestResults(Tracked):
         """Set when the files move on from those that a preview is running."""
         self.is_due = False
         """Whether the chosen case's preview is a moment away, so that the views had better wait for it."""
+        self._ahead: Awaitable[object] | None = None
         self._has_read = False
         self._relabelled: list[str] = []
         self._recordings: object = None
@@ -140,11 +142,20 @@ class LatestResults(Tracked):
 
     # Running
 
+    async def prepare_ahead(self, action: str, text: str) -> None:
+        """Have the bundler, which is another process, work on an action's new text while that is saved."""
+        known = self._project.actions.get(action)
+        if (source := known and self._files.source_of(known)) and was_previewed(source):
+            self._ahead = asyncio.gather(preview_component(source, text), return_exceptions=True)
+            await asyncio.sleep(0)
+
     async def _preview(self, job: Job, cases: dict[str | None, Case]) -> None:
         others = dict(cases)
         chosen = others.pop(self.chosen, None)
         try:
             revision, unbuilt = self._files.revision, [it for it in self._files.used_actions if it.unbuilt]
+            if self._ahead:
+                await asyncio.shield(self._ahead)
             made = await preview(self._project, unbuilt, job.report)
             errors = {each: made.unable.get(each.action) or self._build_errors.get(each) for each in unbuilt}
             self._build_errors = {each: error for each, error in errors.items() if error}

@@ -1,8 +1,10 @@
 """The frame around the panels, and the commands that any of them may send."""
 
 import json
+from contextlib import suppress
 from typing import Any, Literal
 
+from gateway.model.errors import Error
 from workbench.studio.drafts import fingerprint
 from workbench.studio.panels.base import Panel, command, side_command, view
 
@@ -44,7 +46,11 @@ class ShellPanel(Panel):
         self.workspace.evaluator_name = self.files.evaluators[name].name
 
     @command
-    def edit(self, key: str, text: str, base: str) -> dict[str, Any]:
+    async def edit(self, key: str, text: str, base: str) -> dict[str, Any]:
+        match json.loads(key):
+            case ["action", _, name, "js" | "ts"]:
+                with suppress(Error, OSError):  # The text must be kept whatever is broken.
+                    await self.latest.prepare_ahead(name, text)
         with self.project.history.step(f"Edit {document_title(key)}", typing=True):
             return self.documents.edit(key, text, base)
 
