@@ -80,7 +80,8 @@ def keystroke(lab: Lab) -> list[tuple[str, str]]:
         return press(lab, studio, "b", ".wb-step-refused", f"block: {''.join(typed)}")
 
     def kernel_cpu() -> float:
-        return float(lab.run("import time; print(time.process_time())", cell=1).inner_text())
+        output = lab.run(f"import time; print('after {len(typed)}:', time.process_time())", cell=1)
+        return float(output.get_by_text(f"after {len(typed)}:").inner_text().split()[-1])
 
     type_one()
     before, count = kernel_cpu(), len(typed)

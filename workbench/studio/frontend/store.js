@@ -1,4 +1,4 @@
-// The browser's end of the link: the panels' states come in as traits, and commands go out as messages.
+// The browser's end of the link: the views come in as traits, and commands go out as messages.
 import { createContext } from "preact";
 import { useContext, useLayoutEffect, useReducer } from "preact/hooks";
 import { Session } from "./editor/session.js";
