@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+import workbench as wb
 from tests.support.judging import completion
 from tests.support.suites import PAIR, Model, answering, case, gated_project
 from tests.support.tuning import planted_cases, serving, tunable_project
@@ -263,3 +264,21 @@ def test_tuning_is_agreed_to_cancelled_resumed_and_adopted(tmp_path, server, bro
     assert "vault" in project.evaluators[GATE].prompt
     project.undo()
     browser.until(lambda: browser["tune"]["can_adopt"])
+
+
+def test_the_variant_that_is_used_is_the_one_shown_even_after_a_conflict(project, browse):
+    browser = browse(project)
+    shown = browser["compare"]["document"]
+    wb.Project(project.root).evaluators[GATE].prompt = "Theirs."
+    browser.do("shell.edit", key=shown["key"], text="Mine.", base=shown["base"])
+    browser.do("compare.use", name=GATE)
+    assert project.evaluators[GATE].prompt == "Mine."
+
+
+def test_a_request_and_a_variant_from_another_notebook_are_shown_before_they_can_be_used(project, browse):
+    here, there = browse(project), browse(wb.Project(project.root))
+    for tool in ("first", "second"):
+        there.do("request.set", key="tool", value=tool)
+        here.until(lambda tool=tool: here["request"]["tool"] == tool)
+    there.type("compare", "Theirs.")
+    here.until(lambda: here["compare"]["document"]["text"] == "Theirs.")

@@ -130,6 +130,6 @@ class ComparePanel(Panel):
     @edit_command
     def use(self, name: str) -> None:
         """Make the variant that evaluator's prompt. Doing so twice is the same as once."""
-        if not (text := self._variant(name).read()).strip():
+        if not (text := self.documents.view("variant", name)["text"]).strip():
             raise Error("The variant is empty, so the prompt stays as it is.")
         self.project.evaluators[name].prompt = text
