@@ -210,6 +210,14 @@ def test_a_name_is_shown_without_its_secret_or_a_mark_that_reorders_it(project, 
     for (name, *_, title), hidden in zip(browser["rows"], ("hunter2", "\u202e"), strict=False):
         browser.do("trace.choose", name=name)
         assert (hidden in name, hidden in title, browser["chosen"]["title"]) == (True, False, title)
+        assert title in [each["title"] for each in browser["trace"]["cases"]]
+
+
+def test_a_label_about_a_result_says_where_to_give_one(project, browse):
+    project.cases.add({"name": "task", "steps": [{"tool": "t"}]})
+    browser = browse(project)
+    for place in ({"name": "read-logs"}, {"name": "task", "step": 1}):
+        assert browser.ask("cases.label", expect="rewrite", **place)["error"].endswith("result, in its file.")
 
 
 def test_every_unsaved_request_outlives_the_cases_that_are_copied_over_it(project, browse):

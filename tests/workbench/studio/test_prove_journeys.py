@@ -61,6 +61,16 @@ def test_a_double_click_removes_one_message(lab, lab_project):
     assert [each["content"] for each in lab_project.cases["mine"].call.history] == ["text 2"]
 
 
+def test_a_double_click_drafts_the_cases_and_shows_no_error(lab, lab_project):
+    (lab_project.cases.folder / "basics.yaml").unlink()
+    studio = show(lab, lab_project, "start='cases'")
+    button(studio, "Draft cases from the catalog").dblclick()
+    button(studio, "This case").click()
+    studio.get_by_role("row", name="transfer-funds").click()
+    expect(studio.locator(".chosen-case b").first).to_have_text("transfer-funds")
+    expect(studio.get_by_role("alert")).to_have_count(0)
+
+
 def test_a_double_click_uses_the_variant_and_says_so(lab, lab_project):
     studio = show(lab, lab_project, "start='compare'")
     studio.get_by_role("textbox", name="Variant prompt").fill("A better prompt.")

@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from workbench.cases import Case
-from workbench.display import printable
 from workbench.replies.recorder import Engines
 from workbench.studio.basis import Basis, Dated
 from workbench.studio.columns import Column
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, arguments_line, command, one_line, side_command, view
 from workbench.studio.panels.paying import PayingPanel, notice_of
-from workbench.studio.panels.trace import expectation, outcome
+from workbench.studio.panels.trace import expectation, outcome, title_of
 from workbench.studio.saving import check_keeps_lists
 from workbench.studio.tracking import derived
 from workbench.studio.unanswered import decided, ended
@@ -156,6 +155,10 @@ class CasesPanel(Panel):
             [case] if step is None else [it.case for it in case.steps if it.number == step and it.case]
         ):
             check_keeps_lists(each, expect)
+            if expect in ("withheld", "rewrite") and not each.result:
+                raise Error(
+                    "That label is about what comes back. First give this call a result, in its file."
+                )
         self.project.cases.label(case, expect or None, step=step)
 
     @command
@@ -192,11 +195,6 @@ class CasesPanel(Panel):
 def summary(case: Case) -> str:
     """Of its call and its label. The grid puts the same together from a row and its mark."""
     return f"{case.digest[:_DIGITS]} {expectation(case)}"
-
-
-def title_of(case: Case, redactor: Redactor) -> str:
-    """A name that was made from a resource's address may hold its password."""
-    return printable(case.shown_name(redactor))
 
 
 def _row(case: Case, redactor: Redactor) -> list[str]:

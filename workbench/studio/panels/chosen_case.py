@@ -7,8 +7,8 @@ from workbench.cases import Case, ToolList
 from workbench.cases.fields import EXPECTATIONS
 from workbench.cases.steps import Step
 from workbench.studio.panels.base import Panel, arguments_line, one_line, side_command, view
-from workbench.studio.panels.cases import summary, title_of
-from workbench.studio.panels.trace import expectation
+from workbench.studio.panels.cases import summary
+from workbench.studio.panels.trace import expectation, title_of
 from workbench.studio.saving import what_it_expects
 from workbench.suite import ScenarioResult
 from workbench.suite.scenario_result import StepResult

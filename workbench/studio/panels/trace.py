@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from gateway.model.errors import Error
+from gateway.redaction import Redactor
 from workbench.cases import Case, ToolList
 from workbench.display import printable
 from workbench.replies.recorder import Engines
@@ -23,6 +24,11 @@ def expectation(case: Case) -> str:
     if case.steps:
         return "steps" if case.is_labelled else ""
     return "list" if isinstance(case.expect, ToolList) else str(case.wanted or "")
+
+
+def title_of(case: Case, redactor: Redactor) -> str:
+    """A name that was made from a resource's address may hold its password."""
+    return printable(case.shown_name(redactor))
 
 
 def outcome(result: CaseResult) -> str:
@@ -105,6 +111,7 @@ class TracePanel(Panel):
         assert case
         return {
             "name": name,
+            "title": name and title_of(case, self.workspace.redactor),
             "tool": self._tool_of(name),
             "expect": expectation(case),
             "outcome": judged and outcome(judged.result),

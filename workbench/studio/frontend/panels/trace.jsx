@@ -72,7 +72,7 @@ function Consequences({ part = "trace", marked, children }) {
             <span class={each.current ? "" : "stale"}>
               <Verdict verdict={each.verdict} />
             </span>
-            <span class="clip grow">{each.name ?? <i>{each.tool}, from the Request form</i>}</span>
+            <span class="clip grow">{each.title ?? <i>{each.tool}, from the Request form</i>}</span>
             {each.waits_for && !marked && <span class="clip wb-warn">waits for {each.waits_for}</span>}
             {each.expect && each.verdict !== "passed" && <span class="wb-muted">expects {each.expect}</span>}
             <span class={each.current ? "" : "stale"}>
