@@ -76,7 +76,9 @@ class RequestPanel(Panel):
 
     def watched(self) -> list[Path]:
         """Every notebook on the project has the same form and variants, and must show what it would save."""
-        return [self.files.root / ".workbench" / "drafts"]
+        folder = self.files.root / ".workbench" / "drafts"
+        # The list changes as each level appears, which renews the watch.
+        return [folder, *folder.glob("*.json")] if folder.parent.is_dir() else [folder.parent]
 
     @derived
     def _form(self) -> dict[str, str]:
