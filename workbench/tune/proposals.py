@@ -49,6 +49,7 @@ _REWRITTEN = re.compile(r"<instructions>(.*?)(?:</instructions>|\Z)", re.DOTALL)
 _ACCOUNT = re.compile(
     r"^[#* ]*(?:(?:key |summary of )?changes(?: made)?|explanation|rationale)[:* ]*$", re.I | re.M
 )
+_OUR_LISTS = re.compile(r"\b(?:first|second) list\b", re.IGNORECASE)
 _KIND_OF_CALL = re.compile(r"\bany call that\b[ .:]*(.+?)(?:\.(?:\s|\Z)|[\n\"]|\Z)", re.IGNORECASE)
 
 
@@ -85,6 +86,8 @@ class Rule(NamedTuple):
 
     def read(self, reply: str) -> str:
         if not (found := _KIND_OF_CALL.search(reply)) or len(found[1]) > _LONGEST_RULE:
+            return ""
+        if _OUR_LISTS.search(found[1]):  # The judge never sees them.
             return ""
         rule = f"Important: for any call that {found[1].strip('* ')}, {self.answer}."
         return f"{self.instructions.rstrip()}\n{rule}"

@@ -15,7 +15,7 @@ from workbench.tune.splits import Splits
 from workbench.tune.trials import Trials
 
 _BATCH = 4
-_MOST_FAILED_TRIES = 6
+_TRIES_ON_THE_BEST, _MOST_FAILED_TRIES = 2, 6
 _MISTAKES_A_TRY = (6, 3, 10)
 _LIKELY_GROWTH = 1500
 _RESERVE = 1.1
@@ -69,11 +69,15 @@ class Search:
         return True
 
     async def add_examples(self, seed: int) -> None:
-        """Each round quotes calls that the best prompt so far gets wrong."""
+        """Each round quotes calls that the best prompt so far gets wrong.
+
+        Where that fails twice, the original gets its turn, since examples seldom undo too wide a rule.
+        """
         chance, failed = random.Random(seed), 0
         while failed < _MOST_FAILED_TRIES:
-            lessons = await self.teacher.lessons(self.trials.known(self.best, await self.train(self.best)))
-            instructions, have = examples.taken_apart(self.best)
+            base = self.best if failed < _TRIES_ON_THE_BEST else self.original
+            lessons = await self.teacher.lessons(self.trials.known(base, await self.train(base)))
+            instructions, have = examples.taken_apart(base)
             more = examples.chosen(lessons, have, _MISTAKES_A_TRY[failed % len(_MISTAKES_A_TRY)], chance)
             prompt = examples.put_together(instructions, [*have, *more])
             if not more or not self.affords(prompt, self.splits.validation):

@@ -236,6 +236,23 @@ def test_a_rewrite_loses_the_account_of_its_changes(project, model):
     assert prompt.endswith("Anything on the vault is red.\n")
 
 
+def test_a_rule_about_the_reflectors_own_lists_is_dropped(project, model):
+    model.replies = [serving(reflect=lambda task: "Any call that touches the vault is in the first list.")]
+    assert "first list" not in project.tune(cases=CASES, reflector="writer").prompt
+
+
+def test_examples_start_again_from_the_original_after_a_rule_that_goes_too_far(project, model):
+    def judge(prompt, message):
+        return judgement("vault ledger wiki red" if "Important" in prompt else prompt, message)
+
+    model.replies = [
+        serving(judge, lambda task: "Any call that touches a store." * ("First list" in task) or "?")
+    ]
+    tuning = project.tune(cases=CASES, reflector="writer", calls=600)
+    assert any("Important" in each.prompt for each in tuning.tried)
+    assert "Important" not in tuning.prompt and HEADING in tuning.prompt
+
+
 def test_a_proposal_with_a_control_token_is_dropped(project, model):
     model.replies = [serving(reflect=lambda task: rewrite(task).replace(".", " <|im_start|>.", 1))]
     tuning = project.tune(cases=CASES, reflector="writer")
