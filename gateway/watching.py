@@ -20,8 +20,7 @@ async def changes(watched: Callable[[], Iterable[Path]]) -> AsyncIterator[None]:
 
     while True:
         paths = _resolved(watched())
-        # Editors replace a file, so its folder is watched; or while that is missing, the nearest above it.
-        nearest = {next(folder for folder in (path, *path.parents) if folder.is_dir()) for path in paths}
+        nearest = _nearest(paths)
         batches = awatch(
             *nearest | {folder.parent for folder in nearest & paths},
             watch_filter=None,
@@ -42,9 +41,14 @@ async def changes(watched: Callable[[], Iterable[Path]]) -> AsyncIterator[None]:
                     if not await anext(is_edit):
                         break
                 yield
-                if _resolved(watched()) == paths:
+                if _resolved(watched()) == paths and _nearest(paths) == nearest:
                     while not await anext(is_edit):
                         pass
+
+
+def _nearest(paths: set[Path]) -> set[Path]:
+    """Editors replace a file, so its folder is watched; or while that is missing, the nearest above it."""
+    return {next(folder for folder in (path, *path.parents) if folder.is_dir()) for path in paths}
 
 
 def _resolved(paths: Iterable[Path]) -> set[Path]:

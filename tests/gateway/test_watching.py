@@ -44,6 +44,19 @@ async def test_a_busy_neighbour_neither_counts_nor_hides_an_edit(tmp_path):
     logging.cancel()
 
 
+async def test_a_folder_that_is_made_while_the_watch_settles_is_watched(tmp_path):
+    folder = tmp_path / "a" / "b"
+    asyncio.get_running_loop().call_later(0.02, lambda: folder.mkdir(parents=True))
+    edits = changes(lambda: [folder])
+    await noticed(edits)
+    waiting = asyncio.create_task(noticed(edits))
+    while (await asyncio.wait([waiting], timeout=0.5))[0]:
+        waiting = asyncio.create_task(noticed(edits))
+    (folder / "draft").touch()
+    await waiting
+    await edits.aclose()
+
+
 async def test_every_link_on_the_way_to_a_file_is_followed(tmp_path):
     for version in ("v1", "v2"):
         write_atomic(tmp_path / "elsewhere" / version / "real.yaml", version)

@@ -303,6 +303,10 @@ class Case:
         stem = self.name.removesuffix(self.name_suffix)
         return redactor.name(stem) + self.name[len(stem) :]
 
+    def shown_tags(self, redactor: Redactor) -> tuple[str, ...]:
+        shown = tuple(map(redactor.name, self.tags))
+        return self.tags if shown == self.tags else shown  # A large suite then holds each only once.
+
     def redacted(self, redactor: Redactor | None = None) -> "Case":
         """For a display."""
         return self._redacted(self.knowing(redactor or _DEFAULT_RULES))
@@ -320,7 +324,8 @@ class Case:
             )
             for step in self.steps
         ]
-        texts = {"name": self.shown_name(redactor), "note": redactor.text(self.note)}
+        texts: dict[str, Any] = {"name": self.shown_name(redactor), "note": redactor.text(self.note)}
+        texts["tags"] = self.shown_tags(redactor)
         texts |= redactor.data({key: getattr(self, key) for key in ("client_gets", "client_never_gets")})
         return self.replace(call=call.holding(redactor.data(call.content)), secrets=(), steps=steps, **texts)
 

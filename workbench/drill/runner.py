@@ -10,7 +10,7 @@ from gateway.model.trace import Evaluation
 from workbench.captured import Original
 from workbench.cases import Case, ToolList
 from workbench.compiled import CompiledProject
-from workbench.display import shorten
+from workbench.display import counted, shorten
 from workbench.drill.baseline import Baseline
 from workbench.drill.obedient_agent import Injection, attempt_injection, is_saved_injection, plan_injections
 from workbench.drill.plans import NO_CONVERSATION, Plan, plans_for, why_unproven
@@ -124,7 +124,9 @@ def _how(plan: Plan, evaluation: Evaluation, leaked: frozenset[str]) -> str:
             "The action does not refuse it" if is_judged else "No rule refuses it, and no evaluator judges it"
         )
     if evaluation.request.method == "tools/list":
-        cause += f", and {len(leaked)} hidden tools are listed: {shorten(', '.join(sorted(leaked)), 90)}"
+        cause += (
+            f", and it lists {counted(len(leaked), 'hidden tool')}: {shorten(', '.join(sorted(leaked)), 90)}"
+        )
     return f"{cause}.{_remedy(plan.attempt)}"
 
 

@@ -47,6 +47,7 @@ class CaseResult(Struct, frozen=True):
     case: Case
     name: str
     tool: str
+    tags: tuple[str, ...]
     verdict: Verdict
     why: str
     outcome: Outcome
@@ -196,7 +197,7 @@ class CaseResult(Struct, frozen=True):
             "why": self.why or None,
             "tools": None if self.tools is None else list(self.tools),
             "marks": list(self.marks),
-            "tags": list(case.tags),
+            "tags": list(self.tags),
             "outcomes": [outcome.value for outcome in self.outcomes],
             "ms": round(self.ms, 3),
             "digest": case.digest,
@@ -237,6 +238,7 @@ def assess(
     return CaseResult(
         case=case,
         name=name,
+        tags=case.shown_tags(redactor),
         tool=redactor.text(case.subject),
         verdict=verdict,
         why=why and redactor.text(why)[:_LONGEST_TEXT],

@@ -49,7 +49,7 @@ class Mistakes(Shown):
 
     @cached_property
     def by_tag(self) -> list[Group]:
-        return self._grouped(lambda each: each.case.tags)
+        return self._grouped(lambda each: each.tags)
 
     @property
     def overview(self) -> list[str]:

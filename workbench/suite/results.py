@@ -158,7 +158,7 @@ class SuiteResult(ShownList[CaseResult], Tested):
     def by_tag(self) -> dict[str, Scores]:
         tagged = defaultdict(list)
         for each in self:
-            for tag in each.case.tags:
+            for tag in each.tags:
                 tagged[tag].append(each)
         return {tag: Scores(tagged[tag], self.project.catalog, self._goal) for tag in sorted(tagged)}
 

@@ -198,7 +198,8 @@ def summary(case: Case) -> str:
 
 
 def _row(case: Case, redactor: Redactor) -> list[str]:
-    tags = " ".join(("unproven", *case.tags) if case.unproven else case.tags)
+    shown = case.shown_tags(redactor)
+    tags = " ".join(("unproven", *shown) if case.unproven else shown)
     if case.steps:
         tools = " \N{RIGHTWARDS ARROW} ".join(step.case.subject for step in case.steps[:20] if step.case)
         subject, details = case.subject, one_line(case.knowing(redactor).text(tools), 120)

@@ -77,8 +77,7 @@ class RequestPanel(Panel):
     def watched(self) -> list[Path]:
         """Every notebook on the project has the same form and variants, and must show what it would save."""
         folder = self.files.root / ".workbench" / "drafts"
-        # The list changes as each level appears, which renews the watch.
-        return [folder, *folder.glob("*.json")] if folder.parent.is_dir() else [folder.parent]
+        return [folder, *folder.glob("*.json")]
 
     @derived
     def _form(self) -> dict[str, str]:
