@@ -6,7 +6,7 @@ comment above an entry when its neighbour is replaced, moved or deleted.
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import cache
 from itertools import dropwhile, islice
@@ -24,6 +24,8 @@ _OPENS_TEXT = re.compile(r"\s[|>][-+\d]*\s*(#.*)?$")
 KEEPS_BLANK_LINES = re.compile(r"\s[|>]\d?\+\d?\s*(#.*)?$")
 _FINE_IN_BLOCK = dict.fromkeys(map(ord, "\n\t\N{NO-BREAK SPACE}\N{ZERO WIDTH JOINER}"))
 _MOST_EARLIER = 20
+_END_OF_TEXT = "# The text above ends in a blank line."
+"""Without a comment between them, such a text would take in the blank lines that follow it."""
 ITEM = re.compile(r" *-(\s|$)")
 
 
@@ -33,12 +35,19 @@ class _Entry(NamedTuple):
     lines: list[str]
 
 
+class _Item(NamedTuple):
+    name: bytes | None
+    position: int
+    others: list[Any]
+    """The items of its list."""
+
+
 class _Place(NamedTuple):
     """Where a block is, for finding it in earlier texts of the file."""
 
     earlier: Callable[[], Iterable[str]]
     steps: tuple[Any, ...] = ()
-    """The key of each mapping on the way there, and the name of each item."""
+    """The key of each mapping on the way there, and an `_Item` for each list."""
 
     def inside(self, step: Any) -> "_Place":
         return _Place(self.earlier, (*self.steps, step))
@@ -58,11 +67,20 @@ def rewrite(text: str, data: dict[str, Any] | list[Any], earlier: Callable[[], I
             lines = text.removesuffix("\n").split("\n") if text else []
             # The comment at the top is about the file, not about its first entry.
             top = next((number for number, line in enumerate(lines) if is_content(line)), len(lines))
-            text = "\n".join([*lines[:top], *_block(lines[top:], old, data, place)]) + "\n"
+            lines = [*lines[:top], *_block(lines[top:], old, data, place)]
+            text = "\n".join(_without_idle_ends(lines)) + "\n"
             place = _Place(tuple)
     except InvalidInput:
         pass
     raise Error("This change would break the file's YAML anchors, so nothing was written. Make it by hand.")
+
+
+def _without_idle_ends(lines: list[str]) -> Iterator[str]:
+    """`_END_OF_TEXT` is needed only between blank lines, and only once."""
+    above = "#"
+    for line, below in zip(lines, [*lines[1:], "#"], strict=True):
+        if line.strip() != _END_OF_TEXT or not (above + below).strip():
+            yield (above := line)
 
 
 def dump(value: Any, *, flow: bool = False) -> str:
@@ -169,7 +187,7 @@ def _as_it_was(place: _Place, indent: int, key: str | None, value: Any) -> tuple
             continue
         lines = list(dropwhile(lambda line: not is_content(line), lines))
         for step in place.steps:
-            inner = next((each for each in _spelt_entries(lines, data) if each[0] == step), None)
+            inner = _entry_at(_spelt_entries(lines, data), step)
             lines = (
                 []
                 if not inner
@@ -185,6 +203,15 @@ def _as_it_was(place: _Place, indent: int, key: str | None, value: Any) -> tuple
                 moved = _Entry(*([_shifted(line, by) for line in lines] for lines in entry))
                 return moved, [each[0] for each in found[position + 1 :]]
     return None
+
+
+def _entry_at(entries: list[tuple[Any, Any, _Entry]], step: Any) -> tuple[Any, Any, _Entry] | None:
+    """An item with no namesake was renamed, if the one that stood in its place is gone."""
+    name = step.name if isinstance(step, _Item) else step
+    found = next((each for each in entries if each[0] == name), None)
+    if found or not isinstance(step, _Item) or step.position >= len(entries):
+        return found
+    return None if entries[step.position][0] in map(_name, step.others) else entries[step.position]
 
 
 def _spelt_entries(lines: list[str], data: Any) -> list[tuple[Any, Any, _Entry]]:
@@ -234,7 +261,8 @@ def _items(entries: list[_Entry], indent: int, old: list[Any], new: list[Any], p
             continue
         above, lines = entries[origin]
         if not _same(old[origin], value):
-            lines = _block(_undashed(lines), old[origin], value, place.inside(_name(old[origin])))
+            inside = place.inside(_Item(_name(old[origin]), origin, old))
+            lines = _block(_undashed(lines), old[origin], value, inside)
             first = next(number for number, line in enumerate(lines) if is_content(line))
             lines[first] = f"{lines[first][:indent]}-{lines[first][indent + 1 :]}"
         result += above + lines
@@ -263,7 +291,8 @@ def _name(value: Any) -> bytes | None:
 
 
 def _replaced(lines: list[str], indent: int, value: Any) -> list[str]:
-    return _commented(lines, indent, dump(value).removesuffix("\n").split("\n"))
+    new = dump(value).removesuffix("\n").split("\n")
+    return _commented(lines, indent, new if new[-1].strip() else [*new, _END_OF_TEXT])
 
 
 def _commented(old: list[str], indent: int, new: list[str]) -> list[str]:

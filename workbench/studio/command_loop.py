@@ -127,6 +127,7 @@ class CommandLoop:
 
     def _watched(self) -> Iterator[Path]:
         yield from self.workspace.files.watched()
+        yield from self.workspace.drafts.watched()
         for panel in self.panels.values():
             yield from panel.watched()
 

@@ -164,14 +164,6 @@ class Documents:
         keys = (json.loads(key) for key in self._drafts.stored_keys() if key.startswith('["'))
         return [parts for parts in keys if parts[1:2] == [evaluator]]
 
-    def rename(self, old: str, new: str) -> None:
-        """Drafts follow their evaluator, and take the place of those that a namesake left."""
-        for parts in self.drafts_of(new):
-            self.drop(*parts)
-        for kind, _, *rest in self.drafts_of(old):
-            self._keep(json.dumps([kind, new, *rest]), self._draft(before := json.dumps([kind, old, *rest])))
-            self._keep(before, None)
-
     def _save(self, key: str, text: str, base: str) -> None:
         draft = Draft(text, base, "waiting")
         try:

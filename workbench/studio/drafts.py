@@ -22,9 +22,14 @@ class Drafts:
     def __init__(self, root: Path, disk: Disk) -> None:
         self.disk = disk
         self._root = root
+        self._folder = root / ".workbench" / "drafts"
+
+    def watched(self) -> list[Path]:
+        """Or typing here would replace another kernel's draft unseen."""
+        return [self._folder, *self._folder.glob("*.json")]
 
     def _path(self, key: str) -> Path:
-        return self._root / ".workbench" / "drafts" / f"{fingerprint(key)}.json"
+        return self._folder / f"{fingerprint(key)}.json"
 
     @reading
     def get(self, key: str) -> Any:
@@ -34,7 +39,7 @@ class Drafts:
     def stored_keys(self) -> list[str]:
         """Of the files that can be read."""
         keys = []
-        for path in sorted(self._root.glob(".workbench/drafts/*.json")):
+        for path in sorted(self._folder.glob("*.json")):
             with suppress(Error):
                 keys.append(self._read(path, "key"))
         return list(filter(None, keys))

@@ -13,6 +13,7 @@ from workbench.studio.drafts import Drafts
 from workbench.studio.files import Files
 from workbench.studio.jobs import Jobs
 from workbench.studio.latest_results import LatestResults
+from workbench.studio.renames import Renames
 from workbench.studio.tracking import Disk, Tracked
 from workbench.studio.wording import Wording
 
@@ -29,6 +30,7 @@ class Workspace(Tracked):
         self.wording = Wording()
         self.drafts = Drafts(project.root, self.disk)
         self.documents = Documents(self.drafts, project.root, self.wording)
+        self.renames = Renames(self.files, self.drafts, self.documents)
         self.jobs = Jobs(self.files, self.explain)
         self.latest = LatestResults(self.project, self.files, self.jobs)
         self.evaluator_name: str | None = None
@@ -56,5 +58,7 @@ class Workspace(Tracked):
         with suppress(Error, OSError):  # The views that need the configuration say what is wrong with it.
             self.files.follow_recordings(are_ours=self.jobs.are_writing)
             self.redactor = self.files.redactor
+            new_names = self.renames.follow()
+            self.evaluator_name = new_names.get(self.evaluator_name or "", self.evaluator_name)
             if self.evaluator_name not in (names := list(self.files.evaluators)):
                 self.evaluator_name = names[0] if names else None

@@ -144,7 +144,7 @@ def change_an_actions_files(walk):
 
 @move(1)
 def choose_a_language(walk):
-    walk.ask("action.set_language", language=walk.pick(["js", "ts"]))
+    walk.ask("action.set_language", evaluator=_chosen(walk), language=walk.pick(["js", "ts"]))
     return []
 
 
@@ -152,7 +152,7 @@ def choose_a_language(walk):
 def copy_or_build_an_action(walk):
     shown = _shown(walk["action"])
     if not shown["shared_with"]:
-        walk.ask("action.build")
+        walk.ask("action.build", evaluator=shown["evaluator"])
         return _action(shown)
     name, known = shown["evaluator"], set(walk.project.actions)
     walk.ask("action.copy", evaluator=name)

@@ -25,7 +25,7 @@ def test_another_language_does_not_open_the_action_of_another_evaluator(project,
     project.evaluators.put("other", action=project.actions.put("mine", js=BLOCKS), namespace="other")
     browser = browse(project)
     browser.do("evaluator.choose", name="safety-gate")
-    browser.do("action.set_language", language="js")
+    browser.do("action.set_language", evaluator="safety-gate", language="js")
     browser.type("action", template("js") + "// Typed\n")
     assert project.actions["mine"].text == BLOCKS
 

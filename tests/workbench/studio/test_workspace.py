@@ -165,7 +165,7 @@ def test_the_source_offered_for_a_bundled_action_decides_as_it_does(tmp_path, br
     before = [(each.outcome, each.tools) for each in project.test()]
     browser = browse(project)
     assert browser["action"]["used"]["bundled"]
-    browser.do("action.build")
+    browser.do("action.build", evaluator="safety-gate")
     assert browser.finish("build")["error"] is None
     assert not next(iter(project.evaluators.values())).action.bundled
     assert [(each.outcome, each.tools) for each in project.test()] == before
@@ -176,7 +176,7 @@ def test_a_cancelled_build_leaves_the_source_and_previews_go_on(project, browse)
     # No earlier run has built this text, so the build is not over before it can be cancelled.
     source = template("js").replace("block(`Blocked", f"warn(`{uuid4()}")
     browser.type("action", source)
-    browser.loop.ask("action.build", {})
+    browser.loop.ask("action.build", {"evaluator": "safety-gate"})
     browser.do("shell.cancel", job="build")
     assert browser.finish("build")["line"] == "Cancelled."
     action = project.evaluators["safety-gate"].action

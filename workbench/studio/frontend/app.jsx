@@ -1,5 +1,5 @@
 import { useRef, useState } from "preact/hooks";
-import { Segments, Select } from "./controls.jsx";
+import { Segments, Select, ignoreSecondClick } from "./controls.jsx";
 import { GROUPS } from "./groups/index.js";
 import { useHistory } from "./history.jsx";
 import { TracePanel } from "./panels/trace.jsx";
@@ -34,6 +34,7 @@ export function App({ model }) {
       tabIndex={-1}
       style={{ "--height": `${model.get("height")}px` }}
       onKeyDown={onKeyDown}
+      onClickCapture={ignoreSecondClick}
     >
       <header class="top">
         <b class="clip">{shell.project}</b>

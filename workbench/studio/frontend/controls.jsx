@@ -1,30 +1,53 @@
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useJob, useStore } from "./store.js";
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-/** Calls commands, and holds the last one's value or error for showing beside its control. */
-export function useCommand() {
-  const store = useStore();
+/**
+ * Calls commands, and holds the last one's value or error for showing beside its control.
+ * The error goes once `about` changes. The command that is under way is not sent again.
+ */
+export function useCommand(about) {
+  const [store, underWay] = [useStore(), useRef(null)];
   const [last, setLast] = useState({});
-  async function run(command, values) {
+  const now = JSON.stringify(about);
+  const then = useMemo(() => now, [last]);
+  async function send(key, command, values) {
     const outcome = await store.call(command, values).then(
       (value) => ({ value, ok: true }),
       (error) => ({ error: error.message }),
     );
+    if (underWay.current?.key === key) underWay.current = null;
     setLast(outcome);
     return outcome;
   }
-  return { ...last, run };
+  function run(command, values) {
+    const key = JSON.stringify([command, values]);
+    if (underWay.current?.key !== key) underWay.current = { key, outcome: send(key, command, values) };
+    return underWay.current.outcome;
+  }
+  return { ...last, error: then === now ? last.error : undefined, run };
 }
 
-/** It is never really disabled: that would drop the keyboard's focus into the notebook. */
-export function Button({ kind = "", off, onClick, label, title, children, type = "button" }) {
+/** By the second click of a double click, the first may have put another thing under the pointer. */
+export function ignoreSecondClick(event) {
+  if (event.detail > 1 && event.target.closest("button:not([data-repeats])")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+/**
+ * It is never really disabled: that would drop the keyboard's focus into the notebook.
+ * One that `repeats` is meant to be pressed several times in quick succession.
+ */
+export function Button({ kind = "", off, repeats, onClick, label, title, children, type = "button" }) {
   return (
     <button
       type={type}
       class={`button ${kind}`}
       aria-disabled={!!off}
+      data-repeats={repeats}
       aria-label={label}
       title={title ?? label}
       onClick={(event) => (off ? event.preventDefault() : onClick?.(event))}

@@ -6,7 +6,8 @@ const SAID_MS = 5000;
 
 /** Undo and Redo for the top bar, and what goes below it: why one was refused, or the whole history. */
 export function useHistory() {
-  const [state, command] = [usePanelState("history"), useCommand()];
+  const state = usePanelState("history");
+  const command = useCommand(state);
   const [listing, setListing] = useState(false);
   const [said, setSaid] = useState({});
   const turn = (how, step) => command.run(`history.${how}`, { step: step.number }).then(setSaid);
@@ -18,6 +19,7 @@ export function useHistory() {
   const turner = (how, text) => (
     <Button
       kind="quiet"
+      repeats
       off={!state?.[how]}
       label={text}
       title={state?.[how] ? `${text}: ${state[how].label}` : `There is nothing to ${how}`}
@@ -38,11 +40,12 @@ export function useHistory() {
       </button>
     </div>
   );
-  const drawer = (listing || said.error) && (
+  const error = said.error && command.error;
+  const drawer = (listing || error) && (
     <section class="history" aria-label="History">
-      {said.error && (
+      {error && (
         <div class="row">
-          <Message error={said.error} />
+          <Message error={error} />
           <Button kind="quiet" label="Close this message" onClick={() => setSaid({})}>
             &times;
           </Button>

@@ -31,7 +31,7 @@ class ActionPanel(Panel):
 
     name = "action"
     steps: ClassVar = {
-        "build": "Give the evaluator the action shown",
+        "build": "Give {evaluator} the action shown",
         "copy": "Give {evaluator} its own copy of the action",
         "add_file": "Add {name} to the action {action}",
         "remove_file": "Remove {name} from the action {action}",
@@ -79,8 +79,10 @@ class ActionPanel(Panel):
             return start.read_text("utf-8") if language == "js" and start.is_file() else template(language)
 
         def write(text: str) -> None:
+            # Text that arrives after the evaluator was given another action must not take that back.
+            takes_over = used != name and self._shown_action(evaluator) == (name, language)
             action = self.project.actions.put(name, **{language: text})
-            if used != name:
+            if takes_over:
                 self.project.evaluators[evaluator].action = action
 
         return EditedText(f"{name}-{entry_name(language)}", language, read, write)
@@ -171,8 +173,8 @@ class ActionPanel(Panel):
         return list(dict.fromkeys(problems))
 
     @command
-    def set_language(self, language: str) -> None:
-        self._wanted = self.evaluator.name, self.evaluator.action.name, language_named(language)
+    def set_language(self, evaluator: str, language: str) -> None:
+        self._wanted = evaluator, self.files.action_of(evaluator).name, language_named(language)
 
     @command
     def open_file(self, action: str, name: str) -> None:
@@ -199,11 +201,10 @@ class ActionPanel(Panel):
         self.project.evaluators[evaluator].action = name
 
     @edit_command
-    def build(self) -> None:
-        evaluator = self.evaluator
-        name, language = self._shown_action(evaluator.name)
-        if evaluator.action.name != name:
-            document = self._main_file(evaluator.name, name, language)
+    def build(self, evaluator: str) -> None:
+        name, language = self._shown_action(evaluator)
+        if self.files.action_of(evaluator).name != name:
+            document = self._main_file(evaluator, name, language)
             document.write(document.read())
         action = self.project.actions[name]
         self.disk.look_again()

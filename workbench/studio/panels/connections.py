@@ -37,6 +37,9 @@ class ConnectionsPanel(Panel):
         **{rf"^\w+_connections\.\d+\.{key}: ": f"{label}: " for key, label in _LABELS.items()},
         r"^\w+_connections\.\d+[\w.]*: ": "",
         r"Check its (?:api_key|token)\.": "Check its key: press Edit beside it, under Evaluator.",
+        r"correct (?:its|the) url under \w+ in wanaku\.yaml\.": (
+            "correct its URL: press Edit beside it, under Evaluator."
+        ),
         r"Check its url\b": "Check its URL",
         r"raise (?:its timeout_ms|limits\.model_timeout_ms)\.": "raise its Time limit, under Evaluator.",
         r", as in (?:model|url)='([^']*)'": r", such as \1",

@@ -130,15 +130,11 @@ class EvaluatorPanel(Panel):
 
     @edit_command
     def rename(self, name: str, to: str) -> None:
-        self.project.evaluators[name].name = to = to.strip()
-        if to != name:
-            self.documents.rename(name, to)
-            drafts = self.workspace.drafts
-            for old, new in zip(_kept_keys(name), _kept_keys(to), strict=True):
-                if left := drafts.get(new):  # By a namesake that was deleted.
-                    drafts.set_aside(new, str(left))
-                drafts.put(new, drafts.get(old))
-                drafts.put(old, None)
+        evaluator, renames = self.project.evaluators[name], self.workspace.renames
+        renames.follow()  # It must know the file as it is just before.
+        if (to := to.strip()) not in self.project.evaluators:
+            renames.clear(to)
+        evaluator.name = to
         self.workspace.evaluator_name = to
 
     @edit_command
@@ -170,15 +166,12 @@ class EvaluatorPanel(Panel):
         taken = {*evaluators, *self.project.actions, *(each.namespace for each in evaluators.values())}
         names = (name for number in count(1) if (name := f"gate-{number}") not in taken)
         # A deleted evaluator's drafts stay under its name, for when the deletion is undone.
-        name = next(name for name in names if not self._has_drafts(name))
+        name = next(name for name in names if not self.workspace.renames.has_drafts(name))
         engine = None
         if connection := next(iter(self.project.config.connections.llm), None):
             engine = {"type": "llm", "connection": connection, **_NEW_ENGINES["llm"]}
         evaluators.put(name, action="safety-review", engine=engine, namespace=name if evaluators else None)
         self.workspace.evaluator_name = name
-
-    def _has_drafts(self, name: str) -> bool:
-        return bool(self.documents.drafts_of(name)) or any(map(self.workspace.drafts.get, _kept_keys(name)))
 
     @edit_command
     def move(self, name: str, by: int) -> None:
@@ -188,9 +181,3 @@ class EvaluatorPanel(Panel):
     def delete(self, name: str) -> str:
         del self.project.evaluators[name]
         return name
-
-
-def _kept_keys(evaluator: str) -> list[str]:
-    """Of the drafts that hold what it had before its engine was changed, and its variant under Compare."""
-    kinds = ("history", "variant of", *(f"engine {engine}" for engine in _NEW_ENGINES))
-    return [f"{kind} {evaluator}" for kind in kinds]

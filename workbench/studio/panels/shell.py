@@ -51,8 +51,9 @@ class ShellPanel(Panel):
             case ["action", _, name, "js" | "ts"]:
                 with suppress(Error, OSError):  # The text must be kept whatever is broken.
                     await self.latest.prepare_ahead(name, text)
-        with self.project.history.step(f"Edit {document_title(key)}", typing=True):
-            return self.documents.edit(key, text, base)
+        present = self.workspace.renames.present_key(key)
+        with self.project.history.step(f"Edit {document_title(present)}", typing=True):
+            return self.documents.edit(present, text, base) | {"key": key}
 
     @command
     def resolve(self, key: str, keep: Literal["mine", "theirs"]) -> str:

@@ -12,7 +12,8 @@ const LANGUAGES = [
 ];
 
 export function ActionPanel() {
-  const [state, completions, command] = [usePanelState("action"), usePanelState("completions"), useCommand()];
+  const [state, completions] = [usePanelState("action"), usePanelState("completions")];
+  const command = useCommand([state?.document.key, state?.files]);
   if (!state) return <NoEvaluator title="Action" />;
   const { used, language, problems, evaluator, shared_with: others } = state;
   const tools = (
@@ -21,9 +22,9 @@ export function ActionPanel() {
         label="Language"
         value={language}
         options={LANGUAGES}
-        onChange={(language) => command.run("action.set_language", { language })}
+        onChange={(language) => command.run("action.set_language", { evaluator, language })}
       />
-      <JobButton job="build" onClick={() => command.run("action.build")}>
+      <JobButton job="build" onClick={() => command.run("action.build", { evaluator })}>
         Build
       </JobButton>
     </>

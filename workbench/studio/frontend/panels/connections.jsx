@@ -1,6 +1,5 @@
-import { useState } from "preact/hooks";
 import { Button, Choice, JobButton, Message, Progress, Text, useCommand } from "../controls.jsx";
-import { usePanelState } from "../store.js";
+import { useKept, usePanelState } from "../store.js";
 
 const EXAMPLES = {
   llm: { name: "ollama", url: "http://localhost:11434/v1", model: "llama3.2" },
@@ -12,9 +11,9 @@ const TRIALS = { works: ["wb-good", "It works."], fails: ["wb-bad", "It fails."]
 /** The connections of one engine. With none `used`, the evaluator is waiting for its first. */
 export function Connection({ evaluator, engine, used, use, close }) {
   const { known, presets } = usePanelState("connections");
-  const command = useCommand();
-  const [editing, setEditing] = useState(null);
   const listed = known[engine];
+  const command = useCommand(listed);
+  const [editing, setEditing] = useKept(`connections.editing for ${evaluator} ${engine}`, null);
   const edited = listed.find((each) => each.name === editing?.name);
   const done = () => (setEditing(null), close());
   const ask = (what, name) => command.run(`connections.${what}`, { engine, name });
@@ -71,18 +70,20 @@ export function Connection({ evaluator, engine, used, use, close }) {
 }
 
 function ConnectionForm({ evaluator, engine, connection, presets, close }) {
-  const command = useCommand();
-  const [preset, setPreset] = useState("");
+  const before = connection?.fields ?? {};
   // Only what was typed is sent, so an edit that is made elsewhere meanwhile stays.
-  const [before] = useState(connection?.fields ?? {});
-  const [typed, setTyped] = useState({});
+  const [form, setForm] = useKept(`connections.typed for ${engine} ${connection?.name ?? ""}`, {});
+  const { preset = "", ...typed } = form;
+  const command = useCommand(form);
+  const end = () => (setForm({}), close());
   const provider = presets[preset];
   const examples = provider
     ? { name: preset, model: provider.model, url: provider.url ?? "https://NAME.openai.azure.com" }
     : EXAMPLES[engine];
+  const set = (key) => (text) => setForm((earlier) => ({ ...earlier, [key]: text }));
   const field = (key) => ({
     value: typed[key] ?? before[key],
-    onType: (text) => setTyped((earlier) => ({ ...earlier, [key]: text })),
+    onType: set(key),
   });
   const hidesUrl = connection && !before.url;
 
@@ -92,7 +93,7 @@ function ConnectionForm({ evaluator, engine, connection, presets, close }) {
     const { ok } = await (connection
       ? command.run("connections.update", { engine, name: connection.name, fields })
       : command.run("evaluator.connect", { name: evaluator, engine, fields: { ...fields, preset } }));
-    if (ok) close();
+    if (ok) end();
   }
   return (
     <form class="form card" onSubmit={submit} aria-label={connection ? "Edit connection" : "New connection"}>
@@ -105,7 +106,7 @@ function ConnectionForm({ evaluator, engine, connection, presets, close }) {
             ["", "Any OpenAI-compatible server"],
             ...Object.entries(presets).map(([each, { label }]) => [each, label]),
           ]}
-          onChange={setPreset}
+          onChange={set("preset")}
         />
       )}
       <Text label="Connection name" required placeholder={examples.name} {...field("name")} />
@@ -151,7 +152,7 @@ function ConnectionForm({ evaluator, engine, connection, presets, close }) {
         <Button kind="primary" type="submit">
           {connection ? "Save connection" : "Add connection"}
         </Button>
-        <Button kind="quiet" onClick={close}>
+        <Button kind="quiet" onClick={end}>
           Cancel
         </Button>
       </div>

@@ -1,6 +1,6 @@
 import { useRef, useState } from "preact/hooks";
 import { Button, Choice, Item, Message, NoEvaluator, Text, useCommand } from "../controls.jsx";
-import { usePanelState } from "../store.js";
+import { useKept, usePanelState } from "../store.js";
 import { Connection } from "./connections.jsx";
 import { EditorPanes } from "./trace.jsx";
 
@@ -42,7 +42,8 @@ const PROVENANCE = [
 ];
 
 export function EvaluatorPanel() {
-  const [state, command] = [usePanelState("evaluator"), useCommand()];
+  const state = usePanelState("evaluator");
+  const command = useCommand([state?.listed, state?.chosen?.name]);
   // The form is the same one after a rename, or it would drop what is being typed in its next field.
   const forms = useRef(new Map()).current;
   if (!state?.chosen) return <NoEvaluator title="Evaluators" />;
@@ -56,10 +57,10 @@ export function EvaluatorPanel() {
   const move = (by) => command.run("evaluator.move", { name, by });
   const tools = (
     <>
-      <Button kind="quiet" label="Move up" off={at === 0} onClick={() => move(-1)}>
+      <Button kind="quiet" repeats label="Move up" off={at === 0} onClick={() => move(-1)}>
         &uarr;
       </Button>
-      <Button kind="quiet" label="Move down" off={at === listed.length - 1} onClick={() => move(1)}>
+      <Button kind="quiet" repeats label="Move down" off={at === listed.length - 1} onClick={() => move(1)}>
         &darr;
       </Button>
       <Button onClick={() => command.run("evaluator.add")}>Add</Button>
@@ -109,21 +110,28 @@ function Form({ state, renaming, remove }) {
   const command = useCommand();
   const [connecting, setConnecting] = useState(null);
   const [deleting, setDeleting] = useState(false);
-  const [last, setLast] = useState(null);
+  // What was typed and refused stays in its field, and so must the reason, until that field changes.
+  const [refusals, setRefusals] = useKept("evaluator.refusals", []);
+  const refusalOf = (control) =>
+    refusals.find((each) => each.name === name && each.control === control && each.was === chosen[control]);
   const renamed = useRef(Promise.resolve());
   const known = useRef(name);
   known.current = name;
 
   /** An edit that follows a rename waits for it, since it must give the new name. */
-  async function send(control, what, values) {
+  async function send(control, what, values, typed) {
     await renamed.current;
-    const outcome = await command.run(`evaluator.${what}`, { name: known.current, ...values });
-    setLast(control);
+    const about = { name: known.current, control, was: chosen[control], typed };
+    const outcome = await command.run(`evaluator.${what}`, { name: about.name, ...values });
+    setRefusals((earlier) => [
+      ...earlier.filter((each) => each.typed !== undefined && each.control !== control),
+      ...(outcome.ok ? [] : [{ ...about, error: outcome.error }]),
+    ]);
     return outcome;
   }
   function rename(to) {
     renaming(to.trim());
-    renamed.current = send("name", "rename", { to }).then(({ ok }) => ok && (known.current = to.trim()));
+    renamed.current = send("name", "rename", { to }, to).then(({ ok }) => ok && (known.current = to.trim()));
   }
   function setEngine(engine) {
     const lacksConnection = connections[engine]?.length === 0;
@@ -131,16 +139,24 @@ function Form({ state, renaming, remove }) {
     if (!lacksConnection) send("type", "set_engine", { engine });
   }
   const update = (key) => (value) => send(key, "update", { key, value });
-  const text = (key) => ({ value: chosen[key], onCommit: update(key) });
+  const text = (key) => ({
+    value: refusalOf(key)?.typed ?? chosen[key],
+    onCommit: (value) => send(key, "update", { key, value }, value),
+  });
   const choice = (key, options) => ({ value: chosen[key] ?? "", options, onChange: update(key) });
   // The form scrolls, so an error stands beside the control that caused it.
-  const errorOf = (...controls) =>
-    command.error &&
-    controls.includes(last) && (
-      <div class="wide">
-        <Message error={command.error} />
-      </div>
-    );
+  const errorOf = (...controls) => (
+    <>
+      {controls.map(refusalOf).map(
+        (refusal) =>
+          refusal && (
+            <div class="wide">
+              <Message error={refusal.error} />
+            </div>
+          ),
+      )}
+    </>
+  );
 
   const engine = connecting ?? chosen.type;
   const settled = engine === chosen.type;
@@ -148,7 +164,7 @@ function Form({ state, renaming, remove }) {
   return (
     <>
       <div class="form">
-        <Text label="Name" value={name} onCommit={rename} />
+        <Text label="Name" {...text("name")} onCommit={rename} />
         <Choice label="Action" {...choice("action", state.actions)} />
         {errorOf("name", "action")}
         {chosen.shared_with.length > 0 && (

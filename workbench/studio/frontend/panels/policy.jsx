@@ -31,11 +31,11 @@ export function PolicyPanel() {
 }
 
 function Posture({ state }) {
-  const command = useCommand();
   const [wanted, setNamespace] = useKept("policy.namespace", "");
   const [disabling, setDisabling] = useState(false);
   const namespace = wanted in state.postures ? wanted : "";
   const [own, defaults] = [state.postures[namespace], state.postures[""]];
+  const command = useCommand([namespace, own]);
   const set = (keys) => command.run("policy.set_posture", { namespace, keys });
   const choice = (key, values) => ({
     value: own[key] ?? "",
@@ -91,6 +91,7 @@ function Posture({ state }) {
         )}
         {mode === "disabled" && (
           <Text
+            key={namespace}
             label="Why it is disabled"
             wide
             value={own.disabled_reason}

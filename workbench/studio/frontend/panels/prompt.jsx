@@ -3,6 +3,12 @@ import { Editor } from "../editor/editor.jsx";
 import { usePanelState } from "../store.js";
 import { EditorPanes } from "./trace.jsx";
 
+const INSTEAD = {
+  opa: "Its Rego is under Policy, or on the OPA server.",
+  provenance: "It asks no model. Its lists are under Evaluator.",
+  passthrough: "The action gets the request as it is.",
+};
+
 export function PromptPanel() {
   const state = usePanelState("prompt");
   if (!state) return <NoEvaluator title="Prompt" />;
@@ -13,12 +19,7 @@ export function PromptPanel() {
         <Editor doc={state.document} label={title} place="wanaku.yaml" />
       ) : (
         <Empty title={`The ${state.engine} engine has no prompt`}>
-          <p>
-            {state.engine === "opa"
-              ? "Its Rego is under policy/, or on the OPA server."
-              : "The action gets the request as it is."}{" "}
-            You can choose another engine under Evaluator.
-          </p>
+          <p>{INSTEAD[state.engine]} You can choose another engine under Evaluator.</p>
         </Empty>
       )}
     </EditorPanes>

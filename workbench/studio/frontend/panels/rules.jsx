@@ -4,7 +4,7 @@ import { Editor } from "../editor/editor.jsx";
 import { useKept, usePanelState } from "../store.js";
 
 export function Rules({ state }) {
-  const [command, strip] = [useCommand(), useRef(null)];
+  const [command, strip] = [useCommand(state.document.text), useRef(null)];
   const [kind, setKind] = useKept("policy.kind", "deny");
   const tool = state.tool ?? "TOOL";
 

@@ -1,13 +1,13 @@
-import { useState } from "preact/hooks";
 import { Button, Empty, Message, NoEvaluator, Text, Verdict, count, useCommand } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
-import { useJob, usePanelState, useStore } from "../store.js";
+import { useJob, useKept, usePanelState, useStore } from "../store.js";
 import { EditorPanes } from "./trace.jsx";
 
 export function SchemaPanel() {
-  const [state, store, command] = [usePanelState("schema"), useStore(), useCommand()];
+  const [state, store] = [usePanelState("schema"), useStore()];
   const [preview, run] = [useJob("preview"), useJob("run")];
-  const [example, setExample] = useState(null);
+  const [example, setExample] = useKept(`schema.example of ${state?.name}`, null);
+  const command = useCommand([state?.name, example]);
   if (!state) return <NoEvaluator title="Result schema" />;
   if (!state.document) {
     return (
@@ -74,7 +74,7 @@ export function SchemaPanel() {
       >
         {example !== null && (
           <div class="notice">
-            <Text label="An example reply" multiline value={example} onType={setExample} />
+            <Text key={state.name} label="An example reply" multiline value={example} onType={setExample} />
             <div class="row">
               <Button kind="primary" onClick={infer}>
                 Infer the schema

@@ -1,7 +1,7 @@
 import { useRef, useState } from "preact/hooks";
-import { Button, Choice, Message, Pane, count } from "../../controls.jsx";
+import { Button, Choice, Message, Pane, count, useCommand } from "../../controls.jsx";
 import { useKept, usePanelState } from "../../store.js";
-import { AddForm, WhileRunning, useDeed, useGateway, useReply, useSettled } from "./parts.jsx";
+import { AddForm, WhileRunning, useGateway, useReply, useSettled } from "./parts.jsx";
 
 const UNDEPLOYED = { added: "not deployed", changed: "change not deployed", removed: "in force until Deploy" };
 
@@ -67,7 +67,7 @@ function Connect({ setUp, url, model_server }) {
 }
 
 function Recipe({ asked, canInstall }) {
-  const [recipe, install] = [useReply("agents.recipe", asked), useDeed()];
+  const [recipe, install] = [useReply("agents.recipe", asked), useCommand()];
   if (!recipe.value) return <Message error={recipe.error} />;
   const { tried, notes, steps } = recipe.value;
   return (
@@ -109,7 +109,7 @@ function Step({ heading, text }) {
 
 function Callers() {
   const [callers, { are_files_read }] = [usePanelState("callers") ?? [], useGateway()];
-  const command = useDeed(callers);
+  const command = useCommand(callers);
   const settled = useSettled([callers.map((each) => each.name).join()]);
   return (
     <>
@@ -156,7 +156,7 @@ function Callers() {
 
 function Marks() {
   const { shown = [], total = 0 } = usePanelState("marked") ?? {};
-  const command = useDeed(shown);
+  const command = useCommand(shown);
   const settled = useSettled([shown.map((each) => each.holder).join()]);
   if (!total) return null;
   return (

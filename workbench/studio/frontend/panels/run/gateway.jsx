@@ -1,7 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { Button, Empty, JobButton, Message, Pane, Progress, Segments } from "../../controls.jsx";
+import { Button, Empty, JobButton, Message, Pane, Progress, Segments, useCommand } from "../../controls.jsx";
 import { useJob, useKept } from "../../store.js";
-import { Diff, Filter, WhileRunning, clock, useDeed, useGateway, useReply, useSettled } from "./parts.jsx";
+import { Diff, Filter, WhileRunning, clock, useGateway, useReply, useSettled } from "./parts.jsx";
 import { Servers } from "./servers.jsx";
 
 const LOG_MS = 1000;
@@ -31,7 +31,7 @@ export function GatewaySign() {
 export function GatewayPanel({ open }) {
   const [gateway, isBusy, stopping] = [useGateway(), useJob("gateway")?.busy, useJob("stop")?.busy];
   const { state, status } = gateway;
-  const command = useDeed([state, !!isBusy]);
+  const command = useCommand([state, !!isBusy]);
   const isUp = state === "running" || state === "silent";
   // Start and Deploy share a place, and the second click of a double click must not stop or deploy.
   const off = !useSettled([isUp]) || stopping;

@@ -1,6 +1,6 @@
 import { Button, Empty, Message, Pane, count, useCommand } from "../../controls.jsx";
 import { usePanelState } from "../../store.js";
-import { Diff, WhileRunning, useDeed, useGateway, useSettled } from "./parts.jsx";
+import { Diff, WhileRunning, useGateway, useSettled } from "./parts.jsx";
 
 const NONE = { shown: [], total: 0 };
 
@@ -82,7 +82,7 @@ function Cards({ shown, total, label, noun, Card, children }) {
 }
 
 function Change({ it: { id, summary, diff, held, name, kind, change }, place }) {
-  const [command, settled] = [useDeed(), useSettled([place])];
+  const [command, settled] = [useCommand(), useSettled([place])];
   return (
     <li class="approval" aria-label={`Change of ${name ?? kind}`}>
       <b>{summary}</b>
@@ -101,7 +101,7 @@ function Change({ it: { id, summary, diff, held, name, kind, change }, place }) 
 }
 
 function Approval({ it: approval, place }) {
-  const [command, reveal] = [useDeed(), useDeed()];
+  const [command, reveal] = [useCommand(), useCommand()];
   const { id, target, namespace, conversations, reasons, expires_at } = approval;
   const { call, cautions, hidden } = reveal.value ?? approval;
   const settled = useSettled([place, call]);

@@ -1,5 +1,5 @@
 // What the Run group's panels share.
-import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Button, Empty, Message, useCommand } from "../../controls.jsx";
 import { useKept, usePanelState, useSilence, useStore } from "../../store.js";
 
@@ -24,20 +24,6 @@ export function useSettled(inputs) {
     return () => clearTimeout(timer);
   }, inputs);
   return settled;
-}
-
-/** `useCommand` for what must not be done twice by a double click. Its error goes once `about` changes. */
-export function useDeed(about) {
-  const [command, underWay, [answers, setAnswers]] = [useCommand(), useRef(new Map()).current, useState(0)];
-  const now = JSON.stringify(about);
-  const then = useMemo(() => now, [answers]);
-  function run(name, values) {
-    const key = JSON.stringify([name, values]);
-    const end = () => (underWay.delete(key), setAnswers((before) => before + 1));
-    if (!underWay.has(key)) underWay.set(key, command.run(name, values).finally(end));
-    return underWay.get(key);
-  }
-  return { ...command, run, error: then === now ? command.error : undefined };
 }
 
 /** The reply to a command that only reads. It is asked again when `inputs` change, and every `everyMs`.
@@ -110,7 +96,7 @@ export function Diff({ text }) {
 
 /** A button that opens a form for `command`. What is typed is kept until it is taken or cancelled. */
 export function AddForm({ command, title, submit, children }) {
-  const [[values, setValues], adding] = [useKept(command, null), useDeed()];
+  const [[values, setValues], adding] = [useKept(command, null), useCommand()];
   const [failed, setFailed] = useState(false);
   if (!values) return <Button onClick={() => (setValues({}), setFailed(false))}>{title}</Button>;
   const field = (key, label, { hint, wide, ...props } = {}) => (

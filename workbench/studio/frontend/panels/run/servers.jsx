@@ -1,11 +1,11 @@
-import { Button, Message, count } from "../../controls.jsx";
+import { Button, Message, count, useCommand } from "../../controls.jsx";
 import { usePanelState } from "../../store.js";
-import { AddForm, useDeed, useGateway, useSettled } from "./parts.jsx";
+import { AddForm, useGateway, useSettled } from "./parts.jsx";
 
 export function Servers() {
   const [servers, { status, are_files_read }] = [usePanelState("servers") ?? [], useGateway()];
   const names = servers.map((each) => each.name).join();
-  const [command, settled] = [useDeed(names), useSettled([names])];
+  const [command, settled] = [useCommand(names), useSettled([names])];
   return (
     <>
       <h4>Servers</h4>

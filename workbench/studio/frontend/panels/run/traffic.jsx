@@ -11,9 +11,10 @@ import {
   Segments,
   Select,
   count,
+  useCommand,
 } from "../../controls.jsx";
 import { useKept, usePanelState } from "../../store.js";
-import { Filter, WhileRunning, clock, useDeed, useGateway, useReply, useSettled } from "./parts.jsx";
+import { Filter, WhileRunning, clock, useGateway, useReply, useSettled } from "./parts.jsx";
 
 const SHOWN_CALLS = 200;
 const TIMELINE_MS = 2000;
@@ -197,7 +198,7 @@ function Trace({ launch, number, pick, follows, outcome }) {
 }
 
 function SaveCase({ call, saved, off }) {
-  const [command, [expect, setExpect]] = [useDeed(), useState("")];
+  const [command, [expect, setExpect]] = [useCommand(), useState("")];
   return (
     <>
       <Message error={command.error} />
@@ -219,7 +220,7 @@ function SaveCase({ call, saved, off }) {
 }
 
 function Conversation({ launch, number, pick, follows }) {
-  const [call, command, [label, setLabel]] = [{ launch, number }, useDeed(), useKept("traffic.label", false)];
+  const [call, command, [label, setLabel]] = [{ launch, number }, useCommand(), useKept("traffic.label", false)];
   const { value, error, isCurrent } = useReply("traffic.timeline", call, [], TIMELINE_MS);
   const off = !(useSettled([number]) || !follows) || !isCurrent || !value;
   const savedFor = useRef(null);
