@@ -165,7 +165,7 @@ def test_the_source_offered_for_a_bundled_action_decides_as_it_does(tmp_path, br
     before = [(each.outcome, each.tools) for each in project.test()]
     browser = browse(project)
     assert browser["action"]["used"]["bundled"]
-    browser.do("action.build", evaluator="safety-gate")
+    browser.do("action.build", evaluator=browser["action"]["evaluator"])
     assert browser.finish("build")["error"] is None
     assert not next(iter(project.evaluators.values())).action.bundled
     assert [(each.outcome, each.tools) for each in project.test()] == before

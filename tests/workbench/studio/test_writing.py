@@ -198,6 +198,24 @@ def test_schema_shows_a_refused_key_and_no_reply_of_another_connection(project, 
     assert {each["earlier"] for each in asked()} == {True}
 
 
+def test_schema_marks_recordings_and_ticks_no_case_that_was_just_refused(project, browse, model, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "the-right-key")
+    browser = browse(project)
+    connect(browser, model)
+    browser.do("trace.run", everything=True)
+    browser.finish("run")
+    browser.close()
+
+    monkeypatch.setenv("JUDGE_KEY", "the-wrong-key")
+    browser = browse(project)
+    browser.outcomes()
+    assert all(each["recorded"] or each["scripted"] for each in browser["schema"]["replies"])
+    browser.do("trace.run", afresh=True)
+    browser.finish("run")
+    assert "401" in browser["schema"]["failures"][0]["cause"]
+    assert browser["trace"]["chosen"] not in [each["case"] for each in browser["schema"]["replies"]]
+
+
 def test_a_connection_is_tested_edited_and_removed(project, browse, model, monkeypatch):
     monkeypatch.setenv("JUDGE_KEY", "the-wrong-key")
     monkeypatch.setenv("OTHER_KEY", "the-right-key")

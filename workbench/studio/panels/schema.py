@@ -10,7 +10,7 @@ from gateway.engines.schema import ResultSchema
 from gateway.model import jsontext
 from gateway.model.errors import Error
 from gateway.model.reasons import Reason
-from gateway.model.trace import Trace
+from gateway.model.trace import EvaluatorRecord, Trace
 from workbench import yamledit
 from workbench.cases import Case
 from workbench.display import shorten
@@ -39,12 +39,19 @@ def _kind(value: Any) -> str:
     return kinds.get(type(value), "number")
 
 
+def _failure(trace: Trace) -> EvaluatorRecord | None:
+    """If the model was asked, and gave no reply."""
+    record, has_reply = trace.evaluator, trace.exchanges and trace.exchanges[0].reply
+    is_failure = record and record.status == "error" and record.reason_code != Reason.NO_REPLY
+    return record if is_failure and not has_reply else None
+
+
 class _Reply(NamedTuple):
     text: str
     case: Case
     prompt: str | None
     connection: Connection | None
-    is_scripted: bool
+    source: str | None
 
 
 class SchemaPanel(Panel):
@@ -92,8 +99,10 @@ class SchemaPanel(Panel):
                 if trace.exchanges and (text := trace.exchanges[0].reply):
                     it = evaluators[name]
                     judged = self.latest.results[case].result.case
-                    is_scripted = trace.exchanges[0].source == "scripted"
-                    replies[name, case] = _Reply(text, judged, it.prompt, self._connection(name), is_scripted)
+                    source = trace.exchanges[0].source
+                    replies[name, case] = _Reply(text, judged, it.prompt, self._connection(name), source)
+                elif _failure(trace):
+                    replies.pop((name, case), None)
             self._replies = replies
 
     def _current_traces(self) -> Iterator[tuple[str, str | None, Trace]]:
@@ -124,8 +133,9 @@ class SchemaPanel(Panel):
                 yield {
                     "case": case and self.workspace.redactor.text(case),
                     "reply": reply.text,
-                    "scripted": reply.is_scripted,
-                    "earlier": not reply.is_scripted
+                    "scripted": reply.source == "scripted",
+                    "recorded": reply.source == "recorded",
+                    "earlier": reply.source != "scripted"
                     and reply.prompt != self.files.evaluators[evaluator].prompt,
                     "error": check and (error := check.error(self._answer(reply))) and shorten(error, 600),
                 }
@@ -134,10 +144,7 @@ class SchemaPanel(Panel):
         """Why the model gave no reply, with the cases of each cause."""
         causes: dict[str, set[str | None]] = {}
         for name, case, trace in self._current_traces():
-            record = trace.evaluator
-            has_reply = trace.exchanges and trace.exchanges[0].reply
-            is_failure = record and record.status == "error" and record.reason_code != Reason.NO_REPLY
-            if name == evaluator and record and is_failure and not has_reply:
+            if name == evaluator and (record := _failure(trace)):
                 causes.setdefault(self.workspace.wording.reword(record.detail), set()).add(case)
         return [{"cause": cause, "cases": len(cases)} for cause, cases in causes.items()]
 

@@ -15,7 +15,7 @@ import {
 import { useKept, usePanelState, useStore } from "../store.js";
 import { Grid, LABEL_KEYS } from "./grid.jsx";
 import { Matrix } from "./matrix.jsx";
-import { Goal, PaidProgress, once, useCasesCommand } from "./prove_controls.jsx";
+import { Goal, PaidProgress, useCasesCommand } from "./prove_controls.jsx";
 import { Report } from "./report.jsx";
 import { ChosenCase } from "./chosen_case.jsx";
 
@@ -175,7 +175,7 @@ export function CasesPanel({ open }) {
         ) : (
           <Empty title="There are no cases yet">
             <p>Save one from Request or from live traffic, or start with one for each tool.</p>
-            <Button kind="primary" onClick={once(() => command.run("cases.draft"))}>
+            <Button kind="primary" onClick={() => command.run("cases.draft")}>
               Draft cases from the catalog
             </Button>
           </Empty>

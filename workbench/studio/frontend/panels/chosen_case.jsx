@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import { Badge, Button, Item, Message, Result, Select, Verdict } from "../controls.jsx";
 import { usePanelState } from "../store.js";
-import { once, useCasesCommand } from "./prove_controls.jsx";
+import { useCasesCommand } from "./prove_controls.jsx";
 import { Chosen } from "./trace.jsx";
 
 const labels = (words, none) => [["", none], ...words.map((word) => [word, `expect ${word}`])];
@@ -55,7 +55,7 @@ export function ChosenCase({ cursor, rows, open }) {
             Copy to Request
           </Button>
         )}
-        <Button kind="quiet danger" off={moving} onClick={once(remove)}>
+        <Button kind="quiet danger" off={moving} onClick={remove}>
           Remove case
         </Button>
         <span class="wb-muted clip">{chosen.file}</span>

@@ -10,7 +10,7 @@ import {
   useCommand,
 } from "../controls.jsx";
 import { useKept, usePanelState } from "../store.js";
-import { PaidProgress, once } from "./prove_controls.jsx";
+import { PaidProgress } from "./prove_controls.jsx";
 import { Report } from "./report.jsx";
 
 export function DrillPanel() {
@@ -31,7 +31,7 @@ export function DrillPanel() {
         <PaidProgress name="drill" doing="Drilling" />
         {state?.through > 0 && (
           <div class="row first">
-            <Button onClick={once(() => command.run("drill.save"))}>
+            <Button onClick={() => command.run("drill.save")}>
               Save the {state.through} that got through as cases
             </Button>
           </div>

@@ -3,9 +3,6 @@ import { useRef } from "preact/hooks";
 import { Button, Field, Input, Message, Progress, Select, useCommand } from "../controls.jsx";
 import { useKept, usePanelState, useStore } from "../store.js";
 
-/** For a button that writes. What a first click has changed, the second of a double click must not act on. */
-export const once = (run) => (event) => event.detail < 2 && run();
-
 /** `useCommand`, for commands that read the cases. An error about a broken file ends when it is mended. */
 export function useCasesCommand() {
   const [command, problems] = [useCommand(), usePanelState("problems")];
@@ -23,7 +20,7 @@ export function PaidProgress({ name, doing }) {
     <div class="notice card caution" role="alert">
       <p>{notice}</p>
       <div class="row">
-        <Button onClick={once(() => store.send("paying.agree", { job: name, notice }))}>Send the requests</Button>
+        <Button onClick={() => store.send("paying.agree", { job: name, notice })}>Send the requests</Button>
         <Button kind="quiet" onClick={() => store.send("shell.cancel", { job: name })}>
           Cancel
         </Button>

@@ -1,13 +1,13 @@
 import { JobButton, Message, Progress } from "../controls.jsx";
 import { usePanelState } from "../store.js";
-import { once, useCasesCommand } from "./prove_controls.jsx";
+import { useCasesCommand } from "./prove_controls.jsx";
 
 export function Report() {
   const [state, command] = [usePanelState("report"), useCasesCommand()];
   return (
     <div class="report">
       <div class="row">
-        <JobButton job="report" onClick={once(() => command.run("report.write"))}>
+        <JobButton job="report" onClick={() => command.run("report.write")}>
           Write the report
         </JobButton>
       </div>

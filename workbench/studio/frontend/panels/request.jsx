@@ -12,7 +12,7 @@ import {
 } from "../controls.jsx";
 import { Editor } from "../editor/editor.jsx";
 import { useKept, usePanelState, useStore } from "../store.js";
-import { once, useCasesCommand } from "./prove_controls.jsx";
+import { useCasesCommand } from "./prove_controls.jsx";
 import { EditorPanes } from "./trace.jsx";
 
 const TARGETS = { "tools/call": "Tool name", "prompts/get": "Prompt name", "resources/read": "Resource URI" };
@@ -52,7 +52,7 @@ export function RequestPanel() {
             <Button
               kind="quiet"
               title="Each unsaved request that a copied case replaced, in turn"
-              onClick={once(() => command.run("request.go_back"))}
+              onClick={() => command.run("request.go_back")}
             >
               Earlier request
             </Button>
@@ -283,7 +283,7 @@ function History({ history, run }) {
             value={message.content}
             onType={(content) => change(at, { content })}
           />
-          <Button kind="quiet" label={`Remove message ${at + 1}`} onClick={once(() => change(at, null))}>
+          <Button kind="quiet" label={`Remove message ${at + 1}`} onClick={() => change(at, null)}>
             &times;
           </Button>
         </div>
@@ -296,8 +296,8 @@ function History({ history, run }) {
 function Save({ state, set }) {
   const [command, store] = [useCasesCommand(), useStore()];
   const [tried, setTried] = useState(null); // An error is about the form as it was then.
-  const press = (name, values) =>
-    once(() => command.run(name, values).then(() => setTried(store.panelState("request"))));
+  const press = (name, values) => () =>
+    command.run(name, values).then(() => setTried(store.panelState("request")));
   const { known, problem } = state;
   const hasLists = state.method === LIST && Object.keys(state.lists).length > 0;
   const isNew = known && command.value === known.name;

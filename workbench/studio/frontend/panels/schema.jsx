@@ -44,6 +44,7 @@ export function SchemaPanel() {
             <Verdict verdict={state.set && (each.error ? "failed" : "passed")} />{" "}
             {each.case ?? "Request form"}
             {each.scripted && <span class="wb-muted"> scripted by the case</span>}
+            {each.recorded && <span class="wb-muted"> recorded</span>}
             {each.earlier && <span class="wb-warn"> to an earlier prompt</span>}
             <pre>{each.reply}</pre>
             {each.error && <p class="wb-bad">{each.error}</p>}

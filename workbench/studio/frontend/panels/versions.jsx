@@ -1,7 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import { Button, Empty, Message, Pane, Result, Select, useCommand } from "../controls.jsx";
 import { usePanelState } from "../store.js";
-import { once } from "./prove_controls.jsx";
 
 export function Versions() {
   const [state, outdated] = [usePanelState("versions"), usePanelState("versions_are_outdated")];
@@ -53,7 +52,7 @@ export function Versions() {
           )}
           <div class="row">
             {offered.map(([number, sha256, used]) => (
-              <Button key={number} off={used || outdated} onClick={once(() => restore(number, sha256))}>
+              <Button key={number} off={used || outdated} onClick={() => restore(number, sha256)}>
                 Restore version {number}
               </Button>
             ))}
