@@ -29,8 +29,11 @@ def test_a_keystroke_that_crosses_a_rename_in_a_cell_is_saved(project, browse):
     browser = browse(project)
     shown = browser["prompt"]["document"]
     project.evaluators[GATE].name = "strict"
-    browser.do("shell.edit", key=shown["key"], text="Late.", base=shown["base"])
+    answer = browser.do("shell.edit", key=shown["key"], text="Late.", base=shown["base"])
     assert project.evaluators["strict"].prompt == "Late."
+    for _ in range(2):
+        browser.do("history.undo", step=browser["history"]["undo"]["number"])
+    assert max(answer, browser["prompt"]["document"], key=lambda each: each["stamp"])["text"] == shown["text"]
 
 
 def test_another_evaluator_in_the_same_place_gets_no_draft(project, browse):
@@ -45,6 +48,7 @@ def test_another_evaluator_in_the_same_place_gets_no_draft(project, browse):
 
 def test_two_kernels_show_each_others_draft_and_keep_it_through_a_rename(project, browse):
     one, other = browse(project), browse(project)
+    assert one.outcomes() == other.outcomes()
     for text in (DRAFT, f"{DRAFT}, more", f"{DRAFT}, and more"):
         one.type("schema", text)
         other.until(lambda text=text: schema(other) == (GATE, text))

@@ -53,7 +53,9 @@ class ShellPanel(Panel):
                     await self.latest.prepare_ahead(name, text)
         present = self.workspace.renames.present_key(key)
         with self.project.history.step(f"Edit {document_title(present)}", typing=True):
-            return self.documents.edit(present, text, base) | {"key": key}
+            shown = self.documents.edit(present, text, base)
+        # The browser must not take it for the old name's latest view, which an undo may bring back.
+        return shown if present == key else shown | {"stamp": 0}
 
     @command
     def resolve(self, key: str, keep: Literal["mine", "theirs"]) -> str:
