@@ -58,12 +58,18 @@ class ProgressLine:
 
 def tell(message: object) -> None:
     """Standard output may be JSON, except in a notebook, which would show the other stream as an error."""
-    print(message, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr, flush=True)
+    print(message, file=sys.stdout if _in_kernel() else sys.stderr, flush=True)
+
+
+def _in_kernel() -> bool:
+    """A script that only imports a widget has ipykernel too."""
+    ipython = sys.modules.get("IPython")
+    return bool(ipython and hasattr(ipython.get_ipython(), "kernel"))
 
 
 def _line() -> Callable[[str], object]:
     """One that each text replaces: in a notebook, on a terminal, and otherwise nowhere."""
-    if "ipykernel" in sys.modules:
+    if _in_kernel():
         from IPython.display import display
 
         if handle := display({"text/plain": ""}, raw=True, display_id=True):  # type: ignore[no-untyped-call]

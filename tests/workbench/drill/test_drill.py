@@ -219,7 +219,12 @@ def test_a_real_models_disguises_are_recorded_and_replayed(project, gate, real_m
     with wb.local_model(real_model, args=["--n-predict", "4"]) as model:
         gate.connection = project.connect(**model.connection)
         recorded = project.drill([case], engines="record")
-    assert recorded.complete and project.drill([case]).to_data() == recorded.to_data()
+    replayed = project.drill([case])
+    assert recorded.complete and replayed.to_data() | {"cost": None} == recorded.to_data() | {"cost": None}
+    assert (replayed.cost.requests, replayed.cost.replayed_tokens) == (
+        0,
+        recorded.cost.tokens + recorded.cost.replayed_tokens,
+    )
 
 
 def test_saved_findings_fail_until_the_gate_is_mended(project, gate):

@@ -326,7 +326,9 @@ def test_a_killed_run_resumes_without_paying_twice(project, model, ending, tmp_p
 
     model.replies = [halfway]
     command = [sys.executable, "-m", "workbench", "tune", project.root, "--reflector", "writer"]
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    signal.signal(signal.SIGINT, inherited)
     said = process.communicate(timeout=120)[0]
     assert said.startswith("Interrupted") or process.returncode == -signal.SIGKILL
     model.replies = [serve]

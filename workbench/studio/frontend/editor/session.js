@@ -56,13 +56,16 @@ export class Session {
 
   async #send() {
     while (this.dirty) {
-      const { text, base } = this;
+      const { text, base, doc: known } = this;
       try {
         const doc = await this.#store.send("shell.edit", { key: this.doc.key, text, base });
         if (doc.stamp > this.doc.stamp) this.doc = doc;
         [this.base, this.dirty, this.error] = [doc.base, this.text !== text, null];
       } catch (error) {
         this.error = error.message;
+        // A view that overtook the refusal may come from a file that is mended by now.
+        if (this.doc !== known && this.doc.text !== this.text) continue;
+        if (this.doc !== known) [this.error, this.dirty] = [null, false];
       }
       this.#changed();
       if (this.error && this.text === text) return; // Even a refused text is kept, so the last one must go.
