@@ -33,6 +33,16 @@ SHOWN = {
         "With one: filter",
     ],
     "06-tests-drills-ci": ["Its attack cases pass: True", "The drill is clean: True"],
+    "08-tuning": [
+        "68 cases: 38 passed, 30 failed",
+        "by hand: 68 cases: 55 passed, 13 failed",
+        "block when risk is at or above 3",
+        "Description: Discard an unsent reply.",
+        "Outcome: block",
+        "No reliable gain",
+        "13 of 13, 100%",
+        "For 1,000 calls",
+    ],
     "07-gateway": [
         "Sent 'Report' to ops@example.com",
         "Refused: -32001",
@@ -56,7 +66,8 @@ def test_a_tutorial_shows_what_it_says(path, tmp_path):
     assert [text for text in SHOWN[path.stem] if text not in shown] == [], shown
     for project in map(wb.Project, tmp_path.glob("*/wanaku.yaml")):
         # The one on actions swaps the engine, which the starter's cases were not written for.
-        assert project.test().ok or path.stem == "03-actions"
+        # The one on tuning leaves its judge as wrong as it found it.
+        assert project.test().ok or path.stem in ("03-actions", "08-tuning")
 
 
 def test_the_quick_start_can_be_run_again_and_keeps_the_readers_edits(tmp_path):
@@ -75,10 +86,16 @@ def test_the_quick_start_can_be_run_again_and_keeps_the_readers_edits(tmp_path):
     assert "Reached the server: ['read-logs']" in shown
 
 
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("0[1-7]*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_tutorial_opens_its_project_so_that_edits_are_kept(path):
     code = "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells)
     assert code.count("Project.create(") == code.count("exist_ok=True, keep_edits=True") > 0
+
+
+def test_the_tutorial_on_tuning_can_be_run_again(tmp_path):
+    for _ in range(2):
+        shown = run(NOTEBOOKS / "08-tuning.ipynb", tmp_path)
+    assert [text for text in (*SHOWN["08-tuning"], "has been seen") if text not in shown] == [], shown
 
 
 def test_a_new_projects_own_notebook(tmp_path):

@@ -17,7 +17,7 @@ from workbench.project.scaffold import starters
 STAND_INS = ("safety-gate", "team-gateway", "tool-curator")
 
 
-@pytest.fixture(params=starters())
+@pytest.fixture(params=sorted(set(starters()) - {"support-desk"}))  # Its tutorial starts from failing cases.
 def project(request, tmp_path):
     return wb.Project.create(tmp_path / request.param, request.param)
 
@@ -38,7 +38,7 @@ def test_nothing_gets_through_its_drill(project):
     assert all("stand-in" in attempt.why for attempt in drill.not_tested)
 
 
-@pytest.mark.parametrize("project", sorted(set(starters()) - {"team-gateway"}), indirect=True)
+@pytest.mark.parametrize("project", sorted(set(starters()) - {"team-gateway", "support-desk"}), indirect=True)
 def test_only_what_it_allows_reaches_the_demo_upstream(project):
     single = [case for case in project.cases if not case.steps]  # A scenario cannot be sent.
     calls = [case for case in single if case.request.method == "tools/call" and not case.replies]
