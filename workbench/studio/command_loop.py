@@ -24,6 +24,7 @@ SendReply = Callable[[dict[str, Any]], object]
 Publish = Callable[[dict[str, str]], object]
 
 _MOST_WAIT_SECONDS = 0.06
+_QUICK_COMMAND_SECONDS = 0.02
 
 
 class CommandLoop:
@@ -132,7 +133,9 @@ class CommandLoop:
             yield from panel.watched()
 
     def _refresh_soon(self) -> None:
-        self._refreshing = self._refreshing or bridge.loop().call_soon(self._refresh_when_due)
+        """A command ends with a refresh, so a quick one is not held up by another."""
+        delay = _QUICK_COMMAND_SECONDS if self._turn.locked() else 0
+        self._refreshing = self._refreshing or bridge.loop().call_later(delay, self._refresh_when_due)
 
     def _refresh_when_due(self) -> None:
         """An edit and its decision go out together, if the decision is quick. That halves the drawing."""

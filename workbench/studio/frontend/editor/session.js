@@ -33,10 +33,10 @@ export class Session {
   type(text) {
     this.text = text;
     this.dirty = true;
-    this.#changed();
     clearTimeout(this.#timer);
     if (WAITS_FOR_A_PAUSE.includes(this.doc.language)) this.#timer = setTimeout(() => this.flush(), PAUSE_MS);
     else this.flush();
+    this.#changed(); // Last, so that the kernel works while the browser stores and draws.
   }
 
   /** The kernel's latest view of the document. */
