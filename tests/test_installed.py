@@ -97,4 +97,4 @@ def test_lab_copies_the_tutorials_keeps_edited_ones_and_opens_the_quick_start(sc
         finally:
             lab.terminate()
     assert opened.headers["location"].startswith("/lab/tree/01-quick-start.ipynb")
-    assert (len(list(edited.parent.glob("*.ipynb"))), edited.read_text()) == (7, "mine")
+    assert (len(list(edited.parent.glob("*.ipynb"))), edited.read_text()) == (8, "mine")
