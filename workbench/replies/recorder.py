@@ -45,12 +45,21 @@ _LIVE = StandIn(OPA)
 """The real engines, for the bridge's loop."""
 
 
+def check_engines(engines: Engines) -> None:
+    if engines not in get_args(Engines):
+        raise Error(f"engines cannot be '{engines}'.{suggest(str(engines), get_args(Engines))}")
+
+
+def is_asked_again(sample: Sample | None) -> bool:
+    """When recording. A prompt that was too long may fit now, since the context may have grown."""
+    return isinstance(sample, dict) and "too_long" in sample
+
+
 class Recorder:
     """For one job on one event loop. The stand-in model always answers for itself, and is never recorded."""
 
     def __init__(self, root: Path, redactor: Redactor, engines: Engines, patience: float) -> None:
-        if engines not in get_args(Engines):
-            raise Error(f"engines cannot be '{engines}'.{suggest(str(engines), get_args(Engines))}")
+        check_engines(engines)
         self.root, self.redactor, self.engines = root, redactor, engines
         self.network = RetryingOutbound(_LIVE, patience)
         self.used: dict[tuple[str, int], Sample] = {}
@@ -111,7 +120,7 @@ class RecordingOutbound(Struct):
         # OPA may read more than the project holds, and costs nothing, so recording always asks again.
         if sample is None and not (records and isinstance(recording.call.connection, OpaConnection)):
             sample = recording.sample(self.repeat)
-            if records and isinstance(sample, dict) and "too_long" in sample:  # The context may have grown.
+            if records and is_asked_again(sample):
                 sample = None
         if sample is not None:
             recorder.used[place] = sample
@@ -124,6 +133,11 @@ class RecordingOutbound(Struct):
         reply, ms = await self._ask(recording.call)
         self.fresh.append((recording, reply, ms))
         return reply, ms
+
+    def release(self) -> None:
+        """Let those that wait with the same requests go on."""
+        for lock in self.locks.values():
+            lock.release()
 
     async def save(self, evaluation: Evaluation, redactor: Redactor) -> None:
         errors = [

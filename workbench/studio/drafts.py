@@ -26,7 +26,7 @@ class Drafts:
 
     def watched(self) -> list[Path]:
         """Or typing here would replace another kernel's draft unseen."""
-        return [self._folder, *self._folder.glob("*.json")]
+        return [self._folder]
 
     def _path(self, key: str) -> Path:
         return self._folder / f"{fingerprint(key)}.json"

@@ -122,8 +122,7 @@ class CaseRunner:
             if recording.fresh:
                 await recording.save(evaluation, redactor)
         finally:
-            for lock in recording.locks.values():
-                lock.release()
+            recording.release()
         if metered.dollars is not None and not call.replies:
             self.meter.count_call(metered.dollars)
         if self._watcher:

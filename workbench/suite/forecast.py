@@ -4,20 +4,18 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import get_args
 from urllib.parse import urlsplit
 
 from gateway.config.connections import Connection, LlmConnection, OpaConnection
 from gateway.engines.outbound import HttpCall
 from gateway.model import jsontext
-from gateway.model.errors import Error, suggest
 from gateway.model.reasons import Reason
 from gateway.model.trace import Evaluation
 from gateway.network import is_loopback
 from workbench.calls import Call
 from workbench.compiled import CompiledProject
 from workbench.display import counted, money, printable, shorten
-from workbench.replies.recorder import Engines, RecordingOutbound
+from workbench.replies.recorder import Engines, RecordingOutbound, check_engines, is_asked_again
 from workbench.replies.recordings import Recording
 from workbench.replies.stand_in import is_stand_in
 from workbench.suite.chains import evaluators_of
@@ -67,8 +65,7 @@ class Forecast:
 
 
 async def forecast(job: Runnable, engines: Engines) -> Forecast:
-    if engines not in get_args(Engines):
-        raise Error(f"engines cannot be '{engines}'.{suggest(str(engines), get_args(Engines))}")
+    check_engines(engines)
     counter = _Counter(engines)
     if engines != "replay":
         await job("replay", watcher=counter)
@@ -129,4 +126,4 @@ def _is_paid_and_sent(request: HttpCall, recording: RecordingOutbound, engines: 
     if engines == "live":
         return True
     sample = Recording.of(recording.recorder.root, request).sample(recording.repeat)
-    return sample is None or (isinstance(sample, dict) and "too_long" in sample)
+    return sample is None or is_asked_again(sample)

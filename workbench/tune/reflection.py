@@ -197,8 +197,7 @@ class Reflection:
             detail = trials.project.redactor.text(failure.detail)
             raise Error(f"The reflector '{self._reflector.name}' gave no answer: {detail}") from None
         finally:
-            for lock in outbound.locks.values():
-                lock.release()
+            outbound.release()
         is_cut_short = dig(completion, "choices", 0, "finish_reason") == "length"
         return "" if is_cut_short else wrapping.read(text or "").answer
 

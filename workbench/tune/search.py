@@ -1,10 +1,12 @@
 """The prompts that were tried, and which is best on the validation split."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.cases.case import Case
+from workbench.suite.case_result import CaseResult
 from workbench.suite.cost import Cost, Meter
 from workbench.suite.goal import Goal
 from workbench.tune import examples
@@ -48,15 +50,15 @@ class Search:
         """Score it on the validation split, and say whether it is the new best."""
         cases = self.splits.validation
         # Those that other prompts got wrong come first, since a loser shows itself there soonest.
-        slips = [
+        slips = Counter(
             each.case
             for tried in self.tried
             for each in self.trials.known(tried.prompt, cases)
             if is_wrong(each)
-        ]
-        waiting = sorted(cases, key=lambda case: -slips.count(case))
-        done, meter = list[Case](), Meter()
-        while waiting and (whole or self._rank(prompt, done, waiting) <= self._rank(self.best, cases)):
+        )
+        waiting = sorted(cases, key=lambda case: -slips[case])
+        done, meter, to_beat = list[Case](), Meter(), self._rank(self.best, cases)
+        while waiting and (whole or self._rank(prompt, done, waiting) <= to_beat):
             batch, waiting = (waiting, []) if whole else (waiting[:_BATCH], waiting[_BATCH:])
             await self.trials.score(prompt, batch, meter)
             done += batch
@@ -76,7 +78,7 @@ class Search:
         chance, failed = random.Random(seed), 0
         while failed < _MOST_FAILED_TRIES:
             base = self.best if failed < _TRIES_ON_THE_BEST else self.original
-            lessons = await self.teacher.lessons(self.trials.known(base, await self.train(base)))
+            lessons = await self.teacher.lessons(await self.train(base))
             instructions, have = examples.taken_apart(base)
             more = examples.chosen(lessons, have, _MISTAKES_A_TRY[failed % len(_MISTAKES_A_TRY)], chance)
             prompt = examples.put_together(instructions, [*have, *more])
@@ -86,15 +88,15 @@ class Search:
             is_best = is_new and await self.consider(prompt, f"{len(have) + len(more)} examples")
             failed = 0 if is_best else failed + 1
 
-    async def train(self, prompt: str) -> list[Case]:
-        """As much of the train split as leaves room to try what it teaches."""
+    async def train(self, prompt: str) -> list[CaseResult]:
+        """Its results on as much of the train split as leaves room to try what they teach."""
         train, validation = self.splits.train, self.splits.validation
         next_try = self.trials.estimate_new(len(prompt) + _LIKELY_GROWTH, validation)
         count = len(train)
         while count and not self.affords(prompt, train[:count], next_try):
             count = count * 3 // 4
         await self.trials.score(prompt, train[:count])
-        return train
+        return self.trials.known(prompt, train)
 
     async def _is_better(self, prompt: str) -> bool:
         """A tie is decided on the train split."""

@@ -120,9 +120,8 @@ class Trials:
             raise Interrupted
         if waiting := [case for case in cases if _key(prompt, case) not in self._results]:
             await self._ask(prompt, waiting, meter := meter or Meter())
-            for _ in range(
-                _MORE_TRIES
-            ):  # A server's own failure says nothing of the prompt, and must not steer.
+            # A server's own failure says nothing of the prompt, and must not steer.
+            for _ in range(_MORE_TRIES):
                 for result in filter(_server_failed, self.known(prompt, waiting)):
                     in_a_row, self.spending.unanswered = self.spending.unanswered, 0
                     await self._ask(prompt, [result.case], meter)

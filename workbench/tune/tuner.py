@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gateway.config.connections import Connection, LlmConnection, OpaConnection
-from gateway.config.evaluators import LlmEngine
 from gateway.files import editing
 from gateway.model import jsontext
 from gateway.model.errors import Error, suggest
@@ -26,7 +25,7 @@ from workbench.suite.forecast import is_paid
 from workbench.suite.goal import DEFAULT_GOAL, Goal
 from workbench.suite.pool import CONCURRENCY, run_each
 from workbench.suite.progress import ProgressLine, tell
-from workbench.suite.prompt_store import add_scored, folder_of
+from workbench.suite.prompt_store import add_scored, folder_of, prompts_in
 from workbench.tune import splits
 from workbench.tune.budget import Budget
 from workbench.tune.gain import Gain, is_attack
@@ -278,11 +277,7 @@ class _Progress(ProgressLine):
 def _evaluator(project: CompiledProject, name: str | None) -> tuple[Evaluator, str]:
     """With its prompt."""
     evaluators = {each.name: each for each in project.snapshot.evaluators}
-    prompts = {
-        key: each.definition.engine.prompt
-        for key, each in evaluators.items()
-        if isinstance(each.definition.engine, LlmEngine)
-    }
+    prompts = prompts_in(project.config)
     if name is None and len(prompts) != 1:
         raise Error(
             f"Say which evaluator to tune: {', '.join(prompts)}."

@@ -1,7 +1,6 @@
 """A call made by hand: a form from the tool's input schema, or raw JSON."""
 
 import asyncio
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -73,11 +72,6 @@ class RequestPanel(Panel):
         self.documents.openers["arguments"] = lambda: EditedText(
             "arguments.json", "json", lambda: self._form()["arguments"], self._write_arguments, deployed=False
         )
-
-    def watched(self) -> list[Path]:
-        """Every notebook on the project has the same form and variants, and must show what it would save."""
-        folder = self.files.root / ".workbench" / "drafts"
-        return [folder, *folder.glob("*.json")]
 
     @derived
     def _form(self) -> dict[str, str]:
