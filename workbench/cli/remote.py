@@ -226,7 +226,18 @@ def remove(client: "Client", name: str) -> Output:
 
 @click.group()
 def tools() -> None:
-    """See and switch the tools of a running gateway, and accept changes to them."""
+    """Save a project's tools, or see, switch and accept those of a running gateway."""
+
+
+@tools.command()
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
+def save(folder: Path) -> None:
+    """Write the tools that the project's servers list now to tools.json. No gateway needs to run."""
+    from workbench.api import Project
+
+    project = Project(folder)
+    project.catalog = found = project.discover()
+    click.echo(f"Saved the tools in tools.json: {', '.join(cell(each['name']) for each in found) or 'none'}.")
 
 
 @tools.command("list")
