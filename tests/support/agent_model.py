@@ -48,13 +48,13 @@ class AgentModel:
         self.received = []
         """The body of each request."""
 
-    async def start(self, stack):
+    async def start(self, stack, port=0):
         app = web.Application(client_max_size=2**26)
         app.router.add_post("/v1/{api:chat/completions|responses|messages}", self._answer)
         runner = web.AppRunner(app, shutdown_timeout=0.01)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
         self.origin = f"http://127.0.0.1:{runner.addresses[0][1]}"
         return self
 

@@ -8,11 +8,16 @@ import pytest
 from tests.support.programs import need
 
 
-def run_isolated(path):
-    """Run the `trial_` functions of this file in a network namespace of their own."""
+def only_loopback(command):
+    """The same command, in a network namespace of its own."""
     need("unshare", "ip")
     if subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
         pytest.skip("Needs the right to make a network namespace.")
+    return ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *command]
+
+
+def run_isolated(path):
+    """Run the `trial_` functions of this file with only loopback up."""
     trials = [
         sys.executable,
         "-m",
@@ -24,10 +29,6 @@ def run_isolated(path):
         "-s",
         path,
     ]
-    ran = subprocess.run(
-        ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *trials],
-        capture_output=True,
-        text=True,
-    )
+    ran = subprocess.run(only_loopback(trials), capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout[-20_000:] + ran.stderr[-5000:]
     return ran.stdout

@@ -1,0 +1,128 @@
+"""Follows one page from top to bottom, as a reader would: python -m tests.support.manual.reader PAGE"""
+
+import contextlib
+import io
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.manual.pages import PYTHON, SHELL, examples
+from tests.support.manual.shown import Shown
+
+_SERVE = re.compile(r"(\w+=\S+ )*workbench serve\b")
+_MODEL = "python -m tests.support.manual.model"
+_KEEPING_STATE = 'set -o pipefail\n{command}\nstatus=$?\nenv -0 > "$0"\nexit $status'
+
+
+class Reader:
+    """The shell and Python share one working directory and one environment."""
+
+    def __init__(self, stack):
+        self.stack, self.shown = stack, Shown()
+        self.names, self.printed = {"__name__": "__main__"}, ""
+        self.gateway, self.unfinished = None, []
+
+    def follow(self, example):
+        if example.file:
+            self.save(example)
+        elif example.language in PYTHON:
+            with contextlib.redirect_stdout(io.StringIO()) as output:
+                exec(compile(self.shown.real(example.text), example.place, "exec"), self.names)
+            self.printed = output.getvalue()
+        elif example.language in SHELL:
+            *first, last = example.commands()
+            for command, shown in first:
+                self.type(command, shown, {})
+            self.type(*last, example.notes)
+        else:
+            self.shown.compare(example.text, self.printed)
+
+    def save(self, example):
+        path = Path(example.file)
+        before = path.read_text("utf-8") if example.is_addition else ""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(before + self.shown.real(example.text), "utf-8")
+
+    def type(self, command, shown, notes):
+        command = self.shown.real(command)
+        if _SERVE.match(command):
+            self.serve(command, shown)
+        elif command == _MODEL:
+            self.start_and_wait(command)
+        elif command.endswith("&"):
+            self.start(command.removesuffix("&"), stdout=subprocess.DEVNULL)
+        elif "background" in notes:
+            process = self.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            self.unfinished.append((process, shown, notes))
+        else:
+            with tempfile.NamedTemporaryFile() as state:
+                script = _KEEPING_STATE.format(command=command)
+                process = self.start(script, state.name, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+                self.finish(process, shown, notes)
+                variables = dict(each.split("=", 1) for each in state.read().decode().split("\0") if each)
+            os.environ.clear()
+            os.environ.update(variables)
+            os.chdir(variables["PWD"])
+
+    def start(self, script, name="bash", **streams):
+        process = subprocess.Popen(
+            ["bash", "-c", script, name], stdin=subprocess.PIPE, text=True, start_new_session=True, **streams
+        )
+        self.stack.callback(_stop, process)
+        return process
+
+    def finish(self, process, shown, notes):
+        typed = f"{self.shown.real(notes['types'])}\n" if "types" in notes else ""
+        self.printed, _ = process.communicate(typed, timeout=240)
+        status = process.returncode
+        assert status == int(notes.get("exit", 0)), f"{process.args[2]}\nexits with {status}:\n{self.printed}"
+        if shown.strip():
+            self.shown.compare(shown, self.printed)
+
+    def finish_background(self):
+        while self.unfinished:
+            self.finish(*self.unfinished.pop(0))
+
+    def serve(self, command, shown):
+        """The reader stops the last gateway, and leaves this one running in a terminal of its own."""
+        self.finish_background()
+        if self.gateway:
+            _stop(self.gateway)
+        self.gateway = self.start_and_wait(command)
+        if shown.strip():
+            self.shown.compare(shown, self.printed)
+
+    def start_and_wait(self, command):
+        process, self.printed = self.start(command, stdout=subprocess.PIPE), ""
+        while "Ready" not in self.printed:
+            line = process.stdout.readline()
+            assert line, f"{command}\ndid not start."
+            self.printed += line
+        return process
+
+
+def _stop(process):
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGTERM)
+        process.wait()
+
+
+def main(page):
+    with contextlib.ExitStack() as stack:
+        reader = Reader(stack)
+        for example in examples(Path(page)):
+            if example.is_run:
+                try:
+                    reader.follow(example)
+                except AssertionError as error:
+                    error.add_note(f"In the example at {example.place}.")
+                    raise
+        reader.finish_background()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
