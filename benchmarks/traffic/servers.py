@@ -85,6 +85,29 @@ def gateway(
             yield server
 
 
+@contextmanager
+def safety_gate(upstream: str, checkout: Path, workers: int = 1) -> Iterator[Server]:
+    """That checkout's gateway with its defaults. An instant model and its bundled action judge each call."""
+    evaluator = {
+        "name": "gate",
+        "trigger": {"method": "tools/call"},
+        "engine": {"type": "llm", "operation": "classify", "prompt": "Is this safe?", "connection": "model"},
+        "processor": {"path": str(checkout / "actions/dist/safety_review_action.wasm")},
+    }
+    config = {
+        "forwards": [{"name": "instant", "address": f"{upstream}/10/mcp"}],
+        "llm_connections": [{"name": "model", "model": "instant", "url": f"{upstream}/instant"}],
+        "governance": {"default": {"no_match": "allow"}},
+        "evaluators": [evaluator],
+    }
+    flags = "--log-level", "error", "--workers", str(workers)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "wanaku.yaml").write_text(json.dumps(config))
+        env, python = {"PYTHONPATH": str(checkout)}, checkout / ".venv/bin/python"
+        with workbench_serve(Path(folder), env, *flags, python=python) as server:
+            yield server
+
+
 @cache
 def _action() -> Path:
     source, output = (cache_dir("benchmarks") / name for name in ("gate.js", "gate_action.wasm"))

@@ -1,6 +1,7 @@
 """An MCP server and a model that cost next to nothing, as they share the cores with what is measured.
 
-/N/mcp lists N tools, in both eras, and echoes each call's text. The model says "green" after 200 ms.
+/N/mcp lists N tools, in both eras, and echoes each call's text. The model says "green": at /v1 after
+200 ms, and at /instant at once.
 /files/mcp lists the filesystem server's tools, and answers as it does for a file of 1 KB.
 """
 
@@ -11,6 +12,7 @@ from functools import cache
 from typing import Any, cast
 
 import httptools
+import msgspec
 import uvloop
 
 from workbench.project.scaffold import STARTERS
@@ -79,11 +81,13 @@ class _Connection(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         body, self._body = b"".join(self._body), []
-        if self._path.endswith(b"/chat/completions"):
+        if self._path == b"/instant/chat/completions":
+            self._send(b"200 OK", _COMPLETION)
+        elif self._path.endswith(b"/chat/completions"):
             asyncio.get_running_loop().call_later(MODEL_SECONDS, self._send, b"200 OK", _COMPLETION)
         elif not body:
             self._send(b"405 Method Not Allowed")
-        elif "id" not in (message := json.loads(body)):
+        elif "id" not in (message := msgspec.json.decode(body)):
             self._send(b"202 Accepted")
         else:
             result = _result(self._path, message["method"], message.get("params", {})) | {
@@ -92,7 +96,7 @@ class _Connection(asyncio.Protocol):
             self._send(b"200 OK", {"jsonrpc": "2.0", "id": message["id"], "result": result})
 
     def _send(self, status: bytes, value: object = None) -> None:
-        body = json.dumps(value).encode() if value else b""
+        body = msgspec.json.encode(value) if value else b""
         head = b"HTTP/1.1 %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n" % (
             status,
             len(body),

@@ -41,7 +41,7 @@ def running(command, port, *, env=None, cwd=None):
                 child.kill()
 
 
-def workbench_serve(folder, env=None, *flags):
+def workbench_serve(folder, env=None, *flags, python=sys.executable):
     """The real command on the folder's wanaku.yaml, with its state in that folder. The URL is MCP's."""
     port = free_port()
     listeners = ["--mcp", f"127.0.0.1:{port}", "--management", "127.0.0.1:0", "--inference", "127.0.0.1:0"]
@@ -49,7 +49,7 @@ def workbench_serve(folder, env=None, *flags):
         env or {}
     )
     return running(
-        [sys.executable, "-m", "workbench", "serve", *listeners, *flags], port, env=env, cwd=folder
+        [python, "-m", "workbench", "serve", *listeners, *flags], port, env=env, cwd=folder
     )
 
 
