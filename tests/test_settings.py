@@ -185,6 +185,13 @@ async def test_body_bytes(here, change):
     assert await gateway.says("larger than 1000 bytes", arguments={"text": "x" * 1000})
 
 
+@limit("body_values", 50)
+async def test_body_values(here, change):
+    gateway = await here.serve(**change)
+    assert await gateway.call(arguments={"text": "[{," * 1000}) == "ok"
+    assert await gateway.says("more than 50 JSON values", arguments={"rows": [1] * 50})
+
+
 @limit("connect_timeout_ms", 200)
 async def test_connect_timeout_ms(here, change):
     here.upstream.handlers["initialize"] = never

@@ -47,6 +47,8 @@ class Limits(Section):
     history_bytes: PositiveInt = 400_000
     """The most of a conversation that a model is shown. A longer one is refused, never cut."""
     body_bytes: PositiveInt = 16 * 1024 * 1024
+    body_values: PositiveInt = 100_000
+    """Items and members in one MCP request. Other calls wait while they are read."""
     connect_timeout_ms: PositiveInt = 30_000
     """For an upstream's handshake, and for each step of discovery."""
     forward_timeout_ms: PositiveInt = 300_000

@@ -6,12 +6,18 @@ surrogate leaves as the escape that it arrived as.
 
 from collections import Counter
 from decimal import Decimal, InvalidOperation
+from itertools import chain
 from typing import Any
 
+import jiter
 import msgspec
 import simplejson
 
 MAX_DEPTH = 128
+
+_SHORT_TEXT = 4096
+_ALL_BUT_OPENINGS = bytes(set(range(256)) - set(b",[{"))
+_ALL_BUT_OPENINGS_AND_QUOTES = _ALL_BUT_OPENINGS.replace(b'"', b"")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -31,6 +37,7 @@ def _fraction(text: str) -> float | Decimal:
 
 
 _decode = simplejson.JSONDecoder(object_pairs_hook=_object, parse_float=_fraction).decode
+_decode_quickly = msgspec.json.Decoder(float_hook=_fraction).decode
 _encode = simplejson.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False, namedtuple_as_object=False
 ).encode
@@ -41,26 +48,57 @@ _encode_sorted_quickly = msgspec.json.Encoder(decimal_format="number", order="so
 
 def loads(source: str | bytes) -> Any:
     """Raises ValueError for bad syntax or UTF-8, NaN, a repeated key, or nesting past MAX_DEPTH."""
-    text = source if isinstance(source, str) else source.decode()
     try:
-        value = _decode(text)
+        data = source.encode() if isinstance(source, str) else source
+        # msgspec keeps numbers exact and takes a repeated key. With jiter it is the other way round.
+        jiter.from_json(data, catch_duplicate_keys=True, cache_mode="keys")
+        value = _decode_quickly(data)
+    except (ValueError, ArithmeticError, msgspec.DecodeError):
+        value = _read_slowly(source)
+    if len(source) > 2 * MAX_DEPTH and (len(source) > _SHORT_TEXT or _brackets(source) > MAX_DEPTH):
+        check_depth(value)
+    return value
+
+
+def _brackets(source: str | bytes) -> int:
+    if isinstance(source, str):
+        return source.count("[") + source.count("{")
+    return source.count(b"[") + source.count(b"{")
+
+
+def _read_slowly(source: str | bytes) -> Any:
+    """It says what is wrong, and it reads the lone surrogates that the quick parsers refuse."""
+    try:
+        return _decode(source if isinstance(source, str) else source.decode())
     except RecursionError:
         raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
     except InvalidOperation:
         raise ValueError("a number's exponent is too large") from None
-    if text.count("[") + text.count("{") > MAX_DEPTH:
-        check_depth(value)
-    return value
 
 
 def check_depth(value: Any) -> None:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        level = [item for item in level if isinstance(item, dict | list)]
-        if not level:
+        objects = [item for item in level if isinstance(item, dict)]
+        arrays = [item for item in level if isinstance(item, list)]
+        if not (objects or arrays):
             return
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+        level = [*chain.from_iterable(map(dict.values, objects)), *chain.from_iterable(arrays)]
     raise ValueError(f"nested deeper than {MAX_DEPTH} levels")
+
+
+def has_more_values(source: bytes, limit: int) -> bool:
+    """Whether it has over `limit` items and members in all. An empty array or object counts as having one.
+
+    It parses nothing: a megabyte of small values takes a hundred times as long to read as one of text.
+    """
+    if len(source) <= limit or len(source.translate(None, _ALL_BUT_OPENINGS)) <= limit:
+        return False
+    if b"\\" in source:
+        source = source.replace(b"\\\\", b"").replace(b'\\"', b"")
+    most_quotes = 4 * limit + 2  # A member has at most two strings.
+    pieces = source.translate(None, _ALL_BUT_OPENINGS_AND_QUOTES).split(b'"', most_quotes + 1)
+    return len(pieces) > most_quotes + 1 or sum(map(len, pieces[::2])) > limit
 
 
 def dumps(value: Any) -> str:

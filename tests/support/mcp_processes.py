@@ -48,9 +48,7 @@ def workbench_serve(folder, env=None, *flags, python=sys.executable):
     env = {"WANAKU_PERSIST_PATH": str(folder / "state"), "WORKBENCH_TOKEN": "one-that-nothing-asks-for"} | (
         env or {}
     )
-    return running(
-        [python, "-m", "workbench", "serve", *listeners, *flags], port, env=env, cwd=folder
-    )
+    return running([python, "-m", "workbench", "serve", *listeners, *flags], port, env=env, cwd=folder)
 
 
 def _answers(port):

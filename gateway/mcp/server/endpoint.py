@@ -28,7 +28,7 @@ from gateway.mcp.protocol import (
     refusal,
 )
 from gateway.mcp.server.backend import Backend
-from gateway.mcp.server.inbound import check_era, check_shape, invalid, invalid_params, parse
+from gateway.mcp.server.inbound import check_era, check_shape, check_size, invalid, invalid_params, parse
 from gateway.mcp.server.refusals import (
     as_result,
     asked_form,
@@ -107,6 +107,7 @@ class Endpoint:
         message: JsonObject = {}
         modern = False
         try:
+            check_size(body, self._upstreams.limits.body_values)
             message = parse(body)
             check_shape(message)
             if "method" not in message or "id" not in message:

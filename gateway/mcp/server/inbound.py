@@ -30,6 +30,15 @@ def invalid_params(message: str, *, status: int = 200) -> RpcError:
     return refusal(INVALID_PARAMS, "invalid_params", message, status=status)
 
 
+def check_size(body: bytes, most_values: int) -> None:
+    if jsontext.has_more_values(body, most_values):
+        message = (
+            f"the body holds more than {most_values} JSON values (the limit body_values). "
+            "Split the call, or send the data as one text"
+        )
+        raise refusal(INVALID_REQUEST, "body_too_large", message, status=413)
+
+
 def parse(body: bytes) -> JsonObject:
     try:
         message = jsontext.loads(body.removeprefix(b"\xef\xbb\xbf"))
