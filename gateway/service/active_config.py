@@ -67,6 +67,7 @@ class ActiveConfig:
         """What this process last took from its files."""
         self._installed: object = None
         self._stale = asyncio.Event()
+        self._kept_up: object = None
         self._turn = asyncio.Lock()
 
     async def start(self, resume: bool = False) -> None:
@@ -269,13 +270,17 @@ class ActiveConfig:
     async def keep_up(self) -> None:
         """Before each request: what another worker on the folder has acknowledged holds for it.
 
-        The look costs microseconds there. With Valkey it would be a round trip, so `follow` does the work.
+        With Valkey the look would be a round trip, so `follow` does the work.
         """
-        if self._state.location.folder:
+        mirror = self._state.mirror
+        if self._state.location.folder and (
+            (stamp := mirror.storage.stamp()) != self._kept_up or self._stale.is_set()
+        ):
             with suppress(Unavailable):  # The last known revision stays, as in any outage.
-                await self._state.mirror.catch_up()
+                await mirror.catch_up()
                 if self._stale.is_set():
                     await self.install()
+                self._kept_up = stamp
 
     async def follow(self) -> None:
         """Install what other replicas activate, until cancelled."""

@@ -69,8 +69,11 @@ class Auditing:
         self._redactor = redactor
         self.auditor = Auditor(redactor, audit.capture_payloads, audit.payload_max_bytes)
 
-    async def decided(self, evaluation: Evaluation, envelope: Envelope) -> Evaluation:
-        """The evaluation to act on: when enforcing, a refusal if its events could not be stored."""
+    async def decided(self, evaluation: Evaluation, envelope: Envelope, is_alone: bool) -> Evaluation:
+        """The evaluation to act on: when enforcing, a refusal if its events could not be stored.
+
+        `is_alone` says that no other request is being judged, whose events could share the commit.
+        """
         audited = Audited(
             self.auditor.decisions(evaluation, envelope.message, envelope.request_id), evaluation, envelope
         )
@@ -80,12 +83,14 @@ class Auditing:
         trace = evaluation.trace
         trace.event_id = event_id = deciding(events, evaluation)["event_id"]
         remarkable = bool(evaluation.enforced.warnings) or any(map(is_remarkable, events))
+        keeps_trace = remarkable or self._trace_allowed
+        if is_alone and not keeps_trace and self.trail.add_at_once(events, ALLOWED):
+            self._tell(audited)
+            return evaluation
         stored = self.trail.add(
             events,
             refusals_of(evaluation.request.caller.name) if remarkable else ALLOWED,
-            trace=(event_id, stored_trace(evaluation, self._redactor))
-            if remarkable or self._trace_allowed
-            else None,
+            trace=(event_id, stored_trace(evaluation, self._redactor)) if keeps_trace else None,
         )
         if trace.mode != "enforce" and self.trail.last_error:
             # Nothing depends on the answer, so the call does not wait for a store that is out of reach.

@@ -10,6 +10,7 @@ from typing import Any
 
 from gateway.files import keep_private
 from gateway.state.errors import Unavailable, Unreadable
+from gateway.state.stamp import Stamp
 
 BUSY_SECONDS = 5.0
 _KEPT_LOG_BYTES = 8 * 1024 * 1024
@@ -66,6 +67,13 @@ class Database:
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
+    def insert(self, query: str, parameters: Sequence[Any]) -> int:
+        """As a transaction of its own. Returns the new row's id."""
+        try:
+            return self._connection.execute(query, parameters).lastrowid or 0
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Other writers wait until it ends, so nothing inside may `await`."""
@@ -74,6 +82,12 @@ class Database:
                 connection.execute("BEGIN IMMEDIATE")
                 yield connection
         except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def open_stamp(self) -> Stamp:
+        try:
+            return Stamp(self.path)
+        except OSError as error:
             raise self._failure(error) from error
 
     def check_file(self) -> None:

@@ -19,6 +19,7 @@ class SealedStorage:
         self.plain, self.seal = plain, seal
         self.shared = plain.shared
         self.place, self.versions, self.close = plain.place, plain.versions, plain.close
+        self.stamp = plain.stamp
 
     def sealed(self, content: bytes) -> bytes:
         return MARK + self.seal.close(content)

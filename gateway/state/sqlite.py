@@ -1,7 +1,7 @@
 """Storage in one SQLite file, which the processes of one machine share, or in memory."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,10 +30,14 @@ class SqliteStorage:
         self._path = path
         self._writer = Database(path, _SCHEMA, synced=True)
         self._reader = Database(path, _SCHEMA) if path else self._writer
+        self._stamp = self._writer.open_stamp()
         self._thread = ThreadPoolExecutor(1, "state")
 
     def place(self, name: str) -> str:
         return f"'{name}' in {self._path or 'memory'}"
+
+    def stamp(self) -> Hashable:
+        return self._stamp.read()
 
     async def versions(self) -> dict[str, int]:
         return dict(self._reader.rows("SELECT name, version FROM documents"))
@@ -59,6 +63,7 @@ class SqliteStorage:
                 sql.executemany("DELETE FROM components WHERE sha256 = ?", unnamed)
                 added = [(sha256, wasm) for sha256, wasm in components.items() if wasm]
                 sql.executemany("REPLACE INTO components VALUES (?, ?)", added)
+        self._stamp.renew()
         return True
 
     async def component(self, sha256: str) -> bytes | None:
@@ -76,3 +81,4 @@ class SqliteStorage:
         await asyncio.to_thread(self._thread.shutdown)  # It finishes a write whose caller was cancelled.
         self._reader.close()
         self._writer.close()
+        self._stamp.close()

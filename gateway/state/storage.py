@@ -1,6 +1,6 @@
 """The interface that every back end implements."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple, Protocol
 
 EVALUATORS = "evaluator-revisions"
@@ -28,6 +28,9 @@ class Storage(Protocol):
 
     def place(self, name: str) -> str:
         """Where a person finds this document."""
+
+    def stamp(self) -> Hashable:
+        """It costs no query, and two are equal only if nothing was written between them."""
 
     async def versions(self) -> dict[str, int]:
         """Of each document."""

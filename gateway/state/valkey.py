@@ -37,6 +37,9 @@ class ValkeyStorage:
     def place(self, name: str) -> str:
         return self._valkey.place(name)
 
+    def stamp(self) -> object:
+        return object()  # Only the server knows what other replicas have written.
+
     async def versions(self) -> dict[str, int]:
         with self._reaching():
             versions = await self._redis.hgetall(*self._keys("versions"))

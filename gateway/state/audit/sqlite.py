@@ -37,6 +37,7 @@ CREATE TABLE IF NOT EXISTS appended_once (name TEXT PRIMARY KEY) WITHOUT ROWID;
 INSERT OR IGNORE INTO ledger VALUES (0, 0, x'')
 """
 _END = "SELECT coalesce(max(end), 0) FROM tail"
+_APPEND = f"INSERT INTO tail VALUES (max(({_END}), ?) + ?, ?)"
 _MOST_NAMES = 900
 _LARGEST_ON_THE_LOOP = 128 * 1024
 _CHECKPOINT_WAIT_MS = 50
@@ -104,6 +105,14 @@ class SqliteStore:
         self._quick.rows("PRAGMA busy_timeout = 0")
         self._reader = _Connection(databases[1 if path else 0], threaded=bool(path))
         self._writer = _Connection(databases[-1], threaded=bool(path))
+
+    def append_at_once(self, batch: Batch) -> int | None:
+        if len(lines := b"\n".join(batch.lines)) > _LARGEST_ON_THE_LOOP:
+            return None
+        try:
+            return _append(batch, lines, self._quick)
+        except Unavailable:  # `append` waits for a lock, and reports anything else.
+            return None
 
     async def append(self, batch: Batch) -> int | None:
         lines = b"\n".join(batch.lines)
@@ -185,6 +194,9 @@ class SqliteStore:
 
 def _append(batch: Batch, lines: bytes, database: Database) -> int | None:
     database.check_file()
+    count = len(batch.lines)
+    if count and not (batch.traces or batch.settled or batch.once):
+        return database.insert(_APPEND, [batch.at_least, count, lines]) - count
     with database.transaction() as sql:
         for name in batch.settled:
             sql.execute("DELETE FROM intents WHERE name = ?", [name])
@@ -194,8 +206,8 @@ def _append(batch: Batch, lines: bytes, database: Database) -> int | None:
         ):
             return None
         first: int = max(sql.execute(_END).fetchone()[0], batch.at_least)
-        if batch.lines:
-            sql.execute("INSERT INTO tail VALUES (?, ?)", [first + len(batch.lines), lines])
+        if count:
+            sql.execute(_APPEND, [first, count, lines])
         for trace in batch.traces:
             _add_trace(sql, trace)
         return first

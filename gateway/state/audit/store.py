@@ -54,6 +54,9 @@ class Store(Protocol):
     place: str
     """Where a person finds it."""
 
+    def append_at_once(self, batch: Batch) -> int | None:
+        """Like `append`, for a batch of lines alone. None if it would have to wait, and so did nothing."""
+
     async def append(self, batch: Batch) -> int | None:
         """The first sequence number, or None if `once` kept the batch out."""
 

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, get_args
 
 from gateway.audit import Event
@@ -127,6 +128,16 @@ class Trail:
             self._writer = asyncio.create_task(self._write())
         return stored
 
+    def add_at_once(self, events: Sequence[Event], shelf: str) -> bool:
+        """Whether they could be stored without a wait. For a call that has none to share a commit with."""
+        if self._writer or self._backlog > _LONGEST_BACKLOG:
+            return False
+        batch = Batch([records.line_of(event, shelf) for event in events], at_least=self._end)
+        if (first := self._store.append_at_once(batch)) is None:
+            return False
+        self._stored(batch, events, first)
+        return True
+
     async def _write(self) -> None:
         try:
             while self._waiting:
@@ -135,30 +146,29 @@ class Trail:
                 batch, waiting, self._batch, self._waiting = self._batch, self._waiting, Batch(), []
                 batch.at_least = self._end
                 try:
-                    self._stored(batch, waiting, await self._store.append(batch) or 0)
+                    events = chain.from_iterable([events for events, _ in waiting])
+                    self._stored(batch, events, await self._store.append(batch) or 0)
                 except Exception as error:  # Whatever it is, no call may be left waiting.
                     self._failed(error, len(batch.lines))
                     for _, stored in waiting:
                         if not stored.done():
                             stored.set_exception(Unavailable(self.last_error))
+                for _, stored in waiting:
+                    if not stored.done():
+                        stored.set_result(None)
         finally:
             self._writer = None
 
-    def _stored(
-        self, batch: Batch, waiting: list[tuple[Sequence[Event], "asyncio.Future[None]"]], sequence: int
-    ) -> None:
+    def _stored(self, batch: Batch, events: Iterable[Event], sequence: int) -> None:
         if self.last_error:
             log.warning("Audit events are being stored again.")
             self.last_error = None
         self._filled_a_segment |= sequence % SEGMENT + len(batch.lines) >= SEGMENT
-        for events, stored in waiting:
-            for event in events:
-                event["sequence"] = sequence
-                sequence += 1
-                if self._dropped:
-                    self._stamp(event)
-            if not stored.done():
-                stored.set_result(None)
+        for event in events:
+            event["sequence"] = sequence
+            sequence += 1
+            if self._dropped:
+                self._stamp(event)
         size = sum(map(len, batch.lines))
         self._end = sequence
         self._backlog += len(batch.lines)

@@ -108,6 +108,9 @@ class ValkeyStore:
         with self._valkey.reaching():
             return await self._valkey.redis.execute_command(command, self._keys[key], *arguments)
 
+    def append_at_once(self, batch: Batch) -> None:
+        return None
+
     async def append(self, batch: Batch) -> int | None:
         traces: list[bytes | str] = []
         for each in batch.traces:

@@ -1,6 +1,6 @@
 """What every back end of the journals implements."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 
 PAGE = 64
@@ -18,6 +18,9 @@ class Journals(Protocol):
 
     def place(self) -> str:
         """Where a person finds them."""
+
+    def stamp(self) -> Hashable:
+        """It costs no query, and two are equal only if nothing was written between them."""
 
     async def read(self, name: str, after: int) -> Sequence[Record] | None:
         """The next page. None if there is no record at `after` any more, and the reader must start again."""

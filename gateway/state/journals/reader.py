@@ -33,6 +33,7 @@ class JournalReader(Generic[Change], ABC):
         self._turn = asyncio.Lock()
         self._rounds = SharedRounds(self._read_news, self._turn)
         self._read_at = 0.0
+        self._caught_up: object = None
         self._may_be_lost: list[Change] = []
         self._start_afresh()
 
@@ -66,7 +67,9 @@ class JournalReader(Generic[Change], ABC):
 
     async def catch_up(self) -> None:
         """Take in all that was stored before this call."""
-        await self._rounds.join()
+        if (stamp := self._journals.stamp()) != self._caught_up:
+            await self._rounds.join()
+            self._caught_up = stamp
 
     async def write(self, changes: Callable[[], Sequence[Change]]) -> bool:
         """`changes` sees all that is stored, and runs again if another process is first. False if none."""

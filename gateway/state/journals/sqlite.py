@@ -1,6 +1,6 @@
 """Journals in one SQLite file."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from gateway.state.database import Database
@@ -19,9 +19,13 @@ WHERE journal = ?1 AND position >= ?2 ORDER BY position LIMIT {PAGE + 1}
 class SqliteJournals:
     def __init__(self, path: Path | None) -> None:
         self._database = Database(path, _SCHEMA)
+        self._stamp = self._database.open_stamp()
 
     def place(self) -> str:
         return str(self._database.path or "memory")
+
+    def stamp(self) -> Hashable:
+        return self._stamp.read()
 
     async def read(self, name: str, after: int) -> Sequence[Record] | None:
         rows = self._database.rows(_READ, (name, after))
@@ -39,6 +43,7 @@ class SqliteJournals:
                 "DELETE FROM records WHERE journal = ? AND position = ?", ((name, at) for at in remove)
             )
             sql.executemany("INSERT INTO records VALUES (?, ?, ?)", ((name, *record) for record in records))
+        self._stamp.renew()
         return True
 
     async def replace(self, name: str, records: Sequence[Record]) -> None:
@@ -51,3 +56,4 @@ class SqliteJournals:
 
     def close(self) -> None:
         self._database.close()
+        self._stamp.close()

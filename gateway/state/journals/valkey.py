@@ -51,6 +51,9 @@ class ValkeyJournals:
     def place(self) -> str:
         return self._valkey.place("journals")
 
+    def stamp(self) -> object:
+        return object()  # Only the server knows what other replicas have written.
+
     def _keys(self, name: str) -> list[str]:
         return self._valkey.keys(f"journal-positions:{name}", f"journal:{name}", "journals")
 
