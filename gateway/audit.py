@@ -256,7 +256,7 @@ def _timestamp(second: int) -> str:
 
 def _event(category: str, request_id: str | None, fields: Event, revision: int | None) -> Event:
     # Longer than Wanaku's eight characters, so that the ids of busy replicas do not collide.
-    event_id = "wk-" + random.randbytes(8).hex()
+    event_id = f"wk-{random.getrandbits(64):016x}"
     event = {
         "schema_version": SCHEMA_VERSION,
         "event_id": event_id,

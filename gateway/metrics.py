@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from gateway.config.evaluators import ENGINE_TYPES
@@ -25,6 +26,7 @@ OTHER = "(other)"
 
 _BUCKETS_MS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000)
 _ENGINES = tuple(name.replace("-", "_") for name in ENGINE_TYPES)
+_STAGE_AND_STATUS = attrgetter("stage", "status")
 _REFUSALS = ("block", "reject_malformed")
 _POLICY, _EVALUATOR = "wanaku_action_policy", "wanaku_evaluator"
 
@@ -102,8 +104,11 @@ class Metrics:
 
     def _count_steps(self, evaluation: Evaluation) -> None:
         counts, trace = self._counts, evaluation.trace
-        records = [link.evaluator for link in trace.links if link.evaluator]
-        spent = sum([record.ms for record in records])
+        spent, last, broken = 0.0, None, None
+        for link in trace.links:
+            if record := link.evaluator:
+                spent, last = spent + record.ms, record
+                broken = record if record.status == "error" else broken
         if policy := trace.policy:
             counts["filter_requests", _POLICY, "reject" if policy.rejected else "continue"] += 1
             if policy.result == "invalid_policy":
@@ -111,11 +116,9 @@ class Metrics:
             # The policy is all that runs besides the evaluators.
             others = (trace.listing.trace.ms if trace.listing else 0.0) + spent
             self._time(("filter", _POLICY), max(trace.ms - others, 0.0))
-        if not records:
+        if not last:
             return
-        last = records[-1]
         goes_on = evaluation.decision.proceeds or trace.approval
-        broken = next((record for record in reversed(records) if record.status == "error"), None)
         counts["filter_requests", _EVALUATOR, "continue" if goes_on else "reject"] += 1
         # A failure that was tolerated is news, unless a later evaluator refused the call after all.
         telling = last if last.action in _REFUSALS else broken or last
@@ -156,8 +159,8 @@ class Metrics:
             return
         if engine == "llm" and (reply := exchanges[0].reply) is not None and not reply.strip():
             counts["empty_results", name] += 1
-        own_steps = (step for step, link in whole.linked_steps() if link is trace)
-        if first_error or any(step.stage == "schema" and step.status == "ok" for step in own_steps):
+        steps = [step for step, link in whole.linked_steps() if link is trace] if whole.chain else whole.steps
+        if first_error or ("schema", "ok") in map(_STAGE_AND_STATUS, steps):
             counts["schema_checks", name, "first", "fail" if first_error else "pass"] += 1
         if len(exchanges) > 1:
             counts["schema_checks", name, "retry", "fail" if trace.engine_result is None else "pass"] += 1

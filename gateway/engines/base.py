@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from itertools import chain
 from time import perf_counter
 from typing import Any, ClassVar
 
@@ -135,15 +136,16 @@ def read_json(reply: HttpReply, call: HttpCall, bad_status: Reason, bad_body: Re
 
 def require_whole(texts: dict[str, str], limit: int, what: str = "the arguments") -> None:
     """A model judges all of a call or none of it."""
-    size = size_of(text for pair in texts.items() for text in pair)
+    size = size_of([*texts, *texts.values()])
     if size > limit:
         detail = f"{what} are {size:,} bytes, and a model is asked to judge at most {limit:,}"
         raise Failure(Reason.INPUT_TOO_LARGE, detail)
 
 
 def _size(messages: Iterable[Message]) -> int:
-    return size_of(text for message in messages for text in message)
+    return size_of(chain.from_iterable(messages))
 
 
 def size_of(texts: Iterable[str]) -> int:
-    return len("".join(texts).encode(errors="surrogatepass"))
+    text = "".join(texts)
+    return len(text if text.isascii() else text.encode(errors="surrogatepass"))

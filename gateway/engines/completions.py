@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from msgspec import Struct
+
 from gateway.engines.base import read_json
 from gateway.engines.outbound import HttpCall, HttpReply
 from gateway.engines.provider_errors import ProviderError, error_in
-from gateway.model.jsonvalue import dig, items
+from gateway.model.jsonvalue import dig, items, members
 from gateway.model.reasons import Failure, Reason
 
 _TEXT_PARTS = ("text", "output_text")
@@ -57,7 +59,7 @@ def failure_of(error: ProviderError, reply: HttpReply, call: HttpCall) -> Failur
 
 def text_of(choice: Any) -> str | None:
     """The content, with its text parts joined and its thoughts left out. None if it holds anything else."""
-    content = dig(choice, "message", "content")
+    content = members(choice, "message").get("content")
     if not isinstance(content, list):
         return content if isinstance(content, str) else None
     parts = [part for part in content if dig(part, "type") not in _THOUGHT_PARTS and not dig(part, "thought")]
@@ -65,37 +67,53 @@ def text_of(choice: Any) -> str | None:
     return "".join(texts) if all(isinstance(text, str) for text in texts) else None
 
 
-def require_answer(completion: Any, answer: str | None) -> None:
-    """Raises Failure."""
-    choice = dig(completion, "choices", 0)
-    ending = str(dig(choice, "finish_reason"))
-    if dig(choice, "message", "refusal") or ending == "refusal":
-        raise Declined("the model sent a refusal in place of an answer.")
-    if ending.startswith("content_filter"):  # Gemini adds the cause.
-        raise Declined("the provider's content filter withheld the answer.")
-    if why := _why_no_answer(completion, answer):
-        is_refusal = any(dig(part, "type") == "refusal" for part in items(choice, "message", "content"))
-        raise Declined(why) if is_refusal else Failure(Reason.LLM_FAILED, why)
+class Choice(Struct):
+    """The first choice of a chat completion."""
 
+    message: dict[str, Any]
+    ending: Any
+    has_others: bool
+    text: str | None
 
-def _why_no_answer(completion: Any, answer: str | None) -> str | None:
-    choice = dig(completion, "choices", 0)
-    message, ending = dig(choice, "message"), dig(choice, "finish_reason")
-    if ending == "error":
-        return "the provider broke off the answer with an error."
-    if dig(completion, "choices", 1):
-        return "the reply has several choices, and one answer is needed."
-    if answer and answer.strip():
-        return None
-    if ending == "length":
-        return (
-            "the model reached its token limit before it wrote an answer. "
-            "Raise the limit, in the connection's options or on the server."
+    @classmethod
+    def of(cls, body: Any) -> "Choice":
+        choices = items(body, "choices")
+        choice = members(choices[0]) if choices else {}
+        return cls(
+            members(choice, "message"), choice.get("finish_reason"), any(choices[1:2]), text_of(choice)
         )
-    if answer is None and isinstance(dig(message, "content"), list):
-        return "choices[0].message.content is a list with a part that is not text."
-    if dig(message, "reasoning_content") or dig(message, "reasoning"):
-        return "the model wrote its reasoning, and no answer."
-    if dig(message, "tool_calls"):
-        return "the model called a tool in place of an answer."
-    return "the reply has no choices[0].message.content." if answer is None else "the model's reply is blank."
+
+    def require(self, answer: str | None) -> None:
+        """Raises Failure unless the text that was read from it is an answer."""
+        if self.message.get("refusal") or self.ending == "refusal":
+            raise Declined("the model sent a refusal in place of an answer.")
+        if str(self.ending).startswith("content_filter"):  # Gemini adds the cause.
+            raise Declined("the provider's content filter withheld the answer.")
+        if why := self._why_no_answer(answer):
+            is_refusal = any(dig(part, "type") == "refusal" for part in items(self.message, "content"))
+            raise Declined(why) if is_refusal else Failure(Reason.LLM_FAILED, why)
+
+    def _why_no_answer(self, answer: str | None) -> str | None:
+        message = self.message
+        if self.ending == "error":
+            return "the provider broke off the answer with an error."
+        if self.has_others:
+            return "the reply has several choices, and one answer is needed."
+        if answer and answer.strip():
+            return None
+        if self.ending == "length":
+            return (
+                "the model reached its token limit before it wrote an answer. "
+                "Raise the limit, in the connection's options or on the server."
+            )
+        if answer is None and isinstance(message.get("content"), list):
+            return "choices[0].message.content is a list with a part that is not text."
+        if message.get("reasoning_content") or message.get("reasoning"):
+            return "the model wrote its reasoning, and no answer."
+        if message.get("tool_calls"):
+            return "the model called a tool in place of an answer."
+        return (
+            "the reply has no choices[0].message.content."
+            if answer is None
+            else "the model's reply is blank."
+        )

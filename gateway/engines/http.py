@@ -6,7 +6,7 @@ from urllib.parse import urlsplit, urlunsplit
 from gateway.config.connections import Connection, LlmConnection
 from gateway.engines.model_servers import ModelServers
 from gateway.engines.outbound import HttpCall, HttpReply, Interrupted
-from gateway.http_client import HttpClient, trusting
+from gateway.http_client import HttpClient, Response, trusting
 from gateway.model import jsontext
 from gateway.model.errors import BadCertificate, ConnectionLost, Error, UpstreamError
 from gateway.model.reasons import Failure, Reason
@@ -74,16 +74,21 @@ class HttpOutbound:
 
 async def _exchange(client: HttpClient, call: HttpCall, secrets: list[bytes]) -> HttpReply:
     response = await client.send("POST", {}, jsontext.encode(call.body))
-    body = bytearray()
-    try:
-        while len(body) <= call.max_bytes and (chunk := await response.read_some()):
-            body += chunk
-    finally:
-        response.close()
+    body = bytearray().join(response.chunks) if response.complete else await _read(response, call.max_bytes)
     for secret in secrets if len(body) <= call.max_bytes else ():
         body = body.replace(secret, b"[REDACTED]")
     retry_after = response.headers.get(b"retry-after", b"").decode("latin-1")
     return HttpReply(response.status, bytes(body), retry_after=retry_after or None)
+
+
+async def _read(response: Response, max_bytes: int) -> bytearray:
+    body = bytearray()
+    try:
+        while len(body) <= max_bytes and (chunk := await response.read_some()):
+            body += chunk
+    finally:
+        response.close()
+    return body
 
 
 def _advice(error: UpstreamError, connection: Connection) -> str:

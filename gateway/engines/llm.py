@@ -9,11 +9,11 @@ from gateway.config.connections import LlmConnection
 from gateway.config.evaluators import HistoryMode, LlmEngine
 from gateway.engines import prompt, wrapping
 from gateway.engines.base import Engine, Query, exchange, require_whole
-from gateway.engines.completions import Declined, read_completion, require_answer, text_of
+from gateway.engines.completions import Choice, Declined, read_completion
 from gateway.engines.outbound import HttpCall, Outbound
 from gateway.engines.schema import ResultSchema
 from gateway.model import jsontext
-from gateway.model.jsonvalue import dig
+from gateway.model.jsonvalue import members
 from gateway.model.reasons import Failure, Reason
 from gateway.model.trace import Note, Trace
 
@@ -32,6 +32,7 @@ class Llm(Engine):
         self._connection = connection
         self._limits = settings.limits
         self._style = prompt.STYLES[settings.target]
+        self._unwraps = self._style is not prompt.WANAKU
         self._history = history or (None if settings.target == "wanaku" else settings.history)
         """None for Wanaku's own."""
         self._schema = None if definition.result_schema is None else ResultSchema(definition.result_schema)
@@ -82,10 +83,6 @@ class Llm(Engine):
             raise Failure(Reason.LLM_FAILED, f"the reply holds {reading.doubt}.", closed=True)
         return reading.answer
 
-    @property
-    def _unwraps(self) -> bool:
-        return self._style is not prompt.WANAKU
-
     async def _ask(
         self, message: str, outbound: Outbound, trace: Trace
     ) -> tuple[wrapping.Reading, str | None]:
@@ -93,12 +90,13 @@ class Llm(Engine):
         call = chat_call(self._connection, self._definition.prompt, message, self._limits.model_timeout_ms)
         response, record = await exchange(outbound, call, trace)
         completion = read_completion(response, call)
-        record.prompt_tokens = _count(dig(completion, "usage", "prompt_tokens"))
-        record.completion_tokens = _count(dig(completion, "usage", "completion_tokens"))
+        if usage := members(completion, "usage"):
+            record.prompt_tokens = _count(usage.get("prompt_tokens"))
+            record.completion_tokens = _count(usage.get("completion_tokens"))
 
-        choice = dig(completion, "choices", 0)
-        text, is_cut_short = text_of(choice), dig(choice, "finish_reason") == "length"
-        if not self._unwraps and isinstance(dig(choice, "message", "content"), list):
+        choice = Choice.of(completion)
+        text, is_cut_short = choice.text, choice.ending == "length"
+        if not self._unwraps and isinstance(choice.message.get("content"), list):
             record.reply = ""
             raise Failure(
                 Reason.LLM_FAILED, "choices[0].message.content is a list, and Wanaku needs a string."
@@ -109,7 +107,7 @@ class Llm(Engine):
             asked = message.partition(prompt.CORRECTION)[0]
             reading = wrapping.read(reply, asked, is_cut_short=is_cut_short)
         record.reply = ""
-        require_answer(completion, text and reading.answer)
+        choice.require(text and reading.answer)
         record.reply = reply
         if is_cut_short:
             trace.notes.append(Note("hint", "The model reached its token limit, so its reply is cut short."))

@@ -14,7 +14,7 @@ from gateway.engines.completions import failure_of
 from gateway.engines.outbound import HttpCall, HttpReply, Interrupted
 from gateway.engines.provider_errors import ProviderError, error_in
 from gateway.model import jsontext
-from gateway.model.jsonvalue import dig
+from gateway.model.jsonvalue import members
 from gateway.model.reasons import Failure, Reason
 
 TEMPERATURE, SYSTEM_ROLE = "temperature", "the system role"
@@ -139,12 +139,16 @@ def _without(refused: tuple[str, ...], call: HttpCall) -> HttpCall:
 def _usage(reply: HttpReply) -> tuple[int, int, bool]:
     """The tokens read and written, and whether the server is Ollama."""
     try:
-        body: Any = jsontext.loads(reply.body)
+        body = members(jsontext.loads(reply.body))
     except ValueError:
-        body = None
-    counts = (dig(body, "usage", key) for key in ("prompt_tokens", "completion_tokens"))
-    read, written = (count if type(count) is int and 0 < count < 10**7 else 0 for count in counts)
-    return read, written, dig(body, "system_fingerprint") == "fp_ollama"
+        body = {}
+    usage = members(body, "usage")
+    read, written = _tokens(usage.get("prompt_tokens")), _tokens(usage.get("completion_tokens"))
+    return read, written, body.get("system_fingerprint") == "fp_ollama"
+
+
+def _tokens(count: Any) -> int:
+    return count if type(count) is int and 0 < count < 10**7 else 0
 
 
 def may_be_cut(call: HttpCall, read: int, written: int, is_ollama: bool) -> bool:

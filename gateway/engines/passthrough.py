@@ -18,7 +18,7 @@ class Passthrough(Engine):
     async def answer(self, query: Query, outbound: Outbound) -> str:
         conversation = query.conversation()
         records = list(conversation.interactions())[::-1] if self._as_wanaku else _as_one_record(conversation)
-        return jsontext.dumps(query.context() | {"history": list(map(structs.asdict, records))})
+        return jsontext.encode(query.context() | {"history": list(map(structs.asdict, records))}).decode()
 
 
 def _as_one_record(conversation: Conversation) -> tuple[Interaction, ...]:

@@ -118,18 +118,22 @@ def wanaku_differences(arguments: dict[str, str]) -> Iterator[str]:
     for key, value in arguments.items():
         if (size := len(value.encode(errors="replace"))) > limit:
             yield f"Wanaku shows the judge only the first {limit} of the {size:,} bytes of `{key}`."
-        elif value.translate(_WANAKU_CLEANING) != value:
+        elif "#" in value or "\n" in value or "\r" in value:
             yield f"Wanaku removes `#` and line breaks from `{key}` before the judge sees it."
 
 
-def _escape(text: str) -> str:
-    """One line, so that no value can forge a line, a heading or a turn."""
-    line = _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+def _escape(text: str, limit: int | None = None) -> str:
+    """One line, so that no value can forge a line, a heading or a turn. It is never cut."""
+    line = text if text.isprintable() else _UNSAFE.sub(_spelt_out, text)
     return (
         CONTROL_TOKEN.sub(lambda match: f"\\x{ord(match[0]):02x}", line)
         if "<" in line or "[" in line
         else line
     )
+
+
+def _spelt_out(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
 
 
 def _tools(catalog: Catalog, request: Request, operation: str) -> list[Entry]:
@@ -158,9 +162,7 @@ def _wanaku_tools(catalog: Catalog, request: Request, operation: str) -> list[En
     return [tool for namespace in namespaces for tool in catalog.listed("tool", namespace)]
 
 
-WORKBENCH = PromptStyle(
-    lambda text, _: _escape(text), _tools, None, None, None, shows_namespace=True, correction=correction
-)
+WORKBENCH = PromptStyle(_escape, _tools, None, None, None, shows_namespace=True, correction=correction)
 WANAKU = PromptStyle(
     _wanaku_clean,
     _wanaku_tools,

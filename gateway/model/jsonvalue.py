@@ -12,11 +12,16 @@ KeyPath = tuple[str | int, ...]
 
 def dig(value: Any, *path: str | int) -> Any:
     """The value at that path, or None."""
-    for part in path:
-        try:
-            value = value[part] if isinstance(value, dict | list) else None  # type: ignore[index]
-        except (LookupError, TypeError):
-            return None
+    try:
+        for part in path:
+            if isinstance(value, dict):
+                value = value.get(part)
+            elif isinstance(value, list):
+                value = value[part]  # type: ignore[index]
+            else:
+                return None
+    except (IndexError, TypeError):
+        return None
     return value
 
 
@@ -65,7 +70,9 @@ def pointer_path(pointer: str) -> tuple[str, ...]:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsontext.dumps(value)
+    if isinstance(value, str):
+        return value
+    return str(value) if type(value) is int else jsontext.dumps(value)
 
 
 def as_value(text: str) -> Any:

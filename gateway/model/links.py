@@ -7,12 +7,19 @@ from gateway.model.jsonvalue import members
 
 def linked_uris(result: dict[str, Any]) -> list[str]:
     """Of links and embedded resources in a tool's result or a prompt, and of the parts of a resource."""
-    blocks = [*_objects(result.get("content"))]
-    for message in _objects(result.get("messages")):
-        blocks += _objects(message.get("content"))
-    holders = (each if each.get("type") == "resource_link" else members(each, "resource") for each in blocks)
-    uris = (each.get("uri") for each in (*holders, *_objects(result.get("contents"))))
-    return [uri for uri in uris if isinstance(uri, str)]
+    blocks = _objects(result.get("content"))
+    if "messages" in result:
+        blocks += (
+            each for message in _objects(result["messages"]) for each in _objects(message.get("content"))
+        )
+    holders = [
+        each if each.get("type") == "resource_link" else members(each, "resource")
+        for each in blocks
+        if "uri" in each or "resource" in each
+    ]
+    if "contents" in result:
+        holders += _objects(result["contents"])
+    return [uri for each in holders if isinstance(uri := each.get("uri"), str)] if holders else []
 
 
 def _objects(value: object) -> list[dict[str, Any]]:

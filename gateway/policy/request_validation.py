@@ -1,6 +1,7 @@
 """Requests that the judge and the upstream might read differently are refused before either sees them."""
 
 import re
+from types import NoneType
 
 from gateway.model.request import TARGET_TYPES, Request
 from gateway.model.uri import ambiguity
@@ -28,7 +29,7 @@ def unreadable(request: Request) -> str | None:
         return f"params.{key} is longer than {limit} bytes"
     if key == "uri" and (cause := ambiguity(target, limit)):
         return f"params.uri {cause}"
-    if not isinstance(request.params.get("arguments"), dict | None):
+    if not isinstance(request.params.get("arguments"), (dict, NoneType)):
         return "params.arguments is not an object"
     for given in request.params.keys() - _JUDGED_KEYS:
         # Go's JSON decoder, for one, would take `Name` for `name`.
@@ -38,6 +39,6 @@ def unreadable(request: Request) -> str | None:
 
 
 def any_unreadable(requests: list[Request]) -> str | None:
-    if sum(len(each.target or "") for each in requests) > MAX_SUBSCRIBED_BYTES and len(requests) > 1:
+    if len(requests) > 1 and sum(len(each.target or "") for each in requests) > MAX_SUBSCRIBED_BYTES:
         return f"the URIs together are longer than {MAX_SUBSCRIBED_BYTES} bytes"
     return next(filter(None, map(unreadable, requests)), None)

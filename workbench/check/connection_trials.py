@@ -10,11 +10,10 @@ from gateway.config.connections import Connection, LlmConnection, OpaConnection,
 from gateway.config.evaluators import OpaEngine
 from gateway.engines import wrapping
 from gateway.engines.base import read_json
-from gateway.engines.completions import read_completion, require_answer, text_of
+from gateway.engines.completions import Choice, read_completion
 from gateway.engines.http import HttpOutbound
 from gateway.engines.llm import chat_call
 from gateway.engines.outbound import HttpCall, Outbound
-from gateway.model.jsonvalue import dig
 from gateway.model.reasons import Failure, Reason
 from gateway.rego import FOLDER, Rego
 from workbench.project.presets import MOCK_ONLY, preset_at
@@ -76,8 +75,8 @@ async def _ask_model(connection: LlmConnection, timeout_ms: int, outbound: Outbo
     call = chat_call(connection, 'Answer with this JSON alone: {"ok": true}', "Are you there?", timeout_ms)
     reply = await outbound.post(call)
     completion = read_completion(reply, call)
-    text = text_of(dig(completion, "choices", 0))
-    require_answer(completion, text and wrapping.read(text).answer)
+    choice = Choice.of(completion)
+    choice.require((text := choice.text) and wrapping.read(text).answer)
     return [f"The model refuses {default}, so that is left out." for default in reply.refused]
 
 

@@ -11,7 +11,7 @@ from gepa.core.adapter import EvaluationBatch
 
 from gateway.config.connections import LlmConnection
 from gateway.engines import wrapping
-from gateway.engines.completions import read_completion, require_answer, text_of
+from gateway.engines.completions import Choice, read_completion
 from gateway.engines.llm import chat_call
 from gateway.model.errors import Error
 from gateway.model.jsonvalue import dig
@@ -190,8 +190,8 @@ class Reflection:
             completion = read_completion(
                 await MeteredOutbound(outbound, Meter(), trials.spending).post(call), call
             )
-            text = text_of(dig(completion, "choices", 0))
-            require_answer(completion, text)
+            choice = Choice.of(completion)
+            choice.require(text := choice.text)
             await outbound.keep(trials.project.redactor)
         except Failure as failure:
             detail = trials.project.redactor.text(failure.detail)
