@@ -54,10 +54,10 @@ class ActionInput(Struct, frozen=True):
     @property
     def size(self) -> int:
         """The bytes of the engine's result and of the arguments, in UTF-8 as the guest gets them."""
-        return sum(
-            len(text) if text.isascii() else len(text.encode(errors="replace"))
-            for text in (self.llm_result, *self.arguments.values())
-        )
+        size = 0
+        for text in (self.llm_result, *self.arguments.values()):
+            size += len(text) if text.isascii() else len(text.encode(errors="replace"))
+        return size
 
 
 class HostCall(NamedTuple):

@@ -110,6 +110,8 @@ NAME = Struct("QQ")
 _WORD = Struct("Q")
 _pack = VAL.pack
 _CONTENT = bytes.__basicsize__ - 1  # CPython keeps the content of `bytes` inside the object.
+_utf8_of = ctypes.PYFUNCTYPE(c_size_t, ctypes.py_object)(("PyUnicode_AsUTF8", ctypes.pythonapi))
+_WORTH_A_CALL = 16_384
 _PROCESS = memoryview((c_char * (1 << 62)).from_address(0)).cast("B")  # Indexed by address.
 
 NONE: Value = (_pack(OPTION, 0, 0), None)
@@ -130,6 +132,8 @@ def guest_bytes(text: str) -> bytes:
 
 
 def string(text: str) -> Value:
+    if len(text) > _WORTH_A_CALL and text.isascii():  # CPython holds it as UTF-8 already.
+        return _pack(STRING, len(text), _utf8_of(text)), text
     data = guest_bytes(text)
     return _pack(STRING, len(data), id(data) + _CONTENT), data
 
@@ -155,6 +159,19 @@ def variant(case: str) -> Value:
 def sequence(items: list[Value], kind: int = LIST) -> Value:
     data = b"".join([item[0] for item in items])
     return _pack(kind, len(items), id(data) + _CONTENT), (data, items)
+
+
+def string_pairs(pairs: Mapping[str, str]) -> Value:
+    """A `list<tuple<string, string>>`."""
+    items = []
+    kept: list[object] = []
+    for key, value in pairs.items():
+        first, second = string(key), string(value)
+        both = first[0] + second[0]
+        items.append(_pack(TUPLE, 2, id(both) + _CONTENT))
+        kept += both, first[1], second[1]
+    data = b"".join(items)
+    return _pack(LIST, len(items), id(data) + _CONTENT), (data, kept)
 
 
 def record_type(*fields: str) -> Callable[..., Value]:
@@ -238,13 +255,14 @@ _running: dict[int, "Invocation"] = {}
 
 
 def _may_continue(context: int) -> bool:
-    """Asked after each host call, which costs almost no fuel however long it takes."""
     return perf_counter() < _running[context]._pause_at
 
 
 _CONTINUATION = Struct("QQQ")
 _may_continue_callback = CFUNCTYPE(c_bool, c_void_p)(_may_continue)
 _MAY_CONTINUE = ctypes.cast(_may_continue_callback, c_void_p).value
+# Any C function that returns true will do, and this one spares a call back into Python.
+_CONTINUE = ctypes.cast(ctypes.pythonapi.Py_IsInitialized, c_void_p).value
 _Callback = CFUNCTYPE(None, *[c_size_t] * 9)
 _callbacks: dict[HostFunction, Any] = {}
 
@@ -255,10 +273,12 @@ def _callback(function: HostFunction) -> Any:
     def callback(
         _: int, context: int, __: int, args: int, count: int, results: int, wanted: int, error: int, then: int
     ) -> None:
-        _CONTINUATION.pack_into(_PROCESS, then, _MAY_CONTINUE, context, 0)
+        _CONTINUATION.pack_into(_PROCESS, then, _CONTINUE, context, 0)
         invocation = _running[context]
         try:
-            if count == 1:
+            if not count:
+                value = call(invocation.host)
+            elif count == 1:
                 value = call(invocation.host, _lift(context, args, max_bytes))
             else:
                 places = range(args, args + count * VAL.size, VAL.size)
@@ -268,6 +288,8 @@ def _callback(function: HostFunction) -> Any:
                     _lower_handle(context, value, results)
                 else:
                     _val_clone(value[0], results)
+            if perf_counter() >= invocation._pause_at:  # A host call takes time, and almost no fuel.
+                _WORD.pack_into(_PROCESS, then, _MAY_CONTINUE)
         except BaseException as exception:  # Nothing may unwind into wasmtime.
             invocation.exception = exception
             _WORD.pack_into(_PROCESS, error, _error_new(b"stopped by the host"))

@@ -9,7 +9,7 @@ from gateway.model.action import MARK_NAME
 from gateway.model.jsonvalue import as_text
 from gateway.model.request import Output
 from gateway.wasm.capi import HostFunction, Trap, Value
-from gateway.wasm.host import MAX_TEXT_BYTES, Host, bounded, count, lower_pairs, shortened
+from gateway.wasm.host import MAX_TEXT_BYTES, Host, bounded, count, shortened
 from gateway.wasm.interface_check import EXTENSIONS
 
 MAX_MARKS = 32
@@ -58,7 +58,7 @@ def _earlier_calls(host: Host) -> Value:
     for call in host.given.earlier_calls():
         arguments = {key: as_text(value) for key, value in call.arguments.items()}
         names = map(capi.string, (call.namespace, call.method, call.target))
-        lowered.append(_call(capi.s64(call.time), *names, lower_pairs(arguments)))
+        lowered.append(_call(capi.s64(call.time), *names, capi.string_pairs(arguments)))
         size += len(jsontext.encode(call))
     host.record("calls.earlier-calls", (), count(len(lowered), "call"))
     host.pay_for_calls(size)

@@ -38,15 +38,10 @@ def lower_context(given: ActionInput) -> Value:
         string(given.method),
         string(given.namespace),
         capi.optional_string(given.tool_name),
-        lower_pairs(given.arguments),
+        capi.string_pairs(given.arguments),
         string(given.llm_result),
         capi.optional_string(given.conversation_id),
     )
-
-
-def lower_pairs(arguments: dict[str, str]) -> Value:
-    string, sequence = capi.string, capi.sequence
-    return sequence([sequence([string(key), string(value)], capi.TUPLE) for key, value in arguments.items()])
 
 
 class Host:

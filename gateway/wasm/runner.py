@@ -72,10 +72,11 @@ class Runner:
         if self._is_full():
             raise _Full(ActionRun(self.limits, component.sha256, component.source is not None))
         attempt = Execution(component, given, self.limits, self._pool.take)
-        start = thread_time()
-        while not attempt.advance(SLICE_SECONDS):
-            if thread_time() - start >= QUICK_SECONDS:
-                return await self._continue(attempt)
+        if not attempt.advance(SLICE_SECONDS):
+            start = thread_time()  # A system call, which most runs are spared.
+            while not attempt.advance(SLICE_SECONDS):
+                if thread_time() - start >= QUICK_SECONDS - SLICE_SECONDS:
+                    return await self._continue(attempt)
         return attempt.close(self._pool.replace_soon)
 
     def close(self) -> None:

@@ -180,3 +180,19 @@ async def test_a_burst_of_curations_of_the_large_catalog_fits_the_default_limits
     for ran in runs:
         assert (ran.failure, ran.tools, len(ran.copies)) == (None, names, len(set(names)))
         assert ran.fuel < ran.limits.fuel / 2
+
+
+@pytest.mark.parametrize("depth", [126, 5000])
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
+async def test_the_safety_review_has_stack_for_any_nesting(components, opening, closing, depth):
+    result = f'{{"level": "red", "reason": {opening * depth}1{closing * depth}}}'
+    ran = await decide(components["safety-review"], result)
+    assert ran.refusal[0] == ("block" if depth == 126 else "reject_malformed")
+
+
+@pytest.mark.parametrize("size", [0, 8000, 24_000, 1_000_000])
+async def test_the_safety_review_grows_its_memory_only_for_a_large_input(components, size):
+    result, arguments = '{"level": "red", "reason": "no"}', {"a": "x" * size, "b": "y" * size}
+    ran = await decide(components["safety-review"], result, arguments=arguments)
+    assert ran.refusal == ("block", f"{RED}no")
+    assert (ran.memory_bytes == 2 * 65536) == (size <= 8000)

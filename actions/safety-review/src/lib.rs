@@ -1,5 +1,6 @@
 //! Turns a safety classification into a decision: red blocks, yellow warns, green passes.
 
+mod arena;
 mod policy;
 
 use policy::Verdict;
@@ -11,13 +12,6 @@ struct SafetyReview;
 
 impl Guest for SafetyReview {
     fn evaluate(ctx: EvaluationContext) {
-        log::info(&format!(
-            "Reviewing {} of {} in namespace {}, conversation {}",
-            ctx.method,
-            ctx.tool_name.as_deref().unwrap_or("(no tool)"),
-            ctx.namespace,
-            ctx.conversation_id.as_deref().unwrap_or("(none)"),
-        ));
         match policy::review(&ctx.llm_result) {
             Verdict::Green => response::pass(),
             Verdict::Yellow(reason) => {
