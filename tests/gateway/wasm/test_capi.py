@@ -75,5 +75,7 @@ async def test_host_calls_and_fuel_equal_those_through_the_public_classes(run, a
 @pytest.mark.parametrize("text", ["a\0b" * 10_000, "é" * 30_000, "x" * 30_000 + "\ud800"], ids=len)
 async def test_a_long_text_reaches_the_guest_whole(run, text):
     seen = []
-    await run(guest(call("validation.verify-llm-result", guests.LLM_RESULT)), llm_result=text, verify=seen.append)
+    await run(
+        guest(call("validation.verify-llm-result", guests.LLM_RESULT)), llm_result=text, verify=seen.append
+    )
     assert seen == [text.replace("\ud800", "\\ud800")]

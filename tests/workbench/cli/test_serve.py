@@ -150,7 +150,8 @@ async def test_workers_share_sessions_and_counts_and_are_replaced(tmp_path):
     wb.Project.create(tmp_path)
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
     initialize = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}
-    with Valkey(tmp_path) as valkey, served(tmp_path, "--workers", "2", "--state", valkey.url) as gateway:
+    flags = ["--workers", "2", "--log-level", "debug"]
+    with Valkey(tmp_path) as valkey, served(tmp_path, *flags, "--state", valkey.url) as gateway:
         workers = [each for each in family(gateway.process.pid) if "--multiprocessing-fork" in each.cmdline()]
 
         @contextmanager
@@ -175,7 +176,7 @@ async def test_workers_share_sessions_and_counts_and_are_replaced(tmp_path):
                 assert next(stream.iter_raw()).startswith(b":")
             assert one.delete(gateway.mcp, headers=session).is_success
             assert post(gateway.mcp, call, **session).status_code == 404
-        assert {*re.findall(r"\[worker (\d)\] safety-gate: action logged", gateway.log())} == {"0", "1"}
+        assert {*re.findall(r"\[worker (\d)\] safety-gate: llm query", gateway.log())} == {"0", "1"}
 
         def passes():
             evaluators = Client(gateway.management).metrics()["evaluators"]
