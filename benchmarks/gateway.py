@@ -21,7 +21,7 @@ from benchmarks.traffic.load import HEADERS, Load, Outcome
 from gateway.http_client import HttpClient
 from tests.support.mcp_processes import Server
 
-OURS = "gateway, judged and audited"
+OURS = "gateway"
 PEER = f"FastMCP {servers.FASTMCP} proxy, no gate"
 TUNED_PEER = "the same, with no certificates to read"
 AMPLE_FUEL = {"WANAKU_EVALUATOR_PROCESSOR_FUEL": str(10**15)}
@@ -61,16 +61,18 @@ def _row(measure: Callable[[Load], float], loads: dict[str, Load]) -> list[str]:
     return cells
 
 
-def _compare(title: str, address: str, cases: dict[str, tuple[Callable[[Load], float], dict]]) -> None:
+def _compare(
+    title: str, address: str, cases: dict[str, tuple[Callable[[Load], float], dict]], **options
+) -> None:
     with (
-        servers.gateway(address) as ours,
+        servers.gateway(address, **options) as ours,
         servers.fastmcp(address, tuned=False) as installed,
         servers.fastmcp(address, tuned=True) as tuned,
     ):
         urls = {OURS: ours.url, PEER: installed.url, TUNED_PEER: tuned.url}
         rows = [
-            [case, *_row(measure, {name: Load(f"{url}/mcp", **options) for name, url in urls.items()})]
-            for case, (measure, options) in cases.items()
+            [case, *_row(measure, {name: Load(f"{url}/mcp", **given) for name, url in urls.items()})]
+            for case, (measure, given) in cases.items()
         ]
     table(title, ["", OURS, PEER, "lead", TUNED_PEER, "lead"], rows)
 
@@ -99,6 +101,7 @@ def cpu(upstream: str) -> None:
 def sizes(upstream: str) -> None:
     cases = {"1 KB each way": (_latency, {"size": 1000}), "1 MB each way": (_latency, {"size": 1_000_000})}
     _compare("tools/call by size, median at 1 connection", f"{upstream}/10/mcp", cases)
+    _compare("The same with no evaluator, and still audited", f"{upstream}/10/mcp", cases, has_action=False)
 
 
 def lists(upstream: str) -> None:

@@ -79,7 +79,7 @@ class Auditor:
         def clean(text: str) -> str:
             """Learning a conversation's secrets takes a while, and most calls have no text that needs it."""
             if not knowing:
-                knowing.append(self._redactor.knowing_from(evaluation))
+                knowing.append(self._redactor.for_reasons_of(evaluation))
             return knowing[0].text(text)
 
         shared: Event = {

@@ -41,12 +41,14 @@ class Load:
     size: int = 40
     modern: bool = True
     credential: str | None = None
+    conversation: str | None = None
     arguments: dict[str, str] | None = None
     """In place of a text of that size. The answer's text must start with what SERIAL stands for in them."""
 
     async def run(self, connections: int, *, seconds: float = float("inf"), each: int = 10**9) -> Outcome:
         login = {"authorization": f"Bearer {self.credential}"} if self.credential else {}
-        client = HttpClient(self.url, login, 30, 2**28)
+        named = {"x-conversation-id": self.conversation} if self.conversation else {}
+        client = HttpClient(self.url, login | named, 30, 2**28)
         latencies: list[float] = []
         failures: list[bytes] = []
         pieces = self._body().split(b"SERIAL")

@@ -10,10 +10,13 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 
+import httpx
+
 from gateway.files import cache_dir
 from tests.support.mcp_processes import Server, free_port, running, workbench_serve
 
 FASTMCP = "4.2.12"
+CONVERSATION = "benchmark"
 
 ACTION = """
 import { block, pass } from 'wanaku:evaluator/response';
@@ -62,7 +65,12 @@ def fastmcp(address: str, *, tuned: bool) -> AbstractContextManager[Server]:
 
 @contextmanager
 def gateway(
-    address: str, *, model: str | None = None, env: dict[str, str] | None = None, settings: str = ""
+    address: str,
+    *,
+    model: str | None = None,
+    env: dict[str, str] | None = None,
+    settings: str = "",
+    has_action: bool = True,
 ) -> Iterator[Server]:
     """`workbench serve` with its defaults: audit on, state on disk, a JS action judging every call."""
     engine = {"type": "llm", "operation": "classify", "prompt": "Is this safe?", "connection": "model"}
@@ -76,7 +84,7 @@ def gateway(
         "forwards": [{"name": "instant", "address": address}],
         "llm_connections": [{"name": "model", "model": "slow", "url": model}] if model else [],
         "governance": {"default": {"no_match": "allow"}},
-        "evaluators": [evaluator],
+        "evaluators": [evaluator] if has_action else [],
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "wanaku.yaml").write_text(json.dumps(config))
@@ -86,8 +94,11 @@ def gateway(
 
 
 @contextmanager
-def safety_gate(upstream: str, checkout: Path, workers: int = 1) -> Iterator[Server]:
-    """That checkout's gateway with its defaults. An instant model and its bundled action judge each call."""
+def safety_gate(upstream: str, checkout: Path, workers: int = 1, turns: int = 0) -> Iterator[Server]:
+    """That checkout's gateway with its defaults. An instant model and its bundled action judge each call.
+
+    With `turns`, its inference proxy has recorded a conversation of that many, called CONVERSATION.
+    """
     evaluator = {
         "name": "gate",
         "trigger": {"method": "tools/call"},
@@ -101,11 +112,22 @@ def safety_gate(upstream: str, checkout: Path, workers: int = 1) -> Iterator[Ser
         "evaluators": [evaluator],
     }
     flags = "--log-level", "error", "--workers", str(workers)
+    proxy = f"127.0.0.1:{free_port()}"
+    flags += "--inference", proxy, "--inference-upstream", f"{upstream}/instant"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "wanaku.yaml").write_text(json.dumps(config))
         env, python = {"PYTHONPATH": str(checkout)}, checkout / ".venv/bin/python"
         with workbench_serve(Path(folder), env, *flags, python=python) as server:
+            if turns:
+                _converse(f"http://{proxy}/v1/chat/completions", turns)
             yield server
+
+
+def _converse(url: str, turns: int) -> None:
+    roles = ("user", "assistant")
+    messages = [{"role": roles[n % 2], "content": f"Turn {n}. " + "word " * 40} for n in range(2 * turns - 1)]
+    headers = {"x-conversation-id": CONVERSATION}
+    httpx.post(url, json={"model": "instant", "messages": messages}, headers=headers).raise_for_status()
 
 
 @cache

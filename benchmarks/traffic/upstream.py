@@ -81,7 +81,7 @@ class _Connection(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         body, self._body = b"".join(self._body), []
-        if self._path == b"/instant/chat/completions":
+        if self._path.startswith(b"/instant/"):
             self._send(b"200 OK", _COMPLETION)
         elif self._path.endswith(b"/chat/completions"):
             asyncio.get_running_loop().call_later(MODEL_SECONDS, self._send, b"200 OK", _COMPLETION)

@@ -25,6 +25,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_h
 from msgspec import Struct, structs
 
 from gateway.model.jsonvalue import KeyPath, as_value
+from gateway.model.reasons import Reason
 from gateway.model.request import Output
 from gateway.model.trace import Evaluation
 from gateway.redaction.finding import SecretFinder
@@ -147,6 +148,10 @@ class Redactor:
         for call in (call for trace in evaluation.traces for call in trace.earlier_calls):
             self._finder.gather({"arguments": call.arguments}, PARAMS, found)
         return self.knowing(request.params, evaluation.all_turns).learning(found)
+
+    def for_reasons_of(self, evaluation: Evaluation) -> "Redactor":
+        """For an audit event or a log line. A large request is searched only if those may quote it."""
+        return self.knowing_from(evaluation) if _may_be_quoted(evaluation) else self
 
     def learning(self, secrets: Iterable[str]) -> "Redactor":
         if not (news := set(secrets) - self._learned.values):
@@ -275,6 +280,17 @@ class Redactor:
         if isinstance(value, list | tuple):
             return type(value)(self._record(item, vocabulary) for item in value)
         return self.data(value)
+
+
+def _may_be_quoted(evaluation: Evaluation) -> bool:
+    """A rule's message is fixed, and the refusal of a call that is too large gives only numbers."""
+    if evaluation.request.method != "tools/call" or evaluation.trace.approval:
+        return True
+    return any(
+        trace.action or (record.detail and record.reason_code is not Reason.INPUT_TOO_LARGE)
+        for trace in evaluation.traces
+        if (record := trace.evaluator)
+    )
 
 
 @cache

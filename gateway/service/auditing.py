@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from gateway.audit import Auditor, Event, deciding, is_remarkable
 from gateway.config import Config
+from gateway.long_steps import LongSteps
 from gateway.mcp import Envelope
 from gateway.model.decision import Decision, Outcome
 from gateway.model.errors import Error
@@ -49,6 +51,7 @@ class Auditing:
         self.listeners: list[Callable[[Audited], None]] = []
         """Each is called on the event loop, and must neither wait nor raise."""
         self._trace_allowed = trace_allowed
+        self._long_steps = LongSteps()
 
     @classmethod
     async def open(cls, state: State, files: ConfigFiles) -> "Auditing":
@@ -87,11 +90,11 @@ class Auditing:
         if is_alone and not keeps_trace and self.trail.add_at_once(events, ALLOWED):
             self._tell(audited)
             return evaluation
-        stored = self.trail.add(
-            events,
-            refusals_of(evaluation.request.caller.name) if remarkable else ALLOWED,
-            trace=(event_id, stored_trace(evaluation, self._redactor)) if keeps_trace else None,
-        )
+        kept = None
+        if keeps_trace:
+            kept = event_id, await self._long_steps.run(partial(stored_trace, evaluation, self._redactor))
+        shelf = refusals_of(evaluation.request.caller.name) if remarkable else ALLOWED
+        stored = self.trail.add(events, shelf, trace=kept)
         if trace.mode != "enforce" and self.trail.last_error:
             # Nothing depends on the answer, so the call does not wait for a store that is out of reach.
             unstored = audited._replace(events=())

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from gateway.long_steps import LongSteps
 from gateway.mcp.client.upstreams import Upstreams
 from gateway.mcp.forward import UpstreamError
 from gateway.mcp.protocol import (
@@ -79,6 +81,8 @@ class Endpoint:
     def __init__(self, backend: Backend, upstreams: Upstreams) -> None:
         self._backend = backend
         self._upstreams = upstreams
+        self._long_steps = LongSteps()
+        self._small_bytes = min(upstreams.limits.body_values, 100_000)
         self._relay = relay = Relay(backend, upstreams)
         self._sessions = Sessions(upstreams.limits, self._release)
         subscriptions = Subscriptions(relay, self._sessions, upstreams.limits.sessions)
@@ -107,8 +111,7 @@ class Endpoint:
         message: JsonObject = {}
         modern = False
         try:
-            check_size(body, self._upstreams.limits.body_values)
-            message = parse(body)
+            message = parse(body) if len(body) <= self._small_bytes else await self._parse_large(body)
             check_shape(message)
             if "method" not in message or "id" not in message:
                 self._accept(message, self._session(caller, namespace, headers))
@@ -129,6 +132,10 @@ class Endpoint:
         else:
             body = jsontext.encode({"jsonrpc": "2.0", "id": request.id, "result": result})
         return Answer(200, body, request.session.id if opens and request.session else None)
+
+    async def _parse_large(self, body: bytes) -> JsonObject:
+        await self._long_steps.run(partial(check_size, body, self._upstreams.limits.body_values))
+        return await self._long_steps.run(partial(parse, body))
 
     async def get(self, caller: Caller, namespace: str, headers: Headers, stream: ResponseStream) -> Answer:
         """A session's stream of messages that belong to no request. A new one replaces the last."""
