@@ -107,7 +107,9 @@ def list_evaluators(client: "Client") -> Output:
 @remote
 def update(client: "Client", file: Path, expected_revision: int | None) -> Output:
     """Replace all evaluators with those in a YAML or JSON FILE, such as wanaku.yaml."""
-    return _activated(client.update_evaluators(_read_evaluators(file), expected_revision))
+    answer = client.update_evaluators(_read_evaluators(file), expected_revision)
+    names = ", ".join(cell(each["name"]) for each in answer["evaluators"]) or "no evaluators"
+    return answer, f"Revision {answer['revision']['id']} is active: {names}."
 
 
 def _read_evaluators(path: Path) -> list[Any]:
@@ -131,11 +133,6 @@ def _read_evaluators(path: Path) -> list[Any]:
     return [definition.dump() for definition in parse_evaluators(listed, document, at)]
 
 
-def _activated(answer: Any) -> Output:
-    names = ", ".join(cell(each["name"]) for each in answer["evaluators"]) or "no evaluators"
-    return answer, f"Revision {answer['revision']['id']} is active: {names}."
-
-
 @evaluators.command()
 @remote
 def revisions(client: "Client") -> Output:
@@ -151,7 +148,8 @@ def revisions(client: "Client") -> Output:
 @remote
 def rollback(client: "Client", revision: int, expected_revision: int | None) -> Output:
     """Run the whole gate of an earlier REVISION again, with the very components that it had."""
-    return _activated(client.rollback(revision, expected_revision))
+    answer = client.rollback(revision, expected_revision)
+    return answer, f"Revision {answer['revision']['id']} is active. It has the gate of revision {revision}."
 
 
 @click.group()

@@ -12,8 +12,7 @@ from tests.support.agent_model import AgentModel, Use
 from workbench.replies.stand_in import answer
 
 CALLS = {
-    "Show": Use("git_status", {"repo_path": "."}),
-    "Unstage": Use("git_reset", {"repo_path": "."}),
+    "Stage": Use("git_add", {"repo_path": ".", "files": [".env"]}),
     "Commit": Use("git_commit", {"repo_path": ".", "message": "Add the notes"}),
 }
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from tests.support.manual.pages import PYTHON, SHELL, examples
@@ -15,7 +16,8 @@ from tests.support.manual.shown import Shown
 
 _SERVE = re.compile(r"(\w+=\S+ )*workbench serve\b")
 _MODEL = "python -m tests.support.manual.model"
-_KEEPING_STATE = 'set -o pipefail\n{command}\nstatus=$?\nenv -0 > "$0"\nexit $status'
+# With -a, plain variables and functions reach the next command too.
+_KEEPING_STATE = 'set -a -o pipefail\n{command}\nstatus=$?\nenv -0 > "$0"\nexit $status'
 
 
 class Reader:
@@ -43,9 +45,13 @@ class Reader:
 
     def save(self, example):
         path = Path(example.file)
-        before = path.read_text("utf-8") if example.is_addition else ""
+        text = self.shown.real(example.text)
+        if example.language == "diff":
+            text = _edited(path.read_text("utf-8"), text.splitlines()[1:])
+        elif example.is_addition:
+            text = path.read_text("utf-8") + text
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(before + self.shown.real(example.text), "utf-8")
+        path.write_text(text, "utf-8")
 
     def type(self, command, shown, notes):
         command = self.shown.real(command)
@@ -58,6 +64,8 @@ class Reader:
         elif "background" in notes:
             process = self.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
             self.unfinished.append((process, shown, notes))
+        elif "password" in notes:
+            self.type_with_password(command, shown, notes)
         else:
             with tempfile.NamedTemporaryFile() as state:
                 script = _KEEPING_STATE.format(command=command)
@@ -68,15 +76,26 @@ class Reader:
             os.environ.update(variables)
             os.chdir(variables["PWD"])
 
-    def start(self, script, name="bash", **streams):
+    def type_with_password(self, command, shown, notes):
+        import termios  # Windows has none, and follows the pages that have only Python.
+
+        keyboard, terminal = os.openpty()
+        process = self.start(command, stdin=terminal, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        # A prompt turns the echo off, and discards whatever was typed before that.
+        while termios.tcgetattr(terminal)[3] & termios.ECHO and process.poll() is None:
+            time.sleep(0.02)
+        os.write(keyboard, f"{self.shown.real(notes['password'])}\n".encode())
+        self.finish(process, shown, notes)
+
+    def start(self, script, name="bash", stdin=subprocess.PIPE, **streams):
         process = subprocess.Popen(
-            ["bash", "-c", script, name], stdin=subprocess.PIPE, text=True, start_new_session=True, **streams
+            ["bash", "-c", script, name], stdin=stdin, text=True, start_new_session=True, **streams
         )
         self.stack.callback(_stop, process)
         return process
 
     def finish(self, process, shown, notes):
-        typed = f"{self.shown.real(notes['types'])}\n" if "types" in notes else ""
+        typed = f"{self.shown.real(notes['types'])}\n" if "types" in notes else None
         self.printed, _ = process.communicate(typed, timeout=240)
         status = process.returncode
         assert status == int(notes.get("exit", 0)), f"{process.args[2]}\nexits with {status}:\n{self.printed}"
@@ -103,6 +122,12 @@ class Reader:
             assert line, f"{command}\ndid not start."
             self.printed += line
         return process
+
+
+def _edited(text, diff):
+    old, new = ("".join(f"{line[1:]}\n" for line in diff if not line.startswith(sign)) for sign in "+-")
+    assert text.count(old) == 1, f"The file does not have these lines just once:\n{old}"
+    return text.replace(old, new)
 
 
 def _stop(process):
