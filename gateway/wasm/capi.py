@@ -53,6 +53,7 @@ _future_delete = _bind("call_future_delete", 1, None)
 _add_func = _bind("component_linker_instance_add_func_async", 6)
 _val_clone = _bind("component_val_clone", 2, None)
 _error_new = _bind("error_new", 1)
+_memory_data = _bind("memory_data", 2)
 _memory_size = _bind("memory_data_size", 2, c_size_t)
 _resource_to_host = _bind("component_resource_any_to_host", 3)
 _resource_rep = _bind("component_resource_host_rep", 1, ctypes.c_uint32)
@@ -306,9 +307,12 @@ class LinkedComponent:
         compiled: component.Component,
         imports: Mapping[str, Mapping[str, HostFunction | Handle]],
         export: str,
+        modules: Iterable[tuple[str, wasmtime.Module]] = (),
     ) -> None:
         linker = component.Linker(engine)
         with linker.root() as root:
+            for name, module in modules:
+                root.add_module(name, module)
             for interface, items in imports.items():
                 with root.add_instance(interface) as instance:
                     for name, item in items.items():
@@ -442,6 +446,13 @@ class Invocation:
             for memory in self.spec.program._memories:
                 peak = max(peak or 0, _memory_size(context, store_id + memory))
         return self._fuel - words[_FUEL], peak
+
+    def copy_memory(self) -> bytes:
+        """All of its largest memory."""
+        context, store_id = self._context, _WORD.pack(self._words[_INSTANCE])
+        memories = [store_id + memory for memory in self.spec.program._memories]
+        largest = max(memories, key=lambda memory: _memory_size(context, memory))
+        return ctypes.string_at(_memory_data(context, largest), _memory_size(context, largest))
 
     def close(self) -> None:
         """Free the instance. Call exactly once."""
