@@ -109,3 +109,5 @@ class ActionRun(Struct):
     failure: Reason | None = None
     detail: str = ""
     """For the author: the budget that ran out, or the trap, exception or panic and its line."""
+    closed: bool = False
+    """Padding may have caused the failure, so it refuses the request whatever `on_failure` says."""
