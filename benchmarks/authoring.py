@@ -1,7 +1,7 @@
 """How long an author waits between an edit and its decision, beside Wanaku's documented recipe.
 
-Every edit is new text, so no build or compile cache can answer for it. Toolchains and previewers are
-installed before anything is timed.
+Every edit is new text, so no build or compile cache can answer for it. Toolchains, previewers and
+QuickJS's base are made before anything is timed.
 """
 
 import secrets
@@ -66,6 +66,7 @@ def main() -> None:
             "JavaScript: preview": author("js").preview,
             "JavaScript: build, then run": author("js").run,
             "TypeScript: preview": author("ts").preview,
+            "TypeScript: build, then run": author("ts").run,
             "Python: preview": author("python").preview,
             "Rust: build, then run": author("rust").run,
             UNCHANGED: author("js").project.build,
@@ -73,7 +74,7 @@ def main() -> None:
         results = interleave({name: timed(work) for name, work in contenders.items()}, repeats=5)
 
     def sooner(name: str) -> str:
-        is_comparable = name.startswith("JavaScript") and name != UNCHANGED
+        is_comparable = name.startswith(("JavaScript", "TypeScript")) and name != UNCHANGED
         return f"{figure(results[BASELINE].median / results[name].median)}x" if is_comparable else ""
 
     rows = ((name, samples.show("ms", 1000), sooner(name)) for name, samples in results.items())

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from wasmtime import WasmtimeError, wat2wasm
+from wasmtime import Module, WasmtimeError, wat2wasm
 from wasmtime.component import Component as Compiled
 
 import gateway.wasm.capi as capi
 import gateway.wasm.extensions as extensions
 import gateway.wasm.host as host
+import gateway.wasm.memory_module as memory_module
 import gateway.wasm.native as native
 import gateway.wasm.wasi as wasi
 from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
@@ -72,25 +73,29 @@ def load_component(wasm: bytes, *, previews: bool = False) -> Component:
 
     `previews` admits a component that asks the host for its source; see `Component.with_source`.
     """
-    compiled = _compile(wasm)
-    surface = _surface(compiled)
+    compiled, modules = _compile(wasm)
+    surface = _surface(compiled, modules)
     if problems := list(mismatches(surface, previews=previews)):
         raise ComponentError(
             f"This component does not fit the evaluator-action world in evaluator.wit. {' '.join(problems)}"
         )
     imports = {interface: _provide(interface, items) for interface, items in surface.interfaces.items()}
-    program = capi.LinkedComponent(engine(), compiled, imports, EXPORT)
-    limits = ProcessorLimits()
-    nothing = ActionInput("", "", None, {}, "", None, FixedWorld(), lambda _: None)
+    program = capi.LinkedComponent(engine(), compiled, imports, EXPORT, modules.items())
     keep_ticking()
-    program.find_memories(host.Host(nothing, ActionRun(limits), ""), 1 << 32, limits.fuel)
+    program.find_memories(empty_host(), 1 << 32, ProcessorLimits().fuel)
     return Component(hashlib.sha256(wasm).hexdigest(), wasm, program, surface.extensions)
+
+
+def empty_host(engine_result: str = "") -> host.Host:
+    """For a run that judges no request."""
+    nothing = ActionInput("", "", None, {}, engine_result, None, FixedWorld(), lambda _: None)
+    return host.Host(nothing, ActionRun(ProcessorLimits()), "")
 
 
 def inspect_component(wasm: bytes) -> ComponentInfo:
     """Describe any bytes at all; what is wrong with them is in `problems`."""
     try:
-        surface = _surface(_compile(wasm))
+        surface = _surface(*_compile(wasm))
         problems = tuple(mismatches(surface, previews=False))
     except ComponentError as error:
         surface, problems = Surface({}, {}, {}), (str(error),)
@@ -112,7 +117,8 @@ def _provide(interface: str, items: Mapping[str, str]) -> Mapping[str, capi.Host
     return (extensions.provide if interface.startswith(EXTENSIONS) else host.provide)(interface, items)
 
 
-def _compile(wasm: bytes) -> Compiled:
+def _compile(wasm: bytes) -> tuple[Compiled, dict[str, Module]]:
+    """The component, and any module of its own that it must be given back, by the name of the import."""
     if len(wasm) > MAX_COMPONENT_BYTES:
         raise ComponentError(
             f"This file is larger than the {MAX_COMPONENT_BYTES >> 20} MiB allowed for an action."
@@ -120,19 +126,22 @@ def _compile(wasm: bytes) -> Compiled:
     binary = wasm if wasm.startswith(_MAGIC) else assemble(wasm)
     if binary.startswith(_CORE_MODULE):
         raise ComponentError(f"This is a core WebAssembly module, not a component. {_BUILD_HINT}")
+    rest, module = memory_module.split(binary)
     try:
-        return native.compiled(binary)
+        modules = {} if module is None else {memory_module.NAME: native.compiled_module(module)}
+        return native.compiled(rest), modules
     except WasmtimeError as error:
         raise ComponentError(
-            f"This component is damaged or invalid: {_cause(error)}. Build it again."
+            f"This component is damaged or invalid: {cause_of(error)}. Build it again."
         ) from None
 
 
-def _surface(compiled: Compiled) -> Surface:
+def _surface(compiled: Compiled, modules: Mapping[str, Module]) -> Surface:
     try:
-        return surface_of(compiled)
+        surface = surface_of(compiled)
     except TypeError as error:
         raise ComponentError(f"This component uses a type that no action needs ({error}).") from None
+    return replace(surface, loose={name: kind for name, kind in surface.loose.items() if name not in modules})
 
 
 def assemble(text: bytes) -> bytes:
@@ -152,5 +161,5 @@ def assemble(text: bytes) -> bytes:
         raise ComponentError(f"This WebAssembly text is invalid{where}: {message[:200]}.") from None
 
 
-def _cause(error: WasmtimeError) -> str:
+def cause_of(error: WasmtimeError | str) -> str:
     return str(error).strip().splitlines()[-1].strip()[:300]

@@ -5,7 +5,8 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
@@ -63,16 +64,12 @@ class BuildDirectory:
         # The snapshot could keep any variable that the tool passes on, and ours may hold secrets.
         kept = environment.inherited(_TOOL_VARIABLES)
         kept |= dict.fromkeys(("TMPDIR", "TEMP"), str(self._scratch))
-        try:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                finished = await processes.run(
-                    *command, "-o", "out.wasm", cwd=self.folder, env=kept | (env or {})
-                )
-        except TimeoutError:
-            cause = f"{tool} was stopped after {TIMEOUT_SECONDS} s"
-            raise self._error(Problem(f"{cause}. Look for an endless loop outside evaluate().")) from None
+        async with time_limit(tool, self._source):
+            finished = await processes.run(
+                *command, "-o", "out.wasm", cwd=self.folder, env=kept | (env or {})
+            )
         if not finished.ok:
-            raise self._error(_explain(tool, finished.stderr + finished.stdout))
+            raise _error(self._source, _explain(tool, finished.stderr + finished.stdout))
         scratch = os.fsencode(self._scratch)
         wasm = (self.folder / "out.wasm").read_bytes().replace(scratch, b"/build".ljust(len(scratch), b"_"))
         # A component's own imports come first. The name means nothing to a host anywhere after that.
@@ -84,15 +81,30 @@ class BuildDirectory:
         imports = "".join(f"import {EXTENSIONS}/{name}; " for name in self._extensions)
         return f"{WORLDS_WIT.read_text(encoding='utf-8')}\nworld extended {{ include {base}; {imports}}}\n"
 
-    def _error(self, problem: Problem) -> Exception:
-        return BuildError(self._source, [problem]) if self._source else ToolchainError(problem.message)
+
+@asynccontextmanager
+async def time_limit(tool: str, source: ActionSource | None) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            yield
+    except TimeoutError:
+        cause = f"{tool} was stopped after {TIMEOUT_SECONDS} s"
+        raise _error(source, Problem(f"{cause}. Look for an endless loop outside evaluate().")) from None
+
+
+def _error(source: ActionSource | None, problem: Problem) -> Exception:
+    return BuildError(source, [problem]) if source else ToolchainError(problem.message)
 
 
 def _explain(tool: str, output: str) -> Problem:
     if not (failure := _LOAD_FAILURE.search(output)):
         lines = [line[:300] for line in output.strip().splitlines() if not line.lstrip().startswith("at ")]
         return Problem(f"{tool} failed: " + "\n".join(lines[:12]))
-    description = unquote(failure[1])
+    return load_failure(unquote(failure[1]))
+
+
+def load_failure(description: str) -> Problem:
+    """From a guest's account of an exception at the top level of the author's module."""
     when = ", as the module loaded" if description.startswith("Uncaught") else ""
     if placed := _WITH_LOCATION.match(description):
         return Problem(placed[1] + when, placed[2], int(placed[3]))

@@ -112,7 +112,7 @@ async def test_an_edit_during_the_build_is_not_missed(tmp_path):
     source = write(tmp_path / "gate", {"action.js": novel()})
 
     def edit(step):
-        if "jco (" in step and "edited" not in source.entry.read_text():
+        if "Loading" in step and "edited" not in source.entry.read_text():
             source.entry.write_text(blocking("edited"))
 
     result = await build(source, tmp_path / "gate.wasm", edit)
@@ -128,7 +128,7 @@ async def test_cancelling_ends_the_compiler_and_frees_the_lock(tmp_path):
             child for child in children if child.status() != "zombie" and "componentize" in child.cmdline()
         ]
 
-    task = asyncio.create_task(build(source, output))
+    task = asyncio.create_task(build(ActionSource.find(source.path, "starlingmonkey"), output))
     async with asyncio.timeout(300):
         while not (running := compilers()) and not task.done():
             await asyncio.sleep(0.05)
@@ -140,10 +140,14 @@ async def test_cancelling_ends_the_compiler_and_frees_the_lock(tmp_path):
     assert (await build(source, output)).output.exists()
 
 
-async def test_an_endless_loop_while_loading_is_stopped(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("engine", "tool"), [("quickjs", "QuickJS"), ("starlingmonkey", "jco")])
+async def test_an_endless_loop_while_loading_is_stopped(tmp_path, monkeypatch, engine, tool):
+    output = tmp_path / "gate.wasm"
+    await build(write(tmp_path / "gate", {"action.js": novel()}), output)
+    source = write(tmp_path / "gate", {"action.js": f"{novel()}\nfor (;;);"})
     monkeypatch.setattr("workbench.build.directory.TIMEOUT_SECONDS", 0.5)
-    with pytest.raises(BuildError, match="endless loop outside evaluate"):
-        await build(write(tmp_path / "gate", {"action.js": f"{novel()}\nfor (;;);"}), tmp_path / "gate.wasm")
+    with pytest.raises(BuildError, match=f"{tool} was stopped .* endless loop outside evaluate"):
+        await build(ActionSource.find(source.path, engine), output)
 
 
 def test_the_cache_keeps_the_most_recently_used(tmp_path):

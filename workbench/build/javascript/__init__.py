@@ -2,22 +2,43 @@
 
 host/     runs in Node: bundles the author's files and checks the result
 guest/    runs in the component: the same host API and globals on both engines, and exception reports
+
+On QuickJS, jco makes only a base: the engine and our runtime, with no action. A build loads the action's
+script into the base, in the sandbox, and saves the memory. So an edit compiles none of the engine's code.
 """
 
+import asyncio
+import os
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import workbench.build.toolchains as toolchains
+from gateway.files import cache_dir, prune_cache, write_atomic
 from workbench.build.compiler import CLOCK_WIT, WORLDS_WIT, Compiled, Previewable, recipe_of
-from workbench.build.directory import BuildDirectory
-from workbench.build.javascript.bundler import HOME, bundle_action, bundle_guest
+from workbench.build.diagnostics import BuildError
+from workbench.build.directory import BuildDirectory, load_failure, time_limit
+from workbench.build.hashing import joint_hash
+from workbench.build.javascript.bundler import HOME, Bundle, bundle_action, bundle_guest
+from workbench.build.locks import locked
 from workbench.build.progress import Progress
 from workbench.build.source import ActionSource
+
+if TYPE_CHECKING:
+    from gateway.wasm import Component
 
 _ENGINE_FLAGS = {
     "quickjs": ("--backend", "qjs", "--backend-qjs-disable-async", "--backend-qjs-stub-wasi"),
     "starlingmonkey": ("--disable", "all"),
 }
-_RECIPE_FILES = [HOME / "package-lock.json", *HOME.glob("guest/**/*.js"), *HOME.glob("host/*.js")]
+_RECIPE_FILES = [
+    HOME / "package-lock.json",
+    HOME / "memory_module.wat",
+    *HOME.glob("guest/**/*.js"),
+    *HOME.glob("host/*.js"),
+]
+_BASES_BYTES = 256 << 20
 
 
 def recipe() -> str:
@@ -29,13 +50,10 @@ async def tool_version(source: ActionSource, progress: Progress) -> str:
 
 
 async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
-    assert source.engine
     progress("Bundling")
     bundle = await bundle_action(source, progress)
-    guest = await bundle_guest(bundle, source.engine, progress)
-    with BuildDirectory(source, has_clock=bundle.may_read_clock, extensions=bundle.extensions) as directory:
-        wasm = await _componentize(directory, guest, source.engine, progress)
-    return Compiled(wasm, bundle.inputs, bundle.warnings)
+    make = _load_into_base if source.engine == "quickjs" else _make_with_jco
+    return Compiled(await make(source, bundle, progress), bundle.inputs, bundle.warnings)
 
 
 async def prepare_preview(source: ActionSource, text: str | None, progress: Progress) -> Previewable:
@@ -55,6 +73,44 @@ async def jco(progress: Progress) -> tuple[Path, Path]:
     packages = await toolchains.provide_packages(HOME, progress)
     node = await toolchains.provide("node", progress)
     return node, packages / "node_modules/@bytecodealliance/jco/dist/jco.js"
+
+
+async def _load_into_base(source: ActionSource, bundle: Bundle, progress: Progress) -> bytes:
+    from gateway.wasm.preload import PreloadError, memory_after
+    from workbench.build.javascript.snapshot import with_memory
+
+    base = await _base(source, bundle, progress)
+    progress("Loading the module into QuickJS")
+    try:
+        async with time_limit("QuickJS", source):
+            memory = await memory_after(base, bundle.script)
+    except PreloadError as error:
+        raise BuildError(source, [load_failure(str(error))]) from None
+    return await asyncio.to_thread(with_memory, base.wasm, memory)
+
+
+async def _base(source: ActionSource, bundle: Bundle, progress: Progress) -> "Component":
+    """The one with this bundle's imports and polyfills, made on first need."""
+    from gateway.wasm import ComponentError, load_component
+    from workbench.build.javascript.snapshot import with_memory_module_first
+
+    key = joint_hash(recipe(), bundle.may_read_clock, bundle.extensions, bundle.polyfills)
+    file = cache_dir("bases") / f"{key}.wasm"
+    async with locked(file):
+        with suppress(FileNotFoundError, ComponentError):
+            os.utime(file)  # Pruning spares what is in use.
+            return await asyncio.to_thread(load_component, file.read_bytes())
+        wasm = with_memory_module_first(await _make_with_jco(source, replace(bundle, script=""), progress))
+        write_atomic(file, wasm)
+    prune_cache(file.parent, _BASES_BYTES, ".wasm")
+    return await asyncio.to_thread(load_component, wasm)
+
+
+async def _make_with_jco(source: ActionSource, bundle: Bundle, progress: Progress) -> bytes:
+    assert source.engine
+    guest = await bundle_guest(bundle, source.engine, progress)
+    with BuildDirectory(source, has_clock=bundle.may_read_clock, extensions=bundle.extensions) as directory:
+        return await _componentize(directory, guest, source.engine, progress)
 
 
 async def _componentize(directory: BuildDirectory, guest: str, engine: str, progress: Progress) -> bytes:

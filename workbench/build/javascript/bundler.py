@@ -94,7 +94,10 @@ async def bundle_action(source: ActionSource, progress: Progress, text: str | No
 
 
 async def bundle_guest(bundle: Bundle | None, engine: str, progress: Progress) -> str:
-    """The module for jco: our runtime around one action or, for None, the one that runs previews."""
+    """The module for jco: our runtime around one action or, for None, the one that runs previews.
+
+    With an empty script, the module takes its action from its first call.
+    """
     action = bundle and {
         "script": bundle.script,
         "polyfills": bundle.polyfills,

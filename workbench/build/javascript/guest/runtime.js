@@ -45,7 +45,7 @@ function finish() {
 }
 
 // The exception that ends a run becomes a bare trap, so its description goes to the log first.
-export function fail(description) {
+function fail(description) {
   run.started = true;
   host.log.error(description);
   throw description;
@@ -84,4 +84,12 @@ export function load(script, { runsPromises, wallClock, extensions }) {
       report(error);
     }
   };
+}
+
+export function loadOrFail(script, options) {
+  try {
+    return load(script, options);
+  } catch (description) {
+    fail(String(description));
+  }
 }

@@ -1,4 +1,4 @@
-// The module that jco is given: our runtime around one action's script, or the preview's.
+// The module that jco is given: our runtime around one action's script, or waiting for a script.
 import { fileURLToPath } from "node:url";
 import { NODE_MODULES } from "./packages.js";
 import { bundle } from "./rolldown.js";
@@ -20,9 +20,14 @@ function around({ script }, options) {
     export function evaluate(ctx) { return action(ctx); }`;
 }
 
-function previewer(options) {
-  return `import { preview } from ${imported("preview")};
-    export function evaluate(ctx) { return preview(ctx, ${options}); }`;
+function calling(name, file, options) {
+  return `import { ${name} } from ${imported(file)};
+    export function evaluate(ctx) { return ${name}(ctx, ${options}); }`;
+}
+
+function entry(action, options) {
+  if (!action) return calling("preview", "preview", options);
+  return action.script ? around(action, options) : calling("loadThenRun", "base", options);
 }
 
 function guestModule(action, engine, extensions) {
@@ -40,7 +45,7 @@ function guestModule(action, engine, extensions) {
     hasClock ? `import { now } from "host:clocks/wall-clock@0.2.0";` : "",
     `import * as wrap from ${imported("extensions")};`,
     ...extensions.map((name) => `import * as ${name} from "workbench:evaluator/${name}";`),
-    action ? around(action, options) : previewer(options),
+    entry(action, options),
   ].join("\n");
 }
 
