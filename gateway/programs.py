@@ -45,6 +45,7 @@ NETWORK = frozenset(
 )
 """How to reach a proxy or a package index, in either case. A prefix would pass on tokens too."""
 _LARGEST_PIPE = 1024 * 1024
+_READ_AHEAD = 128 * 1024
 
 
 class Program(NamedTuple):
@@ -189,7 +190,7 @@ async def _execute(program: Program, stdin: int) -> Process:
         stderr=PIPE,
         env=env,
         cwd=program.cwd,
-        limit=program.longest_line,
+        limit=min(program.longest_line, _READ_AHEAD),
         start_new_session=True,
     )
     reaper.watch(process.pid)

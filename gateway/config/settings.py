@@ -49,6 +49,10 @@ class Limits(Section):
     body_bytes: PositiveInt = 16 * 1024 * 1024
     body_values: PositiveInt = 100_000
     """Items and members in one MCP request. Other calls wait while they are read."""
+    buffer_bytes: PositiveInt = 256 * 1024 * 1024
+    """Of all the large requests and results that one process holds at once."""
+    transfer_timeout_ms: PositiveInt = 30_000
+    """How long a client may stall while it sends a request or takes an answer."""
     connect_timeout_ms: PositiveInt = 30_000
     """For an upstream's handshake, and for each step of discovery."""
     forward_timeout_ms: PositiveInt = 300_000

@@ -144,7 +144,8 @@ class _Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.eof_received()
         self._pool.connections.discard(self)
-        if (response := self.response) is None or response.error:
+        response, self.response = self.response, None  # The parser keeps this until the next collection.
+        if response is None or response.error:
             return
         coding = response.headers.get(b"transfer-encoding")
         framed = coding.lower().endswith(b"chunked") if coding else b"content-length" in response.headers

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import TYPE_CHECKING
 
+from gateway.http_client.buffers import RESPONSE_DROPPED, SMALL_BYTES, Hold, request_hold
 from gateway.model.errors import UpstreamError
 
 if TYPE_CHECKING:
@@ -18,6 +20,11 @@ _NO_HEADERS: Mapping[bytes, bytes] = {}
 
 
 class Response:
+    is_shared = False
+    """Whether it carries the answers to many requests. Then it is never ended for want of room."""
+    _hold: Hold | None = None
+    _kept = 0
+
     def __init__(self, loop: asyncio.AbstractEventLoop, abort: Callable[[], object], max_bytes: int) -> None:
         self.status = 0
         self.headers = _NO_HEADERS
@@ -33,13 +40,15 @@ class Response:
         self._abort = abort
         self._max_bytes = max_bytes
         self._unread = 0
+        self._request_hold = request_hold.get()
         self._unpacker: Unpacker | None = None
         self._waiter: asyncio.Future[None] | None = None
 
     async def read(self) -> bytes:
         while not self.complete:
             await self.wait()
-        return b"".join(self.chunks)
+        self.chunks = [b"".join(self.chunks)]
+        return self.chunks[0]
 
     async def read_some(self) -> bytes:
         """Empty at the end."""
@@ -48,13 +57,19 @@ class Response:
         chunks, self.chunks, self._unread = self.chunks, [], 0
         return b"".join(chunks)
 
+    def keep(self, size: int) -> None:
+        """The reader still holds so much of what it has read. Raises UpstreamError if that is too much."""
+        self._kept = size
+        self._count(size)
+
     def close(self) -> None:
         if not self.complete:
+            self._release()
             self._abort()
 
     def wait(self) -> asyncio.Future[None]:
         if self.error:
-            raise self.error
+            raise copy(self.error)  # Or its traceback would keep the body until the next collection.
         self._waiter = self._loop.create_future()
         return self._waiter
 
@@ -92,17 +107,36 @@ class Response:
                 self.fail(UpstreamError(f"its response {error}"))
                 return
         self._unread += len(chunk)
-        if self._unread > self._max_bytes:
-            self.fail(UpstreamError(f"its response is larger than {self._max_bytes} bytes"))
-        elif chunk:
+        try:
+            self._count(self._unread)
+        except UpstreamError as error:
+            self.fail(error.with_traceback(None))
+            return
+        if chunk:
             self.chunks.append(chunk)
 
     def finish(self) -> None:
         if self._unpacker and not self._unpacker.finished:
             self.fail(UpstreamError("its compressed response is cut short"))
         self.complete = not self.error
+        if self._hold:  # What is made of it stays in memory until its request is answered.
+            self._request_hold.add(self._hold.size)
+            self._release()
 
     def fail(self, error: UpstreamError) -> None:
         self.error = self.error or error
+        self._release()
         self._abort()
         self.wake()
+
+    def _count(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise UpstreamError(f"its response is larger than {self._max_bytes} bytes")
+        held = self._unread + self._kept
+        if (held > SMALL_BYTES or self._hold) and not (self.complete or self.error):
+            self._hold = self._hold or Hold()
+            self._hold.resize(held, None if self.is_shared else RESPONSE_DROPPED)
+
+    def _release(self) -> None:
+        if self._hold:
+            self._hold.close()

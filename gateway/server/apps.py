@@ -13,11 +13,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway import environment
 from gateway.approver_keys import Approvers
+from gateway.http_client.buffers import budget
 from gateway.model.errors import Error
 from gateway.network import is_loopback
-from gateway.server.listeners import Address, Tls, listen, serving
+from gateway.server.listeners import Address, Listener, Tls, listen, serving
 from gateway.service import Service
 from gateway.service.approving import announce
+from gateway.service.stopping import audit_stop
+from gateway.web import envelope
 from gateway.web.authentication import Authentication, Callers
 from gateway.web.guard import Guard
 from gateway.web.inference import InferenceProxy
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_BETWEEN_WORKERS_SECONDS = 3600
+"""The worker that passes a request on holds its client to the deadline, and reads in bursts."""
 
 Sockets = dict[str, socket.socket]
 """For `management`, `mcp` and `inference`."""
@@ -69,6 +74,7 @@ async def listening(
 ) -> AsyncIterator[None]:
     """`routes` add to the management API."""
     mcp = mcp_app(service, service.upstreams, service.settings)
+    mcp.on_stopped = partial(audit_stop, service)
     inference = _inference_proxy(service, inference_upstream)
     callers = Callers(service)
     service.effects.approvers = people = Approvers(approvers)
@@ -101,15 +107,18 @@ async def listening(
         needs_no_token=partial(is_for_approver, people),
         advice=advice_for_approver,
     )
-    apps: list[tuple[socket.socket, ASGIApp]] = [
-        (sockets["management"], management),
-        (sockets["mcp"], guarded(public)),
-        (sockets["inference"], guarded(authenticated("inference", inference))),
-        *([(worker.own_socket, Guard(public))] if worker else []),
+    limits = service.settings.limits
+    budget.limit, seconds = limits.buffer_bytes, limits.transfer_timeout_ms / 1000
+    listeners = [
+        Listener(sockets["management"], management, tls, seconds, lambda _, message: envelope.error(message)),
+        Listener(sockets["mcp"], guarded(public), tls, seconds),
+        Listener(sockets["inference"], guarded(authenticated("inference", inference)), tls, seconds),
     ]
+    if worker:
+        listeners.append(Listener(worker.own_socket, Guard(public), None, _BETWEEN_WORKERS_SECONDS))
     maintaining = asyncio.create_task(service.effects.maintain())
     try:
-        async with serving(apps, grace_seconds, dict.fromkeys(sockets.values(), tls) if tls else None):
+        async with serving(listeners, grace_seconds):
             try:
                 yield
             finally:

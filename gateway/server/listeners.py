@@ -6,21 +6,26 @@ import os
 import re
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from gateway.model.errors import Error
-from gateway.server.upgrades import WithoutUpgrades
+from gateway.server.connections import CHECKS, Connection, Wording
+from gateway.server.requests import Bounded
+from gateway.web.mcp import refusal_body
 
 LOOPBACK = "127.0.0.1"
 _BACKLOG = 2048
 # Longer than the minute after which load balancers drop an idle connection, so that they close first.
 _KEEP_ALIVE_SECONDS = 75
+_FINAL_ANSWER_SECONDS = 2
+"""For the requests that a stop cuts short to say so."""
 
 
 class Address(NamedTuple):
@@ -111,12 +116,21 @@ def listen(name: str, address: Address) -> socket.socket:
     return bound
 
 
+class Listener(NamedTuple):
+    socket: socket.socket
+    app: ASGIApp
+    tls: Tls | None = None
+    transfer_seconds: float = 30
+    wording: Wording = refusal_body
+
+
 class _Server(uvicorn.Server):
-    def __init__(self, app: ASGIApp, tls: Tls | None, grace_seconds: int) -> None:
+    def __init__(self, listener: Listener, grace_seconds: int) -> None:
+        _, app, tls, self._transfer_seconds, wording = listener
         super().__init__(
             uvicorn.Config(
-                app,
-                http=WithoutUpgrades,
+                Bounded(app, wording),
+                http=cast(Any, partial(Connection, seconds=self._transfer_seconds, wording=wording)),
                 ws="none",
                 lifespan="off",
                 interface="asgi3",
@@ -141,17 +155,32 @@ class _Server(uvicorn.Server):
 
     async def main_loop(self) -> None:
         self.accepting.set()
-        await self.stop.wait()
+        while not self.stop.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._transfer_seconds / CHECKS):
+                    await self.stop.wait()
+            for connection in self._connections():
+                connection.check()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn cancels the requests that outlast the grace, and would leave before they have answered."""
+        try:
+            await super().shutdown(sockets)
+        finally:
+            if tasks := self.server_state.tasks:
+                for task in tasks:
+                    if not task.cancelling():  # A second signal has ended the grace.
+                        task.cancel()
+                await asyncio.wait(tasks, timeout=_FINAL_ANSWER_SECONDS)
+
+    def _connections(self) -> list[Connection]:
+        return [each for each in self.server_state.connections if isinstance(each, Connection)]
 
 
 @asynccontextmanager
-async def serving(
-    apps: Iterable[tuple[socket.socket, ASGIApp]],
-    grace_seconds: int,
-    tls: Mapping[socket.socket, Tls] | None = None,
-) -> AsyncIterator[None]:
+async def serving(listeners: Iterable[Listener], grace_seconds: int) -> AsyncIterator[None]:
     """On leaving, new connections are refused and requests under way get `grace_seconds` to finish."""
-    servers = {bound: _Server(app, (tls or {}).get(bound), grace_seconds) for bound, app in apps}
+    servers = {listener.socket: _Server(listener, grace_seconds) for listener in listeners}
     tasks = [asyncio.create_task(server.serve([bound])) for bound, server in servers.items()]
     try:
         accepting = asyncio.gather(*(server.accepting.wait() for server in servers.values()))
@@ -162,4 +191,7 @@ async def serving(
     finally:
         for server in servers.values():
             server.stop.set()
-        await asyncio.gather(*tasks)
+        # Unless it returns exceptions, a cancelled `gather` leaves when the first of them has ended.
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome

@@ -59,7 +59,7 @@ def log_evaluation(evaluation: Evaluation, redactor: Redactor) -> None:
     if not (log.isEnabledFor(level) or any(link.action and link.action.logs for link in links)):
         return
 
-    clean = redactor.knowing_from(evaluation).text
+    clean = redactor.for_reasons_of(evaluation).text
     for link in links:
         _log_evaluator(link, clean)
     if log.isEnabledFor(level):

@@ -4,6 +4,7 @@ A session lives in one process, and a client's next connection may reach any. So
 starts with its worker's number, and the others pass its requests on. Stateless requests go nowhere.
 """
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -30,7 +31,10 @@ class SessionRouter:
         for position, (name, value) in enumerate(headers):
             if name == _SESSION:
                 if url := self._others.get(value.partition(b".")[0]):
-                    return await self._pass_on(url, Request(scope, receive), send)
+                    passing = asyncio.create_task(self._pass_on(url, Request(scope, receive), send))
+                    with suppress(asyncio.CancelledError):
+                        await asyncio.shield(passing)
+                    return await passing  # At a stop, only the other worker knows whether the call has run.
                 headers[position] = name, value.removeprefix(self._prefix)
 
         async def marking(message: Message) -> None:

@@ -12,5 +12,9 @@ def answer(data: Any) -> Response:
     return Response(jsontext.encode({"data": data, "error": None}), media_type="application/json")
 
 
+def error(text: str) -> bytes:
+    return jsontext.encode({"data": None, "error": text})
+
+
 def refuse(status: int, text: str, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(jsontext.encode({"data": None, "error": text}), status, headers, "application/json")
+    return Response(error(text), status, headers, "application/json")

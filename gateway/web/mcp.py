@@ -1,23 +1,35 @@
 """The MCP listener, at /{namespace}/mcp. Plain ASGI, because every tool call passes through here."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from urllib.parse import quote
 
+from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from gateway.burst_limiter import BurstLimiter
 from gateway.config import Settings
+from gateway.http_client.buffers import NO_ROOM, SMALL_BYTES, NoRoom, request_hold
 from gateway.mcp import Backend, Upstreams, sse
-from gateway.mcp.protocol import INVALID_REQUEST, METADATA_PATH, Headers, JsonObject, RpcError, refusal
+from gateway.mcp.protocol import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    METADATA_PATH,
+    Headers,
+    JsonObject,
+    RpcError,
+    refusal,
+)
 from gateway.mcp.server.endpoint import Answer, Endpoint, failure
+from gateway.mcp.server.sessions import ClientRequest
 from gateway.model import jsontext
 from gateway.model.caller import ANONYMOUS, SCOPE_KEY
 from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.web.bodies import RETRY_SOON, TooLarge, read_body
 
-WATCH_AFTER_SECONDS = 0.05
-"""Watching for a disconnect takes a task, which a quick call is spared."""
+SWEEP_SECONDS = 0.04
+"""Watching for a disconnect takes a task, so only a call that is open at two sweeps gets one."""
 KEEP_ALIVE_SECONDS = 15.0
 STILL_ADMITTED = "still_admitted"
 """In an ASGI scope, a function that says whether the request's credential would still be accepted."""
@@ -34,6 +46,9 @@ class _AsgiResponseStream:
     """A `ResponseStream` on an ASGI connection."""
 
     on_disconnect: Callable[[], object] | None = None
+    request: ClientRequest | None = None
+    was_swept = False
+    _timer: asyncio.TimerHandle | None = None
     _watcher: asyncio.Task[None] | None = None
     _writer: asyncio.Task[None] | None = None
     _released: asyncio.Event | None = None
@@ -46,7 +61,7 @@ class _AsgiResponseStream:
         self._app = app
         self._receive = receive
         self._send = send
-        self._timer = asyncio.get_running_loop().call_later(WATCH_AFTER_SECONDS, self._start_watching)
+        self._hold = request_hold.get()
 
     def push(self, message: JsonObject) -> None:
         if self.can_stream:
@@ -69,7 +84,9 @@ class _AsgiResponseStream:
 
     async def finish(self, answer: Answer) -> None:
         self.can_stream = False
-        self._timer.cancel()
+        if self._hold.size > SMALL_BYTES or len(answer.body) > SMALL_BYTES:
+            answer = self._within_budget(answer)
+        self.request = None
         if not self._writer:
             await _respond(self._send, answer)
             self._watcher = None  # ASGI now tells it of a disconnect, which is cheaper than cancelling it.
@@ -80,10 +97,26 @@ class _AsgiResponseStream:
             await asyncio.wait([self._writer])
 
     def close(self) -> None:
-        self._timer.cancel()
-        for task in (self._watcher, self._writer):
-            if task:
-                task.cancel()
+        self.request = None
+        for pending in (self._timer, self._watcher, self._writer):
+            if pending:
+                pending.cancel()
+
+    def _within_budget(self, answer: Answer) -> Answer:
+        """From here on, the request holds only what its client has yet to read."""
+        size = len(answer.body)
+        try:
+            # A server's result is counted already, and may come out a little longer than it came in.
+            is_counted = size <= self._hold.size + SMALL_BYTES
+            self._hold.resize(self._backlog_bytes + size, None if is_counted else NO_ROOM)
+        except NoRoom as error:
+            has_run = self.request and self.request.may_have_run
+            advice = "The request itself has run" if has_run else "Try again shortly"
+            message = f"the answer was dropped, because {error}. {advice}"
+            return failure(
+                refusal(INTERNAL_ERROR, error.reason_code, message), self.request and self.request.id
+            )
+        return answer
 
     def _write(self, chunk: bytes) -> None:
         # A held stream would otherwise outlast its caller's key or token.
@@ -93,11 +126,13 @@ class _AsgiResponseStream:
         if not self._writer:
             self._queue: asyncio.Queue[bytes | None] = asyncio.Queue()
             self._writer = asyncio.create_task(self._stream())
-        if self._backlog_bytes > self._app.max_body_bytes:  # The client has stopped reading.
-            self._disconnect()
-            return
-        self._backlog_bytes += len(chunk)
-        self._queue.put_nowait(chunk)
+        if self._backlog_bytes <= self._app.max_body_bytes:
+            with suppress(NoRoom):
+                self._hold.add(len(chunk), NO_ROOM if self._backlog_bytes > SMALL_BYTES else None)
+                self._backlog_bytes += len(chunk)
+                self._queue.put_nowait(chunk)
+                return
+        self._disconnect()  # The client has stopped reading.
 
     async def _stream(self) -> None:
         with suppress(OSError):
@@ -105,9 +140,10 @@ class _AsgiResponseStream:
             while (chunk := await self._queue.get()) is not None:
                 await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
                 self._backlog_bytes -= len(chunk)
+                self._hold.add(-len(chunk))
             await self._send({"type": "http.response.body"})
 
-    def _start_watching(self) -> None:
+    def start_watching(self) -> None:
         self._watcher = asyncio.create_task(self._watch())
         self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self._keep_alive)
 
@@ -136,6 +172,10 @@ class McpApp:
         self.max_body_bytes = settings.limits.body_bytes
         self.held: set[_AsgiResponseStream] = set()
         self.stopping = False
+        self.on_stopped: Callable[[ClientRequest, str], Awaitable[None]] | None = None
+        """It is given each request that a stop cuts short, and what its client is told."""
+        self._unwatched: set[_AsgiResponseStream] = set()
+        self._sweeper: asyncio.TimerHandle | None = None
         self._burst_limiter = BurstLimiter()
         self._endpoint = Endpoint(backend, upstreams)
 
@@ -161,16 +201,19 @@ class McpApp:
                     return
                 message = "invalid MCP endpoint path: use /{namespace}/mcp"
                 raise refusal(INVALID_REQUEST, "invalid_path", message, status=404)
-            body = await self._read(receive)
-        except RpcError as error:
-            await _respond(send, failure(error))
+            body = await read_body(receive, self.max_body_bytes)
+        except (RpcError, TooLarge, NoRoom) as error:
+            await _respond(send, failure(_unread(error)))
             return
-        if body is None:
+        except ClientDisconnect:
             return
         caller = scope.get(SCOPE_KEY, ANONYMOUS)
         stream = _AsgiResponseStream(
             self, scope, receive, send, "text/event-stream" in headers.get("accept", "")
         )
+        self._unwatched.add(stream)
+        if not self._sweeper:
+            self._sweeper = asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep)
         try:
             try:
                 if scope["method"] == "POST":
@@ -183,22 +226,49 @@ class McpApp:
                     raise refusal(INVALID_REQUEST, "invalid_request", "MCP requests are posted", status=405)
             except RpcError as error:
                 answer = failure(error)
+            except asyncio.CancelledError:
+                if not (self.stopping and stream.request):
+                    raise
+                answer = await self._stopped(stream.request)
+            del body
             await stream.finish(answer)
         finally:
+            self._unwatched.discard(stream)
             stream.close()
 
-    async def _read(self, receive: Receive) -> bytes | None:
-        """None if the client left first."""
-        chunks, size = [], 0
-        while (event := await receive())["type"] == "http.request":
-            chunks.append(event.get("body", b""))
-            size += len(chunks[-1])
-            if size > self.max_body_bytes:
-                message = f"the body is larger than {self.max_body_bytes} bytes (the limit body_bytes)"
-                raise refusal(INVALID_REQUEST, "body_too_large", message, status=413)
-            if not event.get("more_body"):
-                return b"".join(chunks)
-        return None
+    def _sweep(self) -> None:
+        for stream in list(self._unwatched):
+            if stream.was_swept:
+                self._unwatched.remove(stream)
+                stream.start_watching()
+            stream.was_swept = True
+        loop = asyncio.get_running_loop()
+        self._sweeper = loop.call_later(SWEEP_SECONDS, self._sweep) if self._unwatched else None
+
+    async def _stopped(self, request: ClientRequest) -> Answer:
+        """With the status 200, so that nothing between here and the client repeats the call by itself."""
+        if may_have_run := request.may_have_run:
+            message = "the gateway stopped while the request was with its server, so it may have run"
+        else:
+            message = "the gateway stopped before it had sent the request on, so it did not run"
+        if self.on_stopped:
+            await self.on_stopped(request, message)
+        return failure(
+            refusal(INTERNAL_ERROR, "gateway_stopped", message, may_have_run=may_have_run), request.id
+        )
+
+
+def refusal_body(reason: str, message: str) -> bytes:
+    """For a request that was not read. Clients of model servers look for `error.message` too."""
+    return failure(refusal(INTERNAL_ERROR, reason, message)).body
+
+
+def _unread(error: RpcError | TooLarge | NoRoom) -> RpcError:
+    if isinstance(error, TooLarge):
+        return refusal(INVALID_REQUEST, "body_too_large", f"{error} (the limit body_bytes)", status=413)
+    if isinstance(error, NoRoom):
+        return refusal(INTERNAL_ERROR, error.reason_code, str(error), status=503)
+    return error
 
 
 def mcp_app(backend: Backend, upstreams: Upstreams, settings: Settings) -> McpApp:
@@ -234,6 +304,8 @@ async def _respond(send: Send, answer: Answer) -> None:
         headers.append((b"mcp-session-id", answer.session_id.encode()))
     if answer.challenge:
         headers.append((b"www-authenticate", answer.challenge.encode()))
+    if answer.status == 503:
+        headers += [(name.encode(), value.encode()) for name, value in RETRY_SOON.items()]
     if answer.status == 405:
         headers.append((b"allow", b"POST"))
     await send({"type": "http.response.start", "status": answer.status, "headers": headers})

@@ -8,7 +8,7 @@ import httpx
 import tomlkit
 
 from gateway.mcp.protocol import META_CAPABILITIES, META_VERSION, MODERN
-from gateway.server.listeners import Address, listen, serving
+from gateway.server.listeners import Address, Listener, listen, serving
 from gateway.service import Service
 from gateway.web.mcp import McpApp, mcp_app
 from tests.support.guests import TOOL_NAME, call, guest, when
@@ -24,7 +24,7 @@ GATE = guest(
 @asynccontextmanager
 async def listening(app, port=0):
     bound = listen("test", Address(port=port))
-    async with serving([(bound, app)], grace_seconds=1):
+    async with serving([Listener(bound, app)], grace_seconds=1):
         yield Address.of(bound).url
 
 

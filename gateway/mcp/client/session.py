@@ -5,6 +5,7 @@ A session numbers requests and progress tokens itself, so the ids of two clients
 
 import asyncio
 import itertools
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
@@ -43,6 +44,12 @@ class Downstream(Protocol):
 
     async def ask(self, method: str, params: JsonObject) -> JsonObject:
         """Put a server's question to the client. Returns its result, or raises RpcError."""
+
+
+class Origin:
+    """A `Downstream` that wants to know whether anything has gone to the server on its behalf."""
+
+    was_sent = False
 
 
 class SessionOwner(Hashable, Protocol):
@@ -85,7 +92,8 @@ class PendingRequest:
         self.open_questions = 0
         """While the server waits for the client, its silence does not count."""
         self.timed_out = False
-        self.timer: asyncio.TimerHandle | None = None
+        self.seconds = math.inf
+        self.task: asyncio.Task[Any] | None = None
 
     def receive(self, message: JsonObject) -> None:
         self.session.route(self.transport, message, self)
@@ -98,14 +106,16 @@ class PendingRequest:
         self.open_questions += 1
         question.add_done_callback(answered)
 
-    def limit_silence(self, seconds: float, task: asyncio.Task[Any]) -> None:
+    def limit_silence(self, now: float) -> float:
+        """Ends it if it is overdue, and returns when it next could be."""
         if self.open_questions:
-            self.last_heard = time.monotonic()
-        if (remaining := self.last_heard + seconds - time.monotonic()) > 0:
-            self.timer = task.get_loop().call_later(remaining, self.limit_silence, seconds, task)
-        else:
+            self.last_heard = now
+        if (due := self.last_heard + self.seconds) > now:
+            return due
+        if self.task and not self.timed_out:
             self.timed_out = True
-            task.cancel()
+            self.task.cancel()
+        return math.inf
 
 
 class UpstreamSession(ABC):
@@ -122,6 +132,8 @@ class UpstreamSession(ABC):
         self._transport: Transport | None = None
         self._opening: asyncio.Task[Transport] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._check_at = math.inf
         self.closed = asyncio.Event()
 
     @property
@@ -183,6 +195,8 @@ class UpstreamSession(ABC):
 
     async def close(self) -> None:
         self.closed.set()
+        if self._timer and not self._pending:
+            self._timer.cancel()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -232,7 +246,11 @@ class UpstreamSession(ABC):
         task = asyncio.current_task()
         assert task
         if seconds:
-            pending.limit_silence(seconds, task)
+            pending.seconds, pending.task = seconds, task
+            if pending.last_heard + seconds < self._check_at:
+                self._check_silence()
+        if isinstance(downstream, Origin):
+            downstream.was_sent = True
         try:
             message = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
             return await transport.request(message, headers, pending.receive)
@@ -245,8 +263,15 @@ class UpstreamSession(ABC):
             raise
         finally:
             del self._pending[id]
-            if pending.timer:
-                pending.timer.cancel()
+
+    def _check_silence(self) -> None:
+        """One timer serves all the session's requests, and it is set for the first that could time out."""
+        if self._timer:
+            self._timer.cancel()
+        now = time.monotonic()
+        self._check_at = min((each.limit_silence(now) for each in self._pending.values()), default=math.inf)
+        if self._check_at < math.inf:
+            self._timer = asyncio.get_running_loop().call_later(self._check_at - now, self._check_silence)
 
     async def _send(self, transport: Transport, message: JsonObject, headers: Headers) -> None:
         """For messages that nobody waits on, so a failure has no one to go to."""

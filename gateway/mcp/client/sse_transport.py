@@ -77,6 +77,7 @@ class SseTransport:
         self._stream = stream = await self._client.send("GET", headers | accept, b"", self._cookies)
         if not is_stream(stream):
             raise failure(stream)
+        stream.is_shared = True
         events = self._events(stream)
         with suppress(TimeoutError):
             async with asyncio.timeout(ENDPOINT_SECONDS):
@@ -119,8 +120,7 @@ class SseTransport:
         while chunk := await stream.read_some():
             for event in parser.typed(chunk):
                 yield event
-            if parser.buffered > self._max_bytes:
-                raise UpstreamError(f"its response is larger than {self._max_bytes} bytes")
+            stream.keep(parser.buffered)
 
     async def _read(self, events: _Events) -> None:
         cause = "its stream ended before the result"

@@ -3,22 +3,26 @@
 import asyncio
 import logging
 import os
+import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from gateway import programs
 from gateway.config.settings import Limits
+from gateway.http_client.buffers import RESPONSE_DROPPED, SMALL_BYTES, Hold, NoRoom, request_hold
+from gateway.mcp.client.pacing import Pacer
 from gateway.mcp.client.transport import Receiver, answered_id
 from gateway.mcp.forward import Forward, SessionLost, Unreachable, UpstreamError
-from gateway.mcp.protocol import Headers, JsonObject, is_id
+from gateway.mcp.protocol import Headers, JsonObject
 from gateway.model import jsontext
 from gateway.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 2.0
+_READ_BYTES = 64 * 1024
+_ERRORS_REST_SECONDS = 0.005
 _CHECKS = 10
 """How often a process is looked at within the time that it may be stalled."""
 _ANSWERED_AT_ONCE = ("tools/list", "server/discover")
@@ -31,6 +35,7 @@ class _Pending(NamedTuple):
     """Where it is among the bytes of the process's input."""
     is_work: bool
     """A server that does one thing at a time may be busy with it for long."""
+    hold: Hold
 
 
 class StdioTransport:
@@ -48,7 +53,11 @@ class StdioTransport:
         """Bytes, and responses."""
         self._ignored_from: int | None = None
         """Where the first request starts that needs no time, and that no response has followed."""
-        self._stderr_tail: deque[str] = deque(maxlen=20)
+        self._stderr_tail: deque[bytes] = deque(maxlen=20)
+        self._redactor = Redactor(
+            [*forward.env.values(), *forward.expanded.values(), *programs.inherited_passwords()]
+        )
+        self._pacer = Pacer()
         self._errors = asyncio.create_task(self._read_errors(process.stderr))
         self._reader = asyncio.create_task(self._read(process.stdout))
         patience = min(limits.connect_seconds, limits.forward_timeout_ms / 1000)
@@ -75,7 +84,7 @@ class StdioTransport:
             self._ignored_from = start
         answer: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
         is_work = method not in _ANSWERED_AT_ONCE and method != "subscriptions/listen"
-        self._pending[message["id"]] = _Pending(answer, start, self._written, is_work)
+        self._pending[message["id"]] = _Pending(answer, start, self._written, is_work, request_hold.get())
         try:
             return await answer
         finally:
@@ -144,50 +153,86 @@ class StdioTransport:
 
     async def _read(self, stdout: asyncio.StreamReader) -> None:
         cause = "its process ended before it answered; the gateway's log has its last output"
+        unfinished: list[bytes] = []
+        hold = Hold()  # Never refused: the lines after it may answer small calls.
         try:
-            while line := await stdout.readline():
-                self._dispatch(line)
-        except ValueError:
-            cause = f"its response is larger than {self._max_bytes} bytes"
+            while chunk := await stdout.read(_READ_BYTES) or (b"\n" if unfinished else b""):
+                *lines, rest = chunk.split(b"\n")
+                if hold.size + len(lines[0] if lines else rest) > self._max_bytes:
+                    cause = f"its response is larger than {self._max_bytes} bytes"
+                    break
+                if lines and unfinished:
+                    lines[0] = b"".join([*unfinished, lines[0]])
+                    unfinished.clear()
+                    hold.resize(0)
+                if rest:
+                    unfinished.append(rest)
+                    hold.add(len(rest))
+                await self._take(lines)
         finally:
+            hold.close()
+            unfinished.clear()
             unexpected = self.alive
             self._fail_pending(cause)
         self._watchdog.cancel()
         if unexpected:
             await self._started.end(_GRACE_SECONDS)
             await asyncio.wait([self._errors], timeout=_GRACE_SECONDS)
-            status, output = self._started.process.returncode, "\n".join(self._stderr_tail)
+            status, output = self._started.process.returncode, "\n".join(map(self._shown, self._stderr_tail))
             log.warning("Forward %s ended with status %s.\n%s", self._forward.name, status, output)
 
-    def _dispatch(self, line: bytes) -> None:
+    async def _take(self, lines: list[bytes]) -> None:
+        """It empties the list, so that a large line is not kept until the next comes."""
+        lines.reverse()
+        while lines:
+            began = time.thread_time()
+            if not self._dispatch(lines.pop()):
+                await self._pacer.rest_after(began)
+
+    def _dispatch(self, line: bytes) -> bool:
+        """Whether it answered a request. Servers also print banners here, which are skipped."""
+        if b"{" not in line:
+            return False
         try:
             message = jsontext.loads(line)
-        except ValueError:
-            return self._handle_invalid_line(line)
+        except ValueError:  # A response that holds NaN, say, fails its call.
+            return self._settle(answered_id(line), UpstreamError("its response is not valid JSON"))
         if not isinstance(message, dict):
-            return None
+            return False
         if "method" in message:  # It may come from a thread of a server that is otherwise stuck.
-            return self.receiver(message)
+            self.receiver(message)
+            return False
         self._responses, self._ignored_from = self._responses + 1, None
-        if answer := self._future_for(message):
-            answer.set_result(message)
-        return None
+        return self._settle(message.get("id"), message, len(line))
 
-    def _handle_invalid_line(self, line: bytes) -> None:
-        """Servers print banners here, which are skipped. A response that holds NaN, say, fails its call."""
-        if answer := self._future_for({"id": answered_id(line)}):
-            answer.set_exception(UpstreamError("its response is not valid JSON"))
-
-    def _future_for(self, response: JsonObject) -> asyncio.Future[JsonObject] | None:
-        pending = self._pending.get(response["id"]) if is_id(response.get("id")) else None
-        return None if pending is None or pending.answer.done() else pending.answer
+    def _settle(self, id: object, answer: JsonObject | UpstreamError, size: int = 0) -> bool:
+        pending = self._pending.get(id) if type(id) is int else None
+        if pending is None or pending.answer.done():
+            return False
+        if size > SMALL_BYTES:
+            try:
+                pending.hold.add(size, RESPONSE_DROPPED)
+            except NoRoom as error:
+                answer = error.with_traceback(None)
+        if isinstance(answer, UpstreamError):
+            pending.answer.set_exception(answer)
+        else:
+            pending.answer.set_result(answer)
+        return True
 
     async def _read_errors(self, stderr: asyncio.StreamReader) -> None:
-        redactor = Redactor(
-            [*self._forward.env.values(), *self._forward.expanded.values(), *programs.inherited_passwords()]
-        )
-        while not stderr.at_eof():
-            with suppress(ValueError):
-                if line := (await stderr.readline()).decode(errors="replace").rstrip():
-                    self._stderr_tail.append(redactor.text(line)[:2000])
-                    log.debug("Forward %s: %s", self._forward.name, self._stderr_tail[-1])
+        """Only a line that is shown is redacted, since that is most of the work."""
+        rest = b""
+        while chunk := await stderr.read(_READ_BYTES) or (b"\n" if rest else b""):
+            lines = chunk.split(b"\n")
+            lines[0] = (rest + lines[0])[:_READ_BYTES]
+            rest = lines.pop()
+            self._stderr_tail.extend(filter(bytes.strip, lines))
+            for line in filter(bytes.strip, lines) if log.isEnabledFor(logging.DEBUG) else ():
+                began = time.thread_time()
+                log.debug("Forward %s: %s", self._forward.name, self._shown(line))
+                await self._pacer.rest_after(began)
+            await asyncio.sleep(_ERRORS_REST_SECONDS)
+
+    def _shown(self, line: bytes) -> str:
+        return self._redactor.text(line.decode(errors="replace").rstrip())[:2000]

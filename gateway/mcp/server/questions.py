@@ -116,6 +116,7 @@ class ParkedCalls:
         self, request: ClientRequest, client: Headers, call: Callable[[Downstream], Awaitable[JsonObject]]
     ) -> JsonObject:
         """`client` is what the server was told of who is asking."""
+        request.was_sent = True
         return await self._advance(_ParkedCall(request, client, call))
 
     async def resume(self, request: ClientRequest, client: Headers) -> JsonObject:

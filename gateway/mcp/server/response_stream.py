@@ -1,7 +1,7 @@
 """The response to a client, which can carry messages ahead of the answer."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from gateway.mcp.protocol import JsonObject
 
@@ -12,6 +12,8 @@ class ResponseStream(Protocol):
     can_stream: bool
     """Whether the client accepts an event stream, and is still there."""
     on_disconnect: Callable[[], object] | None
+    request: Any
+    """The ClientRequest that it answers, once that is read."""
 
     def push(self, message: JsonObject) -> None:
         """Never waits. Does nothing unless `can_stream`."""

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gateway.config.settings import Limits
+from gateway.mcp.client.session import Origin
 from gateway.mcp.protocol import (
     CANCELLED,
     INTERNAL_ERROR,
@@ -160,7 +161,7 @@ class _Hearing(NamedTuple):
         return await self.session.ask(method, await self.unprompted.release("question", params))
 
 
-class ClientRequest:
+class ClientRequest(Origin):
     """One request of a client, from its arrival to its answer."""
 
     def __init__(
@@ -184,6 +185,7 @@ class ClientRequest:
         self.modern = modern
         self.session = session
         self.stream = stream
+        stream.request = self
         self.outputs: Outputs | None = None
         """Set if what the server sends back is to be judged."""
         self.cancelled = False
@@ -202,6 +204,11 @@ class ClientRequest:
         if self.modern:
             return self.meta.get(META_LOG_LEVEL)
         return (self.session.log_level or "debug") if self.session else None
+
+    @property
+    def may_have_run(self) -> bool:
+        """A `requestState` tells of an earlier round, which the server has had."""
+        return self.was_sent or "requestState" in self.params
 
     def cancel(self) -> None:
         if self.task and not self.cancelled:

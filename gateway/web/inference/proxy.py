@@ -16,7 +16,9 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 import gateway.web.inference.dialects as dialects
-from gateway.http_client.codings import CODINGS, MOST_LAYERS, TooLarge, Unpacker
+from gateway.http_client import codings
+from gateway.http_client.buffers import NO_ROOM, SMALL_BYTES, NoRoom, request_hold
+from gateway.http_client.codings import CODINGS, MOST_LAYERS, Unpacker
 from gateway.model import jsontext
 from gateway.model.caller import ANONYMOUS, SCOPE_KEY, Caller
 from gateway.model.conversation import CONVERSATION_HEADER, CONVERSATION_ID, CONVERSATION_ID_RULE, Interaction
@@ -25,6 +27,7 @@ from gateway.model.jsonvalue import dig
 from gateway.network import proxy_for
 from gateway.state import Unavailable
 from gateway.state.conversations import Arrival
+from gateway.web.bodies import RETRY_SOON, Body, TooLarge
 from gateway.web.inference.arrivals import arrival_of, options_of
 
 if TYPE_CHECKING:
@@ -58,6 +61,9 @@ class _Refusal(Exception):
     def __init__(self, status: int, code: str, message: str) -> None:
         self.status = status
         self.body = {"error": {"message": message, "type": "inference_proxy_error", "code": code}}
+
+
+_NO_ROOM = _Refusal(503, NoRoom.reason_code, f"{NO_ROOM.capitalize()}. Try again shortly.")
 
 
 class _Incoming:
@@ -160,14 +166,17 @@ class InferenceProxy:
         except _Refusal as refusal:
             log.warning("Inference request refused: %s", refusal.body["error"]["message"])
             await JSONResponse(refusal.body, refusal.status, proxied.returned)(scope, receive, send)
+        except NoRoom:
+            await JSONResponse(_NO_ROOM.body, 503, proxied.returned | RETRY_SOON)(scope, receive, send)
 
     async def _read_all(self, chunks: AsyncIterator[bytes], status: int, what: str) -> bytes:
-        body = bytearray()
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > self._max_body_bytes:
-                raise self._too_large(status, what)
-        return bytes(body)
+        body = Body(self._max_body_bytes, NO_ROOM)
+        try:
+            async for chunk in chunks:
+                body.add(chunk)
+        except TooLarge:
+            raise self._too_large(status, what) from None
+        return body.whole()
 
     def _too_large(self, status: int, what: str) -> _Refusal:
         message = f"The {what} is over {self._max_body_bytes} bytes. Raise WANAKU_INTERCEPT_MAX_BODY_BYTES."
@@ -189,12 +198,13 @@ class InferenceProxy:
         unpacker = Unpacker(encodings)
         try:
             plain = await asyncio.to_thread(unpacker.feed, body, self._max_body_bytes)
-        except TooLarge:
+        except codings.TooLarge:
             raise self._too_large(413, "unpacked request") from None
         except ValueError as error:
             raise _unreadable(f"it {error}") from None
         if not unpacker.finished:
             raise _unreadable("it is cut short")
+        request_hold.get().add(len(plain), NO_ROOM)
         return plain
 
     async def _begin(
@@ -286,13 +296,16 @@ class InferenceProxy:
         import aiohttp
 
         reply, held = proxied.reply, bytearray()
+        hold = request_hold.get()
+        request_bytes = hold.size
         try:
             async for chunk in response.content.iter_any():
                 held += chunk
                 if proxied.arrival:
                     reply.feed(chunk)
-                    if max(len(held) + reply.unread_bytes, reply.size) > self._max_body_bytes:
+                    if (size := max(len(held) + reply.unread_bytes, reply.size)) > self._max_body_bytes:
                         raise self._too_large(502, "reply")
+                    hold.resize(request_bytes + size, NO_ROOM if size > SMALL_BYTES else None)
                     if reply.finish_reason:
                         await self._record(proxied)
                     elif reply.has_whole_call:
@@ -302,7 +315,8 @@ class InferenceProxy:
             reply.feed(b"\n\n")
             await self._record(proxied)
             await _send_body(send, bytes(held))
-        except _Refusal as refusal:
+        except (_Refusal, NoRoom) as error:
+            refusal = error if isinstance(error, _Refusal) else _NO_ROOM
             log.warning("Inference reply cut short: %s", refusal.body["error"]["message"])
             frame = b"\n%b\n" if "ndjson" in response.content_type else b"\n\ndata: %b\n\n"
             await _send_body(send, frame % jsontext.encode(refusal.body), more=True)

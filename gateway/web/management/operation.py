@@ -9,12 +9,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from gateway.config.section import parse
+from gateway.http_client.buffers import REQUEST_DROPPED, NoRoom, request_hold
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.service import Rejected, Service
 from gateway.service.auditing import Change
 from gateway.state import Conflict, NotFound, Unavailable
+from gateway.web.bodies import TooLarge, read_body
 from gateway.web.envelope import answer, refuse
 
 T = TypeVar("T")
@@ -23,10 +25,6 @@ PREFIX = "/api/v1"
 MAX_BODY_BYTES = 1024 * 1024
 _LONGEST_ERROR = 8000
 _TARGET_TYPES = {"evaluator": "evaluator_configuration"}
-
-
-class TooLarge(Error):
-    pass
 
 
 class Forbidden(Error):
@@ -40,6 +38,7 @@ _STATUSES = {
     TooLarge: 413,
     Rejected: 422,
     Unavailable: 503,
+    NoRoom: 503,
     Error: 400,
 }
 
@@ -74,11 +73,7 @@ class ApiRequest:
 
     async def body(self, shape: type[T], what: str, reshape: Callable[[Any], Any] = lambda data: data) -> T:
         """An empty body counts as `{}`. `reshape` is applied to a JSON object before it is checked."""
-        content = bytearray()
-        async for chunk in self.request.stream():
-            content += chunk
-            if len(content) > MAX_BODY_BYTES:
-                raise TooLarge(f"the body is larger than {MAX_BODY_BYTES} bytes")
+        content = await read_body(self.request.receive, MAX_BODY_BYTES)
         try:
             data = jsontext.loads(content.decode("utf-8-sig").strip() or "{}")
             return parse(shape, reshape(data) if isinstance(data, dict) else data)
@@ -133,7 +128,10 @@ class Operation:
     async def _answer(self, call: ApiRequest) -> Response:
         try:
             await call.service.catch_up()  # So that a client reads its own writes behind a load balancer.
-            return answer(await self.function(call))
+            response = answer(await self.function(call))
+            # The outcome of a change is always told.
+            request_hold.get().resize(len(response.body), REQUEST_DROPPED if self.method == "GET" else None)
+            return response
         except ClientDisconnect:
             return refuse(400, "the request was cut short")
         except Error as error:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from gateway.config.settings import Limits
 from gateway.model.conversation import Conversation, Message
 from gateway.model.errors import Error
-from gateway.server.listeners import Address, listen, serving
+from gateway.server.listeners import Address, Listener, listen, serving
 from gateway.state import Unavailable
 from gateway.state.conversations import Conversations, matching
 from gateway.state.location import Location
@@ -93,7 +93,7 @@ class Rig:
         backend = backend(Address.of(front)) if backend else f"{Address.of(behind)}/base/"
         proxy = InferenceProxy(backend, self, **{"max_body_bytes": 8 << 20} | options)
         stack.push_async_callback(proxy.close)
-        await stack.enter_async_context(serving([(front, proxy)], 1))
+        await stack.enter_async_context(serving([Listener(front, proxy)], 1))
         self.client = await stack.enter_async_context(aiohttp.ClientSession(Address.of(front).url))
         return self
 

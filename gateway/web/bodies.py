@@ -1,0 +1,43 @@
+"""Taking in a whole body, within its own limit and the budget for all of them."""
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
+
+from gateway.http_client.buffers import REQUEST_DROPPED, SMALL_BYTES, request_hold
+from gateway.model.errors import Error
+
+RETRY_SOON = {"retry-after": "5"}
+
+
+class TooLarge(Error):
+    pass
+
+
+class Body:
+    """It counts against the budget until its request is answered."""
+
+    def __init__(self, limit: int, refusal: str) -> None:
+        self._limit, self._refusal = limit, refusal
+        self._chunks: list[bytes] = []
+        self._size = 0
+
+    def add(self, chunk: bytes) -> None:
+        """Raises TooLarge and NoRoom."""
+        self._size += len(chunk)
+        if self._size > self._limit:
+            raise TooLarge(f"the body is larger than {self._limit} bytes")
+        request_hold.get().add(len(chunk), self._refusal if self._size > SMALL_BYTES else None)
+        self._chunks.append(chunk)
+
+    def whole(self) -> bytes:
+        return b"".join(self._chunks)
+
+
+async def read_body(receive: Receive, limit: int) -> bytes:
+    """Raises TooLarge, NoRoom and ClientDisconnect."""
+    body = Body(limit, REQUEST_DROPPED)
+    while (event := await receive())["type"] == "http.request":
+        body.add(event.get("body", b""))
+        if not event.get("more_body"):
+            return body.whole()
+    raise ClientDisconnect
