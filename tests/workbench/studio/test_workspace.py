@@ -173,8 +173,9 @@ def test_the_source_offered_for_a_bundled_action_decides_as_it_does(tmp_path, br
 
 def test_a_cancelled_build_leaves_the_source_and_previews_go_on(project, browse):
     browser = browse(project)
-    # No earlier run has built this text, so the build is not over before it can be cancelled.
-    source = template("js").replace("block(`Blocked", f"warn(`{uuid4()}")
+    # A preview has every polyfill, and a build only those that are named. So only the build never ends.
+    endless = 'while (!Object.getOwnPropertyNames(globalThis).some((name) => name.endsWith("Clone")));'
+    source = template("js").replace("block(`Blocked", "warn(`Warned") + endless
     browser.type("action", source)
     browser.loop.ask("action.build", {"evaluator": "safety-gate"})
     browser.do("shell.cancel", job="build")
@@ -334,8 +335,9 @@ def test_typing_during_a_deploy_stops_it(project, browse):
     browser = browse(project)
     with project.serve() as gateway:
         before = gateway.revision
-        # No earlier run has built this text, so the build is not over before the typing.
-        browser.type("action", f"{template('js')}// {uuid4()}\n")
+        # This text is new and slow to load, so the build is not over before the typing.
+        slow = "for (globalThis.turn = 0; globalThis.turn < 3e7; globalThis.turn++);"
+        browser.type("action", f"{template('js')}{slow} // {uuid4()}\n")
         browser.do("gateway.deploy")
         browser.type("prompt", "Half")
         assert "edited in the Studio meanwhile" in browser.finish("gateway")["error"]
