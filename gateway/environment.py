@@ -123,6 +123,11 @@ def conda_channel() -> str:
     return os.environ.get("WORKBENCH_CONDA_CHANNEL") or "conda-forge"
 
 
+def names_authorities() -> bool:
+    """OpenSSL reads these itself."""
+    return bool(os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"))
+
+
 def search_path() -> str:
     return os.environ.get("PATH", "")
 

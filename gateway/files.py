@@ -5,6 +5,8 @@ import hashlib
 import os
 import re
 import secrets
+import sys
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 SCRATCH = Path(".workbench", "unfinished")
 
+_REPLACE_SECONDS = 2.0
 _BOM = "\ufeff"
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -92,9 +95,20 @@ def _write_by_way_of(folder: Path, path: Path, data: bytes, private: bool) -> No
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        move_into_place(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def move_into_place(made: Path, path: Path) -> None:
+    """Windows refuses for as long as a reader or a virus scanner has either open, which is seldom long."""
+    deadline = time.monotonic() + _REPLACE_SECONDS
+    while sys.platform == "win32" and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            made.replace(path)
+            return
+        time.sleep(0.01)
+    made.replace(path)
 
 
 def prepare_scratch(root: Path) -> None:

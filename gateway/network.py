@@ -1,9 +1,11 @@
 """Which way to a host, and room for many connections."""
 
+import asyncio
 import os
 import sys
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
+from typing import Any
 from urllib.parse import urlsplit
 
 BAD_PROXY = (
@@ -68,6 +70,15 @@ def _covers(entry: str, host: str, port: int | None) -> bool:
         return False
     domain = entry.removeprefix("*").strip(".")
     return host == domain or host.endswith(f".{domain}")
+
+
+def connect_options(host: str) -> dict[str, Any]:
+    """For the running loop's `create_connection`: when to try a name's next address beside its first.
+
+    Windows tries ::1 first for `localhost`, and takes two seconds to find that nothing listens there.
+    """
+    can_race = isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop)  # uvloop cannot.
+    return {"happy_eyeballs_delay": 0.02} if can_race and host == "localhost" else {}
 
 
 def make_room_for_connections() -> None:

@@ -11,13 +11,18 @@ import threading
 import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from psutil import Process
 
 GRACE_SECONDS = 2.0
 POLL_SECONDS = 0.02
+
+OWN_SESSION: dict[str, Any] = {"start_new_session": True}
+"""For `Popen`. Ctrl-C and a cell's interrupt then reach us alone, and we decide when the process ends."""
+if sys.platform == "win32":
+    OWN_SESSION = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 _leaders: set[int] = set()
 _pipe: IO[bytes] | None = None
@@ -103,7 +108,8 @@ def _start() -> IO[bytes]:
 
 
 def _main() -> None:
-    if os.fork():  # It must outlive whoever kills the gateway with its descendants.
+    # It must outlive whoever kills the gateway with its descendants.
+    if sys.platform != "win32" and os.fork():
         os._exit(0)
     leaders = set[int]()
     for line in sys.stdin:

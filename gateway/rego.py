@@ -76,7 +76,8 @@ def read_rego(root: Path, config: Config) -> Rego | None:
                     f"{FOLDER}/ holds more than {MAX_BYTES >> 20} MiB. Run an OPA of your own for so much."
                 )
                 raise InvalidInput([Problem(message, name)])
-            files[name] = path.read_bytes().decode(errors="surrogateescape")
+            # The same gate, whichever line endings git checked it out with.
+            files[name] = path.read_bytes().replace(b"\r\n", b"\n").decode(errors="surrogateescape")
         except OSError as error:
             raise InvalidInput([Problem(f"cannot be read: {error.strerror}.", name)]) from None
     if not any(name.endswith(".rego") for name in files):

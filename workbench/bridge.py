@@ -4,6 +4,7 @@ The loop has a thread of its own, so it works alike in a script and in a kernel 
 """
 
 import asyncio
+import sys
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
@@ -20,9 +21,16 @@ def loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _lock:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
+            _loop = _new_loop()
             threading.Thread(target=_run, args=(_loop,), name="workbench", daemon=True).start()
     return _loop
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        # Not the policy's: kernels and libraries there choose one that cannot start a process.
+        return asyncio.ProactorEventLoop()
+    return asyncio.new_event_loop()
 
 
 def _run(loop: asyncio.AbstractEventLoop) -> None:

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import ssl
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import quote
@@ -56,6 +57,24 @@ class _FoundToken(httpx.Auth):
         return request
 
 
+class _Ipv4First(httpx.HTTPTransport):
+    """For `localhost`. Windows tries ::1 first, and takes two seconds to find that nothing listens there."""
+
+    def __init__(self, trust: ssl.SSLContext) -> None:
+        super().__init__(trust, trust_env=False, local_address="0.0.0.0")
+        self._any_family = httpx.HTTPTransport(trust, trust_env=False)
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        try:
+            return super().handle_request(request)
+        except httpx.ConnectError:
+            return self._any_family.handle_request(request)
+
+    def close(self) -> None:
+        super().close()
+        self._any_family.close()
+
+
 class Client:
     """Each method returns the `data` of the answer, or raises ApiError.
 
@@ -81,6 +100,11 @@ class Client:
                 raise ValueError
         except (ValueError, httpx.InvalidURL):
             raise ApiError(f"Cannot reach {self.url}: {BAD_PROXY}.") from None
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Of nobody: loading authorities takes time.
+        if address.scheme == "https":
+            from gateway.http_client.tls import system_context
+
+            trust = system_context()
         self._http = httpx.Client(
             auth=_FoundToken() if token is None and is_local and not address.userinfo else None,
             base_url=address,
@@ -88,7 +112,8 @@ class Client:
             timeout=_TIMEOUT,
             proxy=proxy,
             trust_env=False,
-            verify=httpx.create_ssl_context() if address.scheme == "https" else True,  # Heeds SSL_CERT_FILE.
+            verify=trust,
+            transport=_Ipv4First(trust) if address.host == "localhost" else None,
         )
 
     def __enter__(self) -> Self:

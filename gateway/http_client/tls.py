@@ -1,10 +1,12 @@
 """Which certificates are trusted, and what is wrong with one that is not."""
 
 import ssl
+import sys
 from contextlib import suppress
 from functools import cache
 from os import PathLike
 
+from gateway import environment
 from gateway.model.errors import BadCertificate, Error
 
 _UNKNOWN_AUTHORITY = "is signed by an unknown authority"
@@ -20,8 +22,11 @@ _CAUSES = {
     21: _UNKNOWN_AUTHORITY,
     62: _WRONG_HOST,
     64: _WRONG_HOST,
+    -67602: _WRONG_HOST,
+    -67818: "has expired",
+    -67843: _UNKNOWN_AUTHORITY,
 }
-"""By OpenSSL's X509_V_ERR number."""
+"""By OpenSSL's X509_V_ERR number, or macOS's errSec number."""
 _LONGEST_DESCRIPTION = 400
 
 
@@ -43,11 +48,30 @@ def _new_context() -> ssl.SSLContext:
     return context
 
 
-system_trust = cache(_new_context)
+def keychain_context() -> ssl.SSLContext:
+    """The system verifies each certificate itself."""
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def system_context() -> ssl.SSLContext:
+    """Python reads the authorities of Linux and Windows by itself, but not those in macOS's keychain."""
+    return (
+        keychain_context()
+        if sys.platform == "darwin" and not environment.names_authorities()
+        else _new_context()
+    )
+
+
+system_trust = cache(system_context)
 
 
 def trusting(ca_file: str | PathLike[str]) -> ssl.SSLContext:
-    """The system's authorities and those of a PEM file. Raises Error."""
+    """OpenSSL's authorities and those of a PEM file. Raises Error.
+
+    Not through macOS, which would refuse a private certificate that is valid for over 825 days.
+    """
     context = _new_context()
     # As from Python 3.13, the file may hold the server's own certificate or an intermediate one.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -9,6 +9,7 @@ import time
 import wasmtime
 
 import gateway.wasm.capi as capi
+from gateway.model.errors import Error
 
 CODE_SETTINGS = {
     "consume_fuel": True,
@@ -35,7 +36,10 @@ def engine() -> wasmtime.Engine:
     global _engine
     with _lock:
         if _engine is None:
+            _refuse_unfit_python()
             config = wasmtime.Config()
+            # On macOS. Wasmtime advises signals in a process that forks, as ours and a kernel do.
+            config.macos_use_mach_ports = False
             for name, value in CODE_SETTINGS.items():
                 setattr(config, name, value)
             slots = _SLOTS if _has_room_for_pool() else 0
@@ -43,6 +47,12 @@ def engine() -> wasmtime.Engine:
             _engine = wasmtime.Engine(config)
             threading.Thread(target=_tick, args=(_engine,), name="wasm-ticker", daemon=True).start()
         return _engine
+
+
+def _refuse_unfit_python() -> None:
+    """Host functions run on the guest's stack, which 3.14.0 takes for an overflow of its own, and aborts."""
+    if sys.version_info[:3] == (3, 14, 0):
+        raise Error("Python 3.14.0 crashes when it runs an action. Install Python 3.14.1 or later.")
 
 
 def keep_ticking() -> None:

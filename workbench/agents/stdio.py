@@ -73,7 +73,7 @@ async def run(url: str, headers: Headers, ca_file: str | None, wait_seconds: flo
             _each_line(lambda line: loop.call_soon_threadsafe(bridge.take, line))
             asyncio.run_coroutine_threadsafe(finish(), loop)
 
-    with suppress(NotImplementedError):  # On Windows.
+    if sys.platform != "win32":
         loop.add_signal_handler(signal.SIGTERM, stopped.set)
         for stream in (sys.stdin, sys.stdout):  # A parent may leave them so that a wait looks like the end.
             os.set_blocking(stream.fileno(), True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Mapping
@@ -9,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
+
+from gateway import reaper
 
 _LONGEST_LINE = 1 << 28
 
@@ -26,15 +29,18 @@ async def run(
     env: Mapping[str, str] | None = None,
     on_stderr: Callable[[str], None] = lambda line: None,
 ) -> Finished:
+    program, *arguments = command
     process = await asyncio.create_subprocess_exec(
-        *command,
+        # Windows would look on our PATH instead of the tool's, and only for an .exe.
+        shutil.which(str(program), path=(env or {}).get("PATH")) or program,
+        *arguments,
         cwd=cwd,
         env=env,
         stdin=DEVNULL,
         stdout=PIPE,
         stderr=PIPE,
         limit=_LONGEST_LINE,
-        start_new_session=True,
+        **reaper.OWN_SESSION,
     )
     try:
         assert process.stdout and process.stderr
@@ -44,7 +50,7 @@ async def run(
         if process.returncode is None:
             with suppress(ProcessLookupError):
                 if sys.platform == "win32":
-                    os.kill(process.pid, signal.SIGTERM)
+                    await asyncio.to_thread(reaper.end, [process.pid])
                 else:  # It leads a process group of its own, so its children end with it.
                     os.killpg(process.pid, signal.SIGKILL)
             await process.wait()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gateway.files import write_edited
 from gateway.model.errors import Problem
-from workbench.build.hashing import file_hash
+from workbench.build.hashing import RECORDED_HASHES, file_hash, source_hash
 from workbench.build.languages import compiler_for
 from workbench.build.released import is_still_right
 from workbench.build.source import ActionSource
@@ -58,7 +58,7 @@ def current_record(source: ActionSource, component: Path) -> BuildRecord | None:
     record = BuildRecord.beside(component)
     if (
         record
-        and record.source == source.digest()
+        and record.source in map(source.digest, RECORDED_HASHES)
         and record.component == file_hash(component)
         and (
             record.recipe == compiler_for(source).recipe()
@@ -76,12 +76,12 @@ def is_current(source: ActionSource, output: Path) -> bool:
 
 
 def hash_imports(source: ActionSource, inputs: Iterable[Path]) -> dict[str, str | None]:
-    return {source.name_of(file): file_hash(file) for file in sorted(set(inputs) - set(source.files()))}
+    return {source.name_of(file): source_hash(file) for file in sorted(set(inputs) - set(source.files()))}
 
 
 def unchanged(source: ActionSource, imports: Mapping[str, str | None]) -> bool:
     return all(
-        (now := file_hash(source.root / name)) == then
-        or (now is None and bool(_REGENERATED & set(name.split("/"))))
+        any(hash_of(source.root / name) == then for hash_of in RECORDED_HASHES)
+        or (bool(_REGENERATED & set(name.split("/"))) and not (source.root / name).is_file())
         for name, then in imports.items()
     )

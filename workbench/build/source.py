@@ -1,12 +1,13 @@
 """What an author wrote: one file, or a folder of them."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
 from gateway.model.errors import InvalidInput, Problem, suggest
-from workbench.build.hashing import file_hash, joint_hash
+from workbench.build.hashing import joint_hash, source_hash
 from workbench.resources import ACTIONS
 
 Language = Literal["js", "ts", "rust", "python"]
@@ -59,7 +60,7 @@ class ActionSource:
         return self.path.parent if self.path == self.entry else self.path
 
     def name_of(self, file: Path) -> str:
-        return Path(os.path.relpath(file, self.root)).as_posix()
+        return relative_name(file, self.root)
 
     def files(self) -> list[Path]:
         """The author's files. What they import from elsewhere, only a build can tell."""
@@ -73,11 +74,18 @@ class ActionSource:
                 raise _invalid(self.path, f"It holds over {MAX_FILES} files. Give the action its own folder.")
         return files
 
-    def digest(self) -> str:
+    def digest(self, hash_of: Callable[[Path], str | None] = source_hash) -> str:
         """Changes with the author's files and the engine, and not with where they are."""
         start = len(str(self.root))
-        files = (f"{str(file)[start:].replace(os.sep, '/')} {file_hash(file)}" for file in self.files())
+        files = (f"{str(file)[start:].replace(os.sep, '/')} {hash_of(file)}" for file in self.files())
         return joint_hash(self.language, self.engine, *files)
+
+
+def relative_name(file: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(file, folder)).as_posix()
+    except ValueError:  # On Windows, it is on another drive.
+        return file.as_posix()
 
 
 def language_named(name: str) -> Language:

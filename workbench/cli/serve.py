@@ -1,6 +1,7 @@
 """`workbench serve`."""
 
 import logging
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -144,6 +145,9 @@ def serve(
     logs.start(rest["log_level"])
     config = config or Path()
     config = config / CONFIG_NAME if config.is_dir() else config
+    if workers > 1 and sys.platform == "win32":
+        # The only event loop there that can start a server's process cannot share a listening socket.
+        raise Error("--workers needs Linux or macOS. On Windows, run replicas on ports of their own.")
     if workers > 1 and (rest["state"] or environment.default_state(config)) == "none":
         raise Error("Workers cannot share a state that is kept in memory. Give --state a folder, or run one.")
     given = {"management": management, "mcp": mcp, "inference": inference}

@@ -9,11 +9,13 @@ import json
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 from gateway import programs
 from gateway.server import process
 from workbench import garbage
+from workbench.launch.stop_file import cancel_when_made
 
 PATIENCE_SECONDS = 4
 """After the kernel has died, a gateway that has not stopped by then is ended."""
@@ -29,6 +31,10 @@ def main() -> None:
 
 
 async def _serve(orders: dict[str, Any], answers: TextIO) -> None:
+    serving = asyncio.current_task()
+    assert serving
+    watching = asyncio.create_task(cancel_when_made(Path(orders["stop_file"]), serving))
+    serving.add_done_callback(lambda _: watching.cancel())
     for program in orders["programs"]:
         with suppress(OSError, ValueError):  # Its forward will say why.
             await programs.head_start(programs.Program(*program))

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from gateway import reaper
 from gateway.files import write_atomic
 from gateway.model.errors import Error
 from gateway.server.process import leaving_no_children
+from workbench.launch.stop_file import stop_file
 from workbench.versioned import read_versioned
 
 LISTENERS = ("management", "mcp", "inference")
@@ -75,11 +77,12 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=output,
-                start_new_session=True,  # Interrupting a cell signals the kernel's whole process group.
+                **reaper.OWN_SESSION,
             )
         self.pid = self._popen.pid
         self._process = psutil.Process(self.pid)
-        self._tell({**orders, "parent": os.getpid()})
+        stop_file(root, self.pid).unlink(missing_ok=True)  # The number may have been used before.
+        self._tell({**orders, "parent": os.getpid(), "stop_file": str(stop_file(root, self.pid))})
 
     @property
     def alive(self) -> bool:
@@ -105,7 +108,7 @@ class Child:
         """End it, even if another kernel started it, and let this one go on with its ports."""
         last = last_recorded(self._root)
         if last.process and last.process.pid != self.pid:
-            _stop(last.process)
+            _stop(last.process, self._root)
         (self._root / LOG).write_bytes(b"")
         self._tell(last.ports)
 
@@ -128,7 +131,7 @@ class Child:
             self._popen.stdin.close()
         if self.alive:
             self._was_stopped = True
-            _stop(self._process)
+            _stop(self._process, self._root)
         self._popen.wait()
         self._popen.stdout.close()
 
@@ -149,13 +152,17 @@ def _port(value: Any) -> int:
     return value if isinstance(value, int) and 1024 <= value <= 65535 else 0
 
 
-def _stop(process: psutil.Process) -> None:
+def _stop(process: psutil.Process, root: Path) -> None:
     """Whoever started it reaps it, so a zombie counts as gone."""
+    ask = stop_file(root, process.pid).touch if sys.platform == "win32" else process.terminate
     with leaving_no_children(process.pid), suppress(psutil.NoSuchProcess):
-        for end in (process.terminate, process.kill):
-            end()
+        for end in (ask, process.kill):
+            try:
+                end()
+            except OSError:  # The project's folder has gone.
+                continue
             deadline = time.monotonic() + STOP_SECONDS
             while time.monotonic() < deadline:
-                if process.status() == psutil.STATUS_ZOMBIE:
+                if not reaper.is_running(process):
                     return
                 time.sleep(0.01)

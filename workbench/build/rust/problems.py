@@ -1,6 +1,5 @@
 """rustc's diagnostics as Problems."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from gateway.model.errors import Problem
 from workbench.build.processes import Finished
 from workbench.build.rust.cargo import messages
+from workbench.build.source import relative_name
 
 _NO_EVALUATE = "Define `fn evaluate(ctx: wanaku::EvaluationContext)`, with no return value."
 _NO_WORLD = (
@@ -34,7 +34,7 @@ def problems(finished: Finished, level: str, workspace: Path, crate: Path) -> li
         text = "; ".join(filter(None, [diagnostic["message"], span["label"], *_help(diagnostic)]))
         while span["expansion"]:  # The author wrote the macro's call, not its body.
             span = span["expansion"]["span"]
-        file = Path(os.path.relpath(workspace / span["file_name"], crate))
+        file = Path(relative_name(workspace / span["file_name"], crate))
         if level == "error" or file.name != "bindings.rs":
             found.append(Problem(text, file.as_posix(), span["line_start"], span["column_start"]))
     return found

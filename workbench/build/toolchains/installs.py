@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from gateway.environment import NO_DOWNLOADS, downloads_allowed
+from gateway.files import move_into_place
 from gateway.model.errors import Error
 from workbench.build.locks import locked
 from workbench.build.progress import Progress
@@ -33,7 +34,7 @@ async def install_once(
         staging = Path(tempfile.mkdtemp(prefix=prefix, dir=target.parent))
         try:
             await fill(staging)
-            staging.rename(target)
+            move_into_place(staging, target)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
     progress(f"Installed {what}")

@@ -161,8 +161,8 @@ def _output(*command: str | Path) -> str:
     # Ollama would ask whichever server is running, and give that one's version.
     variables = inherited() | {"OLLAMA_HOST": "127.0.0.1:0"}
     try:
-        run = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True, env=variables)
-        return run.stdout.strip()
+        run = subprocess.run(command, capture_output=True, timeout=30, check=True, env=variables)
+        return os.fsdecode(run.stdout).strip()
     except (OSError, subprocess.SubprocessError):
         return ""
 

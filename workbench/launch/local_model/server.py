@@ -39,9 +39,9 @@ class Server:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            text=True,
+            encoding="utf-8",
             errors="replace",
-            start_new_session=True,  # Interrupting a cell must not stop the model.
+            **reaper.OWN_SESSION,  # Interrupting a cell must not stop the model.
         )
         # Ollama runs the model in a child, which outlives it if it crashes or has to be killed.
         reaper.watch(self._process.pid)

@@ -16,7 +16,9 @@ _QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 def default_threads() -> int:
     load = psutil.cpu_percent(interval=0.3, percpu=True)
-    allowed = os.sched_getaffinity(0) if sys.platform == "linux" else range(len(load))
+    allowed = set(range(len(load)))
+    if sys.platform == "linux":
+        allowed = os.sched_getaffinity(0)
     return threads_for([percent for cpu, percent in enumerate(load) if cpu in allowed], _quota())
 
 
