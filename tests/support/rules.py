@@ -13,9 +13,11 @@ from tests.support.judging import tool_call
 
 
 def manual_rules(folder="/srv/project"):
-    """The first example of docs/rules.md."""
+    """The fuller example of docs/rules.md."""
     page = (Path(__file__).parents[2] / "docs/rules.md").read_text()
-    text = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1].replace("/srv/project", str(folder))
+    text = re.search(r"## A fuller example.*?```yaml\n(.*?)```", page, re.DOTALL)[1].replace(
+        "/srv/project", str(folder)
+    )
     return yaml.safe_load(text)["action_policy"]["rules"]
 
 
