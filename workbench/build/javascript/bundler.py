@@ -11,6 +11,7 @@ from typing import Any
 
 import workbench.build.host_api as host_api
 import workbench.build.toolchains as toolchains
+from gateway import reaper
 from gateway.model.errors import Problem, suggest
 from workbench.build.diagnostics import BuildError, read_source
 from workbench.build.progress import Progress
@@ -45,7 +46,7 @@ class _NodeProcess:
                 self._stop()
                 # In a session of its own, so that interrupting a cell does not end it.
                 pipe = subprocess.PIPE
-                self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+                self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, **reaper.OWN_SESSION)
             assert self._process.stdin and self._process.stdout
             self._process.stdin.write(json.dumps(request).encode() + b"\n")
             self._process.stdin.flush()
