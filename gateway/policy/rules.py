@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence, Set
+from functools import reduce
 from typing import Any
 
 from gateway.config.policy import ActionPolicy, Rule, Selectors, UriMatcher
@@ -97,9 +98,21 @@ def _holds_in(
     tool = entry.definition if entry else None
     if test.keys_wanaku_lacks:
         return holds_for_items(test, request.params, tool, user_words, is_wary=rule.is_wary)
-    return holds(test, request.params) or (
-        rule.is_wary and tool is not None and may_hold(test, request.arguments, tool)
+    if holds(test, request.params):
+        return True
+    return rule.is_wary and (
+        ("*" in test.pointer and _holds_for_an_element(test, pointer_path(test.pointer), request.params))
+        or (tool is not None and may_hold(test, request.arguments, tool))
     )
+
+
+def _holds_for_an_element(test: Predicate, path: tuple[str, ...], value: Any) -> bool:
+    """To Wanaku a `*` is just a key. In a list it can only mean each element."""
+    for done, token in enumerate(path, 1):
+        if token == "*" and isinstance(value, list):
+            return any(_holds_for_an_element(test, path[done:], each) for each in value)
+        value = _member(value, token)
+    return _compares(test, value)
 
 
 def covers(rule: Rule, method: str, namespace: str) -> bool:
@@ -170,7 +183,10 @@ def holds(predicate: Predicate, params: dict[str, Any]) -> bool:
     """In a deny rule, with no schema. A missing value fails Wanaku's comparisons, the negative ones too."""
     if predicate.keys_wanaku_lacks:
         return holds_for_items(predicate, params, None, None, is_wary=True)
-    value = resolve(predicate.pointer, params)
+    return _compares(predicate, resolve(predicate.pointer, params))
+
+
+def _compares(predicate: Predicate, value: Any) -> bool:
     if predicate.operator == "exists":
         return (value is not ABSENT) is predicate.value
     if value is ABSENT:
@@ -193,11 +209,12 @@ def holds_if_declared(predicate: Predicate, params: dict[str, Any]) -> bool:
 
 def resolve(pointer: str, value: Any) -> Any:
     """What an RFC 6901 pointer names, or ABSENT."""
-    for token in pointer_path(pointer):
-        if isinstance(value, dict):
-            value = value.get(token, ABSENT)
-        elif isinstance(value, list) and _INDEX.fullmatch(token) and int(token) < len(value):
-            value = value[int(token)]
-        else:
-            return ABSENT
-    return value
+    return reduce(_member, pointer_path(pointer), value)
+
+
+def _member(value: Any, token: str) -> Any:
+    if isinstance(value, dict):
+        return value.get(token, ABSENT)
+    if isinstance(value, list) and _INDEX.fullmatch(token) and int(token) < len(value):
+        return value[int(token)]
+    return ABSENT

@@ -140,3 +140,18 @@ def test_the_users_words_are_read_only_when_they_decide():
     assert not denied(to="bob@x.org, al@x.org", cc="ana@example.com") and len(asked) == 1
     assert denied(to="bob@x.org", bcc="eve@x.org")
     assert len(matching_rules(policy, tool_call("send_email", to="bob@x.org"), None)) == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "denied"),
+    [
+        ([{"a": "y"}, {"a": "x"}], True),
+        ([{"a": "y"}], False),
+        ([], False),
+        ({"*": {"a": "x"}}, True),
+        (None, False),
+    ],
+)
+def test_a_star_in_an_exact_deny_reaches_each_element_of_a_list(rows, denied):
+    predicate = {"pointer": "/arguments/rows/*/a", "operator": "equals", "value": "x"}
+    assert holds("deny", predicate, {"rows": rows}) is denied
