@@ -102,10 +102,11 @@ class Llm(Engine):
                 Reason.LLM_FAILED, "choices[0].message.content is a list, and Wanaku needs a string."
             )
         reply = text or ""
-        reading = wrapping.Reading("", "", reply, "")
         if self._unwraps:
             asked = message.partition(prompt.CORRECTION)[0]
             reading = wrapping.read(reply, asked, is_cut_short=is_cut_short)
+        else:
+            reading = wrapping.Reading("", "", reply, "")
         record.reply = ""
         choice.require(text and reading.answer)
         record.reply = reply

@@ -14,6 +14,7 @@ _NAMES = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
 _OPENING = re.compile(rf"\s*(?:<{_NAMES}>|\[THINK\])", re.IGNORECASE)
 _CLOSING = re.compile(rf"</{_NAMES}>|\[/THINK\]", re.IGNORECASE)
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?:json[c5]?|[a-z]++(?=[ \t]*+[\r\n]))?", re.IGNORECASE)
+_MAY_BE_WRAPPED = re.compile(r"[<\[`~]")
 _JSON_START = re.compile(r'[{\[]\s*+"')
 _MOST_CANDIDATES = 20
 
@@ -31,6 +32,8 @@ class Reading(NamedTuple):
 
 def read(reply: str, asked: str = "", *, is_cut_short: bool = False) -> Reading:
     """`asked` is the message that the model answers."""
+    if not _MAY_BE_WRAPPED.search(reply):
+        return Reading("", "", reply, "")
     opening, closings = _OPENING.match(reply), list(islice(_CLOSING.finditer(reply), 2))
     if not (opening or closings or "```" in reply or "~~~" in reply) or not json_error(reply):
         return Reading("", "", reply, "")
@@ -71,6 +74,8 @@ def has_two_answers(text: str) -> bool:
 
 def wrapping(reply: str) -> str | None:
     """What a model has put around its answer, if it is one of the usual things."""
+    if not _MAY_BE_WRAPPED.search(reply):
+        return None
     if _OPENING.match(reply) or _CLOSING.search(reply):
         return "a think block"
     return "a code fence" if "```" in reply or "~~~" in reply else None

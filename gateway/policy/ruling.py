@@ -1,5 +1,6 @@
 """The action policy's verdict on a governed request."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from gateway.config.policy import ActionPolicy, Rule
@@ -48,6 +49,10 @@ def over_limit(rule: Rule, excess: str, ruling: Ruling, posture: Posture) -> Rul
 
 def rule_on(policy: ActionPolicy | None, matched: list[Rule], posture: Posture) -> Ruling:
     enforcing = posture.mode == "enforce"
+    if not matched:
+        return _unmatched(
+            "no rule matches" if policy else "there is no policy", (), posture.no_match, enforcing
+        )
     ids = tuple(rule.id for rule in matched)
     if denying := [rule for rule in matched if rule.effect == "deny"]:
         codes = tuple(rule.reason_code or Reason.POLICY_DENIED for rule in denying)
@@ -69,9 +74,12 @@ def rule_on(policy: ActionPolicy | None, matched: list[Rule], posture: Posture) 
                 f"{said} by rule {permitting[0].id}",
             ),
         )
-    denies = posture.no_match == "deny"
-    cause = "no rule permits it" if matched else "no rule matches" if policy else "there is no policy"
-    summary = f"{cause}, and no_match is {posture.no_match}"
+    return _unmatched("no rule permits it", ids, posture.no_match, enforcing)
+
+
+@lru_cache(maxsize=256)
+def _unmatched(cause: str, ids: tuple[str, ...], no_match: str, enforcing: bool) -> Ruling:
+    denies, summary = no_match == "deny", f"{cause}, and no_match is {no_match}"
     message = "No governance policy permits this action."
     return Ruling(
         PolicyRecord("no_match", Reason.POLICY_NO_MATCH, denies and enforcing, ids),

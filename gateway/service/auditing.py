@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from gateway.audit import Auditor, Event, deciding, is_remarkable
 from gateway.config import Config
@@ -25,7 +25,7 @@ from gateway.state import State, Unavailable
 from gateway.state.audit import ADMINISTRATIVE, ALLOWED, Trail, refusals_of
 
 
-class Audited(NamedTuple):
+class Audited(Struct, frozen=True):
     events: Sequence[Event]
     """As they were stored, so redacted, and none if they could not be. Nothing may change them."""
     evaluation: Evaluation | None = None
@@ -72,7 +72,7 @@ class Auditing:
         self._redactor = redactor
         self.auditor = Auditor(redactor, audit.capture_payloads, audit.payload_max_bytes)
 
-    async def decided(self, evaluation: Evaluation, envelope: Envelope, is_alone: bool) -> Evaluation:
+    async def decided(self, evaluation: Evaluation, envelope: Envelope, is_alone: bool = False) -> Evaluation:
         """The evaluation to act on: when enforcing, a refusal if its events could not be stored.
 
         `is_alone` says that no other request is being judged, whose events could share the commit.
@@ -97,7 +97,7 @@ class Auditing:
         stored = self.trail.add(events, shelf, trace=kept)
         if trace.mode != "enforce" and self.trail.last_error:
             # Nothing depends on the answer, so the call does not wait for a store that is out of reach.
-            unstored = audited._replace(events=())
+            unstored = Audited((), evaluation, envelope)
             stored.add_done_callback(lambda done: self._tell(unstored if done.exception() else audited))
             return evaluation
         try:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from gateway.mcp import Envelope
 from gateway.model.caller import Caller
@@ -52,8 +52,7 @@ class Sample(NamedTuple):
         return bool(self.chat) or self.situation is not None
 
 
-@dataclass(slots=True)
-class Decided:
+class Decided(Struct):
     """Implements `gateway.mcp.Judged`."""
 
     evaluation: Evaluation
@@ -70,7 +69,8 @@ class Decided:
         request = structs.replace(self.view.request, output=output)
         if not self.sample and leaves_alone(request, self.view.snapshot, self.catalog, self.judge.redactor()):
             return None
-        view = replace(self.view, request=request, effects=replace(self.view.effects, request=request))
+        effects = replace(self.view.effects, request=request)
+        view = structs.replace(self.view, request=request, effects=effects)
         if (sample := self.sample) and sample.is_staged:  # It commits nothing, so its marks are carried over.
             sample = sample._replace(situation=after(sample.situation or Situation(), self.evaluation))
         return (await self.judge.decide_output(view, sample)).evaluation
@@ -155,7 +155,7 @@ class Judge:
             made = view.lists_made(evaluation)
             had_marks = bool(request.output) and _has_its_marks(evaluation, view)
             try:
-                if world is view:
+                if world is view and (made or snapshot.has_effects):
                     await self._commit(evaluation, view, made)
             except Stale:
                 if tries < _MOST_TRIES:

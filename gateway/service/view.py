@@ -3,8 +3,9 @@
 import time
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NoReturn
+
+from msgspec import Struct
 
 from gateway.mcp import Envelope
 from gateway.model.catalog import Catalog, Entry
@@ -23,8 +24,7 @@ from gateway.state.conversations import Ledger, matching
 from gateway.state.conversations.records import Copy, CuratedList, Refused, Scope
 
 
-@dataclass(slots=True)
-class View:
+class View(Struct, eq=False):
     """Implements `World`."""
 
     live: LiveWorld

@@ -1,7 +1,9 @@
 """What the MCP server needs from the service, which owns the state."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from gateway.config import Settings
 from gateway.mcp.forward import Forward
@@ -12,7 +14,7 @@ from gateway.model.trace import Evaluation
 from gateway.snapshot import Snapshot
 
 
-class Envelope(NamedTuple):
+class Envelope(Struct, frozen=True):
     """What came with a request, for the audit log."""
 
     message: dict[str, Any]
