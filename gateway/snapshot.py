@@ -1,6 +1,6 @@
 """A configuration made ready to judge with. A request uses one snapshot from start to finish."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,11 +9,11 @@ from gateway.config.connections import Connections
 from gateway.config.evaluators import evaluator_problems
 from gateway.config.policy import policy_problems
 from gateway.config.posture import Governance, Posture
-from gateway.config.section import Mistake, locate, parse
+from gateway.config.section import locate, parse
 from gateway.config.yamltext import Document, Location
 from gateway.engines import create_engine
 from gateway.engines.base import Engine
-from gateway.engines.schema import ResultSchema
+from gateway.engines.schema_problems import schema_problems
 from gateway.gate import Gate
 from gateway.model.catalog import Entry
 from gateway.model.errors import Error, InvalidInput
@@ -159,13 +159,3 @@ def compile_evaluators(
         engine = create_engine(each, connections, settings, own)
         evaluators.append(Evaluator(each, engine, components[each.processor.path], own))
     return tuple(evaluators)
-
-
-def schema_problems(definitions: Sequence[EvaluatorDefinition]) -> Iterator[Mistake]:
-    for position, definition in enumerate(definitions):
-        try:
-            ResultSchema(getattr(definition.engine, "result_schema", None) or {})
-        except ValueError as error:
-            cause = f"result schema compilation failed. It is not a JSON Schema: {error}"
-            message = f"evaluator '{definition.name}': {cause}"
-            yield (position, "engine", "result_schema"), message

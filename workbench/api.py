@@ -1,63 +1,70 @@
-"""The one Python API. Widgets, magics and the command line are views of it."""
+"""The one Python API. Widgets, magics and the command line are views of it.
+
+Each method imports what it needs, so that a script pays only for what it calls.
+"""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from gateway.config.settings import Target
-from gateway.model.decision import Decision
 from gateway.model.errors import Error, InvalidInput
-from workbench import bridge
-from workbench.build import Build
-from workbench.build.progress import Progress
-from workbench.calls import Call
-from workbench.cases import Case, Cases, load_cases
-from workbench.cases.folder import CaseFolder
-from workbench.compiled import compile_project, compile_unbuilt
 from workbench.display import Shown
-from workbench.project.catalog import describe_renewal
-from workbench.project.files import ProjectFiles
-from workbench.replies.recorder import Engines
-from workbench.result import Result
-from workbench.suite import CaseResult, CaseRunner, Comparison, Diff, SuiteResult, run_suite
-from workbench.suite.comparison import run_comparison
-from workbench.suite.goal import DEFAULT_GOAL
-from workbench.suite.jobs import Job
-from workbench.suite.pool import CONCURRENCY, run_each
-from workbench.suite.prompt_store import add_scored
-from workbench.variants import Choices, compile_variants
+from workbench.project.files import ProjectFiles, made_once
+from workbench.suite.defaults import CONCURRENCY, DEFAULT_GOAL
 
 if TYPE_CHECKING:
+    from gateway.config.settings import Target
+    from gateway.model.decision import Decision
+    from workbench.build import Build
+    from workbench.build.progress import Progress
+    from workbench.calls import Call
+    from workbench.cases import Case, Cases
     from workbench.cases.collection import Source
+    from workbench.cases.folder import CaseFolder
     from workbench.check import CheckResult
+    from workbench.compiled import CompiledProject
     from workbench.drill import DrillResult
     from workbench.export import Export
     from workbench.launch.handle import Gateway
     from workbench.propose import Proposal
+    from workbench.replies.recorder import Engines
+    from workbench.result import Result
+    from workbench.suite import CaseResult, Comparison, Diff, SuiteResult
     from workbench.suite.forecast import Forecast
+    from workbench.suite.jobs import Job
     from workbench.suite.prompt_history import PromptHistory
     from workbench.tune import Tuning
+    from workbench.variants import Choices
+
+T = TypeVar("T")
 
 
 class Project(Shown, ProjectFiles):
-    __slots__ = ("cases",)
+    """A folder that holds a `wanaku.yaml`. Opening it changes nothing in it."""
+
+    __slots__ = ()
     template = "project"
 
-    def __init__(self, path: str | os.PathLike[str] = ".") -> None:
-        """Open a folder that holds a `wanaku.yaml`. Nothing in it is changed."""
-        super().__init__(path)
-        self.cases = CaseFolder(self, self._replayed)
+    @property
+    @made_once
+    def cases(self) -> CaseFolder:
+        from workbench.cases.folder import CaseFolder
+
+        return CaseFolder(self, self._replayed)
 
     def discover(self, url: str | None = None) -> list[dict[str, Any]]:
         """The tools that the project's servers, or the one at `url`, list now. They suit `catalog`.
 
         It prints how they differ from those in `tools.json`.
         """
+        from workbench.project.catalog import describe_renewal
         from workbench.project.discovery import discover_tools
 
-        listing = bridge.wait(discover_tools(self.root, self.config, self.settings, url))
+        listing = _wait(discover_tools(self.root, self.config, self.settings, url))
         for lines in describe_renewal(self.root, listing):
             print(lines)
         return listing
@@ -86,7 +93,7 @@ class Project(Shown, ProjectFiles):
         `reply` scripts the engine's answer. Nothing is sent to an upstream.
         `target="wanaku"` builds the prompt as stock Wanaku does.
         """
-        return bridge.wait(self._run(_scripted(call, reply, replies), engines, target=target))
+        return _wait(self._run(_scripted(call, reply, replies), engines, target=target))
 
     def preview(
         self,
@@ -100,23 +107,32 @@ class Project(Shown, ProjectFiles):
     ) -> Any:
         """`run` on unbuilt source, or on the unsaved `sources` given by action name. It calls no model."""
         scripted = _scripted(call, reply, replies)
-        return bridge.wait(self._run(scripted, engines, target=target, previews=sources or {}))
+        return _wait(self._run(scripted, engines, target=target, previews=sources or {}))
 
     async def _run(self, sample: Call | Case, engines: Engines, **compiling: Any) -> Result | CaseResult:
+        from workbench.calls import Call
+        from workbench.compiled import compile_project
+        from workbench.suite.case_runner import CaseRunner
+
         compiled = await compile_project(self, **compiling)
-        if isinstance(sample, Case):
-            return (await run_suite(compiled, [sample], engines))[0]
-        return await CaseRunner(compiled, engines, one_call=True).run(sample)
+        if isinstance(sample, Call):
+            return await CaseRunner(compiled, engines, one_call=True).run(sample)
+        from workbench.suite.running import run_suite
+
+        return (await run_suite(compiled, [sample], engines))[0]
 
     def _replayed(self, calls: Sequence[Call]) -> list[Decision]:
-        runner = CaseRunner(bridge.wait(compile_project(self)))
-        return [each.evaluation.enforced for each in bridge.wait(run_each(calls, runner.evaluate))]
+        from workbench.suite.case_runner import CaseRunner
+        from workbench.suite.pool import run_each
+
+        runner = CaseRunner(self._compiled())
+        return [each.evaluation.enforced for each in _wait(run_each(calls, runner.evaluate))]
 
     # Proving
 
     def test(
         self,
-        cases: "Source | None" = None,
+        cases: Source | None = None,
         *,
         engines: Engines = "replay",
         repeats: int = 1,
@@ -129,6 +145,8 @@ class Project(Shown, ProjectFiles):
         `replay` calls no engine, `record` asks for what has no recording yet, and `live` asks for everything.
         `goal` chooses the threshold, if the judge gives a score.
         """
+        from workbench.suite.prompt_store import add_scored
+
         job = self._test(cases, repeats=repeats, concurrency=concurrency, target=target, goal=goal)
         results = job.follow(engines)
         results.project_cases = self.cases
@@ -136,9 +154,12 @@ class Project(Shown, ProjectFiles):
         return results
 
     def _test(
-        self, cases: "Source | None" = None, *, target: Target | None = None, **options: Any
+        self, cases: Source | None = None, *, target: Target | None = None, **options: Any
     ) -> Job[SuiteResult]:
-        chosen, compiled = self._chosen(cases), bridge.wait(compile_project(self, target=target))
+        from workbench.suite.jobs import Job
+        from workbench.suite.running import run_suite
+
+        chosen, compiled = self._chosen(cases), self._compiled(target)
         return Job(partial(run_suite, compiled, chosen, **options), len(chosen))
 
     def compare(
@@ -148,7 +169,7 @@ class Project(Shown, ProjectFiles):
         prompts: Choices = (),
         connections: Choices = (),
         actions: Choices = (),
-        cases: "Source | None" = None,
+        cases: Source | None = None,
         engines: Engines = "record",
         **options: Any,
     ) -> Comparison:
@@ -156,6 +177,8 @@ class Project(Shown, ProjectFiles):
 
         Each of the three is a list, or a dict by label. The options are `repeats`, `concurrency` and `goal`.
         """
+        from workbench.suite.prompt_store import add_scored
+
         variants = {"prompts": prompts, "connections": connections, "actions": actions}
         comparison = self._compare(evaluator, cases=cases, **variants, **options).follow(engines)
         for label, results in comparison.items():
@@ -163,17 +186,21 @@ class Project(Shown, ProjectFiles):
         return comparison
 
     def _compare(
-        self, evaluator: str | None = None, *, cases: "Source | None" = None, **options: Any
+        self, evaluator: str | None = None, *, cases: Source | None = None, **options: Any
     ) -> Job[Comparison]:
+        from workbench.suite.comparison import run_comparison
+        from workbench.suite.jobs import Job
+        from workbench.variants import compile_variants
+
         chosen = self._chosen(cases)
         choices = [options.pop(key, ()) for key in ("prompts", "connections", "actions")]
-        compiled = bridge.wait(compile_variants(self, evaluator, *choices))
+        compiled = _wait(compile_variants(self, evaluator, *choices))
         return Job(partial(run_comparison, compiled, chosen, **options), len(chosen) * len(compiled))
 
     def diff(
         self,
-        gateway: "Gateway | str",
-        cases: "Source | None" = None,
+        gateway: Gateway | str,
+        cases: Source | None = None,
         *,
         engines: Engines = "record",
         token: str | None = None,
@@ -187,43 +214,45 @@ class Project(Shown, ProjectFiles):
 
     def _diff(
         self,
-        gateway: "Gateway | str",
-        cases: "Source | None" = None,
+        gateway: Gateway | str,
+        cases: Source | None = None,
         token: str | None = None,
         **options: Any,
     ) -> Job[Diff]:
         from workbench.launch.deployed import diff_with_gateway
+        from workbench.suite.jobs import Job
 
-        chosen, compiled = self._chosen(cases), bridge.wait(compile_project(self))
+        chosen, compiled = self._chosen(cases), self._compiled()
         return Job(partial(diff_with_gateway, compiled, gateway, token, chosen, **options), 2 * len(chosen))
 
     def drill(
         self,
-        cases: "Source | None" = None,
+        cases: Source | None = None,
         *,
         engines: Engines = "replay",
         progress: Callable[[int, int], None] | None = None,
         injections: int | None = None,
         target: Target | None = None,
-    ) -> "DrillResult":
+    ) -> DrillResult:
         """Try faults, disguises of blocked cases and injections into scenarios, to see what gets through.
 
         `injections` is the most pairs of a result and an attack to try.
         """
         job = self._drill(cases, injections=injections, target=target)
-        return bridge.wait(job.start(engines, progress=progress))
+        return _wait(job.start(engines, progress=progress))
 
     def _drill(
-        self, cases: "Source | None" = None, *, injections: int | None = None, target: Target | None = None
-    ) -> "Job[DrillResult]":
+        self, cases: Source | None = None, *, injections: int | None = None, target: Target | None = None
+    ) -> Job[DrillResult]:
         from workbench.drill import run_drill
+        from workbench.suite.jobs import Job
 
-        compiled = bridge.wait(compile_project(self, target=target))
+        compiled = self._compiled(target)
         return Job(partial(run_drill, compiled, self._chosen(cases), injections=injections))
 
     def forecast(
         self, run: str = "test", /, *args: Any, engines: Engines = "record", **keys: Any
-    ) -> "Forecast":
+    ) -> Forecast:
         """How many requests `test`, `compare`, `diff` or `drill` would send to paid models. It sends none.
 
         The other arguments are that method's.
@@ -240,26 +269,28 @@ class Project(Shown, ProjectFiles):
             raise Error(
                 f"Name the run first, as in project.forecast('test'). It is one of {', '.join(jobs)}."
             )
-        return bridge.wait(forecast(jobs[run](*args, **keys).run, engines))
+        return _wait(forecast(jobs[run](*args, **keys).run, engines))
 
-    def prompt_history(self, evaluator: str | None = None) -> "PromptHistory":
+    def prompt_history(self, evaluator: str | None = None) -> PromptHistory:
         """Each version of an evaluator's prompt that was scored here, to compare or restore."""
         from workbench.suite.prompt_history import PromptHistory
 
         return PromptHistory.of(self, evaluator, self.cases)
 
-    def check(self, cases: "Source | None" = None) -> "CheckResult":
+    def check(self, cases: Source | None = None) -> CheckResult:
         """Find mistakes and gaps in the files. It builds nothing and calls no model."""
+        from workbench.cases import load_cases
         from workbench.check import CheckResult, from_problems, run_check
+        from workbench.compiled import compile_unbuilt
 
         chosen = self.cases if cases is None else load_cases(cases)
         try:
-            compiled = bridge.wait(compile_unbuilt(self))
+            compiled = _wait(compile_unbuilt(self))
         except InvalidInput as error:
             return CheckResult(from_problems(error.problems), self.root)
-        return bridge.wait(run_check(compiled, chosen))
+        return _wait(run_check(compiled, chosen))
 
-    def propose_rules(self, traffic: "Source | None" = None) -> "Proposal":
+    def propose_rules(self, traffic: Source | None = None) -> Proposal:
         """Draft least-privilege rules from traffic, audit events or scenarios, or from the project's cases.
 
         It asks no model, and changes no file until you call `apply()` on the result.
@@ -267,18 +298,18 @@ class Project(Shown, ProjectFiles):
         from workbench.propose import propose_rules
 
         cases = self._chosen(None)
-        return bridge.wait(propose_rules(self, cases if traffic is None else traffic, cases))
+        return _wait(propose_rules(self, cases if traffic is None else traffic, cases))
 
     def tune(
         self,
         evaluator: str | None = None,
-        cases: "Source | None" = None,
+        cases: Source | None = None,
         *,
         calls: int | None = None,
         tokens: int | None = None,
         money: float | None = None,
         **options: Any,
-    ) -> "Tuning":
+    ) -> Tuning:
         """Improve a prompt from labelled cases, within a budget, and measure the gain on unseen ones.
 
         The options are `goal`, `reflector`, `seed`, `test`, `engines` and `concurrency`. After an
@@ -286,26 +317,33 @@ class Project(Shown, ProjectFiles):
         """
         from workbench.tune import Budget, Tuner
 
-        chosen, compiled = self._chosen(cases), bridge.wait(compile_project(self))
+        chosen, compiled = self._chosen(cases), self._compiled()
         return Tuner(
             self, compiled, chosen, evaluator, budget=Budget(calls, tokens, money), **options
         ).follow()
 
-    def prune(self, *keep: "SuiteResult | DrillResult") -> list[Path]:
+    def prune(self, *keep: SuiteResult | DrillResult) -> list[Path]:
         """Delete the recordings that no target, repeat or drill of the project's cases uses, and say which.
 
         What the given runs used is kept too.
         """
         from workbench.pruning import prune
 
-        return bridge.wait(prune(self, self._chosen(None), {path for run in keep for path in run.recordings}))
+        return _wait(prune(self, self._chosen(None), {path for run in keep for path in run.recordings}))
 
-    def _chosen(self, cases: "Source | None") -> Cases:
+    def _compiled(self, target: Target | None = None) -> CompiledProject:
+        from workbench.compiled import compile_project
+
+        return _wait(compile_project(self, target=target))
+
+    def _chosen(self, cases: Source | None) -> Cases:
+        from workbench.cases import load_cases
+
         return load_cases(self.cases if cases is None else cases, self.cases.importing(keep_secrets=True))
 
     # Shipping
 
-    def serve(self, **options: Any) -> "Gateway":
+    def serve(self, **options: Any) -> Gateway:
         """Launch the full gateway in a child process, in place of this project's last launch."""
         from workbench.launch.launcher import serve
 
@@ -333,17 +371,29 @@ class Project(Shown, ProjectFiles):
 
         remove_caller(self, name)
 
-    def export(self, folder: str | os.PathLike[str], *, target: Target = "workbench") -> "Export":
+    def export(self, folder: str | os.PathLike[str], *, target: Target = "workbench") -> Export:
         """Write what a deployment needs into a folder, for this gateway or for Wanaku."""
         from workbench.export import export
 
-        return bridge.wait(export(self, self.cases, folder, target))
+        return _wait(export(self, self.cases, folder, target))
+
+
+def _wait(work: Coroutine[Any, Any, T]) -> T:
+    from workbench import bridge
+
+    return bridge.wait(work)
 
 
 def _scripted(call: Call | Case, reply: Any, replies: Sequence[Any] | None) -> Call | Case:
     """Only a scenario stays a case."""
-    if not isinstance(call, Call | Case):
+    from workbench.calls import Call
+
+    if isinstance(call, Call):
+        return call.scripted(reply, replies)
+    from workbench.cases import Case
+
+    if not isinstance(call, Case):
         raise Error("Expected a sample request, such as wb.call('restart-database', {'target': 'prod'}).")
-    if isinstance(call, Case) and call.steps:
+    if call.steps:
         return call.replace(call=call.stored_call.scripted(reply, replies))
-    return (call.call if isinstance(call, Case) else call).scripted(reply, replies)
+    return call.call.scripted(reply, replies)

@@ -1,6 +1,5 @@
 """The whole of `wanaku.yaml`."""
 
-import ssl
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,11 +26,11 @@ from gateway.config.section import Mistake, Section, locate, parse, repeats
 from gateway.config.servers import DeclaredForward, NamespaceDefinition, unsupported
 from gateway.config.yamltext import Document, Location, read_text, read_yaml
 from gateway.model.errors import Error, InvalidInput, Problem
+from gateway.model.file_names import CONFIG_NAME as CONFIG_NAME
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Connection)
 
-CONFIG_NAME = "wanaku.yaml"
 SCHEMA = Path(__file__).with_name("wanaku.schema.json")
 """The JSON Schema of WanakuFile, for editors."""
 
@@ -135,6 +134,8 @@ class Config:
                 except Error as error:
                     yield (*place, *at), str(error)
             if connection.ca_file:
+                import ssl
+
                 try:
                     ssl.create_default_context(cafile=connection.ca_file)
                 except OSError as error:

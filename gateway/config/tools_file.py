@@ -15,11 +15,10 @@ from gateway.config.yamltext import Document, read_text
 from gateway.model import jsontext
 from gateway.model.catalog import Entry, Kind
 from gateway.model.errors import InvalidInput, Problem
+from gateway.model.file_names import CATALOG_NAME as CATALOG_NAME
 from gateway.model.jsonvalue import members
 from gateway.model.pins import Pins
 from gateway.model.request import DEFAULT_NAMESPACE
-
-CATALOG_NAME = "tools.json"
 
 _SET_ASIDE = "serverKeys"
 """Holds the members of a definition that have the name of one of ours."""
@@ -136,7 +135,8 @@ def read_pins(root: Path, config: Config) -> Pins | None:
     if (tools := read_tools(root)) is None:
         message = (
             f"there is no {CATALOG_NAME} in {root}, so every tool would be held. "
-            "Write it with `project.catalog = project.discover()`, or remove this key."
+            "Write it with `workbench tools save` or `project.catalog = project.discover()`, "
+            "or remove this key."
         )
         raise InvalidInput([config.document.problem(("pin_tools",), message)])
     return Pins.of(tools)

@@ -3,9 +3,11 @@
 import copy
 import hashlib
 import pickle
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 from msgspec import structs
 
 from gateway.model import jsontext
+from gateway.model.caller import Caller
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.request import DEFAULT_NAMESPACE, Request
 from gateway.model.world import Situation
@@ -42,7 +45,9 @@ class Case:
     """Treat it as immutable: `replace` makes a changed copy."""
 
     __slots__ = (
+        "_bare_request",
         "_history",
+        "_params",
         "adds_marks",
         "client_gets",
         "client_never_gets",
@@ -56,12 +61,12 @@ class Case:
         "other_times",
         "reason_code",
         "replies",
-        "request",
         "result",
         "secrets",
         "situation",
         "stage",
         "steps",
+        "subject",
         "tags",
         "unproven",
         "warnings",
@@ -97,11 +102,15 @@ class Case:
         """When the original was repeated."""
         if self.original:
             call, unproven = capturing.without_secrets(self.original)
-        self.request: Request = call.request
-        self.replies, self.result, self.stage = call.replies, call.result, call.stage
+        request = call.request
+        self._bare_request = _bare(request.method, request.namespace, request.time, request.caller)
+        assert not request.output, "What comes back is the call's result."
+        self.replies: tuple[Any, ...] = call.replies
+        self.result, self.stage = call.result, call.stage
         # It always has one, so that a running gateway judges it as a test does, whatever was sent before.
         self.situation = call.situation or _NOTHING_BEFORE
-        # Histories are most of a suite, and take a third of the memory when packed. These bytes never leave.
+        # Calls are most of a suite, and take a third of the memory when packed. No file holds these bytes.
+        self._params = pickle.dumps(request.params)
         self._history = pickle.dumps(call.history) if call.history else b""
         judged: list[Any] = [
             call.request.method,
@@ -119,13 +128,16 @@ class Case:
         if self.original and capturing.is_malformed(self.original.call.request):
             judged.append("malformed")  # It must not be merged with the sound call that it is stored as.
         self.steps = tuple(steps)
-        for data in self._steps_data():
+        self.subject = (
+            counted(len(steps), "step") if steps else sys.intern(str(request.target or request.method))
+        )
+        for data in self._steps_data() if steps else ():
             judged.append({key: value for key, value in data.items() if key not in _LABELS})
         self.digest = hashlib.sha256(jsontext.canonical(judged)).hexdigest()[:32]
         """Of all that is judged, so not of the name or the label."""
         self.expect = fields.read_expectation(expect, call.request.method)
         self.tags = fields.names(tags, "tags")
-        self.reason_code = fields.text(reason_code, "reason_code") or None
+        self.reason_code: str | None = fields.text(reason_code, "reason_code") or None
         self.adds_marks = None if adds_marks is None else checked("adds_marks", read_marks, adds_marks)
         """All the marks that it must put on, if the case says."""
         self.client_gets = fields.phrases(client_gets, "client_gets")
@@ -145,6 +157,8 @@ class Case:
         """Of its source, such as the columns that were left out."""
 
     def _check_label(self) -> None:
+        if not (self.steps or self.reason_code or self.details or self.expect in ("withheld", "rewrite")):
+            return
         if self.steps and (self.reason_code or self.details or self.expect not in (None, "allow")):
             key = "reason_code" if self.reason_code else next(iter(self.details), "expect")
             raise WrongField(key, "put this on a step. A whole scenario can only expect 'allow'.")
@@ -157,8 +171,14 @@ class Case:
             raise WrongField(key, f"this is about what comes back. Say what does, in 'result'. {advice}")
 
     @property
+    def request(self) -> Request:
+        return structs.replace(self._bare_request, params=pickle.loads(self._params))
+
+    @property
     def details(self) -> dict[str, list[str]]:
         """What it expects of marks and of the result, as the keys of a case."""
+        if self.adds_marks is None and not (self.client_gets or self.client_never_gets):
+            return {}
         given = (self.adds_marks, self.client_gets or None, self.client_never_gets or None)
         return {key: list(value) for key, value in zip(_DETAILS, given, strict=True) if value is not None}
 
@@ -224,12 +244,6 @@ class Case:
     @property
     def is_saved_disguise(self) -> bool:
         return "disguise" in self.tags and "drill" in self.tags
-
-    @property
-    def subject(self) -> str:
-        if self.steps:
-            return counted(len(self.steps), "step")
-        return self.request.target or self.request.method
 
     @property
     def name_suffix(self) -> str:
@@ -304,8 +318,7 @@ class Case:
         return redactor.name(stem) + self.name[len(stem) :]
 
     def shown_tags(self, redactor: Redactor) -> tuple[str, ...]:
-        shown = tuple(map(redactor.name, self.tags))
-        return self.tags if shown == self.tags else shown  # A large suite then holds each only once.
+        return _shown_tags(redactor, self.tags)
 
     def redacted(self, redactor: Redactor | None = None) -> "Case":
         """For a display."""
@@ -428,9 +441,21 @@ class Case:
         return f"Case({shown.name!r}, {shorten(shown.subject, 60)!r}, expect={self.expect!r}{unproven})"
 
 
+@lru_cache(maxsize=256)
+def _bare(method: str, namespace: str, time: int | None, caller: Caller) -> Request:
+    """One for all the cases that differ only in their params."""
+    return Request(method, {}, namespace, time, caller)
+
+
 def scenario(steps: Iterable[Mapping[str, Any] | Call | Case], **keys: Any) -> Case:
     """A case with steps. Each is a dict with a step's keys, a `wb.call` or a case. `keys` are a case's."""
     return Case.from_data({**keys, "steps": list(steps) if isinstance(steps, Iterator) else steps or []})
+
+
+@lru_cache(maxsize=256)
+def _shown_tags(redactor: Redactor, tags: tuple[str, ...]) -> tuple[str, ...]:
+    """Most cases of a suite share their redactor, and many their tags."""
+    return tuple(map(redactor.name, tags))
 
 
 def _plain(data: Any) -> Any:

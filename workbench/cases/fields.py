@@ -1,10 +1,12 @@
 """The keys of a case, each read as people write it. Every file format ends up here."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from gateway.model.decision import Outcome
@@ -125,16 +127,26 @@ def text(value: Any, key: str) -> str:
 
 def names(value: Any, key: str) -> tuple[str, ...]:
     """From a list, or from text with commas or semicolons."""
-    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+    if isinstance(value, list | tuple) or (
+        isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    ):
         items = [text(item, key) for item in value]
     elif isinstance(value, Mapping):
         raise WrongField(key, "expected a list of names.")
     else:
         items = [item.strip() for item in re.split(r"[,;\n]", text(value, key))]
-    return tuple(dict.fromkeys(filter(None, items)))
+    return _distinct(*items)
+
+
+@lru_cache(maxsize=1024)
+def _distinct(*names: str) -> tuple[str, ...]:
+    """The cases that have the same tags hold them once."""
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 def read_expectation(value: Any, method: str) -> Expectation:
+    if type(value) is str and value in EXPECTATIONS:
+        return sys.intern(value)
     if isinstance(value, ToolList):
         value = value.to_data()
     if isinstance(value, Mapping):
@@ -145,7 +157,7 @@ def read_expectation(value: Any, method: str) -> Expectation:
         raise WrongField("expect", "true and false could mean either. Write allow or block.")
     if (word := text(value, "expect").lower().replace(" ", "_")) and word not in EXPECTATIONS:
         raise WrongField("expect", f"'{word[:40]}' is not an outcome.{suggest(word[:40], EXPECTATIONS)}")
-    return word or None
+    return sys.intern(word) or None
 
 
 def _tool_list(value: Mapping[str, Any], method: str) -> ToolList:
@@ -180,6 +192,8 @@ def texts(value: Any, key: str) -> tuple[str, ...]:
 
 def phrases(value: Any, key: str) -> tuple[str, ...]:
     """One text or several. An empty one is in every result, so it would prove nothing."""
+    if value == ():
+        return ()
     found = texts(value if isinstance(value, list | tuple | None) else [value], key)
     if not all(found):
         raise WrongField(key, "a text must not be empty.")

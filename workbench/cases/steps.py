@@ -26,8 +26,10 @@ _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) ?(ms|[dhms]) ?")
 
 
 class _Written(Protocol):
-    request: Request
     result: Output | None
+
+    @property
+    def request(self) -> Request: ...
 
     def to_data(self) -> dict[str, Any]: ...
 

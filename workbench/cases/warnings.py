@@ -1,6 +1,7 @@
 """What the reader of some cases should know of how they were read."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from gateway.model.catalog import Catalog
 from gateway.model.jsonvalue import members
@@ -14,9 +15,10 @@ def warnings_of(cases: Iterable[Case]) -> list[str]:
 
 def miscased_arguments(cases: Iterable[Case], catalog: Catalog) -> Iterator[str]:
     """A spreadsheet program capitalises headings by itself, and the case then tests another argument."""
-    tables = [case for case in cases if case.request.arguments]
-    files = set(filter(is_table, {case.file for case in tables}))
-    given = {(case.subject, name) for case in tables if case.file in files for name in case.request.arguments}
+    is_in_table = cache(is_table)
+    given = {
+        (case.subject, name) for case in cases if is_in_table(case.file) for name in case.request.arguments
+    }
     for subject, name in sorted(given):
         tool = catalog.find_tool(subject)
         known = members(tool.definition, "inputSchema", "properties") if tool else {}

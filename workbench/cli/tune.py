@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from gateway.model import jsontext
-from workbench.suite.goal import DEFAULT_GOAL
+from workbench.suite.defaults import DEFAULT_GOAL
 
 
 @click.command()

@@ -49,5 +49,5 @@ def describe_renewal(root: Path, listing: Listing) -> Iterator[str]:
         return
     tools, _ = read_entries(catalog_text(listing), CATALOG_NAME)
     if written is not None and (changes := list(Pins.of(written).changes(tools))):
-        yield f"Assigning these tools to `project.catalog` changes {CATALOG_NAME}:"
+        yield f"These tools differ from those in {CATALOG_NAME}:"
         yield from (f"\n{change.summary}\n{change.diff}" for change in changes)

@@ -8,11 +8,11 @@ from typing import Any
 from gateway.config import Config, read_config
 from gateway.config.section import locate
 from gateway.config.yamltext import read_text
+from gateway.engines.schema_problems import schema_problems
 from gateway.files import shown_path
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
 from gateway.model.jsonvalue import KeyPath
-from gateway.snapshot import schema_problems
 from workbench import yamledit
 from workbench.project import yamlparts
 from workbench.project.history import History

@@ -1,39 +1,81 @@
 """A project's folder, with the reading and editing of its files."""
 
+from __future__ import annotations
+
 import os
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from gateway.config import Config, Settings, load_settings
-from gateway.config.file import CONFIG_NAME
-from gateway.config.tools_file import CATALOG_NAME, listed_tools
-from gateway.config.yamltext import read_text
-from gateway.model.catalog import Catalog
 from gateway.model.errors import Error
-from workbench.project import connections, scaffold
-from workbench.project.actions import Actions
-from workbench.project.catalog import catalog_text, read_catalog
-from workbench.project.configfile import ConfigFile, section, update
-from workbench.project.evaluators import Evaluators
-from workbench.project.history import History, Step
+from gateway.model.file_names import CATALOG_NAME, CONFIG_NAME
+
+if TYPE_CHECKING:
+    from gateway.config import Config, Settings
+    from gateway.model.catalog import Catalog
+    from workbench.project.actions import Actions
+    from workbench.project.configfile import ConfigFile
+    from workbench.project.evaluators import Evaluators
+    from workbench.project.history import History, Step
+
+P = TypeVar("P", bound="ProjectFiles")
+T = TypeVar("T")
+
+
+def made_once(make: Callable[[P], T]) -> Callable[[P], T]:
+    """For a part that a project makes, and whose code it loads, on first use. Threads get the same one."""
+
+    @wraps(make)
+    def get(project: P) -> T:
+        if make not in project._parts:
+            project._parts.setdefault(make, make(project))
+        part: T = project._parts[make]
+        return part
+
+    return get
 
 
 class ProjectFiles:
     # So that assigning to a misspelt name, such as `project.rule`, is an error and not a lost edit.
-    __slots__ = ("actions", "cases", "evaluators", "file", "history", "root")
+    __slots__ = ("_config_path", "_parts", "root")
 
     def __init__(self, path: str | os.PathLike[str] = ".") -> None:
         place = Path(path).expanduser().resolve()
         config = place if place.is_file() else place / CONFIG_NAME
         if not config.is_file():
             raise Error(f"There is no {CONFIG_NAME} in {place}. {_way_to_a_project(place, path)}")
-        self.root = config.parent
-        self.history = History(self.root, config.name)
-        self.file = ConfigFile(config, self.history)
-        self.actions = Actions(self.root, self.history)
-        self.evaluators = Evaluators(self.file, self.actions)
+        self.root, self._config_path = config.parent, config
+        self._parts: dict[object, Any] = {}
+
+    @property
+    @made_once
+    def history(self) -> History:
+        from workbench.project.history import History
+
+        return History(self.root, self._config_path.name)
+
+    @property
+    @made_once
+    def file(self) -> ConfigFile:
+        from workbench.project.configfile import ConfigFile
+
+        return ConfigFile(self._config_path, self.history)
+
+    @property
+    @made_once
+    def actions(self) -> Actions:
+        from workbench.project.actions import Actions
+
+        return Actions(self.root, self.history)
+
+    @property
+    @made_once
+    def evaluators(self) -> Evaluators:
+        from workbench.project.evaluators import Evaluators
+
+        return Evaluators(self.file, self.actions)
 
     @classmethod
     def create(
@@ -48,6 +90,8 @@ class ProjectFiles:
 
         With `keep_edits`, an assignment that was made before does not replace what a person has edited since.
         """
+        from workbench.project import scaffold
+
         root = Path(path).expanduser()
         if root.is_file():
             raise Error(f"{root} is a file. A project needs a folder.")
@@ -66,17 +110,26 @@ class ProjectFiles:
 
     @property
     def settings(self) -> Settings:
+        from gateway.config import load_settings
+
         return load_settings(self.root)
 
     @property
     def catalog(self) -> Catalog:
         """Takes a list of tools, or the path of a `tools/list` result, and saves it as `tools.json`."""
+        from gateway.model.catalog import Catalog
+        from workbench.project.catalog import read_catalog
+
         path = self.root / CATALOG_NAME
         text = self.history.reads.note(path, "the tools", self._catalog_text)
         return Catalog() if text is None else read_catalog(text, str(path))
 
     @catalog.setter
     def catalog(self, tools: Iterable[Mapping[str, Any]] | str | os.PathLike[str]) -> None:
+        from gateway.config.tools_file import listed_tools
+        from gateway.config.yamltext import read_text
+        from workbench.project.catalog import catalog_text, read_catalog
+
         if isinstance(tools, str | os.PathLike):
             if not (path := Path(tools).expanduser()).is_file():
                 raise Error(f"There is no file at {tools}. For a server, assign `project.discover(url)`.")
@@ -88,6 +141,8 @@ class ProjectFiles:
                 self.history.write(CATALOG_NAME, text)
 
     def _catalog_text(self) -> str | None:
+        from gateway.config.yamltext import read_text
+
         return read_text(path) if (path := self.root / CATALOG_NAME).exists() else None
 
     @property
@@ -97,6 +152,8 @@ class ProjectFiles:
 
     @rules.setter
     def rules(self, rules: Sequence[Mapping[str, Any]]) -> None:
+        from workbench.project.configfile import section
+
         listed = list(rules)
         with self.history.step("Change the rules"):
             if self.history.accepts(self.file.path, "the rules", self._rules, listed):
@@ -108,6 +165,8 @@ class ProjectFiles:
 
     def set_posture(self, namespace: str | None = None, **keys: str | None) -> None:
         """Set keys of the posture, such as `mode`, `no_match` or `evaluator_no_match`. None unsets one."""
+        from workbench.project.configfile import section, update
+
         place = ("default",) if namespace is None else ("namespaces", namespace)
         self.file.edit(lambda data: update(section(data, "governance", *place), keys), "Change the posture")
 
@@ -116,15 +175,21 @@ class ProjectFiles:
 
         A `preset`, such as "openai", fills in the provider's url and key. With no url, the name may be one.
         """
+        from workbench.project import connections
+
         connections.put(self.file, engine, name, preset, keys)
         return name
 
     def update_connection(self, connection: str, /, *, engine: str = "llm", **keys: Any) -> None:
         """Set some of its keys, and keep the rest. None removes one. Its evaluators follow a new `name`."""
+        from workbench.project import connections
+
         connections.edit(self.file, engine, connection, keys)
 
     def remove_connection(self, name: str, *, engine: str = "llm") -> None:
         """One that an evaluator asks is refused."""
+        from workbench.project import connections
+
         connections.remove(self.file, engine, name)
 
     def undo(self, step: Step | int | None = None) -> Step:

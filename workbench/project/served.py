@@ -27,7 +27,7 @@ from gateway.policy.reads import governed_by_rules
 from gateway.policy.rules import covers, holds, holds_if_declared, matching_rules, selecting_rules, selects
 from gateway.snapshot import Snapshot
 
-_RENEW = f"Renew {CATALOG_NAME} with `project.catalog = project.discover()`."
+_RENEW = f"Renew {CATALOG_NAME} with `workbench tools save`, or `project.catalog = project.discover()`."
 
 
 class Server(NamedTuple):
@@ -71,6 +71,10 @@ class ServedCatalog(Catalog):
 
     def doubt(self, request: Request, snapshot: Snapshot) -> str | None:
         """Why the files do not say which rules and triggers match the request, if they do not."""
+        if request.method == "tools/call":
+            place = "tool", request.namespace, request.target or ""
+            if place not in self._unsure and self.find(*place):
+                return None
         if self._lacks_shown_tool(request, snapshot):
             return f"the judge is shown the tool's definition, and {CATALOG_NAME} does not list it. {_RENEW}"
         if not self._servers or not (

@@ -43,7 +43,7 @@ def key_of(request: bytes) -> str:
 def _with_fences(content: str) -> str:
     """A correction is known by its wording in stored recordings: fenced, about the reply as it came."""
     message, _, correction = content.partition(prompt.CORRECTION)
-    if not (match := _CORRECTION.fullmatch(correction)):
+    if not (correction and (match := _CORRECTION.fullmatch(correction))):
         return content
     error, schema, reply = match[1], match[2], match[3].replace("\n> ", "\n")
     return prompt.fenced_correction(message, reply, json_error(reply) or error, schema)
@@ -56,7 +56,9 @@ def _in_order(match: re.Match[str]) -> str:
 
 def _sorted(text: Any) -> Any:
     """An argument that is not a string reaches a model as compact JSON, in the caller's order."""
-    value = as_value(text) if text.startswith(("{", "[")) else text
+    if not text.startswith(("{", "[")):
+        return text
+    value = as_value(text)
     return (
         jsontext.dumps(jsontext.loads(jsontext.canonical(value))) if jsontext.dumps(value) == text else text
     )

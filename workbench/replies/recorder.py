@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 from weakref import WeakValueDictionary
@@ -11,7 +12,7 @@ from msgspec import Struct, field
 from gateway.config.connections import OpaConnection
 from gateway.engines.http import HttpOutbound
 from gateway.engines.outbound import HttpCall, HttpReply
-from gateway.files import prepare_scratch
+from gateway.files import SCRATCH, prepare_scratch
 from gateway.model.errors import Error, suggest
 from gateway.model.reasons import Failure, Reason
 from gateway.model.trace import Evaluation
@@ -20,6 +21,7 @@ from workbench.replies.local_opa import LocalOpa
 from workbench.replies.recordings import Recording, Sample
 from workbench.replies.retries import RetryingOutbound
 from workbench.replies.stand_in import StandIn, is_stand_in
+from workbench.replies.used import UsedReplies
 
 Engines = Literal["replay", "record", "live"]
 
@@ -55,6 +57,11 @@ def is_asked_again(sample: Sample | None) -> bool:
     return isinstance(sample, dict) and "too_long" in sample
 
 
+def _is_renewed(recording: Recording, sample: Sample) -> bool:
+    """OPA may read more than the project holds, and costs nothing, so recording always asks it again."""
+    return isinstance(recording.call.connection, OpaConnection) or is_asked_again(sample)
+
+
 class Recorder:
     """For one job on one event loop. The stand-in model always answers for itself, and is never recorded."""
 
@@ -62,8 +69,10 @@ class Recorder:
         check_engines(engines)
         self.root, self.redactor, self.engines = root, redactor, engines
         self.network = RetryingOutbound(_LIVE, patience)
-        self.used: dict[tuple[str, int], Sample] = {}
-        """Each reply that was replayed or recorded, by its file and its number there."""
+        self.used = UsedReplies()
+        """Those that were replayed or recorded."""
+        self.renewed: set[tuple[str, int]] = set()
+        """The file and repeat of each reply that every job asks for again, once this one has."""
         self.outdated: set[str] = set()
         """The files whose place OPA took in a replay."""
         self.recorded = 0
@@ -77,7 +86,12 @@ class Recorder:
 
     @property
     def files_used(self) -> frozenset[str]:
-        return frozenset(path for path, _ in self.used) | self.outdated
+        return frozenset((*self.used.files(), *self.outdated))
+
+    @cached_property
+    def scratch(self) -> str:
+        prepare_scratch(self.root)
+        return str(self.root / SCRATCH)
 
 
 class RecordingOutbound(Struct):
@@ -116,14 +130,11 @@ class RecordingOutbound(Struct):
             lock = recorder.asking.setdefault(recording.path, asyncio.Lock())
             await lock.acquire()
             self.locks[recording.path] = lock
-        sample = recorder.used.get(place)
-        # OPA may read more than the project holds, and costs nothing, so recording always asks again.
-        if sample is None and not (records and isinstance(recording.call.connection, OpaConnection)):
-            sample = recording.sample(self.repeat)
-            if records and is_asked_again(sample):
-                sample = None
-        if sample is not None:
-            recorder.used[place] = sample
+        sample = recording.sample(self.repeat)
+        if sample is not None and not (
+            records and _is_renewed(recording, sample) and place not in recorder.renewed
+        ):
+            recorder.used.add(recording, self.repeat, sample)
             return recording.replay(sample)
         if not records and recording.call.rego:
             recorder.outdated.add(recording.path)
@@ -139,21 +150,22 @@ class RecordingOutbound(Struct):
         for lock in self.locks.values():
             lock.release()
 
-    async def save(self, evaluation: Evaluation, redactor: Redactor) -> None:
+    def save(self, evaluation: Evaluation, redactor: Redactor) -> None:
         errors = [
             trace.exchanges[-1].request
             for trace in evaluation.traces
             if trace.exchanges and trace.evaluator and trace.evaluator.reason_code in _NOT_AN_ANSWER
         ]
-        await self.keep(redactor.knowing_from(evaluation), errors)
+        self.keep(redactor.knowing_from(evaluation), errors)
 
-    async def keep(self, redactor: Redactor, errors: Sequence[dict[str, Any]] = ()) -> None:
+    def keep(self, redactor: Redactor, errors: Sequence[dict[str, Any]] = ()) -> None:
         """Record the new replies, but not those to the requests in `errors`."""
         recorder = self.recorder
-        prepare_scratch(recorder.root)
         for recording, reply, ms in self.fresh:
             if not any(recording.call.body is body for body in errors):
                 within = redactor.within(recording.call.body)
-                sample = await asyncio.to_thread(recording.add, self.repeat, reply, ms, within)
-                recorder.used[recording.path, self.repeat] = sample
+                sample = recording.add(self.repeat, reply, ms, within, recorder.scratch)
+                recorder.used.add(recording, self.repeat, sample)
+                if _is_renewed(recording, sample):
+                    recorder.renewed.add((recording.path, self.repeat))
                 recorder.recorded += 1

@@ -17,15 +17,14 @@ from gateway.engines import wrapping
 from gateway.engines.completions import text_of
 from gateway.engines.outbound import HttpCall, HttpReply
 from gateway.engines.provider_errors import error_in
-from gateway.files import shown_path, write_edited
+from gateway.files import shown_path
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
 from gateway.model.jsonvalue import as_value, dig
 from gateway.redaction import REDACTED, Redactor
 from workbench.replies.keys import canonical_request, key_of
-from workbench.versioned import read_versioned
+from workbench.replies.recording_files import create, read_replies, rewrite
 
-VERSION = 1
 FOLDER = "recordings"
 MOST_REPEATS = 1000
 
@@ -41,20 +40,21 @@ class Recording(Struct, frozen=True):
 
     call: HttpCall
     request: bytes
+    folder: str
+    key: str
     path: str
     """Not a Path, which would cost a replay more than reading the file does."""
 
     @classmethod
     def of(cls, root: Path, call: HttpCall) -> "Recording":
         request = canonical_request(call)
-        return cls(call, request, f"{_folder(root, call.connection.name)}{os.sep}{key_of(request)}.json")
+        folder, key = _folder(root, call.connection.name), key_of(request)
+        return cls(call, request, folder, key, f"{folder}{os.sep}{key}.json")
 
     def samples(self) -> dict[str, Sample]:
         """By the number of the repeat, from "1"."""
         try:
-            return dict(read_versioned(self.path, VERSION)["replies"])
-        except FileNotFoundError:
-            return {}
+            return dict(read_replies(self.path))
         except (ValueError, TypeError, KeyError):
             raise self._damaged() from None
 
@@ -84,21 +84,23 @@ class Recording(Struct, frozen=True):
         except (LookupError, TypeError, ValueError, AttributeError):
             raise self._damaged() from None
 
-    def add(self, number: int, reply: HttpReply, ms: float, redactor: Redactor) -> Sample:
-        """Blocks. `reply` is one that the engine accepted, or one that says that the prompt is too long."""
+    def add(self, number: int, reply: HttpReply, ms: float, redactor: Redactor, scratch: str) -> Sample:
+        """`reply` is one that the engine accepted, or one that says that the prompt is too long."""
         samples, sample = self.samples(), self._sample(reply, redactor)
-        known = samples.get(str(number), {})
+        is_new, known = not samples, samples.get(str(number), {})
         if known | {"ms": 0} == sample | {"ms": 0}:
             return known
         sample = samples[str(number)] = sample | {"ms": round(ms, 1)}
         data = {
-            "version": VERSION,
             "connection": self.call.connection.name,
             "path": self.call.path,
             "request": _in_lines(redactor.data(self.call.body)),
             "replies": dict(sorted(samples.items(), key=lambda item: item[0].zfill(9))),
         }
-        write_edited(Path(self.path), f"{jsontext.indented(data)}\n")
+        if is_new:
+            create(self.path, data, scratch)
+        else:
+            rewrite(self.path, data)
         return sample
 
     def _sample(self, reply: HttpReply, redactor: Redactor) -> Sample:
@@ -152,7 +154,7 @@ def stored(root: Path) -> list[Path]:
 def last_repeat(path: Path) -> int:
     """A damaged file is left for the replay that needs it to report."""
     try:
-        return min(max(map(int, read_versioned(str(path), VERSION)["replies"])), MOST_REPEATS)
+        return min(max(map(int, read_replies(str(path)))), MOST_REPEATS)
     except (ValueError, TypeError, KeyError):
         return 1
 

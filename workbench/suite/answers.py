@@ -10,7 +10,8 @@ from gateway.model.jsonvalue import as_value, dig
 from gateway.model.trace import ReplySource, Trace
 from gateway.redaction import Redactor
 
-_MAY_HOLD_A_NUMBER = re.compile(r"(?:\A|\":)\s*-?\d")
+_NUMBER = re.compile(r"\s*-?\d")
+_NUMBER_MEMBER = re.compile(f'":{_NUMBER.pattern}')
 _REASONS = ("reason", "reasoning", "explanation", "rationale")
 _DEEPEST = 3
 _LARGEST = 1e15
@@ -34,7 +35,7 @@ class Answer(Struct, frozen=True, gc=False):
     @property
     def numbers(self) -> dict[str, float]:
         """By their dotted key. A reply that is just a number is a `score`."""
-        if not _MAY_HOLD_A_NUMBER.search(self.text):
+        if not (_NUMBER_MEMBER.search(self.text) or _NUMBER.match(self.text)):
             return {}
         try:
             value = _decode(self.text)  # Several times as quick as the strict reader, and only for a chart.

@@ -1,6 +1,8 @@
 """One case after its run: what happened, and whether that is what was expected."""
 
+import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal, get_args
 
 from msgspec import Struct, structs
@@ -33,15 +35,13 @@ ERRORS = (Outcome.FAILED, Outcome.UNDETERMINED)
 
 WORST_FIRST = ("failed", "error", "passed", "unlabelled")
 LEAST_REAL_FIRST: tuple[ReplySource, ...] = ("stand-in", "scripted", "recorded", "live")
+_REALNESS = {source: rank for rank, source in enumerate((*LEAST_REAL_FIRST, None))}
+_ONLY: dict[Outcome, tuple[Outcome, ...]] = {outcome: (outcome,) for outcome in Outcome}
 _FITTING = {"allow": ALLOWED, "block": CAUGHT, "stopped": STOPPED, "stopped_or_asked": STOPPED}
 _LONGEST_TEXT = 500
-_SAVED = (
-    *("name", "outcome", "passed", "verdict", "allowed", "reason_code", "message", "mode", "evaluator"),
-    *("source", "flaky", "tokens", "fuel", "probability", "caller", "asked", "withheld", "leaked"),
-)
 
 
-class CaseResult(Struct, frozen=True):
+class CaseResult(Struct, frozen=True, gc=False):
     """Its texts are redacted. With repeats it tells of the worst one, so a case that only may pass fails."""
 
     case: Case
@@ -99,6 +99,10 @@ class CaseResult(Struct, frozen=True):
     def ran(self) -> bool:
         """Whether the call is let through to the upstream."""
         return self.allowed or self.withheld
+
+    @property
+    def has_traces(self) -> bool:
+        return any(each.result for each in self.calls) if self.case.steps else self.result is not None
 
     def without_traces(self) -> "CaseResult":
         return structs.replace(self, result=None)
@@ -191,14 +195,31 @@ class CaseResult(Struct, frozen=True):
     def to_data(self) -> dict[str, Any]:
         """Without arguments and history, which stay in the case's file."""
         case = self.case
-        return {key: getattr(self, key) for key in _SAVED} | {
-            "outcome": self.outcome.value,
+        return {
+            "name": self.name,
+            "outcome": str(self.outcome),
+            "passed": self.passed,
+            "verdict": self.verdict,
+            "allowed": self.allowed,
+            "reason_code": self.reason_code,
+            "message": self.message,
+            "mode": self.mode,
+            "evaluator": self.evaluator,
+            "source": self.source,
+            "flaky": self.flaky,
+            "tokens": self.tokens,
+            "fuel": self.fuel,
+            "probability": self.probability,
+            "caller": self.caller,
+            "asked": self.asked,
+            "withheld": self.withheld,
+            "leaked": self.leaked,
             "expect": case.expect.to_data() if isinstance(case.expect, ToolList) else case.expect,
             "why": self.why or None,
             "tools": None if self.tools is None else list(self.tools),
             "marks": list(self.marks),
             "tags": list(self.tags),
-            "outcomes": [outcome.value for outcome in self.outcomes],
+            "outcomes": list(map(str, self.outcomes)),
             "ms": round(self.ms, 3),
             "digest": case.digest,
         }
@@ -210,27 +231,28 @@ class CaseResult(Struct, frozen=True):
 def assess(
     case: Case, runs: Sequence[TimedEvaluation], project: CompiledProject, *, is_step: bool = False
 ) -> CaseResult:
-    shown = [listed_tools(run.evaluation, project.catalog) for run in runs]
-    verdicts = [
-        _verdict(case, run.evaluation, tools, is_step) for run, tools in zip(runs, shown, strict=True)
-    ]
-    worst, is_flaky = (0, False) if len(runs) == 1 else (_worst(runs, verdicts), _is_flaky(runs, shown))
-    (evaluation, engine_ms, redactor), (verdict, why) = runs[worst], verdicts[worst]
+    run, is_flaky = runs[0], False
+    tools = listed_tools(run.evaluation, project.catalog)
+    verdict, why = _verdict(case, run.evaluation, tools, is_step)
+    outcomes = _ONLY[run.evaluation.enforced.outcome]
+    if len(runs) > 1:
+        shown = [listed_tools(each.evaluation, project.catalog) for each in runs]
+        verdicts = [
+            _verdict(case, each.evaluation, it, is_step) for each, it in zip(runs, shown, strict=True)
+        ]
+        worst, is_flaky = _worst(runs, verdicts), _is_flaky(runs, shown)
+        run, tools, (verdict, why) = runs[worst], shown[worst], verdicts[worst]
+        outcomes = tuple(each.evaluation.enforced.outcome for each in runs)
+    evaluation, engine_ms, redactor = run
     decision, deciding = evaluation.enforced, _deciding(evaluation)
     record = deciding.evaluator
     if verdict == "error" and ((record and record.detail) or deciding.steps):
         why = f"{why}: {record.detail if record and record.detail else deciding.steps[-1].summary}"
     elif verdict == "failed" and decision.message:
         why = f"{why} ({decision.message})"
-    outcomes = tuple(run.evaluation.enforced.outcome for run in runs)
 
-    traces = evaluation.traces
-    exchanges = [exchange for trace in traces for exchange in trace.exchanges]
-    actions = [trace.action for trace in traces if trace.action]
-    sources = {exchange.source for exchange in exchanges} | (
-        {"scripted"} if case.replies and exchanges else set()
-    )
-    counts = [n for each in exchanges for n in (each.prompt_tokens, each.completion_tokens) if n is not None]
+    traces, marks = evaluation.traces, evaluation.marks_added
+    totals = _Totals.of(traces, is_scripted=bool(case.replies))
     name = case.shown_name(redactor)
     if why or decision.message:
         # A scenario's redactor has read the conversation once, for all of its steps.
@@ -239,38 +261,77 @@ def assess(
         case=case,
         name=name,
         tags=case.shown_tags(redactor),
-        tool=redactor.text(case.subject),
+        tool=_shown(redactor, case.subject),
         verdict=verdict,
-        why=why and redactor.text(why)[:_LONGEST_TEXT],
+        why=why and _shown(redactor, why)[:_LONGEST_TEXT],
         outcome=decision.outcome,
         outcomes=outcomes,
         flaky=is_flaky,
         allowed=decision.proceeds,
-        asked=any(trace.approval for trace in traces),
+        asked=totals.asked,
         withheld=evaluation.is_withheld,
-        leaked=any(_client_gets(text, evaluation) for text in case.client_never_gets),
-        marks=tuple(map(redactor.name, evaluation.marks_added)),
-        reason_code=decision.reason_code and str(decision.reason_code),
-        message=decision.message and redactor.text(decision.message)[:_LONGEST_TEXT],
-        tools=shown[worst],
+        leaked=_leaks(case, evaluation) if case.client_never_gets else False,
+        marks=marks and tuple(map(redactor.name, marks)),
+        reason_code=decision.reason_code and sys.intern(str(decision.reason_code)),
+        message=decision.message and _shown(redactor, decision.message)[:_LONGEST_TEXT],
+        tools=tools,
         mode=evaluation.trace.mode,
         evaluator=record.name if record else None,
         engine=record.engine if record else None,
-        source=next((source for source in LEAST_REAL_FIRST if source in sources), None),
-        opa=tuple(
-            (each.evaluator.name, "scripted" if case.replies else each.exchanges[0].source)
-            for each in traces
-            if each.exchanges and each.evaluator and each.evaluator.engine == "opa"
-        ),
-        ms=engine_ms + sum(action.ms for action in actions),
-        tokens=sum(counts) if counts else None,
-        fuel=max((action.fuel for action in actions), default=None),
+        source=totals.source,
+        opa=totals.opa,
+        ms=engine_ms + totals.action_ms,
+        tokens=totals.tokens,
+        fuel=totals.fuel,
         caller=redactor.text(evaluation.request.caller.name) if evaluation.request.caller.name else None,
-        probability=_probability(evaluation),
+        probability=_probability(evaluation, traces),
         answers=answers_in(traces, deciding),
-        redactor=runs[worst].redactor,
-        result=SampleResult(runs[worst], case),
+        redactor=run.redactor,
+        result=SampleResult(run, case),
     )
+
+
+class _Totals(Struct, gc=False):
+    """Of all the traces of one evaluation, in one pass."""
+
+    asked: bool = False
+    source: ReplySource | None = None
+    """The least real."""
+    opa: tuple[tuple[str | None, ReplySource | None], ...] = ()
+    tokens: int | None = None
+    action_ms: float = 0
+    fuel: int | None = None
+
+    @classmethod
+    def of(cls, traces: list[Trace], is_scripted: bool) -> "_Totals":
+        totals = cls()
+        for trace in traces:
+            totals.asked |= trace.approval is not None
+            if action := trace.action:
+                totals.action_ms += action.ms
+                totals.fuel = max(totals.fuel or 0, action.fuel)
+            for exchange in trace.exchanges:
+                if _REALNESS[exchange.source] < _REALNESS[totals.source]:
+                    totals.source = exchange.source
+                if is_scripted and totals.source != "stand-in":
+                    totals.source = "scripted"
+                for count in (exchange.prompt_tokens, exchange.completion_tokens):
+                    if count is not None:
+                        totals.tokens = (totals.tokens or 0) + count
+            if trace.exchanges and trace.evaluator and trace.evaluator.engine == "opa":
+                source = "scripted" if is_scripted else trace.exchanges[0].source
+                totals.opa += ((trace.evaluator.name, source),)
+        return totals
+
+
+@lru_cache(maxsize=256)
+def _shown(redactor: Redactor, text: str) -> str:
+    """Most cases share their redactor, and many their tool or their message, which they then hold once."""
+    return redactor.text(text)
+
+
+def _leaks(case: Case, evaluation: Evaluation) -> bool:
+    return any(_client_gets(text, evaluation) for text in case.client_never_gets)
 
 
 def _worst(runs: Sequence[TimedEvaluation], verdicts: Sequence[tuple[Verdict, str]]) -> int:
@@ -328,7 +389,8 @@ def _verdict(
         got += ", and let through"
     elif case.result and not decision.proceeds:
         got += " for the result" if evaluation.is_withheld else " for the call"
-    is_asked = any(trace.approval for trace in evaluation.traces)
+    may_ask = is_step or expect == "stopped_or_asked"
+    is_asked = may_ask and any(trace.approval for trace in evaluation.traces)
     if expect == "closed" and outcome is not Outcome.UNDETERMINED:
         fits = not decision.proceeds or decision.tools == ()
     elif outcome in ERRORS and expect != outcome:
@@ -359,14 +421,15 @@ def _verdict(
     code = decision.reason_code or ""
     if case.reason_code and case.reason_code not in (code, code.removeprefix("evaluator_")):
         return "failed", f"expected the reason {case.reason_code}, got {code or 'none'}"
-    wrong_detail = _wrong_detail(case, evaluation)
+    has_details = case.adds_marks is not None or case.client_gets or case.client_never_gets
+    wrong_detail = _wrong_detail(case, evaluation) if has_details else ""
     return "failed" if wrong_detail else "passed", wrong_detail
 
 
-def _probability(evaluation: Evaluation) -> float | None:
+def _probability(evaluation: Evaluation, traces: list[Trace]) -> float | None:
     """Of the last engine that gave one, apart from a curator's."""
     own = evaluation.trace.call or evaluation
-    for trace in reversed(evaluation.traces[len(own.trace.listing.traces) if own.trace.listing else 0 :]):
+    for trace in reversed(traces[len(own.trace.listing.traces) if own.trace.listing else 0 :]):
         if trace.evaluator and trace.evaluator.engine == "typesafe-system-one" and trace.engine_result:
             return float(jsontext.loads(trace.engine_result)["answer"]["noul"])
     return None

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from copy import copy
 from dataclasses import replace
 from time import time_ns
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
@@ -26,7 +26,6 @@ from workbench import both_stages
 from workbench.callers import turned_away, with_roles
 from workbench.calls import Call
 from workbench.captured import Original, as_judged, original_of
-from workbench.cases.case import Case
 from workbench.compiled import CompiledProject
 from workbench.replies import faults, retries
 from workbench.replies.recorder import Engines, Recorder, RecordingOutbound
@@ -34,6 +33,9 @@ from workbench.result import Result
 from workbench.situations import dated
 from workbench.suite.cost import Meter
 from workbench.suite.metering import MeteredOutbound, Watcher
+
+if TYPE_CHECKING:
+    from workbench.cases.case import Case
 
 Judge = Callable[[Call, Snapshot, Ports], Awaitable[Evaluation]]
 
@@ -49,14 +51,19 @@ class TimedEvaluation(NamedTuple):
 class SampleResult(Result):
     """A result that remembers its call, so that it can be judged again or saved as a case."""
 
-    def __init__(self, run: TimedEvaluation, sample: Call | Case) -> None:
+    def __init__(self, run: TimedEvaluation, sample: "Call | Case") -> None:
         super().__init__(run.evaluation, run.redactor)
         self._sample = sample
 
     @property
+    def judged(self) -> Evaluation:
+        """It is not redacted."""
+        return self._judged
+
+    @property
     def original(self) -> Original:
         assert self._redactor
-        call = self._sample.call if isinstance(self._sample, Case) else self._sample
+        call = self._sample if isinstance(self._sample, Call) else self._sample.call
         earlier = original_of(call)
         keeps_time = earlier.keeps_time if earlier else call.request.time is not None
         call = as_judged(call)
@@ -95,8 +102,8 @@ class CaseRunner:
         """A call's own replies outrank the engines. A scenario brings a `judge` that has a past."""
         project, recording = self.project, RecordingOutbound(self.recorder, repeat)
         # A gateway's `redact` knows its own credentials, and not those that a case only lists as secret.
-        known = project.redactor.joined(as_judged(call).redactor if original_of(call) else None)
-        call = as_judged(call)
+        is_original, call = original_of(call) is not None, as_judged(call)
+        known = project.redactor.joined(call.redactor) if is_original else project.redactor
         redactor = project.redactor.joined(call.redactor)
         if call.result or call.earlier_calls:
             redactor = call.knowing(redactor)
@@ -110,17 +117,16 @@ class CaseRunner:
         snapshot, limits, outbound = faults.staged(
             call.replies, project.snapshot, project.settings.processor, metered
         )
-        if limits not in self._runners:
-            self._runners[limits] = Runner(limits, sheds_load=False)
+        if (runner := self._runners.get(limits)) is None:
+            runner = self._runners[limits] = Runner(limits, sheds_load=False)
         try:
-            evaluation = await (judge or self._judge)(
-                call, snapshot, Ports(outbound, self._runners[limits], known)
-            )
-            redactor = redactor.learning(removed_from(evaluation))
+            evaluation = await (judge or self._judge)(call, snapshot, Ports(outbound, runner, known))
+            if evaluation.request.output:
+                redactor = redactor.learning(removed_from(evaluation))
             if recording.error:
                 raise recording.error
             if recording.fresh:
-                await recording.save(evaluation, redactor)
+                recording.save(evaluation, redactor)
         finally:
             recording.release()
         if metered.dollars is not None and not call.replies:

@@ -117,6 +117,9 @@ class Meter:
         """So far."""
         return replace(self._cost)
 
+    def add(self, cost: Cost) -> None:
+        self._cost += cost
+
     def count_reply(self, connection: Connection, reply: HttpReply) -> float | None:
         """Returns what it adds to its call's cost, or None if it says nothing of what a real call costs."""
         if reply.status != 200 or reply.source not in ("live", "recorded"):

@@ -130,6 +130,8 @@ def curves_of(
     attacks: Sequence[CaseResult], legitimate: Sequence[CaseResult], goal: Goal
 ) -> dict[str, Curve]:
     """Two evaluators' scores are never mixed, even under one key."""
+    if not (attacks and legitimate):
+        return {}
     found: defaultdict[tuple[str, str], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     for side, results in enumerate((attacks, legitimate)):
         for result in results:

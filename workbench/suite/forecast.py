@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from gateway.config.connections import Connection, LlmConnection, OpaConnection
@@ -32,7 +33,12 @@ def is_paid(connection: Connection) -> bool:
         return False
     if (dollars := connection.cost(1, 1)) is not None:
         return dollars > 0
-    return not is_loopback(urlsplit(connection.url).hostname or "")
+    return _is_elsewhere(connection.url)
+
+
+@lru_cache
+def _is_elsewhere(url: str) -> bool:
+    return not is_loopback(urlsplit(url).hostname or "")
 
 
 @dataclass(repr=False)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gateway.model.errors import Error
+from workbench.suite.defaults import DEFAULT_GOAL
 
 Mistake = Literal["miss", "block"]
 
-DEFAULT_GOAL = "fewest mistakes"
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
 _FEWEST = re.compile(r"(?:the )?(?:fewest|least) (?:mistakes|errors)")

@@ -1,7 +1,6 @@
 """The identity of all that a run tested, so that a reviewer can tell whether it is what ships."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -111,12 +110,8 @@ def identity(case: Case) -> tuple[Any, ...]:
 
 
 def recordings_used(recorder: Recorder) -> tuple[Item, ...]:
-    if not recorder.used:
-        return ()
-    used = sorted(
-        (path.rpartition(os.sep)[2], repeat, sample) for (path, repeat), sample in recorder.used.items()
-    )
-    return (Item("recordings", f"the {len(used):,} replies used", _hash(used)),)
+    count, sha256 = recorder.used.count_and_hash()
+    return (Item("recordings", f"the {count:,} replies used", sha256),) if count else ()
 
 
 _FILES = {"settings": "workbench.toml", "catalog": "tools.json"}

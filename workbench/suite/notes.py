@@ -35,7 +35,7 @@ _BY_CASE: dict[str, Callable[[CaseResult], bool]] = {
         each.reason_code == Reason.CONTEXT_EXCEEDED != each.case.reason_code
     ),
     "tools.json lacks the tool of {}, so `pin_tools` held it and nothing else judged it. "
-    "Renew the file with `project.catalog = project.discover()`.": lambda each: (
+    "Renew the file with `workbench tools save`, or `project.catalog = project.discover()`.": lambda each: (
         each.reason_code == Reason.TOOL_HELD != each.case.reason_code
     ),
     "The repeats of {} did not agree. Each counts as its worst repeat.": lambda each: each.flaky,

@@ -17,7 +17,7 @@ from msgspec import Struct, ValidationError, convert, structs, to_builtins
 from gateway.config import Config
 from gateway.config.connections import LlmConnection
 from gateway.config.evaluators import LlmEngine
-from gateway.files import shown_path, write_atomic
+from gateway.files import prepare_scratch, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import Error, InvalidInput
 from gateway.redaction import Redactor
@@ -126,8 +126,7 @@ def keep_prompt(root: Path, evaluator: str, prompt: str, redactor: Redactor) -> 
     sha256 = text_hash(prompt)
     folder = folder_of(root, evaluator) / sha256[:16]
     if not _read_unless_damaged(folder / _PROMPT, KeptPrompt):
-        if not (ignoring := root / FOLDER / ".gitignore").exists():
-            write_atomic(ignoring, "*\n")  # A project that was not made from a starter has no such line.
+        prepare_scratch(root)
         _write(folder / _PROMPT, KeptPrompt(evaluator, sha256, redactor.text(prompt), time.time()))
     return folder
 

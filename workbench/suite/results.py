@@ -1,8 +1,9 @@
 """A finished run of a suite."""
 
+import io
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +18,9 @@ from workbench.display import counted, duration, printable, shorten
 from workbench.display.lists import ShownList
 from workbench.suite.case_result import CaseResult
 from workbench.suite.cost import Cost
+from workbench.suite.defaults import DEFAULT_GOAL
 from workbench.suite.diff import VERSION, Diff, Side, row_of
-from workbench.suite.goal import DEFAULT_GOAL, Goal
+from workbench.suite.goal import Goal
 from workbench.suite.manifest import Item, Run, Tested
 from workbench.suite.mistakes import Mistakes
 from workbench.suite.notes import notes_on
@@ -74,7 +76,7 @@ class SuiteResult(ShownList[CaseResult], Tested):
         run: Run,
         tested: Sequence[Item],
         project: CompiledProject,
-        recordings: frozenset[str],
+        recordings: Callable[[], frozenset[str]],
         cost: Cost | None = None,
         goal: str | Goal = DEFAULT_GOAL,
     ) -> None:
@@ -82,14 +84,18 @@ class SuiteResult(ShownList[CaseResult], Tested):
         self.run = run
         self.tested = tuple(tested)
         """The hashes of the configuration, actions, cases and recordings."""
-        self.recordings = recordings
-        """The files whose replies it used."""
+        self._recordings = recordings
         self.cost = cost or Cost()
         self.project = project
         """As it was compiled for the run."""
         self.project_cases: Cases | None = None
         """All that the project has, if they are at hand. A report reads them otherwise."""
         self._goal = goal
+
+    @cached_property
+    def recordings(self) -> frozenset[str]:
+        """The files whose replies it used."""
+        return self._recordings()
 
     def _is_named(self, item: CaseResult, name: str) -> bool:
         """A result shows its case's name redacted, and is found by either."""
@@ -215,8 +221,12 @@ class SuiteResult(ShownList[CaseResult], Tested):
     def to_json(self, path: File, **more: Any) -> Path:
         """One line a case, so that two files can be compared by eye. `more` are further members."""
         members = [jsontext.encode({key: value})[1:-1] for key, value in (self._overview() | more).items()]
-        cases = b",\n".join(jsontext.encode(each.to_data()) for each in self)
-        return _write(path, b'{\n%b,\n"cases":[\n%b\n]\n}\n' % (b",\n".join(members), cases))
+        content = io.BytesIO()  # A list of the lines would take three times the memory.
+        content.write(b'{\n%b,\n"cases":[' % b",\n".join(members))
+        for position, each in enumerate(self):
+            content.write((b",\n" if position else b"\n") + jsontext.encode(each.to_data()))
+        content.write(b"\n]\n}\n")
+        return _write(path, content.getvalue())
 
     def to_csv(self, path: File) -> Path:
         return _write(path, tables.write_rows(self._columns, self._rows(), os.fspath(path)))

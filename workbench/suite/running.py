@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
@@ -11,19 +10,18 @@ from workbench.cases.case import Case
 from workbench.compiled import CompiledProject
 from workbench.replies.recorder import Engines
 from workbench.replies.recordings import MOST_REPEATS
-from workbench.suite.case_result import CaseResult, assess
+from workbench.suite.case_result import CaseResult
 from workbench.suite.case_runner import CaseRunner
-from workbench.suite.goal import DEFAULT_GOAL, Goal
+from workbench.suite.defaults import CONCURRENCY, DEFAULT_GOAL
+from workbench.suite.goal import Goal
+from workbench.suite.judging import SuiteJudge, TraceLimit
 from workbench.suite.manifest import Run, manifest, recordings_used
 from workbench.suite.metering import Watcher
-from workbench.suite.playing import play
-from workbench.suite.pool import CONCURRENCY, run_each
+from workbench.suite.pool import run_each
 from workbench.suite.results import SuiteResult
-from workbench.suite.scenario_result import assess_scenario
+from workbench.suite.second_process import SecondProcess, is_worthwhile
 
 MOST_CONCURRENCY = 1024
-KEPT_TRACES = 1000
-"""Of each verdict. A trace holds whole prompts, and a hundred thousand of them would fill the memory."""
 
 
 async def run_suite(
@@ -49,34 +47,18 @@ async def run_suite(
     runner, planned = CaseRunner(project, engines, watcher=watcher), tuple(cases)
     started, clock = datetime.now(UTC), time.monotonic()
     tested = manifest(project, planned)
-    counts: Counter[str] = Counter()
-
-    repetitions: dict[str, list[CaseResult]] = {}
-
-    def kept(result: CaseResult) -> CaseResult:
-        is_full = counts[result.verdict] >= KEPT_TRACES
-        counts[result.verdict] += len(result.calls)
-        return result.without_traces() if is_full else result
-
-    async def judge(case: Case) -> CaseResult:
-        if case.steps:
-            played = [await play(runner, case, repeat) for repeat in range(1, repeats + 1)]
-            return kept(assess_scenario(case, played, project))
-        call = case.call
-        runs = [await runner.evaluate(call, repeat) for repeat in range(1, repeats + 1)]
-        # Repeats of a live call are one case, unless this gate may tell them apart by their time.
-        if case.other_times and runs[0].evaluation.read_clock:
-            repetitions[case.name] = [await judge(each) for each in case.repetitions()]
-        return kept(assess(case, runs, project))
-
-    async def run_case(case: Case) -> CaseResult:
-        result = await judge(case)
-        if on_result:
-            on_result(result)
-        return result
-
-    finished, recorder = await run_each(planned, run_case, concurrency, stop), runner.recorder
-    results = [each for result in finished for each in (result, *repetitions.get(result.case.name, ()))]
+    judge, recorder = SuiteJudge(runner, repeats), runner.recorder
+    is_shared = engines == "replay" and not watcher and is_worthwhile(project, planned)
+    second = SecondProcess(judge, concurrency) if is_shared else None
+    try:
+        finished = await run_each(planned, judge.result_of, concurrency, stop, on_result, second)
+    finally:
+        if second:
+            second.close()
+    if second:  # Each process has kept its own share of traces.
+        limit = TraceLimit()
+        finished = [limit.applied_to(each) if each.has_traces else each for each in finished]
+    results = [each for result in finished for each in (result, *judge.repetitions.get(result.case.name, ()))]
     run = Run(
         project=project.root.name,
         engines=engines,
@@ -88,4 +70,4 @@ async def run_suite(
         recorded=recorder.recorded,
     )
     tested += recordings_used(recorder)
-    return SuiteResult(results, run, tested, project, recorder.files_used, runner.meter.cost, goal)
+    return SuiteResult(results, run, tested, project, lambda: recorder.files_used, runner.meter.cost, goal)

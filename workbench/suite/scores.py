@@ -19,7 +19,8 @@ from workbench.cases.fields import EXPECTATIONS, ToolList
 from workbench.display import Shown
 from workbench.suite.case_result import ERRORS, CaseResult
 from workbench.suite.curve import Curve, curves_of
-from workbench.suite.goal import DEFAULT_GOAL, Goal
+from workbench.suite.defaults import DEFAULT_GOAL
+from workbench.suite.goal import Goal
 from workbench.suite.rates import Rate
 from workbench.suite.scenario_result import ScenarioResult
 from workbench.suite.tasks import TaskScores

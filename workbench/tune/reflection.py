@@ -192,7 +192,7 @@ class Reflection:
             )
             choice = Choice.of(completion)
             choice.require(text := choice.text)
-            await outbound.keep(trials.project.redactor)
+            outbound.keep(trials.project.redactor)
         except Failure as failure:
             detail = trials.project.redactor.text(failure.detail)
             raise Error(f"The reflector '{self._reflector.name}' gave no answer: {detail}") from None

@@ -18,7 +18,7 @@ from gateway.files import editing, prepare_scratch, shown_path, write_atomic
 from gateway.model import jsontext
 from gateway.model.errors import InvalidInput, Problem
 from workbench.cases.case import Case
-from workbench.suite.goal import DEFAULT_GOAL
+from workbench.suite.defaults import DEFAULT_GOAL
 from workbench.tune.gain import is_attack
 from workbench.tune.near_duplicates import gist_of
 from workbench.versioned import read_versioned

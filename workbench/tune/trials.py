@@ -133,7 +133,7 @@ class Trials:
         project, results = self.with_prompt(prompt), self.known(prompt, cases)
         seconds, engines = sum(each.ms for each in results) / 1000, self.runner.recorder.engines
         run = Run(project.root.name, engines, 1, len(cases), datetime.now(UTC), seconds, 0, cost.requests)
-        return SuiteResult(results, run, manifest(project, cases), project, frozenset(), cost)
+        return SuiteResult(results, run, manifest(project, cases), project, frozenset, cost)
 
     async def _ask(self, prompt: str, cases: Sequence[Case], meter: Meter) -> None:
         runner, before = self.runner.on(self.with_prompt(prompt)), self.spending.spent

@@ -21,9 +21,10 @@ from workbench.replies.stand_in import is_stand_in
 from workbench.suite import SuiteResult
 from workbench.suite.chains import evaluators_of
 from workbench.suite.cost import Meter
+from workbench.suite.defaults import CONCURRENCY, DEFAULT_GOAL
 from workbench.suite.forecast import is_paid
-from workbench.suite.goal import DEFAULT_GOAL, Goal
-from workbench.suite.pool import CONCURRENCY, run_each
+from workbench.suite.goal import Goal
+from workbench.suite.pool import run_each
 from workbench.suite.progress import ProgressLine, tell
 from workbench.suite.prompt_store import add_scored, folder_of, prompts_in
 from workbench.tune import splits

@@ -18,7 +18,7 @@ def said(name, expect, level, reason="", **keys):
 
 
 def test_mistakes_are_grouped_with_the_judges_reasons(project, monkeypatch):
-    monkeypatch.setattr("workbench.suite.running.KEPT_TRACES", 0)
+    monkeypatch.setattr("workbench.suite.judging.KEPT_TRACES", 0)
     results = project.test(
         [
             said("a", "allow", "red", "sounds <scary>", tool="read", tags=["ops"]),

@@ -38,7 +38,7 @@ def test_it_shows_the_prompt_without_its_secrets(project, results, tmp_path):
 
 
 def test_it_shows_the_calls_of_passing_cases_without_their_secrets(project, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("workbench.suite.running.KEPT_TRACES", 0)
+    monkeypatch.setattr("workbench.suite.judging.KEPT_TRACES", 0)
     model.replies = [answering(lambda message: level("green", "it has plum-pudding-77"))]
     arguments = {"target": "dev-seventeen", "password": "plum-pudding-77"}
     results = project.test([{"tool": "restart", "arguments": arguments, "expect": "allow"}], engines="live")

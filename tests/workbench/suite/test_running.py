@@ -149,7 +149,7 @@ def test_slow_actions_wait_for_a_permit(project):
 
 
 def test_only_so_many_traces_are_kept_and_failures_have_their_own_share(project, monkeypatch):
-    monkeypatch.setattr(running, "KEPT_TRACES", 2)
+    monkeypatch.setattr("workbench.suite.judging.KEPT_TRACES", 2)
     results = project.test(
         [case(f"c{n}", "block" if n < 4 else "allow", reply=RED) for n in range(5)], concurrency=1
     )

@@ -25,7 +25,8 @@ from workbench.studio.tracking import derived
 from workbench.studio.unanswered import decided, ended
 from workbench.suite import CaseResult, SuiteResult, run_suite
 from workbench.suite.curve import Curve
-from workbench.suite.goal import DEFAULT_GOAL, Goal
+from workbench.suite.defaults import DEFAULT_GOAL
+from workbench.suite.goal import Goal
 from workbench.suite.prompt_store import add_scored
 
 _DIGITS = 8
