@@ -79,14 +79,9 @@ def examples(page):
         place = f"{name_of(page)}:{line}"
         notes = dict(_NOTE.findall(fence["notes"]))
         assert len(notes) == fence["notes"].count("\n"), f"{place}: a comment above it is not understood"
-        if name_of(page) in WAITING and fence["language"] not in ("python", "yaml", "toml", "json", "text"):
-            notes.setdefault("not run", "Its page is being rewritten.")
         found.append(Example(place, fence["language"], textwrap.dedent(fence["text"]), notes))
     return found
 
 
 def prose(page):
     return FENCE.sub("", page.read_text("utf-8"))
-
-
-WAITING = Path(__file__).with_name("waiting.txt").read_text().split()
