@@ -51,14 +51,6 @@ class ActionInput(Struct, frozen=True):
     output: Output | None = None
     """For an evaluator with `stage: result`."""
 
-    @property
-    def size(self) -> int:
-        """The bytes of the engine's result and of the arguments, in UTF-8 as the guest gets them."""
-        size = 0
-        for text in (self.llm_result, *self.arguments.values()):
-            size += len(text) if text.isascii() else len(text.encode(errors="replace"))
-        return size
-
 
 class HostCall(NamedTuple):
     function: str

@@ -5,7 +5,8 @@ run          One call of `evaluate` on a fresh instance. It changes nothing; its
 host         The functions that a guest imports.
 extension    An interface of `workbench:evaluator`, the package that Wanaku lacks.
 slice        A stretch of a run, after which it is paused so that others can go on.
-permit       Held by a slow run until it has really stopped.
+budget       The fuel, time and memory of one run, which grow with its input.
+lane         Where runs of a like length take turns. A seat in that of slow runs is a permit.
 """
 
 from gateway.wasm.component import (

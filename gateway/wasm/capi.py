@@ -372,6 +372,8 @@ def _define(instance: component.LinkerInstance, name: str, item: HostFunction | 
 _Words = c_uint64 * 8
 _ERROR, _FUEL, _INSTANCE, _FUNC = 0, 1, 2, 4
 _FUEL_BETWEEN_PAUSES = 500_000
+_FUEL_BETWEEN_PAUSES_ON_THREAD = 50_000_000  # Each pause takes the GIL from the event loop.
+_MAX_LIMIT = (1 << 63) - 1
 
 
 class InstanceSpec(NamedTuple):
@@ -381,28 +383,31 @@ class InstanceSpec(NamedTuple):
     memory_bytes: int
     fuel: int
     instances: int = MAX_INSTANCES
+    has_thread: bool = False
 
 
 class Invocation:
     """One call on a fresh instance, which advances a slice at a time, on any one thread at a time."""
 
     def __init__(self, spec: InstanceSpec) -> None:
-        program, memory_bytes, fuel, instances = self.spec = spec
+        program, memory_bytes, fuel, _, has_thread = self.spec = spec
         self.host: object = None
         """What host functions are given. Set it and `argument` before advancing."""
         self.argument = NONE
+        self.call_limits: tuple[int, int] | None = None
+        """The memory and the fuel, if they are to be raised once it is instantiated."""
         self.instantiated = False
         self.error: str | None = None
         """Wasmtime's account of why the guest stopped short."""
         self.exception: BaseException | None = None
         """What a host function raised, if that is why."""
         self._pause_at = 0.0
-        self._fuel = fuel
+        self._fuel = min(fuel, _MAX_LIMIT)
         self._store = store = _store_new(program._engine, 0, 0)
         self._context = context = _store_context(store)
-        _store_limiter(store, memory_bytes, MAX_TABLE_ELEMENTS, instances, MAX_TABLES, MAX_MEMORIES)
-        _set_fuel(context, fuel)
-        _pause_on_fuel(context, _FUEL_BETWEEN_PAUSES)
+        self._limit_memory(memory_bytes)
+        _set_fuel(context, self._fuel)
+        _pause_on_fuel(context, _FUEL_BETWEEN_PAUSES_ON_THREAD if has_thread else _FUEL_BETWEEN_PAUSES)
         _set_epoch_deadline(context, 1)
         _pause_on_epoch(context, 1)
         self._words = _Words()
@@ -424,13 +429,17 @@ class Invocation:
         if self.instantiated or self.error is not None:
             return True
         self.instantiated = True
+        if self.call_limits:
+            self.raise_limits(*self.call_limits)
         context, words = self._context, addressof(self._words)
         _get_func(words + 8 * _INSTANCE, context, self.spec.program._export, words + 8 * _FUNC)
         self._future = _call(words + 8 * _FUNC, context, self.argument[0], 1, words, 0, words)
         return self._wait(until)
 
-    def raise_fuel(self, fuel: int) -> None:
-        """Make this the budget of the whole call. For a host function, while the guest waits on it."""
+    def raise_limits(self, memory_bytes: int, fuel: int) -> None:
+        """For a host function, while the guest waits on it. A guest that is only paused would undo it."""
+        self.call_limits, fuel = None, min(fuel, _MAX_LIMIT)
+        self._limit_memory(memory_bytes)
         _get_fuel(self._context, addressof(self._words) + 8 * _FUEL)
         _set_fuel(self._context, self._words[_FUEL] + fuel - self._fuel)
         self._fuel = fuel
@@ -459,6 +468,10 @@ class Invocation:
         self._drop_future()
         del _running[self._context]
         _store_delete(self._store)
+
+    def _limit_memory(self, memory_bytes: int) -> None:
+        most = min(memory_bytes, _MAX_LIMIT)
+        _store_limiter(self._store, most, MAX_TABLE_ELEMENTS, self.spec.instances, MAX_TABLES, MAX_MEMORIES)
 
     def _wait(self, until: float) -> bool:
         if self._future:

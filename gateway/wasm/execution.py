@@ -1,111 +1,93 @@
 """One action on one input: run it in slices until its deadline, and explain how it ended."""
 
 import re
-from collections.abc import Callable
-from time import perf_counter
-
-from msgspec import structs
+from collections.abc import Callable, Hashable
+from time import perf_counter, thread_time
 
 from gateway.environment import limit_variable
-from gateway.model import jsontext
-from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
+from gateway.model.action import ActionInput, ActionRun
 from gateway.model.reasons import Failure, Reason
+from gateway.wasm.budget import SIZE_PER_FUEL, Budget
 from gateway.wasm.capi import InstanceSpec, Invocation, Trap
 from gateway.wasm.component import Component
 from gateway.wasm.engine import keep_ticking
 from gateway.wasm.host import Host, lower_context
 
-PREVIEW_FUEL_FACTOR = 10
-"""A preview parses and evaluates its source on every run, which a build does once, in advance."""
-
-BYTES_PER_FUEL_BUDGET = 64 * 1024
-MAX_FUEL_BUDGETS = 8
-"""A JavaScript guest pays fuel for each byte that it is handed, read or not, so one fixed budget
-would refuse every call once a conversation grew. The cap keeps a padded call from making a run slow."""
-
-OUTPUT_BYTES_PER_FUEL_BUDGET = 8 * 1024
-MAX_OUTPUT_FUEL_BUDGETS = 64
-"""An output is there to be searched, and one regular expression costs QuickJS over 400 for each byte."""
-
-_LARGE_INPUT = 50_000
-_MAX_BUDGET = (1 << 63) - 1
+_OUT_OF_MEMORY = "out of memory|memory allocation of|MemoryError"
+_RAN_OUT = re.compile(
+    f"{_OUT_OF_MEMORY}|all fuel consumed|fuel allocated for hostcalls|maximum concurrent"
+    "|call stack|stack overflow|too much recursion|RecursionError|out of bounds memory access"
+)
+"""As wasmtime and each language say it. A stack that is kept in memory overflows out of bounds."""
 
 
 class Execution:
-    __slots__ = (
-        "_component",
-        "_given",
-        "_host",
-        "_invocation",
-        "_is_over",
-        "_limits",
-        "_output_size",
-        "_size",
-        "run",
-        "seconds",
-    )
+    __slots__ = ("_host", "_invocation", "_is_over", "_longest", "budget", "has_ended", "run", "used")
 
     def __init__(
         self,
         component: Component,
         given: ActionInput,
-        limits: ProcessorLimits,
+        budget: Budget,
         make: Callable[[InstanceSpec], Invocation] = Invocation,
+        *,
+        has_thread: bool = False,
     ) -> None:
-        self._component, self._given, self._limits = component, given, limits
-        self._size = given.size
-        self._output_size = len(jsontext.encode(given.output.value)) if given.output else 0
-        limits = self._budget()
-        self.run = ActionRun(limits, component.sha256, component.source is not None)
-        self.seconds = 0.0
-        """Spent advancing. Time that went to other requests does not count against the deadline."""
+        self.budget = budget
+        self.run = ActionRun(budget.limits, component.sha256, component.source is not None)
+        self.used = 0.0
+        """Seconds of processor time, less the longest slice, which may have held a garbage collection."""
+        self.has_ended = False
+        """Whether the guest has returned, trapped or passed its deadline."""
+        self._longest = 0.0
         self._is_over = False
         self._host = Host(given, self.run, component.source)
-        argument = lower_context(given)
-        if component.extensions:
-            self._host.pay_for_calls = self._pay_for_calls
-        spec = InstanceSpec(
-            component.program, min(limits.memory_bytes, _MAX_BUDGET), min(limits.fuel, _MAX_BUDGET)
+        self._host.count_input = self._count_input
+        argument, starting = lower_context(given), budget.starting
+        self._invocation = make(
+            InstanceSpec(component.program, starting.memory_bytes, starting.fuel, has_thread=has_thread)
         )
-        self._invocation = make(spec)
         self._invocation.host, self._invocation.argument = self._host, argument
-
-    def again(self) -> "Execution":
-        return Execution(self._component, self._given, self._limits)
+        if budget.limits is not starting:
+            self._invocation.call_limits = budget.limits.memory_bytes, budget.limits.fuel
 
     def advance(self, seconds: float) -> bool:
-        """Run for about this long. True once the guest has returned, trapped or passed its deadline."""
-        left = self.run.limits.timeout_ms / 1000 - self.seconds
+        """Run for about this long, and return `has_ended`."""
         keep_ticking()
-        start = perf_counter()
-        self._is_over = self._invocation.advance(start + min(seconds, left))
-        elapsed = perf_counter() - start
-        self.seconds += elapsed
-        return self._is_over or elapsed >= left
+        start, before = perf_counter(), thread_time()
+        self.has_ended = self._is_over = self._invocation.advance(start + seconds)
+        self.run.ms += (perf_counter() - start) * 1000
+        if not self._is_over:
+            spent = thread_time() - before
+            self.used += min(spent, self._longest)
+            self._longest = max(spent, self._longest)
+            self.has_ended = self.used * 1000 >= self.run.limits.timeout_ms
+        return self.has_ended
 
     def close(self, free: Callable[[Invocation], None] = Invocation.close) -> ActionRun:
         """Free the instance, stopping it if need be. Call exactly once."""
         run, invocation = self.run, self._invocation
         run.fuel, run.memory_bytes = invocation.stop()
         free(invocation)
-        run.ms = self.seconds * 1000
         self._host.close()
         if invocation.error is not None or not self._is_over:
             self._fail()
+            run.closed = self.budget.may_be_padded(self._ran_out())
         return run
 
-    def _budget(self) -> ProcessorLimits:
-        factor = min(1 + self._size // BYTES_PER_FUEL_BUDGET, MAX_FUEL_BUDGETS)
-        factor += min(self._output_size // OUTPUT_BYTES_PER_FUEL_BUDGET, MAX_OUTPUT_FUEL_BUDGETS)
-        if self._component.source is not None:
-            factor *= PREVIEW_FUEL_FACTOR
-        return structs.replace(self._limits, fuel=self._limits.fuel * factor) if factor > 1 else self._limits
+    def _count_input(self, what: Hashable, size: int) -> None:
+        if self.budget.add(what, size):
+            limits = self.run.limits = self.budget.limits
+            self._invocation.raise_limits(limits.memory_bytes, limits.fuel)
 
-    def _pay_for_calls(self, size: int) -> None:
-        """Earlier calls are input too, but are not read unless the guest asks. Asking twice earns nothing."""
-        self._size = max(self._size, self._given.size + size)
-        self.run.limits = self._budget()
-        self._invocation.raise_fuel(min(self.run.limits.fuel, _MAX_BUDGET))
+    def _ran_out(self) -> bool:
+        """Of fuel, time, memory or stack."""
+        error, host = self._invocation.error, self._host
+        return (
+            error is None
+            or bool(_RAN_OUT.search(f"{error}\n{host.last_error or host.stderr}"))
+            or (self.run.memory_bytes or 0) > self.run.limits.memory_bytes // 2
+        )
 
     def _fail(self) -> None:
         run, invocation = self.run, self._invocation
@@ -136,10 +118,12 @@ class Execution:
         variable = limit_variable("memory_bytes")
         raise_memory = f"Use less, or raise {variable}."
         if "all fuel consumed" in cause:
-            size = self._size + self._output_size
-            advice = "Look for an endless loop, or raise"
-            if size > _LARGE_INPUT:
-                advice = f"Its input is {size:,} bytes long, and reading costs fuel. Raise"
+            size, advice = self.budget.size, "Look for an endless loop, or raise"
+            if size >= SIZE_PER_FUEL:
+                advice = (
+                    f"That allows for its input of about {size:,} characters. "
+                    "Look for an endless loop or a regular expression that backtracks, or raise"
+                )
             return f"The action used all {limits.fuel:,} of its fuel. {advice} {limit_variable('fuel')}."
         if "fuel allocated for hostcalls" in cause:
             return "The action passed more data to one host function than wasmtime allows."
@@ -154,7 +138,7 @@ class Execution:
             return self._host.last_error or f"The action could not start: {cause}."
         output = self._host.last_error or self._host.stderr
         if output:
-            is_memory = re.search(r"out of memory|memory allocation of|MemoryError", output)
+            is_memory = re.search(_OUT_OF_MEMORY, output)
             return f"{output}\nThe action reached {memory}. {raise_memory}" if is_memory else output
         if (run.memory_bytes or 0) > limits.memory_bytes // 2:
             return f"The action trapped ({cause}) near {memory}. {raise_memory}"

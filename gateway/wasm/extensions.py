@@ -8,6 +8,7 @@ from gateway.model import jsontext, output_text
 from gateway.model.action import MARK_NAME
 from gateway.model.jsonvalue import as_text
 from gateway.model.request import Output
+from gateway.wasm.budget import ITEM_SIZE, size_of_pairs
 from gateway.wasm.capi import HostFunction, Trap, Value
 from gateway.wasm.host import MAX_TEXT_BYTES, Host, bounded, count, shortened
 from gateway.wasm.interface_check import EXTENSIONS
@@ -59,9 +60,9 @@ def _earlier_calls(host: Host) -> Value:
         arguments = {key: as_text(value) for key, value in call.arguments.items()}
         names = map(capi.string, (call.namespace, call.method, call.target))
         lowered.append(_call(capi.s64(call.time), *names, capi.string_pairs(arguments)))
-        size += len(jsontext.encode(call))
+        size += size_of_pairs(arguments) + len(call.target) + ITEM_SIZE
     host.record("calls.earlier-calls", (), count(len(lowered), "call"))
-    host.pay_for_calls(size)
+    host.count_input("calls", size)
     return capi.sequence(lowered)
 
 
@@ -89,6 +90,11 @@ def _output(host: Host, function: str) -> Output:
     return host.output
 
 
+def _count_output(host: Host, size: int) -> None:
+    if host.output is host.given.output:  # What the action wrote itself earns it nothing.
+        host.count_input("output", size)
+
+
 def _get_kind(host: Host) -> Value:
     kind = host.output.kind if host.output else None
     host.record("output.get-kind", (), kind or "none")
@@ -98,12 +104,14 @@ def _get_kind(host: Host) -> Value:
 def _get_text(host: Host) -> Value:
     text = "\n".join(output_text.texts(_output(host, "get-text")))
     host.record("output.get-text", (), count(len(text), "character"))
+    _count_output(host, len(text))
     return capi.string(text)
 
 
 def _get_texts(host: Host) -> Value:
     texts = output_text.texts(_output(host, "get-texts"))
     host.record("output.get-texts", (), count(len(texts), "text"))
+    _count_output(host, sum(map(len, texts)) + ITEM_SIZE * len(texts))
     return _strings(texts)
 
 
@@ -114,6 +122,7 @@ def _set_texts(host: Host, texts: list[str]) -> None:
 def _get_json(host: Host) -> Value:
     text = jsontext.encode(_output(host, "get-json").value).decode()
     host.record("output.get-json", (), count(len(text), "character"))
+    _count_output(host, len(text))
     return capi.string(text)
 
 

@@ -1,12 +1,13 @@
 """The five `wanaku:evaluator` interfaces. They read the world, and write only to the ActionRun."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from random import Random
 from typing import Any, Literal
 
 import gateway.wasm.capi as capi
 from gateway.model.action import ActionInput, ActionRun, HostCall, LogLine
 from gateway.model.catalog import Entry
+from gateway.wasm.budget import ITEM_SIZE
 from gateway.wasm.capi import HostFunction, Trap, Value
 from gateway.wasm.interface_check import PACKAGE
 from gateway.wasm.registry import StagedCatalog
@@ -51,10 +52,10 @@ class Host:
         "_registry",
         "_source",
         "_unfinished",
+        "count_input",
         "given",
         "last_error",
         "output",
-        "pay_for_calls",
         "random",
         "run",
         "stderr",
@@ -71,8 +72,8 @@ class Host:
         self.given, self._source = given, source
         self.output = given.output
         """As this run has rewritten it so far."""
-        self.pay_for_calls: Callable[[int], None] = _pay_nothing
-        """Told the bytes of the earlier calls that the guest is about to receive."""
+        self.count_input: Callable[[Hashable, int], None] = _count_nothing
+        """Told what the guest is about to receive, and its size, which raises the run's budget."""
         self._registry: StagedCatalog | None = None
 
     @property
@@ -93,7 +94,10 @@ class Host:
         registry = self.registry
         entry = registry.find(name)
         self.record("registry.get-tool", (name,), f"in {entry.namespace}" if entry else "none")
-        return capi.some(registry.lower(entry)) if entry else capi.NONE
+        if entry is None:
+            return capi.NONE
+        self.count_input(("tool", name), _size_of_tool(entry))
+        return capi.some(registry.lower(entry))
 
     def copy_tool_to_namespace(self, name: str, namespace: str) -> Value:
         copied = self.registry.copy(name, namespace)
@@ -103,6 +107,7 @@ class Host:
     def get_history(self, conversation_id: str) -> Value:
         messages = self.given.world.conversation(conversation_id).messages
         self.record("conversation.get-history", (conversation_id,), count(len(messages), "message"))
+        self.count_input("history", sum(len(text) + ITEM_SIZE for _, text in messages))
         return capi.sequence([_message(capi.string(role), capi.string(text)) for role, text in messages])
 
     def pass_(self) -> None:
@@ -181,7 +186,7 @@ class Host:
                 self.stderr = bounded(f"{self.stderr}\n{text}".lstrip())
 
     def close(self) -> None:
-        self.pay_for_calls = _pay_nothing  # It refers to the execution, which refers to us.
+        self.count_input = _count_nothing  # It refers to the execution, which refers to us.
         for level in self._unfinished:
             self.write(level, b"\n")
 
@@ -202,6 +207,7 @@ class Host:
 
     def _listing(self, function: str, arguments: tuple[str, ...], entries: list[Entry]) -> Value:
         self.record(function, arguments, count(len(entries), "tool"))
+        self.count_input("tools", sum(map(_size_of_tool, entries)))
         return capi.sequence(list(map(self.registry.lower, entries)))
 
     def record(self, function: str, arguments: tuple[Any, ...], result: str | None = None) -> None:
@@ -220,8 +226,12 @@ class Host:
             self.run.omitted += 1
 
 
-def _pay_nothing(size: int) -> None:
+def _count_nothing(what: Hashable, size: int) -> None:
     pass
+
+
+def _size_of_tool(entry: Entry) -> int:
+    return len(entry.name) + len(entry.description) + len(entry.address) + ITEM_SIZE
 
 
 def shortened(text: str) -> str:

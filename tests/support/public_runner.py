@@ -46,9 +46,9 @@ class PublicRunner:
                     for name, answer in functions.items():
                         instance.add_func(name, self._recording(f"{interface}.{name}", answer))
 
-    def run(self, given):
+    def run(self, given, limits=None):
         """Each host call with its arguments, and the fuel used."""
-        self.given, self.calls, limits = given, [], ProcessorLimits()
+        self.given, self.calls, limits = given, [], limits or ProcessorLimits()
         context = _record(
             method=given.method,
             namespace=given.namespace,

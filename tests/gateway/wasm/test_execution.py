@@ -18,6 +18,7 @@ DEFAULT = ProcessorLimits(timeout_ms=60_000)
 SHORT = ProcessorLimits(fuel=10**15, timeout_ms=100)
 WORLD = FixedWorld(Catalog(Entry("tool", {"name": f"tool-{number}"}) for number in range(500)))
 GROW = "(drop (memory.grow (i32.const 900)))"
+LETTERS = "(memory.fill (i32.const 99) (i32.const 97) (i32.const 10000))"
 
 
 def names(count, length):
@@ -39,7 +40,7 @@ MISBEHAVIOUR = {
     "recursion": ([guests.RECURSE], DEFAULT, "out of stack"),
     "log flood": ([forever(call("log.info", "again"))], SHORT, "deadline"),
     "huge strings": (
-        [GROW, forever(call("log.info", Operand("(i32.const 99) (i32.const 20000000)")))],
+        [GROW, LETTERS, forever(call("log.info", Operand("(i32.const 99) (i32.const 20000000)")))],
         SHORT,
         "deadline",
     ),
@@ -93,7 +94,8 @@ async def test_misbehaviour(steps, limits, detail):
     assert len(repr(ran)) < 2_000_000
 
     after = await runner.run(component, action_input())
-    assert (after.failure, after.warnings, runner.permits_held) == (None, ["ok"], 0)
+    assert (after.failure, after.warnings) == (None, ["ok"])
+    assert not any(lane.taken for lane in runner.lanes)
 
 
 @pytest.mark.parametrize(
@@ -127,8 +129,8 @@ async def test_a_huge_reason_is_cut_and_still_blocks(run):
 
 
 async def test_running_out_of_fuel_on_a_large_input_names_its_size(run):
-    ran = await run(guest(SPIN), DEFAULT, arguments={"text": "x" * 1_000_000})
-    assert "input is 1,000,000 bytes" in ran.detail
+    ran = await run(guest(SPIN), ProcessorLimits(fuel=10_000), arguments={"text": "x" * 1_000_000})
+    assert "input of about 1,000,104 characters" in ran.detail
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,10 @@ import pytest
 
 from gateway.model.action import ProcessorLimits
 from gateway.model.caller import Caller
-from gateway.model.effects import EarlierCall
 from gateway.model.reasons import Failure, Reason
 from gateway.model.request import Output
 from gateway.wasm import inspect_component, load_component
-from tests.support.guests import SPIN, TEXT, ZEROS, call, guest, repeat, returned
+from tests.support.guests import TEXT, ZEROS, call, guest, repeat, returned
 
 RESULT = Output("result", {"content": [{"type": "text", "text": "a"}], "structuredContent": {"k": "a"}})
 ASK, BLOCK = call("approval.ask", "why"), call("response.block", "no")
@@ -119,17 +118,3 @@ async def test_texts_of_the_wrong_number_or_size_fail_the_run(run):
     assert "64 MiB" in (await run(guest(call("output.set-texts", ["b" * 1000])), output=many)).detail
     roomy = ProcessorLimits(memory_bytes=1 << 28, timeout_ms=60_000)
     assert "64 MiB" in (await run(guest(call("output.set-json", ZEROS(65 << 20))), roomy, output=many)).detail
-
-
-async def test_fuel_grows_with_the_output_and_with_earlier_calls_once_they_are_read(run):
-    limits, large = ProcessorLimits(fuel=600_000), {"data": "a" * 140_000}
-    calls = [EarlierCall(0, "default", "tools/call", "write", large)]
-    for steps, fields, fuel in (
-        ((), {"output": Output("log", large)}, 600_000 * 18),
-        ((), {"output": Output("log", {"data": "a" * 2_000_000})}, 600_000 * 65),
-        ((), {"earlier_calls": lambda: calls}, 600_000),
-        ([call("calls.earlier-calls")] * 3, {"earlier_calls": lambda: calls}, 1_800_000),
-    ):
-        ran = await run(guest(*steps, SPIN), limits, **fields)
-        assert (ran.fuel, ran.limits.fuel) == (fuel, fuel)
-        assert f"all {fuel:,} of its fuel" in ran.detail

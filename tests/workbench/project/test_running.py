@@ -117,4 +117,5 @@ def test_a_long_conversation_does_not_use_up_a_javascript_action_that_never_read
     result = project.run(wb.call("read-logs", history="Déjà vu. " * 55_000))
     assert result.outcome == "pass"
     assert any("would run out" in note.text for note in result.trace.notes)
-    assert project.run(wb.call("spin", {"padding": "x" * 1_000_000})).trace.action.fuel == 80_000_000
+    padded = project.run(wb.call("spin", {"padding": "x" * 100_000})).trace.action
+    assert 490_000_000 <= padded.fuel == padded.limits.fuel <= 1_000_000_000
