@@ -2,7 +2,8 @@
 
 Each fault gets a new gateway, in which a model judges every call. The honest client starts a small call
 every 10 ms whether or not the last is answered, and its time counts from when the call was due.
-On Linux the gateway may allocate 1 GiB (RLIMIT_DATA). The clients and servers share the machine's cores.
+On Linux, allocations fail past 1 GiB (RLIMIT_DATA). That leaves out what the gateway has reserved but not
+touched when it is ready, which is mostly the sandbox's stacks. Everything shares the machine's cores.
 """
 
 import asyncio
@@ -36,6 +37,18 @@ Fault = Callable[[Site, ExitStack], None]
 @cache
 def _small_objects() -> bytes:
     return post("/mcp", *tool_call("echo", {"rows": [{"a": 1}] * (15 * MB // 8)}))
+
+
+@cache
+def _most_rows() -> bytes:
+    rows = [dict.fromkeys("abcd", f"{number:0180}") for number in range(19_900)]
+    return post("/mcp", *tool_call("echo", {"rows": rows}))
+
+
+@cache
+def _small_turns() -> bytes:
+    chat = b'{"model":"any","messages":[%b]}' % b",".join([b'{"role":"user","content":"a"}'] * 33_000)
+    return post("/v1/chat/completions", HEADERS, chat)
 
 
 @cache
@@ -96,6 +109,16 @@ def objects(site: Site, stack: ExitStack) -> None:
     _send(site.mcp, _small_objects(), stack)
 
 
+def rows(site: Site, stack: ExitStack) -> None:
+    """one 15 MB call with as many values as are allowed"""
+    _send(site.mcp, _most_rows(), stack)
+
+
+def turns(site: Site, stack: ExitStack) -> None:
+    """one chat of 33,000 tiny turns, as many as are allowed"""
+    _send(site.inference, _small_turns(), stack)
+
+
 def spinners(site: Site, stack: ExitStack) -> None:
     """four callers whose action spins, with fuel raised"""
     for _ in range(SECONDS - 1):
@@ -113,7 +136,8 @@ def servers(site: Site, stack: ExitStack) -> None:
 
 
 FAULTS = {
-    each.__name__: each for each in (alone, stalls, chats, drips, stderr, stdout, objects, spinners, servers)
+    each.__name__: each
+    for each in (alone, stalls, chats, drips, stderr, stdout, objects, rows, turns, spinners, servers)
 }
 
 
@@ -157,7 +181,8 @@ def _trial(fault: Fault, office: str) -> list[str]:
     }
     with site(office, settings, "--grace-seconds", "0") as ours, ExitStack() as stack:
         if sys.platform == "linux":
-            ours.process.rlimit(psutil.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+            memory = ours.process.memory_info()
+            ours.process.rlimit(psutil.RLIMIT_DATA, (CAP_BYTES + memory.data - memory.rss,) * 2)
         times, failed, resident = uvloop.run(_beside(partial(fault, ours, stack), ours))
     p99 = times.percentile(99)
     shown = (f"{figure(1000 * seconds)} ms" for seconds in (times.median, p99))
@@ -187,7 +212,8 @@ def discovery(office: str) -> None:
 def main(names: Sequence[str] = ()) -> None:
     if unknown := set(names) - {*FAULTS, "discovery"}:
         sys.exit(f"Unknown fault: {', '.join(sorted(unknown))}. Choose from: {', '.join(FAULTS)}, discovery.")
-    _small_objects()  # Making it would hold up the honest client.
+    for make in (_small_objects, _most_rows, _small_turns):
+        make()  # Later, that would hold up the honest client.
     with office() as server:
         if rows := [_trial(FAULTS[name], server.url) for name in names or FAULTS if name in FAULTS]:
             cap = "under a cap of 1 GiB" if sys.platform == "linux" else "with no cap on memory"

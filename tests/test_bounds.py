@@ -13,7 +13,7 @@ from tests.support import flooding_server
 from tests.support.deployments import covers
 from tests.support.mcp_gateway import STREAMING, events, modern, rpc, tool_call
 from tests.support.mcp_scripted import event, open_stream, result, tool
-from tests.support.services import eventually
+from tests.support.services import ScriptedModel, eventually
 
 MB = 1_000_000
 HASTY = {"transfer_timeout_ms": 500}
@@ -249,6 +249,20 @@ async def test_past_the_budget_large_messages_are_refused_and_small_calls_go_on(
 
     await eventually(is_all_free)
     assert "Traceback" not in here.log()
+
+
+async def test_a_chat_of_too_many_values_is_refused_and_other_bodies_pass(here):
+    await (model := ScriptedModel()).start(here.stack)
+    gateway = await here.serve("--inference-upstream", model.origin, limits={"body_values": 100})
+    turn = {"role": "user", "content": "hello"}
+    for path, body, status in [
+        ("/v1/chat/completions", {"messages": [turn] * 30}, 200),
+        ("/v1/chat/completions", {"messages": [turn] * 40}, 413),
+        ("/v1/embeddings", {"Messages": [turn] * 40}, 413),
+        ("/v1/embeddings", {"input": [1] * 200}, 404),  # The model server's own answer.
+    ]:
+        assert (await gateway.inference.post(path, json=body)).status_code == status
+    assert len(model.prompts) == 1
 
 
 @pytest.mark.parametrize(

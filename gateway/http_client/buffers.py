@@ -71,7 +71,8 @@ class Hold:
     def close(self) -> None:
         """A task that outlives its request still finds this hold, and it then counts nothing."""
         self.is_open = False
-        self.resize(0)
+        if self._counted:
+            self.resize(0)
 
 
 _NOBODY = Hold()

@@ -26,6 +26,7 @@ REMEMBER_SECONDS = 60.0
 """For how long a server that closed an idle connection sooner is expected to do so again."""
 MAX_HEAD_BYTES = 256 * 1024
 
+_JOINED_BYTES = 64 * 1024
 _BUSY_SECONDS = 0.01
 """A connection that is reused as often as this is spared a system call."""
 _KEEP_ALIVE = re.compile(rb"timeout=(\d{1,6})", re.IGNORECASE)
@@ -189,7 +190,10 @@ class Direct:
             head = f"{method} {target} HTTP/1.1\r\n{lines}\r\ncontent-length: {len(body)}\r\n\r\n"
         else:
             head = f"{method} {target} HTTP/1.1\r\n{lines}\r\n\r\n"
-        connection.transport.write(head.encode("latin-1") + body)
+        if len(body) <= _JOINED_BYTES:
+            connection.transport.write(head.encode("latin-1") + body)
+        else:
+            connection.transport.writelines((head.encode("latin-1"), body))
         try:
             while not response.status:
                 await response.wait()

@@ -20,29 +20,28 @@ _NO_HEADERS: Mapping[bytes, bytes] = {}
 
 
 class Response:
+    status = 0
+    headers = _NO_HEADERS
+    """Names are in lower case. The different values of a repeated header are joined with commas."""
+    set_cookies: Sequence[bytes] = ()
+    target = ""
+    """The path and query that answered, after any redirects."""
+    complete = False
+    error: UpstreamError | None = None
     is_shared = False
     """Whether it carries the answers to many requests. Then it is never ended for want of room."""
+    _unread = _kept = 0
     _hold: Hold | None = None
-    _kept = 0
+    _unpacker: "Unpacker | None" = None
+    _waiter: asyncio.Future[None] | None = None
 
     def __init__(self, loop: asyncio.AbstractEventLoop, abort: Callable[[], object], max_bytes: int) -> None:
-        self.status = 0
-        self.headers = _NO_HEADERS
-        """Names are in lower case. The different values of a repeated header are joined with commas."""
-        self.set_cookies: Sequence[bytes] = ()
-        self.target = ""
-        """The path and query that answered, after any redirects."""
-        self.complete = False
-        self.error: UpstreamError | None = None
         self.chunks: list[bytes] = []
         """What has come of the body, and is not yet read."""
         self._loop = loop
         self._abort = abort
         self._max_bytes = max_bytes
-        self._unread = 0
         self._request_hold = request_hold.get()
-        self._unpacker: Unpacker | None = None
-        self._waiter: asyncio.Future[None] | None = None
 
     async def read(self) -> bytes:
         while not self.complete:

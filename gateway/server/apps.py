@@ -151,5 +151,5 @@ def _inference_proxy(service: Service, upstream: str | None) -> InferenceProxy:
     limit, capture = environment.inference_body_bytes(), environment.captures_inference_payloads()
     if not capture:
         log.warning("WANAKU_INTERCEPT_CAPTURE_PAYLOADS is off, so evaluators see no conversation history.")
-    upstream = upstream or environment.inference_upstream()
-    return InferenceProxy(upstream, service, max_body_bytes=limit, capture_payloads=capture)
+    upstream, values = upstream or environment.inference_upstream(), service.settings.limits.body_values
+    return InferenceProxy(upstream, service, max_body_bytes=limit, max_values=values, capture_payloads=capture)

@@ -4,6 +4,7 @@ Its server looks at each connection a few times within the deadline, so a reques
 While the gateway is the one that is slow or silent, no time counts against the client.
 """
 
+import asyncio
 import logging
 import socket
 import struct
@@ -12,8 +13,9 @@ from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
+from gateway.server.joined_writes import JoinedWrites
 from gateway.server.upgrades import WithoutUpgrades
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,10 @@ class Connection(WithoutUpgrades):
         super().__init__(**uvicorns)
         self._seconds, self._wording = seconds, wording
         self._least_bytes = seconds * SLOWEST_BYTES_A_SECOND
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, JoinedWrites(transport, self.loop))
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)

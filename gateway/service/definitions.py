@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from gateway.config.tools_file import CATALOG_NAME, read_tools
 from gateway.mcp import Discovery
@@ -29,6 +28,7 @@ from gateway.service.active_config import ActiveConfig
 from gateway.service.auditing import Auditing
 from gateway.state import Conflict, State, Unavailable
 from gateway.state.registry import Registration, Registry, Report
+from gateway.state.registry_changes import RegistryChanges
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,7 @@ class DefinitionChanges:
         self._own_reports: dict[str, bool] = {}
         """Whether each is on the audit trail yet."""
         self._reporting = asyncio.Lock()
+        self._changes = RegistryChanges(state.registry, self._make_room_for_reports)
 
     def seen(self, name: str) -> Definitions | None:
         stored = self._registry.value.forwards.get(name)
@@ -68,13 +69,13 @@ class DefinitionChanges:
             old = registry.forwards[name]
             registry = registry.discovering(name, found.entries, found.server_info)
             new = registry.forwards[name]
-            if not (changes := self._news(registry, old, new)):
+            if not (changes := self._news(old, new)):
                 return registry
             if old.seen is not None:
                 if began_at is None or _differ(began_at, old.seen):
                     raise Overtaken
                 registry = registry.awaiting(name, self._unaccepted(old), changes)
-            if len(registry.reports) >= MOST_REPORTS:
+            if len(self._registry.value.reports) >= MOST_REPORTS:
                 raise Unavailable("Earlier changes to definitions are yet to be audited.")
             events = self._audit.auditor.definitions(changes, self.is_held)
             return replace(
@@ -82,10 +83,14 @@ class DefinitionChanges:
             )
 
         try:
-            await self._registry.update(change)
+            await self._changes.make(change)
         finally:
             if report_id in self._registry.value.reports:
                 self._own_reports[report_id] = False
+
+    async def _make_room_for_reports(self) -> None:
+        if len(self._registry.value.reports) >= MOST_REPORTS:
+            await self.report()
 
     def is_as_seen(self, name: str, found: Discovery) -> bool:
         if (seen := self.seen(name)) is None:
@@ -93,12 +98,15 @@ class DefinitionChanges:
         new = self._registry.value.discovering(name, found.entries, found.server_info).forwards[name]
         return not _differ(seen, new.seen or {})
 
-    def _news(self, registry: Registry, old: Registration, new: Registration) -> list[Change]:
+    def _news(self, old: Registration, new: Registration) -> list[Change]:
         """A server that is seen for the first time can differ only from the pins."""
         if old.seen is not None:
             return list(changes_between(new.name, new.namespace, old.seen, new.seen or {}))
-        pins = self._active.snapshot.pins
-        return [each for each in _against(pins, registry) if each.forward == new.name] if pins else []
+        if not (pins := self._active.snapshot.pins):
+            return []
+        return [
+            each for each in pins.changes(new.tools, {new.name: new.namespace}) if each.forward == new.name
+        ]
 
     async def report(self) -> None:
         """Audit and log the changes that this process stored, or one that died. Raises Unavailable."""
@@ -106,13 +114,16 @@ class DefinitionChanges:
             for report_id, report in self._registry.value.reports.items():
                 if report_id not in self._own_reports and report.time + ABANDONED_SECONDS < time.time():
                     await self._take_over(report_id, report)
-            for report_id, is_audited in list(self._own_reports.items()):
+            own = dict(self._own_reports)
+            for report_id, is_audited in own.items():
                 if not is_audited and (due := self._registry.value.reports.get(report_id)):
                     await self._audit.definitions_changed(due.forward, due.events)
                     self._own_reports[report_id] = True
                     for event in due.events:
                         log.warning("%s\n%s", event["explanation"], event["attributes"]["diff"])
-                await self._registry.update(partial(Registry.reported, report_id=report_id))
+            if own:
+                await self._registry.update(lambda registry: registry.reported(own))
+            for report_id in own:
                 del self._own_reports[report_id]
 
     async def _take_over(self, report_id: str, abandoned: Report) -> None:

@@ -21,9 +21,11 @@ from gateway.state.registry import Registration, Registry
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 5.0
-"""How long a silent HTTP forward holds up startup, and the forwards that were declared after it."""
+"""How long a silent forward holds up those declared after it, and a start if its tools are stored."""
 RELIST_SECONDS = 300
 """Between listings of a forward that is up, if the health check is off. It may change without saying so."""
+_GATHER_SECONDS = 0.5
+"""How long a first listing waits for the others, to be stored in one write with them."""
 _FIRST_RETRY_SECONDS = 0.25
 _REST_SECONDS = 0.05
 
@@ -41,6 +43,9 @@ class _Watch:
         self.unsaved: Unavailable | None = None
         self.asked = asyncio.Event()
         self.next_round = self.first_round = asyncio.Event()
+        self.has_listed = False
+        self.in_line = asyncio.Event()
+        """Set once no forward that was declared after it can be stored before it."""
         self.task: asyncio.Task[None]
 
     def ask(self) -> asyncio.Event:
@@ -62,6 +67,7 @@ class Forwards:
         self._followed: Registry | None = None
         self._watches: dict[str, _Watch] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._gathering: asyncio.Task[None] | None = None
 
     def available(self, name: str) -> Forward | None:
         watch = self._watches.get(name)
@@ -97,11 +103,18 @@ class Forwards:
         self.follow()
 
     async def settle(self) -> None:
-        """Wait for first discoveries. A command may need longer than a server, to install itself."""
-        watches = list(self._watches.values())
-        await _wait(watch.first_round for watch in watches if not watch.forward.command)
-        for watch in watches:
-            if watch.forward.command:
+        """Wait for first discoveries, so that no client's first list lacks a server's tools.
+
+        A silent HTTP server is left behind only if what it last offered is stored, and so is served.
+        """
+        watches = dict(self._watches)
+        await _wait(watch.first_round for watch in watches.values())
+        for name, watch in watches.items():
+            stored = self._registry.value.forwards.get(name)
+            is_served = stored and stored.server_info is not None
+            if watch.forward.command or watch.has_listed or not is_served:
+                if not (watch.has_listed or watch.first_round.is_set()):
+                    log.info("Waiting for the forward %s to list what it offers.", name)
                 await watch.first_round.wait()
         self.definitions.warn_of_held()
 
@@ -157,6 +170,7 @@ class Forwards:
                 del self._watches[name]
                 watch.task.cancel()
                 watch.next_round.set()
+                watch.in_line.set()
                 if name not in known:
                     self._keep(asyncio.create_task(self.upstreams.drop(name)))
         for name, forward in known.items():
@@ -174,7 +188,7 @@ class Forwards:
         earlier = [each for each in self._watches.values() if each.forward.namespace == forward.namespace]
         watch = self._watches[forward.name] = _Watch(forward)
         watch.ask()
-        watch.task = asyncio.create_task(self._keep_probing(watch, [each.first_round for each in earlier]))
+        watch.task = asyncio.create_task(self._keep_probing(watch, [each.in_line for each in earlier]))
         self._keep(watch.task)
 
     def _keep(self, task: asyncio.Task[None]) -> None:
@@ -197,6 +211,7 @@ class Forwards:
                 await self._probe(watch, earlier, is_routine)
             finally:
                 this_round.set()
+                watch.in_line.set()
             longest = 5 if watch.unsaved else self._longest_retry if watch.problem else 0
             delay = min(2 * delay or _FIRST_RETRY_SECONDS, longest)
             await asyncio.sleep(_REST_SECONDS)  # A server may announce changes without end.
@@ -233,8 +248,12 @@ class Forwards:
         while True:
             began_at = self.definitions.seen(forward.name)
             found = await self.upstreams.discover(forward)
+            watch.has_listed = True
             await self._begun.wait()
             await _wait(earlier)  # So that no name is served by the quicker of two, only to move.
+            if not watch.in_line.is_set():
+                watch.in_line.set()
+                await self._gather()
             found = _filled_in(found, self._registry.value.forwards.get(forward.name))
             if found.warnings and found.warnings != (watch.found and watch.found.warnings):
                 log.warning("The forward %s is served in part. %s", forward.name, _warning(found))
@@ -247,6 +266,14 @@ class Forwards:
                 return
             except Overtaken:
                 await asyncio.sleep(_REST_SECONDS)
+
+    async def _gather(self) -> None:
+        """All who wait here go on in the same turn of the loop, and in the order in which they came."""
+        if not self._gathering or self._gathering.done():
+            others = [watch.in_line for watch in self._watches.values()]
+            self._gathering = asyncio.create_task(_wait(others, _GATHER_SECONDS))
+            self._keep(self._gathering)
+        await asyncio.wait([self._gathering])
 
     async def close(self) -> None:
         for watch in self._watches.values():
@@ -286,8 +313,8 @@ def _registration(forward: Forward, *, declared: bool) -> Registration:
     return Registration(forward.name, address, forward.namespace, forward.labels, declared)
 
 
-async def _wait(events: Iterable[asyncio.Event]) -> None:
+async def _wait(events: Iterable[asyncio.Event], seconds: float = PATIENCE_SECONDS) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(seconds):
             for event in events:
                 await event.wait()

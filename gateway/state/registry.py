@@ -1,7 +1,7 @@
 """The forwards, what they offered when they were last discovered, and the namespaces."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -151,8 +151,8 @@ class Registry:
             registry = registry.awaiting(name, {**self.forwards[name].unaccepted, **accepted[name]}, ())
         return registry
 
-    def reported(self, report_id: str) -> "Registry":
-        return replace(self, reports=without(self.reports, report_id))
+    def reported(self, ids: Container[str]) -> "Registry":
+        return replace(self, reports={id: each for id, each in self.reports.items() if id not in ids})
 
     def without_entry(self, slot: Slot) -> "Registry":
         owner = self.forward(slot.forward or "")

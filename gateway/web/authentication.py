@@ -6,7 +6,7 @@ The credential is taken out of the request here, so nothing behind this can pass
 import hashlib
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable
 from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -114,28 +114,39 @@ class Authentication:
         self._is_mcp = is_mcp
         self._allows_anonymous = allows_anonymous
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         callers = self._callers
         callers.follow_reload()
         oidc = callers.settings.oidc
         if oidc and self._is_mcp and scope["method"] == "GET" and scope["path"].startswith(METADATA_PATH):
-            return await _metadata(scope, oidc)(scope, receive, send)
+            return _metadata(scope, oidc)(scope, receive, send)
         credential = self._take_credential(scope)
+        if caller := self._known(credential):
+            return self._next(scope, credential, caller)(scope, receive, send)
+        return self._verify_first(credential, scope, receive, send)
+
+    async def _verify_first(self, credential: bytes, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            caller = self._known(credential) or await self._verify(credential)
-            if message := self._forbidding(caller, scope["path"]):
-                raise _Refused(403, FORBIDDEN, message)
+            app = self._next(scope, credential, await self._verify(credential))
         except _Refused as refused:
-            log.info("Refused a request from %s: %s.", (scope.get("client") or "?")[0], refused.message)
-            return await self._answer(scope, refused)(scope, receive, send)
-        still_admitted: Callable[[], bool] = partial(self._admits, credential, caller, scope["path"])
-        scope[SCOPE_KEY], scope[STILL_ADMITTED] = caller, still_admitted
-        return await self._app(scope, receive, send)
+            app = self._answer(scope, refused)
+        await app(scope, receive, send)
+
+    def _next(self, scope: Scope, credential: bytes, caller: Caller) -> ASGIApp:
+        if caller.name and (message := self._forbidding(caller, scope["path"])):
+            return self._answer(scope, _Refused(403, FORBIDDEN, message))
+        scope[SCOPE_KEY], scope[STILL_ADMITTED] = (
+            caller,
+            partial(self._admits, credential, caller, scope["path"]),
+        )
+        return self._app
 
     def _take_credential(self, scope: Scope) -> bytes:
         """On the inference listener, and wherever no callers are declared, Authorization is not ours."""
         headers = scope["headers"]
-        given = [value for name, value in headers if name == _KEY_HEADER]
+        given = (
+            [value for name, value in headers if name == _KEY_HEADER] if _KEY_HEADER in dict(headers) else []
+        )
         if not given and self._is_mcp and self._callers.declared:
             given = [v for name, v in headers if name == b"authorization" and v[:7].lower() == b"bearer "]
         if not given:
@@ -174,6 +185,7 @@ class Authentication:
 
     def _answer(self, scope: Scope, refused: _Refused) -> Response:
         """A JSON-RPC error. Clients of model servers look for `error.message` too."""
+        log.info("Refused a request from %s: %s.", (scope.get("client") or "?")[0], refused.message)
         headers = {"Retry-After": "5"} if refused.status == 503 else {}
         if refused.status == 401:
             terms = {"realm": "workbench"}

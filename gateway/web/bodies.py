@@ -35,9 +35,13 @@ class Body:
 
 async def read_body(receive: Receive, limit: int) -> bytes:
     """Raises TooLarge, NoRoom and ClientDisconnect."""
+    event = await receive()
+    if not event.get("more_body") and 0 < len(whole := event.get("body", b"")) <= min(limit, SMALL_BYTES):
+        return bytes(whole)
     body = Body(limit, REQUEST_DROPPED)
-    while (event := await receive())["type"] == "http.request":
+    while event["type"] == "http.request":
         body.add(event.get("body", b""))
         if not event.get("more_body"):
             return body.whole()
+        event = await receive()
     raise ClientDisconnect

@@ -7,7 +7,7 @@ after DNS rebinding, by its Host. No answer carries a CORS header.
 import hmac
 import re
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import lru_cache
 
 from starlette.responses import Response
@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from gateway.management_token import FILE_NAME, proof
 from gateway.network import is_loopback
 from gateway.web.envelope import refuse
+from gateway.web.headers import joined_headers
 
 OPEN_PATHS = ("/health", "/healthz")
 
@@ -55,28 +56,21 @@ class Guard:
         self._challenge = challenge or secrets.token_hex(16)
         self._origin_problem = lru_cache(maxsize=64)(self._check_host_and_origin)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        """No coroutine of its own, which each step of a request would have to pass through."""
         if scope["type"] == "http":
-            await (self._refusal(scope) or self._app)(scope, receive, send)
-        elif scope["type"] == "websocket":
-            await send({"type": "websocket.close"})
-        else:
-            await self._app(scope, receive, send)
+            return (self._refusal(scope) or self._app)(scope, receive, send)
+        if scope["type"] == "websocket":
+            return send({"type": "websocket.close"})
+        return self._app(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Response | None:
-        # A repeated header is joined, which no check below accepts.
-        host = origin = authorization = b""
-        for name, value in scope["headers"]:
-            if name == b"host":
-                host += b"," + value
-            elif name == b"origin":
-                origin += b"," + value
-            elif name == b"authorization":
-                authorization += b"," + value
-        if problem := self._origin_problem(host[1:], origin, (scope.get("server") or ("",))[0]):
+        headers = joined_headers(scope)  # No check below accepts a repeated one.
+        own_address = (scope.get("server") or ("",))[0]
+        if problem := self._origin_problem(headers.get(b"host", b""), headers.get(b"origin"), own_address):
             return refuse(403, problem)
         if self._token and scope["path"] not in OPEN_PATHS and not self._needs_no_token(scope):
-            scheme, _, given = authorization[1:].partition(b" ")
+            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             host_and_port = scope.get("server") or ("", 0)
             accepted = (self._token, proof(self._token, self._challenge, *host_and_port))
             if scheme.lower() != b"bearer" or not any(
@@ -89,14 +83,14 @@ class Guard:
                 )
         return None
 
-    def _check_host_and_origin(self, authority: bytes, origin: bytes, own_address: str) -> str | None:
+    def _check_host_and_origin(self, authority: bytes, origin: bytes | None, own_address: str) -> str | None:
         host, port = _split(authority.decode("latin-1"))
         own = {own_address, own_address.removeprefix("::ffff:"), *self._hosts}
         if not host or not (is_loopback(host) or host in own):
             return "the Host header is not a name of this gateway; start it with --allow-host to add one"
-        if not origin:
+        if origin is None:
             return None
-        scheme, _, rest = origin[1:].decode("latin-1").partition("://")
+        scheme, _, rest = origin.decode("latin-1").partition("://")
         page, page_port = _split(rest)
         # Another port on this machine is another site: any local program may serve pages.
         is_own = page_port == port and (page == host or (is_loopback(page) and is_loopback(host)))

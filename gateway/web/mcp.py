@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import chain
 from urllib.parse import quote
 
 from starlette.requests import ClientDisconnect
@@ -27,6 +28,7 @@ from gateway.model import jsontext
 from gateway.model.caller import ANONYMOUS, SCOPE_KEY
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.web.bodies import RETRY_SOON, TooLarge, read_body
+from gateway.web.headers import joined_headers
 
 SWEEP_SECONDS = 0.04
 """Watching for a disconnect takes a task, so only a call that is open at two sweeps gets one."""
@@ -98,9 +100,10 @@ class _AsgiResponseStream:
 
     def close(self) -> None:
         self.request = None
-        for pending in (self._timer, self._watcher, self._writer):
-            if pending:
-                pending.cancel()
+        if self._timer or self._writer:  # The watcher starts with the timer.
+            for pending in (self._timer, self._watcher, self._writer):
+                if pending:
+                    pending.cancel()
 
     def _within_budget(self, answer: Answer) -> Answer:
         """From here on, the request holds only what its client has yet to read."""
@@ -276,15 +279,10 @@ def mcp_app(backend: Backend, upstreams: Upstreams, settings: Settings) -> McpAp
 
 
 def _headers(scope: Scope) -> Headers:
-    headers = {
-        name.decode("latin-1"): value.decode("latin-1").strip(" \t") for name, value in scope["headers"]
-    }
-    if len(headers) < len(scope["headers"]):  # Joined, as HTTP says, so that no copy hides behind another.
-        values: dict[str, list[str]] = {}
-        for name, value in scope["headers"]:
-            values.setdefault(name.decode("latin-1"), []).append(value.decode("latin-1"))
-        return {name: ", ".join(copies) for name, copies in values.items()}
-    return headers
+    """Decoded in one go. No header can hold a line's end."""
+    fields = map(bytes.strip, chain.from_iterable(joined_headers(scope).items()))
+    texts = iter(b"\n".join(fields).decode("latin-1").split("\n"))
+    return dict(zip(texts, texts, strict=False))
 
 
 def namespace_in(path: str) -> str | None:

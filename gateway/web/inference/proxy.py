@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from starlette.datastructures import Headers
@@ -16,9 +17,11 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 import gateway.web.inference.dialects as dialects
+from gateway.config.settings import Limits
 from gateway.http_client import codings
 from gateway.http_client.buffers import NO_ROOM, SMALL_BYTES, NoRoom, request_hold
 from gateway.http_client.codings import CODINGS, MOST_LAYERS, Unpacker
+from gateway.long_steps import LongSteps
 from gateway.model import jsontext
 from gateway.model.caller import ANONYMOUS, SCOPE_KEY, Caller
 from gateway.model.conversation import CONVERSATION_HEADER, CONVERSATION_ID, CONVERSATION_ID_RULE, Interaction
@@ -111,7 +114,7 @@ class InferenceProxy:
     """An ASGI app. `backend` is `host:port` or a URL, whose path goes before each request's."""
 
     def __init__(
-        self, backend: str, history_store: HistoryStore, *, max_body_bytes: int, capture_payloads: bool = True
+        self, backend: str, history_store: HistoryStore, *, max_body_bytes: int, max_values: int = Limits().body_values, capture_payloads: bool = True
     ) -> None:
         self._backend = (backend if "://" in backend else f"http://{backend}").rstrip("/")
         if not re.fullmatch(
@@ -124,6 +127,8 @@ class InferenceProxy:
         self._http_proxy = proxy_for(self._backend)
         self._history = history_store
         self._max_body_bytes = max_body_bytes
+        self._max_values = max_values
+        self._long_steps = LongSteps()
         self._capture_payloads = capture_payloads
         self._via = f"1.1 workbench-{secrets.token_hex(4)}"
         self._session: aiohttp.ClientSession | None = None
@@ -148,7 +153,7 @@ class InferenceProxy:
             # Some servers answer whatever the method.
             if (scope["method"] == "POST" or incoming.has_body) and dialects.is_known_route(route):
                 body = await self._read_all(incoming.body(), 413, "request")
-                if (request := _chat_in(await self._unpacked(incoming.headers, body), route)) is not None:
+                if (request := await self._chat(await self._unpacked(incoming.headers, body), route)) is not None:
                     await self._begin(route, incoming.headers, request, proxied)
             # A client that leaves stops the model too.
             relay = asyncio.create_task(self._relay(scope, body, proxied, send))
@@ -206,6 +211,10 @@ class InferenceProxy:
             raise _unreadable("it is cut short")
         request_hold.get().add(len(plain), NO_ROOM)
         return plain
+
+    async def _chat(self, body: bytes, route: str) -> dialects.Json | None:
+        read = partial(_chat_in, body, route, self._max_values)
+        return read() if len(body) <= SMALL_BYTES else await self._long_steps.run(read)
 
     async def _begin(
         self, route: str, headers: Headers, request: dialects.Json, proxied: _ProxiedRequest
@@ -345,17 +354,21 @@ class InferenceProxy:
             raise _unrecorded(error, "the reply is withheld") from None
 
 
-def _chat_in(body: bytes, route: str) -> dialects.Json | None:
+def _chat_in(body: bytes, route: str, max_values: int) -> dialects.Json | None:
     """The request, if it is part of a conversation."""
     expected = dialects.is_conversation_route(route)
+    if jsontext.has_more_values(body, max_values):  # Other calls would wait for seconds while it is read.
+        if expected or _may_hold_messages(body):
+            message = f"The request holds more than {max_values} JSON values. Raise limits.body_values."
+            raise _Refusal(413, "body_too_large", message)
+        return None
     try:
         request = jsontext.loads(body)
         if not isinstance(request, dict):
             raise ValueError("it is not an object")
     except ValueError as error:
         # A server's reader may take what ours refuses, such as UTF-16 or a repeated key.
-        text = body.decode(json.detect_encoding(body), errors="replace").lstrip()
-        if expected or (text.startswith("{") and _MAY_NAME_MESSAGES.search(text)):
+        if expected or _may_hold_messages(body):
             raise _unreadable(f"it must be JSON, and {str(error)[:200]}") from None
         return None
     has_messages = any(key.casefold() == "messages" and isinstance(request[key], list) for key in request)
@@ -364,6 +377,11 @@ def _chat_in(body: bytes, route: str) -> dialects.Json | None:
     if key := dialects.miscased_key(request):
         raise _unreadable(f"its key '{key}' must be written '{key.casefold()}'")
     return request
+
+
+def _may_hold_messages(body: bytes) -> bool:
+    text = body.decode(json.detect_encoding(body), errors="replace").lstrip()
+    return text.startswith("{") and _MAY_NAME_MESSAGES.search(text) is not None
 
 
 def _unreadable(cause: str, status: int = 400) -> _Refusal:
