@@ -191,7 +191,7 @@ async def _execute(program: Program, stdin: int) -> Process:
         env=env,
         cwd=program.cwd,
         limit=min(program.longest_line, _READ_AHEAD),
-        start_new_session=True,
+        **reaper.OWN_SESSION,
     )
     reaper.watch(process.pid)
     return process

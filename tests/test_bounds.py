@@ -258,8 +258,8 @@ async def test_a_chat_of_too_many_values_is_refused_and_other_bodies_pass(here):
     for path, body, status in [
         ("/v1/chat/completions", {"messages": [turn] * 30}, 200),
         ("/v1/chat/completions", {"messages": [turn] * 40}, 413),
-        ("/v1/embeddings", {"Messages": [turn] * 40}, 413),
-        ("/v1/embeddings", {"input": [1] * 200}, 404),  # The model server's own answer.
+        ("/invocations", {"Messages": [turn] * 40}, 413),
+        ("/invocations", {"input": [1] * 200}, 404),  # The model server's own answer.
     ]:
         assert (await gateway.inference.post(path, json=body)).status_code == status
     assert len(model.prompts) == 1

@@ -19,6 +19,7 @@ from gateway.http_client.address import Address
 from gateway.http_client.failures import ClosedWhileIdle, not_connected
 from gateway.http_client.response import CUT_SHORT, Headers, Response
 from gateway.model.errors import ConnectionLost, UpstreamError
+from gateway.network import connect_options
 
 REUSE_SECONDS = 4.0
 """Node and uvicorn close an idle connection at five, and a call that crossed that could not be resent."""
@@ -180,6 +181,7 @@ class Direct:
         self._max_bytes = max_bytes
         self._patience = REUSE_SECONDS
         self._impatient_until = 0.0
+        self._sweeper: asyncio.TimerHandle | None = None
 
     async def ask(self, method: str, target: str, headers: Headers, body: bytes) -> Response:
         connection = self._reusable() or await self._connect()
@@ -205,6 +207,9 @@ class Direct:
         return response
 
     def close(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+            self._sweeper = None
         for connection in list(self.connections):
             connection.abort()
 
@@ -233,10 +238,23 @@ class Direct:
         try:
             async with asyncio.timeout(self._connect_seconds):
                 _, connection = await loop.create_connection(
-                    partial(_Connection, self), address.host, address.port, ssl=self._trust
+                    partial(_Connection, self),
+                    address.host,
+                    address.port,
+                    ssl=self._trust,
+                    **connect_options(address.host),
                 )
             if connection.transport.is_closing():
                 raise ConnectionResetError
         except OSError as error:
             raise not_connected(error, address.host) from error
+        self._sweeper = self._sweeper or loop.call_later(REUSE_SECONDS, self._sweep)
         return connection
+
+    def _sweep(self) -> None:
+        """The last used is reused first, so those that a burst opened would stay while calls come."""
+        now = time.monotonic()
+        for connection in [each for each in self.idle if each.reusable_until < now]:
+            connection.abort()
+        loop = asyncio.get_running_loop()
+        self._sweeper = loop.call_later(REUSE_SECONDS, self._sweep) if self.connections else None

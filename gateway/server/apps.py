@@ -152,4 +152,6 @@ def _inference_proxy(service: Service, upstream: str | None) -> InferenceProxy:
     if not capture:
         log.warning("WANAKU_INTERCEPT_CAPTURE_PAYLOADS is off, so evaluators see no conversation history.")
     upstream, values = upstream or environment.inference_upstream(), service.settings.limits.body_values
-    return InferenceProxy(upstream, service, max_body_bytes=limit, max_values=values, capture_payloads=capture)
+    return InferenceProxy(
+        upstream, service, max_body_bytes=limit, max_values=values, capture_payloads=capture
+    )

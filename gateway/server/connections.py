@@ -121,7 +121,8 @@ class Connection(WithoutUpgrades):
         """Linux holds megabytes, and asks for more only when a third has gone. So those count too."""
         ours, in_system = 0, array("i", [0])
         with suppress(OSError, ValueError, AttributeError):  # It has closed meanwhile.
-            if (ours := self.transport.get_write_buffer_size()) and sys.platform == "linux":
+            ours = self.transport.get_write_buffer_size()
+            if sys.platform == "linux" and ours:
                 import fcntl
                 import termios
 

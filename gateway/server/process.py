@@ -38,7 +38,8 @@ def run(main: Coroutine[Any, Any, None], *, parent: int | None = None, patience:
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(task.cancel)
 
-        for number in (signal.SIGINT, signal.SIGTERM):
+        # Ctrl-Break is what one Windows program can send another without killing it.
+        for number in (signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)):
             signal.signal(number, stop)
         if parent:
             threading.Thread(target=_outlive, args=(parent, stop, patience), daemon=True).start()

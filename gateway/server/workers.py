@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
@@ -101,6 +102,7 @@ def supervise(count: int, work: Callable[[Worker], None], on_ready: Callable[[],
     processes: dict[int, BaseProcess] = {}
 
     def start(number: int) -> Connection:
+        assert sys.platform != "win32"  # `serve` refuses workers there.
         ours, theirs = context.Pipe(duplex=False)
         worker = Worker(number, sockets[number], urls, Path(counters), os.getpid(), theirs)
         with theirs:
@@ -132,7 +134,7 @@ def supervise(count: int, work: Callable[[Worker], None], on_ready: Callable[[],
 
 
 def _work(work: Callable[[Worker], None], worker: Worker) -> None:
-    if hasattr(os, "setpgid"):
+    if sys.platform != "win32":
         os.setpgid(0, 0)  # Ctrl-C reaches it once, from the supervisor. Twice would cut its calls short.
     try:
         work(worker)

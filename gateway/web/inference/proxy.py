@@ -114,7 +114,13 @@ class InferenceProxy:
     """An ASGI app. `backend` is `host:port` or a URL, whose path goes before each request's."""
 
     def __init__(
-        self, backend: str, history_store: HistoryStore, *, max_body_bytes: int, max_values: int = Limits().body_values, capture_payloads: bool = True
+        self,
+        backend: str,
+        history_store: HistoryStore,
+        *,
+        max_body_bytes: int,
+        max_values: int = Limits().body_values,
+        capture_payloads: bool = True,
     ) -> None:
         self._backend = (backend if "://" in backend else f"http://{backend}").rstrip("/")
         if not re.fullmatch(
@@ -153,7 +159,9 @@ class InferenceProxy:
             # Some servers answer whatever the method.
             if (scope["method"] == "POST" or incoming.has_body) and dialects.is_known_route(route):
                 body = await self._read_all(incoming.body(), 413, "request")
-                if (request := await self._chat(await self._unpacked(incoming.headers, body), route)) is not None:
+                if (
+                    request := await self._chat(await self._unpacked(incoming.headers, body), route)
+                ) is not None:
                     await self._begin(route, incoming.headers, request, proxied)
             # A client that leaves stops the model too.
             relay = asyncio.create_task(self._relay(scope, body, proxied, send))
