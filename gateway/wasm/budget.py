@@ -6,7 +6,7 @@ costs QuickJS or CPython up to 1,300 of fuel and 80 ns for each character, and `
 
 from collections.abc import Hashable
 
-from gateway.model.action import ActionInput, ProcessorLimits
+from gateway.model.action import ActionInput, ActionRun, ProcessorLimits
 
 ITEM_SIZE = 100
 """What an argument, a message, a tool or a text counts for, besides its characters. StarlingMonkey
@@ -58,12 +58,15 @@ class Budget:
         self.limits = self._limits_for(self.size)
         return True
 
-    def may_be_padded(self, ran_out: bool) -> bool:
-        """Whether the amount of input may be why a run failed. A lack of memory can look like any fault."""
-        if not ran_out:
-            return self.size >= _LARGE_INPUT
-        request = self.size - len(self._given.llm_result) - ITEM_SIZE * len(self._given.arguments)
-        return request > _SHORT_REQUEST or self.size >= SIZE_PER_FUEL
+    def close_if_padded(self, failed: ActionRun, *, ran_out: bool) -> None:
+        """Take a failure from `on_failure` if the amount of input may be its cause."""
+        if ran_out:
+            request = self.size - len(self._given.llm_result) - ITEM_SIZE * len(self._given.arguments)
+            failed.closed = request > _SHORT_REQUEST or self.size >= SIZE_PER_FUEL
+        else:  # A lack of memory can look like any fault.
+            failed.closed = self.size >= _LARGE_INPUT
+        if failed.closed:
+            failed.detail += "\nPadding could cause this, so `on_failure: allow` does not cover it."
 
     def _limits_for(self, size: int) -> ProcessorLimits:
         limits = self._configured

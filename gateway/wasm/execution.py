@@ -72,7 +72,7 @@ class Execution:
         self._host.close()
         if invocation.error is not None or not self._is_over:
             self._fail()
-            run.closed = self.budget.may_be_padded(self._ran_out())
+            self.budget.close_if_padded(run, ran_out=self._ran_out())
         return run
 
     def _count_input(self, what: Hashable, size: int) -> None:

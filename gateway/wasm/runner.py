@@ -201,5 +201,5 @@ def _not_run(component: Component, budget: Budget, reason: Reason, detail: str) 
     run = ActionRun(budget.limits, component.sha256, component.source is not None)
     run.failure, run.detail = reason, detail
     if reason is Reason.PROCESSOR_OVERLOADED:
-        run.closed = budget.may_be_padded(ran_out=True)
+        budget.close_if_padded(run, ran_out=True)
     return run

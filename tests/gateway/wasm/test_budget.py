@@ -95,3 +95,4 @@ async def test_a_failure_that_padding_may_have_caused_is_closed(run, steps, limi
     for size in (10, 300, 70_000):
         ran = await run(guest(*steps), limits, arguments={"text": "a" * size})
         assert ran.failure and ran.closed == (size >= closed_from), ran.detail
+        assert ("does not cover it" in ran.detail) == ran.closed
