@@ -1,5 +1,9 @@
-"""The Python API on a small project and a large one. The stand-in model answers, so no time is a model's."""
+"""The Python API on a small project and a large one. The stand-in model answers, so no time is a model's.
 
+python -m benchmarks.api [--released PATH]
+"""
+
+import argparse
 import json
 import subprocess
 import sys
@@ -8,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 import workbench as wb
+from benchmarks import whole_process
 from benchmarks.harness import interleave, machine, table, timed
 
 SIZES = {"small": (10, 10), "large": (10_000, 5_000)}
@@ -53,8 +58,37 @@ def measure(project: wb.Project) -> dict[str, str]:
     return {name: samples.show("ms", 1000) for name, samples in interleave(contenders, repeats=3).items()}
 
 
+def against_release(folder: Path, released: Path, repeats: int = 11) -> None:
+    """Whole processes, with the interpreter's own start, on a project that the release made."""
+    whole_process.measure([released, "-m", "workbench", "new", "both"], folder)
+    opening = "import workbench as wb; project = wb.Project('.')"
+    programs = {
+        "`workbench --help`": ["-m", "workbench", "--help"],
+        "`wb.Project(path)`": ["-c", opening],
+        "That, and reading `wanaku.yaml`": ["-c", f"{opening}; project.config"],
+        "That, and a first decision": ["-c", f"{opening}; project.run(wb.call('t'))"],
+    }
+    rows = []
+    for name, arguments in programs.items():
+        rounds = [
+            [
+                whole_process.measure([python, *arguments], folder / "both")
+                for python in (released, sys.executable)
+            ]
+            for _ in range(1 + repeats)
+        ]
+        rows.append([name, *whole_process.compared(*zip(*rounds[1:], strict=True))])
+    table(f"A new process against the last release ({machine()})", ["", *whole_process.COMPARISON], rows)
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    whole_process.add_released_option(parser)
+    released = parser.parse_args().released
     with tempfile.TemporaryDirectory() as scratch:
+        whole_process.cache_bytecode_in(Path(scratch))
+        if released:
+            return against_release(Path(scratch), released)
         columns = [measure(make_project(Path(scratch, name), *size)) for name, size in SIZES.items()]
     header = ["", *(f"{cases:,} cases, {tools:,} tools" for cases, tools in SIZES.values())]
     rows = ([name, *(column[name] for column in columns)] for name in columns[0])

@@ -1,6 +1,7 @@
 """`workbench test` as a whole process, against promptfoo, and at up to 100,000 cases.
 
     python -m benchmarks.suites [--promptfoo PATH] [--cases FILE] [--largest N]
+    python -m benchmarks.suites --released PATH [--cases FILE] [--largest N] [--repeats N]
 
 Both tools send the same prompts to one mock model that answers at once, 32 at a time, and write JSON.
 Ours also builds each prompt, checks the schema and runs the action. promptfoo reports usage even with its
@@ -13,29 +14,29 @@ import os
 import shutil
 import socket
 import struct
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from pathlib import Path
-from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from aiohttp import web
 
 import workbench as wb
 from benchmarks.harness import Samples, figure, interleave, machine, table
+from benchmarks.whole_process import (
+    COMPARISON,
+    Usage,
+    add_released_option,
+    cache_bytecode_in,
+    compared,
+    measure,
+)
 from workbench import bridge
 
 COMPARED = 1000
 CONCURRENCY = "32"
-
-
-class Usage(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    mebibytes: float
 
 
 class MockModel:
@@ -72,7 +73,7 @@ def distinct_cases(seeds: Sequence[Mapping[str, Any]], count: int) -> Iterator[d
 def make_project(
     folder: Path, model: MockModel, seeds: Sequence[Mapping[str, Any]], count: int
 ) -> wb.Project:
-    project = wb.Project.create(folder)
+    project = wb.Project.create(folder, exist_ok=True)
     project.connect("judge", model="mock", url=model.url)
     shutil.rmtree(project.cases.folder)
     project.cases.folder.mkdir()
@@ -81,21 +82,9 @@ def make_project(
     return project
 
 
-def measure(command: Sequence[object], folder: Path, environment: Mapping[str, str] | None = None) -> Usage:
-    """The exit status must be 0, which for both tools means that every case passed."""
-    started = perf_counter()
-    with (folder / "output.txt").open("w") as output:
-        env = {**os.environ, **(environment or {})}
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, env=env, stdout=output, stderr=output)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        sys.exit(f"{command[0]} failed:\n{(folder / 'output.txt').read_text()[-2000:]}")
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Usage(perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
-
-
-def ours(project: wb.Project, *flags: str) -> Usage:
-    command = [sys.executable, "-m", "workbench", "test", "--concurrency", CONCURRENCY, "--json", "out.json"]
+def ours(project: wb.Project, *flags: str, python: object = sys.executable) -> Usage:
+    """It ends the benchmark unless every case passes."""
+    command = [python, "-m", "workbench", "test", "--concurrency", CONCURRENCY, "--json", "out.json"]
     return measure([*command, *flags], project.root)
 
 
@@ -177,9 +166,36 @@ def scale(folder: Path, model: MockModel, seeds: Sequence[Any], largest: int) ->
             usage = ours(project, *flags)
             per_case = f"{figure(usage.cpu_seconds / count * 1e6)} µs"
             rows.append(
-                [f"{count:,}", replies, f"{figure(usage.seconds)} s", per_case, f"{usage.mebibytes:.0f} MiB"]
+                [f"{count:,}", replies, f"{figure(usage.seconds)} s", per_case, f"{usage.megabytes:.0f} MB"]
             )
     table("Growth, one run each", ["Cases", "Replies", "Time", "CPU a case", "Peak memory"], rows)
+
+
+def against_release(
+    folder: Path, model: MockModel, seeds: Sequence[Any], released: Path, count: int, repeats: int
+) -> None:
+    """On one project that the release made. Each replays what the other has recorded."""
+    measure([released, "-m", "workbench", "new", "both"], folder)
+    pythons = (released, Path(sys.executable))
+    project = make_project(folder / "both", model, seeds, 10)
+    for python in pythons:  # Compiles its source and the component.
+        ours(project, "--live", python=python)
+        ours(project, "--record", python=python)
+    project = make_project(folder / "both", model, seeds, count)
+    recording: dict[Path, list[Usage]] = {python: [] for python in pythons}
+    replaying: dict[Path, list[Usage]] = {python: [] for python in pythons}
+    for _ in range(repeats):
+        for recorder, replayer in (pythons, pythons[::-1]):
+            # Set aside, since ext4 is slow to make files where it has just deleted many.
+            (project.root / "recordings").rename(Path(tempfile.mkdtemp(dir=folder), "recordings"))
+            before = model.calls
+            recording[recorder].append(ours(project, "--record", python=recorder))
+            os.sync()
+            replaying[replayer].append(ours(project, python=replayer))
+            if model.calls - before != count:
+                sys.exit(f"Expected {count} calls to the model, and saw {model.calls - before}.")
+    rows = [["Recording", *compared(*recording.values())], ["Replaying", *compared(*replaying.values())]]
+    table(f"{count:,} cases against the last release, whole process", ["", *COMPARISON], rows)
 
 
 def isolate() -> None:
@@ -212,7 +228,8 @@ def main() -> None:
     parser.add_argument("--promptfoo", type=Path, help="its executable, from `npm install promptfoo`")
     parser.add_argument("--cases", type=Path, help="tool calls to multiply; by default, the starter's")
     parser.add_argument("--largest", type=int, default=100_000, help="0 leaves the growth table out")
-    parser.add_argument("--repeats", type=int, default=5, help="0 leaves the comparison out")
+    parser.add_argument("--repeats", type=int, help="5, or 1 with --released; 0 leaves the comparison out")
+    add_released_option(parser)
     options = parser.parse_args()
     if options.promptfoo:
         isolate()
@@ -221,8 +238,12 @@ def main() -> None:
         folder, model = Path(temporary), MockModel()
         cases = wb.load_cases(options.cases) if options.cases else wb.Project.create(folder / "starter").cases
         seeds = [case.to_data() for case in cases if not case.replies]
-        if options.repeats:
-            compare(folder, model, seeds, options.promptfoo and options.promptfoo.absolute(), options.repeats)
+        cache_bytecode_in(folder)
+        if options.released:
+            against_release(folder, model, seeds, options.released, options.largest, options.repeats or 1)
+            return
+        if repeats := 5 if options.repeats is None else options.repeats:
+            compare(folder, model, seeds, options.promptfoo and options.promptfoo.absolute(), repeats)
         if options.largest:
             scale(folder, model, seeds, options.largest)
 
