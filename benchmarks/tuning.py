@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import interleave, table
-from benchmarks.suites import MockModel, make_project, measure, ours
+from benchmarks.suites import MockModel, make_project, ours
+from benchmarks.whole_process import measure
 
 _HISTORY = [
     {"role": role, "content": "Look into the slow checkout. " * 8} for role in ("user", "assistant") * 4
@@ -32,20 +33,20 @@ def _saving(title: str, folder: Path, code: str, undoing: str, figure: str) -> l
         )
 
     tuned, plain = interleave({"with": partial(run, "pass"), "without": partial(run, undoing)}).values()
-    unit = "MiB" if figure == "mebibytes" else "s of CPU"
+    unit = "MB" if figure == "megabytes" else "s of CPU"
     return [title, tuned.show(unit), plain.show(unit), f"{1 - tuned.median / plain.median:.0%}"]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model = MockModel()
-        small, large = (make_project(Path(folder, str(n)), model, _SEEDS, n) for n in (1000, 10_000))
+        small, large = (make_project(Path(folder, str(n)), model, _SEEDS, n) for n in (1000, 4000))
         for project in (small, large):
             ours(project, "--record")
         rows = [
             _saving("The collector, replaying 1,000 cases", small.root, _REPLAY, _COLLECTING, "cpu_seconds"),
             _saving("The collector, starting the demo server", small.root, _DEMO, _COLLECTING, "cpu_seconds"),
-            _saving("Packed histories, replaying 10,000 cases", large.root, _REPLAY, _UNPACKED, "mebibytes"),
+            _saving("Packed calls, replaying 4,000 cases", large.root, _REPLAY, _UNPACKED, "megabytes"),
         ]
     table("Process-wide tuning", ["", "with", "without", "saves"], rows)
 

@@ -54,7 +54,9 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'workbench' has no attribute '{name}'")
-    return getattr(import_module(_HOMES[name]), name)
+    with import_module("workbench.garbage").loading():
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value
 
 
 def __dir__() -> list[str]:

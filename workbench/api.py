@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gateway.model.errors import Error, InvalidInput
+from workbench import garbage
 from workbench.display import Shown
 from workbench.project.files import ProjectFiles, made_once
 from workbench.suite.defaults import CONCURRENCY, DEFAULT_GOAL
@@ -110,9 +111,10 @@ class Project(Shown, ProjectFiles):
         return _wait(self._run(scripted, engines, target=target, previews=sources or {}))
 
     async def _run(self, sample: Call | Case, engines: Engines, **compiling: Any) -> Result | CaseResult:
-        from workbench.calls import Call
-        from workbench.compiled import compile_project
-        from workbench.suite.case_runner import CaseRunner
+        with garbage.loading():
+            from workbench.calls import Call
+            from workbench.compiled import compile_project
+            from workbench.suite.case_runner import CaseRunner
 
         compiled = await compile_project(self, **compiling)
         if isinstance(sample, Call):

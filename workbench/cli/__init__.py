@@ -3,6 +3,8 @@
 Exit status: 0 good, 1 a case or check failed or is undetermined, 2 could not run.
 """
 
+import io
+import sys
 from importlib import import_module
 from keyword import iskeyword
 from typing import Any
@@ -75,3 +77,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="evaluator-workbench")
 def main() -> None:
     """Write, prove and run guardrails for MCP tool calls."""
+    for stream in (sys.stdout, sys.stderr):
+        # On Windows a pipe or a file gets a code page, which lacks most characters.
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding != "utf-8":
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from gateway.model.errors import Error
 from gateway.model.file_names import CATALOG_NAME, CONFIG_NAME
+from workbench import garbage
 
 if TYPE_CHECKING:
     from gateway.config import Config, Settings
@@ -30,7 +31,8 @@ def made_once(make: Callable[[P], T]) -> Callable[[P], T]:
     @wraps(make)
     def get(project: P) -> T:
         if make not in project._parts:
-            project._parts.setdefault(make, make(project))
+            with garbage.loading():
+                project._parts.setdefault(make, make(project))
         part: T = project._parts[make]
         return part
 

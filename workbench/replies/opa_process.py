@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from gateway import reaper
 from gateway.model.errors import InvalidInput, Problem
 from gateway.rego import FOLDER, Rego
 from workbench import exit_with_parent
@@ -74,7 +75,7 @@ class OpaProcess:
             stderr=subprocess.STDOUT,
             cwd=folder.parent,
             env=toolchains.environment(program),
-            start_new_session=True,  # Interrupting a cell must not end it.
+            **reaper.OWN_SESSION,  # Interrupting a cell must not end it.
             encoding="utf-8",
             errors="replace",
         )

@@ -1,6 +1,5 @@
 """The versions of one evaluator's prompt, with their scores. Only scores on the same cases stand together."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from gateway.model.errors import Error, UnknownName, suggest
 from gateway.redaction import REDACTED, Redactor
 from workbench.cases.case import Case
 from workbench.display import Shown, counted, shorten
+from workbench.display.diffs import prompt_diff
 from workbench.project.files import ProjectFiles
 from workbench.suite import binomial
 from workbench.suite.manifest import fingerprint
@@ -221,8 +221,7 @@ class VersionDiff(Shown):
     @property
     def lines(self) -> list[str]:
         """Of the prompts' unified diff."""
-        old, new = (each.prompt.splitlines() for each in (self.before, self.after))
-        return list(difflib.unified_diff(old, new, lineterm=""))[2:]
+        return prompt_diff(self.before.prompt, self.after.prompt)
 
     def _newly_failed(self, first: int) -> list[str] | None:
         """In the other row. An error says nothing about a prompt's judgement."""

@@ -111,7 +111,7 @@ class SecondProcess:
     async def _ask(self, message: bytes) -> Any:
         try:
             return pickle.loads(await asyncio.to_thread(self._exchange, message))
-        except (OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
+        except Exception as error:  # Whatever prints when Python starts can put anything in the pipe.
             log.debug("The suite goes on in one process: %r", error)
             return None
 

@@ -1,6 +1,5 @@
 """What a run of tuning found, and adopting it."""
 
-import difflib
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any, Literal
 from gateway.files import write_atomic
 from gateway.model.errors import Error
 from workbench.display import Shown, counted
+from workbench.display.diffs import prompt_diff
 from workbench.project.files import ProjectFiles
 from workbench.replies.stand_in import is_stand_in
 from workbench.suite import SuiteResult
@@ -121,10 +121,9 @@ class Tuning(Shown):
 
     @property
     def diff(self) -> str:
-        old, new = (
-            self._trials.project.redactor.text(each).splitlines() for each in (self.original, self.prompt)
-        )
-        return "\n".join(difflib.unified_diff(old, new, "original", "tuned", n=len(old), lineterm=""))
+        old, new = map(self._trials.project.redactor.text, (self.original, self.prompt))
+        lines = prompt_diff(old, new, context=len(old))
+        return "\n".join(["--- original", "+++ tuned", *lines] if lines else [])
 
     @property
     def verdict(self) -> str:
