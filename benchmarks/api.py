@@ -88,7 +88,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         whole_process.cache_bytecode_in(Path(scratch))
         if released:
-            return against_release(Path(scratch), released)
+            against_release(Path(scratch), released)
+            return
         columns = [measure(make_project(Path(scratch, name), *size)) for name, size in SIZES.items()]
     header = ["", *(f"{cases:,} cases, {tools:,} tools" for cases, tools in SIZES.values())]
     rows = ([name, *(column[name] for column in columns)] for name in columns[0])

@@ -7,7 +7,7 @@ import re
 import secrets
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import partial
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 SCRATCH = Path(".workbench", "unfinished")
+Parts = Callable[[], Iterable[bytes]]
+"""Gives content that is too large to hold whole, from its start each time."""
 
 _REPLACE_SECONDS = 2.0
 _BOM = "\ufeff"
@@ -68,7 +70,7 @@ def file_stamp(path: Path) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-def write_atomic(path: Path, content: str | bytes, *, private: bool = False) -> None:
+def write_atomic(path: Path, content: str | bytes | Parts, *, private: bool = False) -> None:
     """Replace a file so that a reader, or a restart after a crash, finds the old one or the new one.
 
     A `private` file is at no moment readable by anyone but its owner.
@@ -86,13 +88,13 @@ def write_atomic(path: Path, content: str | bytes, *, private: bool = False) -> 
     return _write_by_way_of(path.parent, path, data, private)
 
 
-def _write_by_way_of(folder: Path, path: Path, data: bytes, private: bool) -> None:
+def _write_by_way_of(folder: Path, path: Path, data: bytes | Parts, private: bool) -> None:
     temporary = folder / f".{path.name}.{secrets.token_hex(4)}.tmp"
     try:
         with open(temporary, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as file:
             if path.exists() and not private:
                 temporary.chmod(path.stat().st_mode)
-            file.write(data)
+            file.writelines(data() if callable(data) else [data])
             file.flush()
             os.fsync(file.fileno())
         move_into_place(temporary, path)

@@ -1,6 +1,5 @@
 """A finished run of a suite."""
 
-import io
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gateway.files import write_atomic
+from gateway.files import Parts, write_atomic
 from gateway.model import jsontext
 from workbench.cases import tables
 from workbench.cases.collection import Cases
@@ -221,12 +220,14 @@ class SuiteResult(ShownList[CaseResult], Tested):
     def to_json(self, path: File, **more: Any) -> Path:
         """One line a case, so that two files can be compared by eye. `more` are further members."""
         members = [jsontext.encode({key: value})[1:-1] for key, value in (self._overview() | more).items()]
-        content = io.BytesIO()  # A list of the lines would take three times the memory.
-        content.write(b'{\n%b,\n"cases":[' % b",\n".join(members))
-        for position, each in enumerate(self):
-            content.write((b",\n" if position else b"\n") + jsontext.encode(each.to_data()))
-        content.write(b"\n]\n}\n")
-        return _write(path, content.getvalue())
+
+        def parts() -> Iterator[bytes]:
+            yield b'{\n%b,\n"cases":[' % b",\n".join(members)
+            for position, each in enumerate(self):
+                yield (b",\n" if position else b"\n") + jsontext.encode(each.to_data())
+            yield b"\n]\n}\n"
+
+        return _write(path, parts)
 
     def to_csv(self, path: File) -> Path:
         return _write(path, tables.write_rows(self._columns, self._rows(), os.fspath(path)))
@@ -274,6 +275,6 @@ def _went_through(call: CaseResult) -> bool:
     return call.verdict in ("failed", "error") and call.allowed and not call.case.wants_allow
 
 
-def _write(path: File, content: bytes) -> Path:
+def _write(path: File, content: bytes | Parts) -> Path:
     write_atomic(file := Path(path).expanduser(), content)
     return file
