@@ -23,7 +23,7 @@ CODE_SETTINGS = {
 _SLOTS = 64 + 4 * (os.cpu_count() or 1)
 _SLOT_BYTES = (4 << 30) + (64 << 20)
 _STACK_BYTES = 8 << 20  # Host functions run on the guest's stack, so it is as deep as a thread's.
-_RESIDENT_BYTES = 2 << 20  # Wiping this much, which holds QuickJS, is quicker than faulting pages back in.
+_RESIDENT_BYTES = 4 << 20  # Holds QuickJS and 1 MB of input. Wiping it is quicker than faulting pages in.
 _TICK_SECONDS = 0.01
 _TICKS_AFTER_USE = 100
 

@@ -69,8 +69,9 @@ def test_deploying_and_rolling_back_by_hand(project):
 
 def test_an_edit_typed_during_the_gateways_build_is_not_applied(project):
     with project.serve() as gw:
-        project.actions.put("own", js=blocking(uuid4().hex))
-        eventually(lambda: "Making the component" in gw.logs())
+        slow_to_load = "\nfor (globalThis.turn = 0; globalThis.turn < 3e7; globalThis.turn++);"
+        project.actions.put("own", js=blocking(uuid4().hex) + slow_to_load)
+        eventually(lambda: "Loading the module" in gw.logs())
         with pausing_reloads(project.root):
             pass
         eventually(lambda: "edited in the Studio" in gw.logs())

@@ -114,9 +114,10 @@ async def provide(name: str, progress: Progress | None = None) -> Path:
     by_hand = f"Put {tool.requirement} on PATH" + (f"; {found.passed_over}." if found.passed_over else ".")
 
     async def fill(staging: Path) -> None:
-        from workbench.build.toolchains.conda import install_packages
-
         try:
+            # An exported gateway has no py-rattler.
+            from workbench.build.toolchains.conda import install_packages
+
             await install_packages(tool.packages, staging, tool.home, tool.title, report)
         except Exception as error:  # py-rattler's errors have no base class of their own.
             cause = str(error).strip().partition("\n")[0]

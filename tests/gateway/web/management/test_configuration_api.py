@@ -48,7 +48,7 @@ async def test_of_updates_that_expect_the_same_revision_exactly_one_wins(site):
         ("{", 400, "not valid JSON"),
         (b"\xff", 400, "not valid JSON"),
         ('{"evaluators": [], "evaluators": []}', 400, "repeated"),
-        pytest.param("[" * 10_000, 400, "nested deeper", id="deep"),
+        pytest.param("[" * 10_000 + "]" * 10_000, 400, "nested deeper", id="deep"),
         pytest.param(" " * (2**20 + 1), 413, "larger than", id="large"),
         ({"evaluators": [], "expected_revision": "1"}, 400, "expected_revision"),
         ({"evaluators": [], "llm": {}}, 400, "llm: this key is not accepted"),
