@@ -124,7 +124,8 @@ def _holds_base64(holder: dict[str, Any], key: str) -> bool:
 def _base64(encoded: str, media_type: str, change: Change) -> str:
     bare = encoded.replace("\n", "").replace("\r", "").rstrip("=")
     try:
-        data = base64.b64decode(bare + "=" * (-len(bare) % 4), "-_", validate=True)
+        standard = bare.replace("-", "+").replace("_", "/")
+        data = base64.b64decode(standard + "=" * (-len(bare) % 4), validate=True)
     except ValueError:
         return encoded if (new := change(encoded)) == encoded else new
     for encoding in (_MARKED_ENCODINGS.get(data[:2], "utf-8"), "latin-1"):

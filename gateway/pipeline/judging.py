@@ -153,7 +153,7 @@ async def _run_action(
     )
     run = trace.action = await runner.run(evaluator.component, given)
     if run.failure:
-        raise Failure(run.failure, run.detail)
+        raise Failure(run.failure, run.detail, closed=run.closed)
     if run.question is not None and request.target is None:
         raise Failure(
             Reason.PROCESSOR_EXECUTION_FAILED,

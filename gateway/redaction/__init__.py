@@ -162,6 +162,8 @@ class Redactor:
 
     def within(self, value: Any) -> "Redactor":
         """Without the learned secrets that the value does not hold, and so a reply to it cannot repeat."""
+        if not self._learned.values:
+            return self
         narrower = copy.copy(self)
         narrower._learned = KnownValues(self._learned.found_in(texts_in(value)))
         return narrower
@@ -182,7 +184,7 @@ class Redactor:
         return blanked(text, spans) if (spans := self.spans(text)) else text
 
     def name(self, text: str) -> str:
-        return blanked(text, self.spans(text, is_name=True))
+        return blanked(text, spans) if (spans := self.spans(text, is_name=True)) else text
 
     def data(self, value: Any) -> Any:
         """A redacted copy of a JSON value."""

@@ -35,7 +35,7 @@ class Database:
                 _make_private(path)
             self._opened = path and path.stat()
             self._connection = sqlite3.connect(
-                path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
         except (sqlite3.Error, OSError) as error:
             raise self._failure(error) from error

@@ -120,7 +120,7 @@ class Bridge:
         return task
 
     def _new_transport(self) -> HttpTransport:
-        transport = HttpTransport(self._client, MOST_BYTES)
+        transport = HttpTransport(self._client)
         transport.receiver = self._write
         return transport
 

@@ -32,11 +32,10 @@ _TRY_LATER = (408, 409, 425, 429)
 
 
 class HttpTransport:
-    def __init__(self, client: HttpClient, max_bytes: int) -> None:
+    def __init__(self, client: HttpClient) -> None:
         self.alive = True
         self.receiver: Receiver = lambda message: None
         self._client = client
-        self._max_bytes = max_bytes
         self._session: Headers = {}
         self._cookies: Cookies | None = None
         """Only from `initialize` on. In the stateless era, one transport serves every caller."""
@@ -175,8 +174,7 @@ class HttpTransport:
                         return message
             if not chunk:
                 return None
-            if events.buffered > self._max_bytes:
-                raise UpstreamError(f"its response is larger than {self._max_bytes} bytes")
+            response.keep(events.buffered)
 
     async def _is_forgotten(self, headers: Headers) -> bool:
         with suppress(UpstreamError):

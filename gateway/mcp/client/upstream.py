@@ -223,7 +223,7 @@ class Upstream:
         if self._closed:
             raise UpstreamError("its connection was closed")
         if http:
-            return (SseTransport if self._uses_sse else HttpTransport)(http, self._max_bytes)
+            return SseTransport(http, self._max_bytes) if self._uses_sse else HttpTransport(http)
         return await StdioTransport.start(self.forward, self._limits)
 
     def _lead_with(self, main: UpstreamSession) -> None:
