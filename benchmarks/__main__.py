@@ -16,6 +16,7 @@ NAMES = (
     "studio",
     "launch",
     "gateway",
+    "fairness",
     "audit",
     "callers",
     "team_gateway",

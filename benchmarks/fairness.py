@@ -145,6 +145,7 @@ async def _beside(fault: Callable[[], None], site: Site) -> tuple[Samples, int, 
     """The honest calls' times, how many failed, and the gateway's most resident bytes."""
     client = HttpClient(f"{site.mcp}/mcp", {}, 30, MB)
     headers, body = tool_call("echo", {"text": "honest"})
+    headers["x-conversation-id"] = "honest"  # Or its calls would be judged under the others' chats too.
 
     async def call(due: float) -> tuple[float, bool]:
         answer = b""

@@ -120,7 +120,11 @@ _ahead: list[tuple[Program, Started]] = []
 
 def words(line: str) -> list[str]:
     """Of a command line. Raises ValueError. On Windows a backslash is part of a path, not an escape."""
-    return shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if os.name == "nt":
+        lexer.escape = ""
+    return list(lexer)
 
 
 def inherited() -> dict[str, str]:

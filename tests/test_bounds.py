@@ -5,8 +5,10 @@ import json
 import socket
 from contextlib import suppress
 
+import httpx
 import psutil
 import pytest
+import trustme
 from aiohttp import web
 
 from tests.support import flooding_server
@@ -153,7 +155,7 @@ async def test_a_client_that_does_not_read_is_cut_off_and_its_room_is_free_again
     client = await Client(here, gateway.mcp).send(post("/mcp", tool_call("read", {"size": 12 * MB}), header))
     await eventually(lambda: "stopped reading" in here.log())
     assert len(await client.rest()) < 12 * MB
-    assert "result" in await ask(gateway, size=12 * MB)
+    assert "result" in await ask(gateway, size=12 * MB, streamed="close" in header)
     assert "Traceback" not in here.log()
 
 
@@ -263,6 +265,37 @@ async def test_a_chat_of_too_many_values_is_refused_and_other_bodies_pass(here):
     ]:
         assert (await gateway.inference.post(path, json=body)).status_code == status
     assert len(model.prompts) == 1
+
+
+async def test_a_result_counts_while_its_event_is_still_arriving(here):
+    async def endless(request, message):
+        stream = await open_stream(request)
+        await stream.write(b"data: ")
+        for _ in range(40):
+            await stream.write(b"x" * 50_000)
+            await asyncio.sleep(0.002)
+        await asyncio.Event().wait()
+
+    here.upstream.handlers["tools/call"] = endless
+    gateway = await here.serve(limits={"buffer_bytes": MB})
+    calls = [asyncio.create_task(ask(gateway)) for _ in range(2)]
+    [refused], [waiting] = await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+    waiting.cancel()
+    assert reason(refused.result()) == "buffers_full"
+
+
+async def test_with_tls_a_reader_that_stalls_is_cut_off_and_another_is_served(here, tmp_path):
+    here.upstream.handlers["tools/call"] = sized
+    trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(
+        pem := tmp_path / "a.pem"
+    )
+    gateway = await here.serve("--tls-cert", str(pem), limits={"transfer_timeout_ms": 1000})
+    async with gateway.mcp.stream("POST", "/mcp", json=tool_call("read", {"size": 16 * MB})) as unread:
+        await eventually(lambda: "stopped reading" in here.log())
+        with pytest.raises(httpx.TransportError):
+            await unread.aread()
+    assert "result" in await ask(gateway, size=3 * MB)
+    assert "Traceback" not in here.log()
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import psutil
 import tomlkit
 
 from gateway.mcp.protocol import META_CAPABILITIES, META_VERSION, MODERN, Headers
-from tests.support.guests import SPIN, guest
+from tests.support.guests import SPIN, call, guest
 from tests.support.mcp_processes import Server, free_port, running, workbench_serve
 from tests.support.services import SAFETY, evaluator, llm
 
@@ -35,6 +35,10 @@ class Site:
     mcp: str
     inference: str
     management: str
+
+
+def write_settings(folder: Path, settings: dict[str, Any]) -> None:
+    (folder / "workbench.toml").write_text(tomlkit.dumps(settings))
 
 
 def write_gate(folder: Path, office: str, **more: Any) -> None:
@@ -58,7 +62,8 @@ def site(office: str, settings: dict[str, Any], *flags: str, **gate: Any) -> Ite
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "spin.wasm").write_bytes(guest(SPIN))
-        (folder / "workbench.toml").write_text(tomlkit.dumps(settings))
+        (folder / "pass.wasm").write_bytes(guest(call("response.pass")))
+        write_settings(folder, settings)
         write_gate(folder, office, **gate)
         inference, management = (f"127.0.0.1:{free_port()}" for _ in range(2))
         flags += ("--inference", inference, "--management", management, "--inference-upstream", office)
@@ -68,13 +73,15 @@ def site(office: str, settings: dict[str, Any], *flags: str, **gate: Any) -> Ite
             )
 
 
-def tool_call(name: str, arguments: dict[str, Any], *, modern: bool = True) -> tuple[Headers, bytes]:
+def tool_call(
+    name: str, arguments: dict[str, Any], *, modern: bool = True, id: int = 1
+) -> tuple[Headers, bytes]:
     params: dict[str, Any] = {"name": name, "arguments": arguments}
     headers = dict(HEADERS)
     if modern:
         params["_meta"] = {META_VERSION: MODERN, META_CAPABILITIES: {}}
         headers |= {"mcp-protocol-version": MODERN, "mcp-method": "tools/call", "mcp-name": name}
-    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    message = {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
     return headers, json.dumps(message, separators=(",", ":")).encode()
 
 

@@ -16,6 +16,7 @@ from typing import cast
 import httptools
 
 from gateway.http_client.address import Address
+from gateway.http_client.buffers import SMALL_BYTES
 from gateway.http_client.failures import ClosedWhileIdle, not_connected
 from gateway.http_client.response import CUT_SHORT, Headers, Response
 from gateway.model.errors import ConnectionLost, UpstreamError
@@ -27,7 +28,6 @@ REMEMBER_SECONDS = 60.0
 """For how long a server that closed an idle connection sooner is expected to do so again."""
 MAX_HEAD_BYTES = 256 * 1024
 
-_JOINED_BYTES = 64 * 1024
 _BUSY_SECONDS = 0.01
 """A connection that is reused as often as this is spared a system call."""
 _KEEP_ALIVE = re.compile(rb"timeout=(\d{1,6})", re.IGNORECASE)
@@ -85,7 +85,14 @@ class _Connection(asyncio.Protocol):
             response.wake()
         else:
             self._start += data
+        if len(data) > SMALL_BYTES and self.response and not self.transport.is_closing():
+            self.transport.pause_reading()  # uvloop would read megabytes before any other call had a turn.
+            self.loop.call_soon(self._read_on)
         return None
+
+    def _read_on(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
 
     def _parse_again(self, response: Response, received: bytes) -> None:
         """llhttp refuses folded lines and a repeated length, which HTTP lets a client mend."""
@@ -192,7 +199,7 @@ class Direct:
             head = f"{method} {target} HTTP/1.1\r\n{lines}\r\ncontent-length: {len(body)}\r\n\r\n"
         else:
             head = f"{method} {target} HTTP/1.1\r\n{lines}\r\n\r\n"
-        if len(body) <= _JOINED_BYTES:
+        if len(body) <= SMALL_BYTES:
             connection.transport.write(head.encode("latin-1") + body)
         else:
             connection.transport.writelines((head.encode("latin-1"), body))

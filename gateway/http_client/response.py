@@ -6,6 +6,7 @@ from copy import copy
 from typing import TYPE_CHECKING
 
 from gateway.http_client.buffers import RESPONSE_DROPPED, SMALL_BYTES, Hold, request_hold
+from gateway.http_client.turns import VERY_LARGE_BYTES, turns
 from gateway.model.errors import UpstreamError
 
 if TYPE_CHECKING:
@@ -46,13 +47,19 @@ class Response:
     async def read(self) -> bytes:
         while not self.complete:
             await self.wait()
+        if is_very_large := self._unread > VERY_LARGE_BYTES:
+            await turns.take()
         self.chunks = [b"".join(self.chunks)]
+        if is_very_large:
+            await turns.take()
         return self.chunks[0]
 
     async def read_some(self) -> bytes:
         """Empty at the end."""
         while not self.chunks and not self.complete:
             await self.wait()
+        if self._kept > VERY_LARGE_BYTES and self.chunks and self.chunks[-1].endswith((b"\n\n", b"\r\n\r\n")):
+            await turns.take()  # This ends an event.
         chunks, self.chunks, self._unread = self.chunks, [], 0
         return b"".join(chunks)
 

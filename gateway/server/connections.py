@@ -15,6 +15,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, cast
 
+from gateway.http_client.buffers import SMALL_BYTES
 from gateway.server.joined_writes import JoinedWrites
 from gateway.server.upgrades import WithoutUpgrades
 
@@ -25,6 +26,7 @@ CHECKS = 10
 SLOWEST_BYTES_A_SECOND = 1000
 MAX_HEAD_BYTES = 256 * 1024
 _MOST_PIPELINED = 128
+_DISCARD_SECONDS = 0.002
 
 Wording = Callable[[str, str], bytes]
 """Makes the JSON body of a listener's refusal from a reason code and a message."""
@@ -57,7 +59,15 @@ class Connection(WithoutUpgrades):
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0  # So the trailers of a chunked body are bounded too.
+        if self.cycle.response_complete and len(body) > SMALL_BYTES:
+            # The rest of a refused upload is read so that its client gets to the refusal, but in no hurry.
+            self.flow.pause_reading()
+            self.loop.call_later(_DISCARD_SECONDS, self._read_on)
         super().on_body(body)
+
+    def _read_on(self) -> None:
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0

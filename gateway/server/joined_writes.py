@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-_SMALL_BYTES = 64 * 1024
+from gateway.http_client.buffers import SMALL_BYTES
 
 
 class JoinedWrites:
@@ -21,7 +21,7 @@ class JoinedWrites:
         if not self._head and data[:9] == b"HTTP/1.1 ":
             self._head = data
             self._loop.call_soon(self._flush)
-        elif len(data) <= _SMALL_BYTES:
+        elif len(data) <= SMALL_BYTES:
             self._transport.write(self._head + data)
             self._head = b""
         else:
