@@ -18,6 +18,7 @@ _CHECKS = (
     setup.shadowed_evaluators,
     setup.postures,
     setup.credentials,
+    setup.credentials_in_settings,
     setup.ignored_sections,
     setup.unused_rego,
     setup.unknown_actions,
@@ -45,7 +46,6 @@ _CHECKS = (
     curators.escaping_copies,
     evidence.arguments,
     evidence.fuel,
-    differences.from_wanaku,
 )
 
 
@@ -59,9 +59,11 @@ async def before_export(
     """The errors, and what stock Wanaku would see or decide otherwise."""
     context = await CheckContext(project, cases).replay()
     errors = [each for each in _checked(context).findings if each.severity == "error"]
-    return errors, [*setup.stand_ins(context), *differences.from_wanaku(context)]
+    return errors, list(differences.from_wanaku(context))
 
 
 def _checked(context: CheckContext) -> CheckResult:
     found = [finding for check in _CHECKS for finding in check(context)]
+    if context.project.settings.target == "wanaku":
+        found += differences.from_wanaku(context)
     return CheckResult([*from_problems(context.problems), *found], context.project.root, context.project.gate)

@@ -10,6 +10,7 @@ from gateway.pipeline import advice
 from gateway.snapshot import Evaluator
 from workbench.check.context import CheckContext
 from workbench.check.findings import Finding, some
+from workbench.replies.stand_in import asking_stand_in
 
 _CODE = "portability"
 _MOST_INSTANCES = 32
@@ -46,6 +47,11 @@ def _evaluator(context: CheckContext, evaluator: Evaluator) -> Iterator[tuple[st
     name, definition = evaluator.name, evaluator.definition
     if keys := definition.keys_wanaku_lacks:
         yield f"Wanaku would refuse {some(keys)} in `{name}`.", "For Wanaku, remove it."
+    if name in asking_stand_in(context.snapshot):
+        yield (
+            f"Wanaku has no stand-in, so there every call that `{name}` judges would fail.",
+            "Give its connection a real model and url.",
+        )
     if definition.trigger.method == "tools/list":
         yield (
             f"On Wanaku the tools that `{name}` hides can still be called, and copies pile up.",

@@ -25,6 +25,7 @@ from workbench.check.context import ANY_TOOL, CheckContext, at_its_stage, callin
 from workbench.check.findings import Finding, some
 
 _OTHER_VALUE = "any other value"
+_IF_MEANT = "That is right if no agent needs them. To allow one, add it to the `tools` of an allow rule."
 _NO_MATCH: dict[str | None, tuple[str, Callable[[Request], Note]]] = {
     Reason.POLICY_NO_MATCH: ("no allow rule matches", advice.allow_rule),
     Reason.NO_MATCH: ("no trigger matches", advice.trigger),
@@ -93,12 +94,17 @@ def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
         if reason in _NO_MATCH:
             cause, fix = _NO_MATCH[reason]
             names = "any tool" if refused[0].name == ANY_TOOL else some(tool.name for tool in refused)
+            # A gate that allows some tools and leaves the rest out is doing its job.
+            is_meant = reason == Reason.POLICY_NO_MATCH and any(
+                tool.namespace == namespace and _has_a_way_in(context, tool, namespace)
+                for tool in context.served
+            )
             yield context.in_config(
                 ("action_policy",) if reason == Reason.POLICY_NO_MATCH else context.config.evaluators_at,
-                "warning",
+                "note" if is_meant else "warning",
                 "no-match",
                 f"`no_match` will refuse every call to {names} in `{namespace}`: {cause}.",
-                fix(calling(refused[0], namespace)).text,
+                _IF_MEANT if is_meant else fix(calling(refused[0], namespace)).text,
             )
 
 
@@ -146,7 +152,7 @@ def labels_on_prompts(context: CheckContext) -> Iterator[Finding]:
                 ("action_policy", "rules", position, "selectors", "labels"),
                 "warning",
                 "labels-on-prompts",
-                f"Rule `{rule.id}` matches nothing: as in Wanaku, a prompt has no labels.",
+                f"Rule `{rule.id}` matches nothing, since a prompt has no labels.",
                 "Select prompts by `namespace` or `target_name`.",
             )
 

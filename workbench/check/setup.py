@@ -1,6 +1,6 @@
 """Evaluators, postures, connections and builds that do not do what they seem to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from urllib.parse import parse_qsl, urlsplit
 
 from gateway.config.evaluators import hidden_evaluators
@@ -8,8 +8,10 @@ from gateway.config.placeholders import variables_in
 from gateway.config.posture import Posture
 from gateway.config.settings import SETTINGS_NAME
 from gateway.config.yamltext import Location
+from gateway.files import shown_path
 from gateway.model.errors import suggest
 from gateway.network import is_loopback
+from gateway.redaction import Redactor
 from gateway.redaction.patterns import is_secret_name
 from workbench.check.context import CheckContext
 from workbench.check.findings import Finding, some
@@ -44,8 +46,7 @@ def stand_ins(context: CheckContext) -> Iterator[Finding]:
                 (connection.section, position, "url"),
                 "note",
                 "stand-in",
-                f"The stand-in judges for {some(users)}. It is not a model, and protects nothing. "
-                "Wanaku has none, so there every call to it would fail.",
+                f"The stand-in judges for {some(users)}. It is not a model, and protects nothing.",
                 "Give this connection a real model and url before you deploy.",
             )
 
@@ -156,11 +157,7 @@ def credentials(context: CheckContext) -> Iterator[Finding]:
                     "Put it in a variable and write `${ITS_NAME}`. If it was ever committed, revoke it.",
                 )
     for place, url in urls.items():
-        parts = urlsplit(url)
-        query = {name: value for name, value in parse_qsl(parts.query) if not variables_in(value)}
-        if (parts.password and not variables_in(parts.password)) or context.project.redactor.data(
-            query
-        ) != query:
+        if _holds_a_credential(url, context.project.redactor):
             fix = "Take it out of the URL. If it was ever committed, revoke it."
             yield context.in_config(place, "error", "literal-key", "This URL holds a credential.", fix)
     for problem in config.connection_problems:
@@ -168,6 +165,46 @@ def credentials(context: CheckContext) -> Iterator[Finding]:
         yield Finding(
             "note", "missing-credential", f"Here, {problem.message}", fix, problem.file, problem.line
         )
+
+
+def credentials_in_settings(context: CheckContext) -> Iterator[Finding]:
+    settings, redactor = context.project.settings, Redactor()
+    otlp = settings.telemetry.otlp
+
+    def literal(values: Mapping[str, str]) -> Iterator[str]:
+        for name, value in values.items():
+            is_secret = (is_secret_name(name) and value) or redactor.text(value) != value
+            if is_secret and not variables_in(value):
+                yield name
+
+    found = []
+    for name, server in settings.servers.items():
+        found += [f"servers.{name}.env.{key}" for key in literal(server.env)]
+        found += [f"servers.{name}.headers.{key}" for key in literal(server.headers)]
+        if any(redactor.text(each) != each for each in server.args):
+            found.append(f"servers.{name}.args")
+        if _holds_a_credential(server.url or "", redactor):
+            found.append(f"servers.{name}.url")
+    if otlp:
+        headers = {name: value.get_secret_value() for name, value in otlp.headers.items()}
+        found += [f"telemetry.otlp.headers.{key}" for key in literal(headers)]
+        if _holds_a_credential(otlp.endpoint or "", redactor):
+            found.append("telemetry.otlp.endpoint")
+    for place in found:
+        yield Finding(
+            "error",
+            "literal-key",
+            f"`{place}` holds a credential, in a file that goes into git and into an export.",
+            "Put it in a variable, and write `env:ITS_NAME` under `env` or `headers`. "
+            "If it was ever committed, revoke it.",
+            shown_path(context.project.root / SETTINGS_NAME),
+        )
+
+
+def _holds_a_credential(url: str, redactor: Redactor) -> bool:
+    parts = urlsplit(url)
+    query = {name: value for name, value in parse_qsl(parts.query) if not variables_in(value)}
+    return bool(parts.password and not variables_in(parts.password)) or redactor.data(query) != query
 
 
 def ignored_sections(context: CheckContext) -> Iterator[Finding]:
@@ -188,6 +225,6 @@ def builds(context: CheckContext) -> Iterator[Finding]:
                 context.place(evaluator, "processor", "path"),
                 "warning" if exists else "note",
                 "stale-build",
-                f"`{action.path}` {state}, so no case was run to check its fuel and its portability.",
+                f"`{action.path}` {state}, so no case was run to check its fuel.",
                 "Run `workbench build`, and commit actions/dist/.",
             )

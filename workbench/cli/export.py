@@ -24,5 +24,11 @@ from workbench.export import export_bundle
 )
 @click.option("--bundle", is_flag=True, help="Write the bundled actions, WIT, typings and examples instead.")
 def export(folder: Path, output: Path, target: Target, bundle: bool) -> None:
-    """Write a folder that is ready to deploy, with its portability notes."""
-    click.echo(export_bundle(output) if bundle else Project(folder).export(output, target=target))
+    """Write a folder that is ready to deploy, with pinned requirements, a systemd unit and a Containerfile.
+
+    The exit status is 1 if `workbench check` finds an error in the project.
+    """
+    written = export_bundle(output) if bundle else Project(folder).export(output, target=target)
+    click.echo(written)
+    if not written.ok:
+        raise SystemExit(1)

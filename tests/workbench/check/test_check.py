@@ -262,9 +262,25 @@ def test_check_and_export_say_that_a_component_has_too_many_instances(project, t
     )
     (project.root / "crowded.wasm").write_text(crowded + ")")
     project.evaluators["safety-gate"].action = "crowded.wasm"
-    assert any("cannot load on Wanaku" in message for _, message, _ in found(project, "portability"))
     project.export(tmp_path / "out", target="wanaku")
     assert "cannot load on Wanaku" in (tmp_path / "out/PORTABILITY.md").read_text()
+    (project.root / "workbench.toml").write_text('target = "wanaku"')
+    assert any("cannot load on Wanaku" in message for _, message, _ in found(project, "portability"))
+
+
+@pytest.mark.parametrize("starter", ["safety-gate", "tool-curator", "provenance-gate", "team-gateway"])
+def test_only_someone_who_targets_wanaku_hears_of_it(starter, tmp_path):
+    project = wb.Project.create(tmp_path / "p", starter)
+
+    def mentions():
+        export = project.export(tmp_path / "out")
+        texts = repr(project.check()), repr(export), (export.folder / "PORTABILITY.md").read_text()
+        return ["Wanaku" in text for text in texts]
+
+    assert mentions() == [False] * 3
+    settings = project.root / "workbench.toml"
+    settings.write_text(f'target = "wanaku"\n{settings.read_text()}')
+    assert mentions() == [True] * 3
 
 
 def test_a_report_names_no_folder_of_this_machine(project, tmp_path):
@@ -274,6 +290,7 @@ def test_a_report_names_no_folder_of_this_machine(project, tmp_path):
 
 def test_an_export_names_no_folder_of_this_machine_and_each_file_that_it_lacks(project, tmp_path):
     project.connect("opa", engine="opa", url="https://127.0.0.1:8181", ca_cert="certs/ca.pem")
+    (project.root / "workbench.toml").write_text('target = "wanaku"')
     notes = (project.export(tmp_path / "out").folder / "PORTABILITY.md").read_text()
     assert "wanaku.yaml:" in notes and "certs/ca.pem" in notes and str(tmp_path) not in notes
 

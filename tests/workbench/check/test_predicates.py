@@ -36,6 +36,7 @@ def rule(tool, **predicate):
 
 def test_the_manuals_rules_are_clean_and_are_noted_for_wanaku(project):
     assert warnings(project, *manual_rules()) == []
+    (project.root / "workbench.toml").write_text('target = "wanaku"')
     notes = [each.message for each in project.check().findings if each.code == "portability"]
     assert any("`roles`" in note and "rule `seniors`" in note for note in notes)
 
@@ -43,11 +44,14 @@ def test_the_manuals_rules_are_clean_and_are_noted_for_wanaku(project):
 def test_a_tool_that_only_one_role_may_call_is_not_unreachable(project):
     def unreachable(rules):
         project.rules = rules
-        return [message for _, message in warnings(project) if "every call to" in message]
+        return [each for each in project.check().findings if "every call to" in each.message]
 
     assert unreachable(manual_rules()) == []
-    [message] = unreachable([each for each in manual_rules() if each["id"] == "everyone"])
-    assert "move_file" in message
+    [left_out] = unreachable([each for each in manual_rules() if each["id"] == "everyone"])
+    assert "move_file" in left_out.message
+    assert left_out.severity == "note" and "if no agent needs them" in left_out.fix
+    [everything] = unreachable([{"id": "a", "effect": "allow", "selectors": {"tools": ["no-such-tool"]}}])
+    assert everything.severity == "warning"
 
 
 @pytest.mark.parametrize(

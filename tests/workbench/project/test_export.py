@@ -79,6 +79,7 @@ def test_a_key_that_wanaku_lacks_is_refused_for_wanaku_alone(project):
     with pytest.raises(wb.Error, match=r"`history` of 'safety-gate', `conversation` of 'safety-gate'"):
         project.export("out", target="wanaku")
     assert wb.Project(project.export("out").folder).evaluators["safety-gate"].history == "full"
+    (project.root / "workbench.toml").write_text('target = "wanaku"')
     assert "Wanaku would refuse `history`, `conversation`" in repr(project.check())
     project.evaluators["safety-gate"].engine = {"type": "passthrough"}
     assert project.evaluators["safety-gate"].history is None

@@ -1,4 +1,4 @@
-"""Folders to hand over: a project ready to deploy, and the bundle that Wanaku's releases come with."""
+"""Writing a project ready to deploy, and the bundle that Wanaku's releases come with."""
 
 import hashlib
 import os
@@ -28,14 +28,19 @@ from workbench.check import before_export
 from workbench.check.findings import some
 from workbench.compiled import CompiledProject, compile_project
 from workbench.display import counted, printable
+from workbench.export import wheel
+from workbench.export.deployment import CONTAINERFILE, REQUIREMENTS, UNIT, Deployment
 from workbench.project.actions import CHECKSUMS
 from workbench.project.evaluators import listed_evaluators
 from workbench.project.files import ProjectFiles
 from workbench.project.scaffold import STARTERS
 from workbench.replies.recorder import OPA
+from workbench.replies.stand_in import asking_stand_in
 
 NOTES = "PORTABILITY.md"
 
+_AS_WRITTEN = b"* -text\n"
+"""Tells git to change no line ending, which would spoil the checksums and the unit."""
 _COMMANDS = {"workbench": "workbench serve", "wanaku": "wanaku-server"}
 
 
@@ -44,7 +49,7 @@ class Export:
     folder: Path
     files: tuple[str, ...]
     notes: tuple[str, ...] = ()
-    """What would differ on Wanaku."""
+    """What would differ on Wanaku, if the export or the project targets it."""
     gate_sha256: str | None = None
     """Of the gate that runs from the folder."""
     tested_sha256: str | None = None
@@ -54,6 +59,11 @@ class Export:
     errors: tuple[str, ...] = ()
     """What `check` calls errors in the project."""
 
+    @property
+    def ok(self) -> bool:
+        """There is no error."""
+        return not self.errors
+
     def __repr__(self) -> str:
         lines = [f"Wrote {self.folder}", *(f"  {file}" for file in self.files)]
         if self.gate_sha256:
@@ -61,6 +71,8 @@ class Export:
         lines += self.pinning
         if self.notes:
             lines.append(f"Read {NOTES} before you run this on Wanaku: {len(self.notes)} to consider.")
+        if UNIT in self.files:
+            lines.append(f"{NOTES} says how to run it from a terminal, under systemd or in a container.")
         if self.errors:
             lines.append(
                 f"`workbench check` finds {counted(len(self.errors), 'error')}. Do not deploy this yet:"
@@ -114,18 +126,36 @@ async def export(
     files[CONFIG_NAME] = project.file.changed(repoint).document.text.encode()
     if target == "workbench" and (settings := project.root / SETTINGS_NAME).exists():
         files[SETTINGS_NAME] = settings.read_bytes()
-    errors, notes = (
-        tuple(str(each.within(project.root)) for each in found)
-        for found in await before_export(compiled, cases)
-    )
-    files[NOTES] = "\n".join(_notes_page(compiled, target, gate.sha256, pinning, notes, errors)).encode(
-        errors="backslashreplace"
-    )
-    # What an earlier export left under policy/ would be part of this gate too.
+    mistakes, differences = await before_export(compiled, cases)
+    if "wanaku" not in (target, compiled.settings.target):
+        differences = []
+    errors, notes = (tuple(str(each.within(project.root)) for each in of) for of in (mistakes, differences))
+    page = [*_notes_page(compiled, target, gate.sha256, pinning, errors)]
+    if target == "workbench" and any(each.code == "literal-key" for each in mistakes):
+        page.append("\nThis export has no unit or Containerfile, since a key must not end up in an image.")
+    elif target == "workbench":
+        deployment = Deployment(compiled, files)
+        files |= deployment.files()
+        page += ["", deployment.instructions()]
+    if notes:
+        page += ["\n## What would differ on Wanaku\n", *map(_quoted, notes)]
+    files[NOTES] = "".join(f"{line}\n" for line in page).encode(errors="backslashreplace")
     out = Path(folder).expanduser()
-    found = (path.relative_to(out).as_posix() for path in rego_paths(out, compiled.config) if path.is_file())
-    written = _write(out, files, [name for name in found if name not in files])
+    if not (attributes := out / ".gitattributes").exists() or attributes.read_bytes() == _AS_WRITTEN:
+        files[attributes.name] = _AS_WRITTEN
+    written = _write(out, files, [name for name in _superseded(out, compiled) if name not in files])
     return Export(*written, notes, gate.sha256, compiled.gate.sha256, pinning, errors)
+
+
+def _superseded(out: Path, compiled: CompiledProject) -> Iterator[str]:
+    """What an earlier export left under policy/ would be part of this gate too."""
+    yield from (
+        each.relative_to(out).as_posix() for each in rego_paths(out, compiled.config) if each.is_file()
+    )
+    earlier = _checksums(out)
+    for path in (*out.glob(wheel.PATTERN), out / UNIT, out / CONTAINERFILE, out / REQUIREMENTS):
+        if path.is_file() and _checksum_line(path.name, path.read_bytes()) in earlier:
+            yield path.name
 
 
 def _on_pinning(compiled: CompiledProject, pins: Pins | None, cases: list[Case]) -> Iterator[str]:
@@ -202,13 +232,12 @@ def _notes_page(
     target: Target,
     sha256: str,
     pinning: Sequence[str],
-    notes: Sequence[str],
     errors: Sequence[str],
 ) -> Iterator[str]:
     yield "# Before you deploy\n"
     if errors:
         yield "`workbench check` finds these errors in the project. Mend them, and export it again.\n"
-        yield from (textwrap.indent(error, "    ") + "\n" for error in errors)
+        yield from map(_quoted, errors)
     yield f"Start `{_COMMANDS[target]}` in this folder: the paths in {CONFIG_NAME} are relative to it."
     yield f"`sha256sum -c {CHECKSUMS}` verifies the files.\n"
     yield f"The gate's hash is `{sha256}`. The revision that `workbench serve` makes of this folder shows it."
@@ -217,6 +246,8 @@ def _notes_page(
     yield from pinning
     yield f"The components have the report's hashes too. {CONFIG_NAME} itself has another,"
     yield "since its paths to the components were changed.\n"
+    for evaluator, asked in asking_stand_in(compiled.snapshot).items():
+        yield f"- Give `{asked}` a real model. `{evaluator}` asks the stand-in, which protects nothing."
     for connection in compiled.config.connections:
         if variable := _variable_for(connection):
             yield f"- Set `{variable}` for the connection `{connection.name}`."
@@ -226,22 +257,30 @@ def _notes_page(
             yield f"- Copy `{connection.ca_cert}` here for the connection `{connection.name}`."
     settings = compiled.settings
     for name, server in own_servers(compiled.config, settings):
-        for variable in server.variables:
+        for variable in (*server.variables, *filter(None, map(referenced_name, server.env.values()))):
             yield f"- Set `{variable}` for the server `{name}`."
     if target == "workbench":
         for name, caller in settings.callers.items():
             yield f"- Set `{referenced_name(caller.key)}` to the key of the caller `{name}`."
+        for header, value in settings.telemetry.otlp.headers.items() if settings.telemetry.otlp else ():
+            if variable := referenced_name(value.get_secret_value()):
+                yield f"- Set `{variable}` to the header `{header}` of the telemetry collector."
+        if settings.mcp_servers:
+            yield "- Copy the file that `mcp_servers` names. It may hold keys, so it is not here."
     elif settings.callers or settings.oidc:
         yield f"- Wanaku does not read the callers in {SETTINGS_NAME}. Set up its own authentication."
     if compiled.snapshot.rego_in_use:
         if target == "wanaku":
             yield f"- Run OPA on `{FOLDER}/` at the address in {CONFIG_NAME}. Wanaku does not start it."
         else:
-            yield f"- The gateway starts OPA for `{FOLDER}/`. Put `opa` on PATH if it may not be downloaded."
-    if compiled.settings.servers or compiled.settings.mcp_servers:
-        yield f"- The servers that {SETTINGS_NAME} names are not copied here. Install them where this runs."
-    yield "\n## What would differ on Wanaku\n"
-    yield from (textwrap.indent(note, "    ") + "\n" for note in notes or ["Nothing that `check` knows of."])
+            yield f"- The gateway starts OPA for `{FOLDER}/`, so it needs `opa` on PATH."
+    for name, server in settings.servers.items():
+        if server.command and not any(each.startswith("workbench.launch.") for each in server.args):
+            yield f"- Install the server `{name}` where this runs. Its program is not copied here."
+
+
+def _quoted(finding: str) -> str:
+    return textwrap.indent(finding, "    ") + "\n"
 
 
 def _write(
@@ -262,9 +301,13 @@ def _checksum_line(name: str, content: bytes) -> str:
     return f"{hashlib.sha256(content).hexdigest()}  {name}\n"
 
 
+def _checksums(folder: Path) -> str:
+    return (folder / CHECKSUMS).read_text("utf-8") if (folder / CHECKSUMS).exists() else ""
+
+
 def _require_ours(folder: Path, files: Mapping[str, bytes | None]) -> None:
     """Only what an earlier export wrote, and nobody has edited since, may be replaced."""
-    earlier = (folder / CHECKSUMS).read_text("utf-8") if (folder / CHECKSUMS).exists() else ""
+    earlier = _checksums(folder)
     for name, content in files.items():
         found = (folder / name).read_bytes() if (folder / name).exists() else content
         if found is not None and found != content and _checksum_line(name, found) not in earlier:
