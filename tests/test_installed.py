@@ -104,7 +104,7 @@ def test_lab_copies_the_tutorials_keeps_edited_ones_and_opens_the_quick_start(sc
         finally:
             lab.terminate()
     assert opened.headers["location"].startswith("/lab/tree/01-quick-start.ipynb")
-    assert (len(list(edited.parent.glob("*.ipynb"))), edited.read_text()) == (8, "mine")
+    assert (len(list(edited.parent.glob("*.ipynb"))), edited.read_text()) == (9, "mine")
 
 
 def test_the_same_journey_from_a_git_url(tmp_path):
@@ -218,7 +218,7 @@ async def test_each_starter_is_served_by_its_export(largest, starter, tmp_path):
     programs = (
         [program("opa")] if starter == "opa-policy" else install()[:1] if starter == "team-gateway" else []
     )
-    path = os.pathsep.join([*(os.path.dirname(each) for each in programs), os.environ["PATH"]])
+    path = os.pathsep.join([*(str(Path(each).parent) for each in programs), os.environ["PATH"]])
     async with Served(largest, export.folder, PATH=path).running() as gateway:
         for tool, arguments, answer in SERVED.get(starter, GUARDED):
             assert answer in await gateway.call(tool, arguments)
@@ -233,7 +233,8 @@ async def test_the_smallest_gateway_runs_rego_with_valkey_oidc_and_telemetry(scr
         (project.root / "workbench.toml").write_text(
             f'oidc = {{issuer = "{issuer.url}", audience = "{AUDIENCE}"}}\n'
             f'telemetry = {{events = "events.jsonl", otlp.endpoint = "{collector.url}"}}\n'
-            f'servers.demo = {{command = {json.dumps(sys.executable)}, args = ["-m", "workbench.launch.demo"]}}\n'
+            f"servers.demo.command = {json.dumps(sys.executable)}\n"
+            'servers.demo.args = ["-m", "workbench.launch.demo"]\n'
         )
         smallest = exported_gateway(scripts, project)
         assert not list(smallest.parent.glob("lib/*/site-packages/mcp"))

@@ -56,6 +56,6 @@ def fuel(context: CheckContext) -> Iterator[Finding]:
                 "error" if share >= 1 and case.wanted not in ("failed", "closed") else "warning",
                 "fuel",
                 f"The action of `{name}` uses {share:.0%} of its fuel on `{case.name}`. "
-                "A request that takes it past the limit is left to `on_failure`.",
+                "A request that takes it past the limit fails.",
                 "Do less work, or raise `limits.fuel` in workbench.toml.",
             )

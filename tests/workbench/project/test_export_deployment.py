@@ -53,7 +53,7 @@ def test_the_requirements_have_each_library_that_the_gateway_can_import(project)
         for name in libraries_that_serve_can_import()
         if not any(canonicalize_name(each) in pins for each in homes.get(name, ()))
     }
-    # Two read tables of cases, and one installs programs. The rest are for zstd, before and since Python 3.14.
+    # Two read tables of cases, and one installs programs. Python 3.14 brings its own zstd.
     assert lacking - {"compression", "backports"} == {"openpyxl", "pandas", "rattler"}
     assert ("backports-zstd" in pins) == (sys.version_info < (3, 14))
     assert not pins.keys() & {"jupyterlab", "componentize-py", "numpy", "mcp"}

@@ -28,9 +28,6 @@ _COMMON = """
     ipaddress itertools json logging math operator os os.path pathlib posixpath random re shlex
     statistics string struct sys textwrap time tomllib types typing unicodedata urllib urllib.parse uuid
 """
-_TOO_BIG_FOR_WANAKU = Problem(
-    "A Python action runs on this gateway, but not on stock Wanaku: it has over 32 core instances."
-)
 
 
 def recipe() -> str:
@@ -45,7 +42,7 @@ async def compile_action(source: ActionSource, progress: Progress) -> Compiled:
     modules = gather(source)
     with BuildDirectory(source, extensions=sorted(modules.extensions)) as directory:
         wasm = await _componentize(directory, _script(modules), modules.standard, progress)
-    return Compiled(wasm, _inputs(source, modules), (_TOO_BIG_FOR_WANAKU,))
+    return Compiled(wasm, _inputs(source, modules))
 
 
 async def prepare_preview(source: ActionSource, text: str | None, progress: Progress) -> Previewable:
