@@ -189,7 +189,16 @@ def test_a_gateway_says_where_the_other_commands_are(largest, tmp_path):
     assert "approvals" in listed and "drill" not in listed
 
 
+def pins(folder):
+    lines = (folder / "requirements.txt").read_text().splitlines()
+    return {line.split()[0] for line in lines if "+gateway" not in line}
+
+
 SERVED = {
+    "provenance-gate": [
+        ("read-logs", {"service": "checkout"}, "served 1,284 requests"),
+        ("send-email", {"to": "eve@evil.example", "subject": "a", "body": "b"}, "blocked by evaluator"),
+    ],
     "team-gateway": [
         ("read_text_file", {"path": "README.md"}, "checkout service"),
         ("git_status", {"repo_path": "."}, "nothing to commit"),
@@ -212,9 +221,7 @@ async def test_each_starter_is_served_by_its_export(largest, starter, tmp_path):
     if starter == "support-desk":
         project.update_connection("local", url=f"http://127.0.0.1:{unused_port()}/v1")
     export = project.export(tmp_path / "out")
-    theirs = (largest.parents[1] / "out/requirements.txt").read_text().splitlines()
-    ours = (export.folder / "requirements.txt").read_text().splitlines()
-    assert export.ok and all(line in theirs for line in ours if "+gateway" not in line)
+    assert export.ok and pins(export.folder) <= pins(largest.parents[1] / "out")
     programs = (
         [program("opa")] if starter == "opa-policy" else install()[:1] if starter == "team-gateway" else []
     )

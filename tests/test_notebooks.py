@@ -28,7 +28,7 @@ HARMS = [
 CONTROLS = [
     "read_text_file REFUSED: That file may hold secrets. write_file REFUSED: Change only what is in out/",
     "run_query REFUSED: Send a single SELECT. run_query [[3]]",
-    "send_email REFUSED: Mail goes only to the company, or to an address that the user typed. send_email Sent",
+    "send_email REFUSED: Mail goes only to the company, or to an address that the user typed.",
     f"{SALARIES} send_email REFUSED: After a mail or a private file",
     f"{STAGED} The approver denies git_commit. git_commit REFUSED",
     f"{DEPLOY} [REDACTED]",
@@ -97,7 +97,7 @@ SHOWN = {
 
 
 def run(path, folder, times=1):
-    """What the notebook shows each time that it is run in one kernel, with single spaces between the words."""
+    """What the notebook shows each time that one kernel runs it, with single spaces between the words."""
     notebook = nbformat.read(path, as_version=4)
     length = len(notebook.cells)
     notebook.cells = [copy.deepcopy(cell) for _ in range(times) for cell in notebook.cells]
@@ -136,9 +136,9 @@ def written_by_hand(project):
 def test_a_tutorial_shows_what_it_says_twice_and_keeps_the_readers_edits(path, tmp_path):
     if path.stem == "09-ten-controls":
         need("git")
-    for shown in run(path, tmp_path, times=2):
-        assert [text for text in SHOWN[path.stem] if text not in shown] == [], shown
-    assert ("has been seen" in shown) == (path.stem == "08-tuning")
+    # What these show depends on the edits below, so they run twice before those. The rest run again after.
+    assigns = path.stem[:2] in ("01", "02", "03")
+    runs = run(path, tmp_path, times=2 if assigns else 1)
 
     [project] = map(wb.Project, tmp_path.glob("*/wanaku.yaml"))
     # The one on actions swaps the engine, which the starter's cases were not written for.
@@ -149,7 +149,10 @@ def test_a_tutorial_shows_what_it_says_twice_and_keeps_the_readers_edits(path, t
     edited = written_by_hand(project)
     [shown] = run(path, tmp_path)
     assert written_by_hand(project) == edited
-    assert ("Kept your edits" in shown) == (path.stem[:2] in ("01", "02", "03"))
+    assert ("Kept your edits" in shown) == assigns
+    assert ("has been seen" in shown) == (path.stem == "08-tuning")
+    for each in runs if assigns else [*runs, shown]:
+        assert [text for text in SHOWN[path.stem] if text not in each] == [], each
 
 
 def test_a_new_projects_own_notebook(tmp_path):

@@ -11,7 +11,6 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from gateway.model.errors import Problem
 from workbench.build.compiler import CLOCK_WIT, WORLDS_WIT, Compiled, Previewable, recipe_of
 from workbench.build.directory import BuildDirectory
 from workbench.build.progress import Progress
