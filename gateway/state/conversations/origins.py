@@ -10,7 +10,7 @@ Words that a model only echoed from its own user prove nothing, unless it handed
 
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ HANDOVER_SECONDS = 60
 """A sub-agent that runs in the background may start after its parent's call has returned."""
 _HEAD = 6
 """The words by which a task is known, if its harness has cut it short."""
+_LONGEST_REMEMBERED = 4096
 _TURN_LABEL = re.compile(r"\W{0,3}(?:assistant|ai|tool)\W{0,3}:", re.IGNORECASE)
 
 
@@ -76,6 +77,16 @@ class Origins:
         recent = takewhile(lambda each: each.position > oldest, reversed(self._threads.at.values()))
         return [each for each in recent if each.answered is None and self._may_be_source(each)]
 
+    @cached_property
+    def _fresh_replies(self) -> dict[str, list[tuple[Completion, Piece]]]:
+        """By their first word."""
+        replies: dict[str, list[tuple[Completion, Piece]]] = {}
+        for source in self._fresh:
+            for piece in source.pieces():
+                if piece.kind == "reply" and piece.is_telling:
+                    replies.setdefault(piece.spaced.split(None, 1)[0], []).append((source, piece))
+        return replies
+
     def _may_be_source(self, completion: Completion) -> bool:
         return completion is not self._follows and completion.position <= self._position
 
@@ -103,19 +114,19 @@ class Origins:
                 yield from places
 
     def _in_replies(self, text: Text) -> Iterator[Origin]:
-        is_transcript = not self._follows and any(map(_TURN_LABEL.match, text.lines))
-        for source in self._fresh:
-            # Its newest tool output may never have been sent to the model.
-            if is_transcript and any(each in text.spaced for each in self._said(source, "user")):
-                yield Origin(range(len(text.words)), source, True)
-            for piece in source.pieces():
-                if piece.kind == "reply" and piece.is_telling and (places := list(text.find(piece.spaced))):
-                    # Part of the user's sentence, said alone, may mean its opposite.
-                    is_fragment = piece.spaced in text.statements and piece.spaced not in self._said(
-                        source, "user"
-                    )
-                    if is_fragment or not self._is_echo(piece.spaced, source):
-                        yield from (Origin(place, source, True) for place in places)
+        if not self._follows and any(map(_TURN_LABEL.match, text.lines)):
+            for source in self._fresh:  # Its newest tool output may never have been sent to the model.
+                if any(each in text.spaced for each in self._said(source, "user")):
+                    yield Origin(range(len(text.words)), source, True)
+        replies = self._fresh_replies
+        for source, piece in (each for word in dict.fromkeys(text.words) for each in replies.get(word, ())):
+            if places := list(text.find(piece.spaced)):
+                # Part of the user's sentence, said alone, may mean its opposite.
+                is_fragment = piece.spaced in text.statements and piece.spaced not in self._said(
+                    source, "user"
+                )
+                if is_fragment or not self._is_echo(piece.spaced, source):
+                    yield from (Origin(place, source, True) for place in places)
 
     def _in_phrases(self, text: Text) -> Iterator[Origin]:
         threads, readers = self._threads, dict[Completion, None]()
@@ -145,4 +156,12 @@ class Origins:
 
 def _said(completion: Completion, role: str) -> list[str]:
     shown = (message for held in completion.held() for _, message in held.shown)
-    return [spaced(said) for each, text in shown if each == role and (said := words(text))]
+    texts = (text for each, text in shown if each == role)
+    said = (_remembered(text) if len(text) <= _LONGEST_REMEMBERED else spaced(words(text)) for text in texts)
+    return [each for each in said if each.strip()]
+
+
+@lru_cache(maxsize=2048)
+def _remembered(text: str) -> str:
+    """Many agents with one task ask about the same sources at each request."""
+    return spaced(words(text))

@@ -2,9 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Sequence, Set
+from bisect import bisect_right
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from msgspec import structs
 
@@ -100,14 +101,16 @@ class Arrival:
         if self.references:
             return _nearest(threads.find("reply", digests.item_digest(self.references[-1])), own)[-1:]
         hints: list[Completion] = []
+        # A long chat may hold one reply many times, so neither is worked out again for each.
+        starts, known_until = cache(partial(self._starts, threads, own)), cache(self._known_until)
         for at in reversed(range(len(self.sent))):
             for key in digests.reply_digests(self.sent[at]):
                 if not threads.knows("reply", key):
                     continue
-                if found := self._twin(threads, key, own, at):
-                    return found
+                if count := bisect_right(starts(key), at):  # A reply may be several messages.
+                    return [self._twin(threads, key, own, starts(key)[count - 1])]
                 if (own or digests.is_telling(key) or not hints) and (
-                    found := self._edited(threads, key, own, at)
+                    found := self._edited(threads, key, own, at, known_until)
                 ):
                     if own or digests.is_telling(key):
                         return found
@@ -115,27 +118,37 @@ class Arrival:
         self.hints = [each.position for each in hints if threads.is_active(each.thread, self.started)]
         return []
 
-    def _twin(self, threads: Threads, key: str, own: Thread | None, at: int) -> list[Completion]:
-        """One that gave this reply to these very messages. Of several, any that is not yet taken will do."""
-        for start in reversed(range(at + 1)):  # A reply may be several messages.
-            if twins := _within(threads.find("reply to", self.digests[start], key), own):
-                return [
-                    max(
-                        reversed(twins),
-                        key=lambda each: (each.outline.system == self.system, not each.answered),
-                    )
-                ]
-        return []
+    def _starts(self, threads: Threads, own: Thread | None, key: str) -> list[int]:
+        """How many of the messages were sent, each time that they got this very reply."""
+        return [
+            at for at, sent in enumerate(self.digests) if _within(threads.find("reply to", sent, key), own)
+        ]
 
-    def _edited(self, threads: Threads, key: str, own: Thread | None, at: int) -> list[Completion]:
+    def _twin(self, threads: Threads, key: str, own: Thread | None, start: int) -> Completion:
+        """One that gave this reply to these very messages. Of several, any that is not yet taken will do."""
+        twins = _within(threads.find("reply to", self.digests[start], key), own)
+        return max(reversed(twins), key=lambda each: (each.outline.system == self.system, not each.answered))
+
+    def _known_until(self, completion: Completion) -> int:
+        """Where the first message of the user's stands that its chat lacks."""
+        known = {held.message for held in completion.held()}
+        lacked = (at for at, (_, each) in enumerate(self.sent) if each.role == "user" and each not in known)
+        return next(lacked, len(self.sent))
+
+    def _edited(
+        self,
+        threads: Threads,
+        key: str,
+        own: Thread | None,
+        at: int,
+        known_until: Callable[[Completion], int],
+    ) -> list[Completion]:
         """Of those that gave this reply, the ones whose chat the harness may have trimmed to this request."""
+        givers = _within(threads.find("reply", key), own)[-_MOST_COMPARED:]
+        if not (givers := [each for each in givers if own or not each.chat or known_until(each) >= at]):
+            return []
         before = {message for _, message in self.sent[:at] if message.role not in SYSTEM_ROLES}
-        users = {message for message in before if message.role == "user"}
-        shared = {}
-        for completion in _within(threads.find("reply", key), own)[-_MOST_COMPARED:]:
-            known = {held.message for held in completion.held()}
-            if own or not completion.chat or users <= known:
-                shared[completion] = len(before & known)
+        shared = {each: len(before & {held.message for held in each.held()}) for each in givers}
         most = max(shared.values(), default=0)
         best = [each for each, count in shared.items() if count == most]
         return list({each.thread: each for each in best}.values())
