@@ -105,6 +105,8 @@ def test_a_committed_component_runs_with_no_toolchain(tmp_path):
 def test_a_script_that_reads_the_json_finds_the_same_members(command, rows, tmp_path):
     """The product never reads these back, and what it finds may grow."""
     root = copy("projects/provenance-gate", tmp_path)
+    settings = root / "workbench.toml"  # All that `check` finds in this project is about Wanaku.
+    settings.write_text(f'target = "wanaku"\n{settings.read_text()}')
     now, then = json.loads(workbench(root, command, "--json").stdout), read(root / f"{command}.json")
     assert now.keys() >= then.keys()
     assert now["summary"].keys() >= then["summary"].keys()

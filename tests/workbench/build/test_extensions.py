@@ -165,6 +165,7 @@ def test_inspect_and_check_say_that_wanaku_cannot_load_it(tmp_path):
 
     assert "does not load in Wanaku, which lacks workbench:evaluator/approval." in workbench("inspect", file)
     assert json.loads(workbench("inspect", file, "--json"))["extensions"] == ["workbench:evaluator/approval"]
+    (tmp_path / "workbench.toml").write_text('target = "wanaku"')
     assert any(
         "which lacks `workbench:evaluator/approval`" in each.message for each in project.check().findings
     )
