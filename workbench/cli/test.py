@@ -71,7 +71,9 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     project = Project(folder)
     # Read first: --json may replace this very file, and a wrong path should cost no model calls.
     before = Side.load(given["baseline"]) if given["baseline"] else None
-    cases = load_cases(files or project.cases)
+    # Not `project.cases`, which keeps each file's bytes for the sake of edits.
+    own = load_cases(project.cases.folder, None) if project.cases.folder.is_dir() and not files else None
+    cases = load_cases(files or project.cases) if own is None else own
     cases = cases.tagged(*tags) if tags else cases
     if not cases:
         raise Error(
@@ -93,6 +95,7 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
             click.echo(f"Its drill, counted by itself: {drilled}")
         return
     results = project.test(cases, engines=engines, **options)
+    results.project_cases = own or results.project_cases
     diff = Diff(before, results.side()) if before else None
     parts: dict[str, Any] = {"baseline": diff} if diff else {}
     if given["check"]:
