@@ -10,6 +10,7 @@ from gateway.config.evaluators import evaluator_problems
 from gateway.config.policy import policy_problems
 from gateway.config.posture import Governance, Posture
 from gateway.config.section import locate, parse
+from gateway.config.settings import Target
 from gateway.config.yamltext import Document, Location
 from gateway.engines import create_engine
 from gateway.engines.base import Engine
@@ -54,6 +55,7 @@ class Snapshot:
     connections: Connections = field(default_factory=Connections)
     rego: Rego | None = None
     pins: Pins | None = None
+    target: Target = "workbench"
     has_effects: bool = field(init=False)
     """Whether anything in it reads or changes marks, counts, approvals or earlier calls."""
     judges_results: bool = field(init=False)
@@ -118,11 +120,11 @@ def compile_gate(
     policy = None if gate.policy is None else parse_policy(gate.policy)
     if policy and (problems := locate(policy_problems(policy))):
         raise InvalidInput(problems)
-    evaluators = compile_evaluators(
-        definitions, connections, gate.settings_over(settings), load, *source, rego=rego
-    )
+    settings = gate.settings_over(settings)
+    evaluators = compile_evaluators(definitions, connections, settings, load, *source, rego=rego)
+    governance = parse(Governance, gate.governance)
     return Snapshot(
-        parse(Governance, gate.governance), policy, evaluators, connections=connections, rego=rego
+        governance, policy, evaluators, connections=connections, rego=rego, target=settings.target
     )
 
 

@@ -151,6 +151,7 @@ def _compile(
         connections=config.connections,
         rego=rego,
         pins=read_pins(files.root, config),
+        target=settings.target,
     )
     catalog = served_catalog(files.root, config, settings, snapshot)
     return CompiledProject(files.root, config, settings, snapshot, catalog, actions)

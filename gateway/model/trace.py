@@ -128,6 +128,13 @@ class Trace(Struct):
     ms: float = 0.0
     event_id: str | None = None
     """On a live gateway, the audit event of the step that decided."""
+    target: str = "workbench"
+    """The gateway that the gate is written for."""
+
+    @property
+    def shown_notes(self) -> list[Note]:
+        """Only someone who targets Wanaku is told how it differs."""
+        return [note for note in self.notes if note.kind != "portability" or self.target == "wanaku"]
 
     @property
     def links(self) -> list["Trace"]:

@@ -56,6 +56,7 @@ class Stages:
             shared.time if request.time is None else request.time,
             candidate.id,
             tuple(shared.match.conversations),
+            target=snapshot.target,
         )
         self.world = Under(shared.world, shared.match, candidate, request, self.trace)
         self.selection = select(request, snapshot, self.world.catalog)
