@@ -142,6 +142,8 @@ class Threads:
         if old := old or self.forgotten.pop(record.conversation, None):
             for completion in old.completions:
                 self._leave(completion)
+            # These lead back to it, so it would stay until a full collection, which a gateway seldom makes.
+            old.completions, old.waiting, old.last_read = [], {}, None
         if not record.outlines:
             self._running_code.pop(record.conversation, None)
             return
