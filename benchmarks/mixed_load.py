@@ -173,9 +173,12 @@ class Traffic:
             elif stage == "call":
                 before, (headers, body) = await self._waits_begun(), tool_call("wait", {"seconds": 3}, id=id)
                 writer.write(post("/mcp", headers | named, body))
-                async with asyncio.timeout(30):
-                    while await self._waits_begun() == before:
-                        await asyncio.sleep(0.02)
+                answer = asyncio.create_task(reader.read(MB))
+                while await self._waits_begun() == before and not answer.done():
+                    await asyncio.sleep(0.02)
+                if answer.done() and await self._waits_begun() == before:
+                    self.failures.append(f"a call did not reach its server: {answer.result()[-400:]!r}")
+                answer.cancel()
             elif stage == "result":
                 headers, body = tool_call("large", {"size": 200_000}, id=id)
                 writer.write(post("/mcp", headers | named, body))

@@ -102,7 +102,8 @@ def supervise(count: int, work: Callable[[Worker], None], on_ready: Callable[[],
     processes: dict[int, BaseProcess] = {}
 
     def start(number: int) -> Connection:
-        assert sys.platform != "win32"  # `serve` refuses workers there.
+        if sys.platform == "win32":
+            raise NotImplementedError  # `serve` refuses workers there.
         ours, theirs = context.Pipe(duplex=False)
         worker = Worker(number, sockets[number], urls, Path(counters), os.getpid(), theirs)
         with theirs:
