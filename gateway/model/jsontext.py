@@ -4,9 +4,10 @@ Reading refuses what two parsers could read differently. Numbers keep their exac
 surrogate leaves as the escape that it arrived as.
 """
 
+import re
 from collections import Counter
 from decimal import Decimal, InvalidOperation
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import jiter
@@ -18,6 +19,7 @@ MAX_DEPTH = 128
 _SHORT_TEXT = 4096
 _ALL_BUT_OPENINGS = bytes(set(range(256)) - set(b",[{"))
 _ALL_BUT_OPENINGS_AND_QUOTES = _ALL_BUT_OPENINGS.replace(b'"', b"")
+_ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -68,10 +70,13 @@ def _brackets(source: str | bytes) -> int:
 
 def _read_slowly(source: str | bytes) -> Any:
     """It says what is wrong, and it reads the lone surrogates that the quick parsers refuse."""
+    text = source if isinstance(source, str) else source.decode()
+    # Not left to RecursionError: from 3.14 there is none on a guest's stack, where host functions run.
+    steps = (1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", text))
+    if any(depth > MAX_DEPTH for depth in accumulate(steps)):
+        raise ValueError(f"nested deeper than {MAX_DEPTH} levels")
     try:
-        return _decode(source if isinstance(source, str) else source.decode())
-    except RecursionError:
-        raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
+        return _decode(text)
     except InvalidOperation:
         raise ValueError("a number's exponent is too large") from None
 
