@@ -3,6 +3,7 @@
 import email.policy
 import email.utils
 import fnmatch
+import json
 import ntpath
 import operator
 import posixpath
@@ -12,9 +13,9 @@ import unicodedata
 from contextlib import closing, suppress
 from decimal import Decimal
 from fractions import Fraction
+from subprocess import PIPE, Popen
 from urllib.parse import unquote, urlsplit
 
-import ada_url
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -23,6 +24,7 @@ from gateway.model.operators import create_operator
 from gateway.policy.rules import matching_rules
 from tests.support.judging import tool_call
 from tests.support.rules import answer, holds, manual_rules, policy_of
+from workbench.build.toolchains import program
 
 SECRETS = ["**/.env*", "**/*.pem", "**/.ssh/**", "**/config/keys.yml"]
 many = settings(max_examples=400)
@@ -361,11 +363,25 @@ URL = create_operator("url_domain", ["co.com"])
 HOSTS = ("co.com", "Evil.com", "1", "0x1", "192.0.2.1", "[::1]", ":80", "%2e", "é", "ß", "\u3002")
 
 
+@pytest.fixture(scope="module")
+def browsers_host():
+    """By Node.js, whose URL parser follows the browsers' standard."""
+    script = """require("readline").createInterface({ input: process.stdin })
+        .on("line", (line) => console.log(URL.parse(JSON.parse(line))?.hostname ?? "no URL"))"""
+    with Popen([program("node"), "-e", script], stdin=PIPE, stdout=PIPE, encoding="utf-8") as node:
+
+        def ask(text):
+            print(json.dumps(text), file=node.stdin, flush=True)
+            return node.stdout.readline().rstrip("\n")
+
+        yield ask
+
+
 @settings(max_examples=1500)
 @given(st.sampled_from(["https://", "HTTP://", "ws:/"]), texts(*HOSTS, *"./\\@:?# \t", most=4))
-def test_a_host_that_is_read_is_the_one_that_a_browser_and_python_find(scheme, rest):
+def test_a_host_that_is_read_is_the_one_that_a_browser_and_python_find(browsers_host, scheme, rest):
     if url := URL.split(text := scheme + rest)[0]:
-        assert ada_url.URL(text).hostname.removesuffix(".") == url.host
+        assert browsers_host(text).removesuffix(".") == url.host
         assert urlsplit(text).hostname.encode("idna").decode().removesuffix(".") == url.host.strip("[]")
 
 
