@@ -40,6 +40,7 @@ class CheckContext:
         self.history_readers: set[str] = set()
         self.marks_added: set[str] = set()
         """By actions."""
+        self._selected: dict[str, list[Entry]] = {}
         self.written: list[Case] = []
         self.problems = list(project.problems)
         """The problems that leave the rest of the project readable."""
@@ -111,11 +112,13 @@ class CheckContext:
 
     def selected_tools(self, rule: Rule) -> list[Entry]:
         """Those of the catalog that the rule selects for some caller."""
-        return [
-            tool
-            for tool in self.project.catalog.tools
-            if selects(rule, at_its_stage(rule, calling_under(rule, tool)), tool)
-        ]
+        if rule.id not in self._selected:
+            self._selected[rule.id] = [
+                tool
+                for tool in self.project.catalog.tools
+                if selects(rule, at_its_stage(rule, calling_under(rule, tool)), tool)
+            ]
+        return self._selected[rule.id]
 
     def place(self, evaluator: Evaluator, *keys: str) -> Location:
         """Where the evaluator, or that key of it, is written."""

@@ -1,7 +1,8 @@
 """Predicates of our own that load, and yet let through more, or less, than their author meant."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from gateway.config.policy import Rule
 from gateway.config.predicates import Predicate
@@ -126,8 +127,10 @@ def _takes_none(tool: Entry, names: set[str]) -> bool:
 
 
 def wrong_arguments(context: CheckContext) -> Iterator[Finding]:
+    by_any_rule = _read_by(context, context.rules)
     for at, rule, predicate in _ours(context):
         read = _arguments(predicate)
+        readings = by_any_rule if rule.is_wary else _read_by(context, [rule])
         lacking = []
         unread: dict[str, str] = {}
         for tool in context.selected_tools(rule) if read and "*" not in read else ():
@@ -135,15 +138,8 @@ def wrong_arguments(context: CheckContext) -> Iterator[Finding]:
             if _takes_none(tool, read) and not predicate.optional:
                 lacking.append(tool.name)
             elif read & (usual := _ARGUMENTS.get(predicate.positive_operator, frozenset())):
-                others = context.rules if rule.is_wary else [rule]
-                covered = {
-                    name
-                    for other in others
-                    if other.effect == rule.effect and tool in context.selected_tools(other)
-                    for test in other.predicates
-                    if test.operator in (predicate.operator, "exists")
-                    for name in _arguments(test)
-                }
+                at_tool = rule.effect, tool.namespace, tool.name
+                covered = readings[*at_tool, predicate.operator] | readings[*at_tool, "exists"]
                 unread |= dict.fromkeys(sorted((usual & taken) - covered), tool.name)
         if lacking:
             yield context.in_config(
@@ -162,6 +158,17 @@ def wrong_arguments(context: CheckContext) -> Iterator[Finding]:
                 f"Rule `{rule.id}` does not read `{name}`, which `{tool_name}` takes too.",
                 f"List `/arguments/{name}` in `pointers`.",
             )
+
+
+def _read_by(context: CheckContext, rules: Iterable[Rule]) -> defaultdict[tuple[str, ...], set[str]]:
+    """The arguments that they test, by the rule's effect, the tool's namespace and name, and the operator."""
+    read = defaultdict[tuple[str, ...], set[str]](set)
+    for rule in rules:
+        for test in rule.predicates:
+            names = _arguments(test)
+            for tool in context.selected_tools(rule):
+                read[rule.effect, tool.namespace, tool.name, test.operator] |= names
+    return read
 
 
 def _arguments(predicate: Predicate) -> set[str]:
