@@ -11,7 +11,8 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, compress, count
+from io import BytesIO
+from itertools import chain, compress, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,7 @@ class CaseFile:
         """The file once it holds this content."""
         if content == self.content:
             return self
-        return self._patched(content) or CaseFile.read(self.path, content)
+        return self._patched(content) or self._under_new_header(content) or CaseFile.read(self.path, content)
 
     def edited_at(self, positions: Sequence[int], edit: EditAt) -> "CaseFile":
         """Nothing is written."""
@@ -121,7 +122,7 @@ class CaseFile:
         except Error:  # The whole file's error names the right line.
             return None
         if not edited.startswith(opening):
-            widened = self._with_columns_of(edited)
+            widened = self._with_header_of(edited)
             return widened._edited_excerpt(start, stop, edit) if widened else None
         return self._spliced(begin, end, edited[len(opening) :])
 
@@ -129,18 +130,44 @@ class CaseFile:
         whole = memoryview(self.content)
         return self._checked(b"".join((whole[:begin], edited, whole[end:])))
 
-    def _with_columns_of(self, excerpt: bytes) -> "CaseFile | None":
-        """The table with that excerpt's longer header. A row that ends early leaves the new columns empty."""
-        if files.format_of(self.path) != "csv":
+    def _with_header_of(self, other: bytes) -> "CaseFile | None":
+        """The table under the other's header, if that differs only by last columns which no row fills."""
+        if files.format_of(self.path) != "csv" or not self.lines:
             return None
-        old = self.content[: self._offset(0)]
-        new = b"".join(excerpt.splitlines(keepends=True)[: self.lines[0] - 1])
-        was, now = (
-            tables.Table(files.text_of(self.path, each), shown_path(self.path)) for each in (old, new)
-        )
-        if new == old or was.warnings != now.warnings or was.may_have_header_twice(self.content):
+        old, new = self.content[: self._offset(0)], self._opening_of(other)
+        if new == old or not new.endswith(b"\n") or _LONE_CR.search(new):
             return None
-        return replace(self, content=new + self.content[len(old) :])
+        content = new + self.content[len(old) :]
+        try:
+            was, now = self._table(old), self._table(new)
+            if any(now.cases()) or not was.reads_rows_as(now):
+                return None
+            if was.may_have_header_twice(self.content) or now.may_have_header_twice(content):
+                return None
+            whole = self._table(content) if now.width < was.width else None
+            if whole and not (whole.reads_rows_as(now) and whole.has_heading_for_each_cell()):
+                return None
+        except Error:
+            return None
+        return replace(self, content=content)
+
+    def _under_new_header(self, content: bytes) -> "CaseFile | None":
+        """A first label adds a column, and undoing it takes that away. Rows change under the wider header."""
+        if files.format_of(self.path) != "csv" or not self.lines:
+            return None
+        old, new = self.content[: self._offset(0)], self._opening_of(content)
+        if len(new) > len(old):
+            widened = self._with_header_of(content)
+            return widened._patched(content) if widened else None
+        changed = self._patched(old + content[len(new) :]) if new != old else None
+        return changed._with_header_of(content) if changed else None
+
+    def _opening_of(self, content: bytes) -> bytes:
+        """As many of its lines as this file has above its first case."""
+        return b"".join(islice(BytesIO(content), self.lines[0] - 1))
+
+    def _table(self, content: bytes) -> tables.Table:
+        return tables.Table(files.text_of(self.path, content), shown_path(self.path))
 
     def _patched(self, content: bytes) -> "CaseFile | None":
         """The excerpt runs from a case that starts above the change to a case that lies wholly below it."""

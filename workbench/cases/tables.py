@@ -152,6 +152,24 @@ class Table(Header):
         cells = (self._split(row) + [""] * width)[:width]
         return self._delimiter.join(cells + [f" {each}" if self._is_spaced else each for each in headings])
 
+    @property
+    def width(self) -> int:
+        return len(self._header)
+
+    def reads_rows_as(self, other: "Table") -> bool:
+        """As far as both have columns."""
+        width = min(self.width, other.width)
+        ours, theirs = (
+            (each._titles, each._delimiter, each._is_spaced, each.warnings, each._columns[:width])
+            for each in (self, other)
+        )
+        return ours == theirs and all(self._columns[width:] + other._columns[width:])
+
+    def has_heading_for_each_cell(self) -> bool:
+        """For a text that is known to be well formed."""
+        rows, width = self._reader(islice(self._lines, self._titles, None)), self.width
+        return not any(len(cells) > width and "".join(cells[width:]).strip() for cells in rows)
+
     def may_have_header_twice(self, content: bytes) -> bool:
         """However a repeat is quoted or spaced."""
         words = re.findall(rb"\w+", self._written_header.encode())
