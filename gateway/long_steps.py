@@ -1,12 +1,17 @@
-"""Spacing out the steps of large requests, each of which holds the event loop for some milliseconds."""
+"""Keeping the steps of large requests from holding the event loop.
+
+One that is a single call into C is spaced out. A search in Python can be interrupted, so it goes to a thread.
+"""
 
 import asyncio
 from collections.abc import Callable
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Given = TypeVarTuple("Given")
 
+_MANY_CHARACTERS, _MANY_VALUES = 64 * 1024, 2000
 _LONG_SECONDS = 0.005
 _PAUSE_SECONDS = 0.005
 """Enough for a few small calls to go the whole way."""
@@ -32,3 +37,22 @@ class LongSteps:
     async def _pause(self) -> None:
         while (left := self._free_at - perf_counter()) > 0:
             await asyncio.sleep(max(left, 0.001))
+
+
+def is_large(*values: Any) -> bool:
+    """Whether a search of these JSON values is a long step. It stops counting early."""
+    count = characters = 0
+    waiting: list[Any] = [values]
+    while waiting:
+        if (count := count + len(holder := waiting.pop())) > _MANY_VALUES:
+            return True
+        for each in (*holder, *holder.values()) if isinstance(holder, dict) else holder:
+            if isinstance(each, str):
+                characters += len(each)
+            elif isinstance(each, (dict, list)):
+                waiting.append(each)
+    return characters > _MANY_CHARACTERS
+
+
+async def on_thread_if(is_long: bool, step: Callable[[*Given], T], *given: *Given) -> T:
+    return await asyncio.to_thread(step, *given) if is_long else step(*given)

@@ -1,6 +1,5 @@
 """The stages of what a server sends back: rules, and then the evaluators with `stage: result`."""
 
-import asyncio
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from gateway.config.policy import Rule
 from gateway.config.redaction import Redaction
 from gateway.engines.base import size_of
 from gateway.engines.schema import ResultSchema
+from gateway.long_steps import is_large, on_thread_if
 from gateway.model import jsontext, output_text
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.decision import Decision, Outcome
@@ -35,8 +35,6 @@ from gateway.snapshot import Snapshot
 MOST_BYTES = 8 * 1024 * 1024
 MOST_VALUES = 200_000
 """These two bound the time that rules take over one output."""
-_LARGE_BYTES, _MANY_VALUES = 64 * 1024, 2000
-"""Redacting more than this leaves the event loop free for other calls."""
 _CREDENTIALS = Redaction()
 _METHODS = {kind: method for method, kind in TARGET_TYPES.items()}
 _log = logging.getLogger(__name__)
@@ -98,12 +96,14 @@ async def judge_output(request: Request, snapshot: Snapshot, world: Under, ports
         return Judgement(Decision(Outcome.PASS))
     posture = snapshot.governance.posture(request.namespace)
     effects = proposed_by(gate.rules, request, None)  # If it cannot be read, every mark holds.
+    is_long = is_large(output.value)
     try:
-        texts, is_large = _read(output)
-        matched = _matching(gate, request, texts, world)
+        texts, seen = await on_thread_if(is_long, _read, request, gate)
+        matched = [
+            rule for rule in gate.rules if holds_for(rule, seen, gate.entry, world.user_words, world.marks)
+        ]
         effects = proposed_by(matched, request, None)
-        given = matched, output, ports.redactor
-        left = await asyncio.to_thread(_redaction, *given) if is_large else _redaction(*given)
+        left = await on_thread_if(is_long, _redaction, matched, output, ports.redactor)
         trace.redacted, trace.removed = left.value if left.removed else None, left.removed
         decision = _ruling(matched, left, posture.mode == "enforce", world)
         # Audit mode goes on after a deny, so that the evaluators' view is recorded too.
@@ -114,15 +114,16 @@ async def judge_output(request: Request, snapshot: Snapshot, world: Under, ports
             if decision.proceeds:
                 decision, effects = _after(decision, later), effects.joined(Effects(marks=more.marks))
         if decision.rewritten is not None and gate.entry:
-            _check_schema(output.value, decision.rewritten, gate.entry)
+            await on_thread_if(is_long, _check_schema, output.value, decision.rewritten, gate.entry)
     except Failure as failure:
         decision = not_done(failure, "policy", trace)
     return Judgement(decision if decision.proceeds else withheld(decision, output, trace), effects)
 
 
-def _read(output: Output) -> tuple[list[str], bool]:
-    """Its texts, and whether it is large. Raises Failure if it is too large."""
-    values = 0
+def _read(request: Request, gate: Selection) -> tuple[list[str], Request]:
+    """The output's texts, and the request as the rules see it. Raises Failure if the output is too large."""
+    output, values = request.output, 0
+    assert output
     waiting: list[Any] = [output.value]
     while waiting:
         if (values := values + len(holder := waiting.pop())) > MOST_VALUES:
@@ -133,15 +134,9 @@ def _read(output: Output) -> tuple[list[str], bool]:
     if (size := size_of(texts)) > MOST_BYTES:
         detail = f"the result's text is {size:,} bytes, and at most {MOST_BYTES:,} are judged"
         raise Failure(Reason.RESULT_TOO_LARGE, detail)
-    return texts, size > _LARGE_BYTES or values > _MANY_VALUES
-
-
-def _matching(gate: Selection, request: Request, texts: list[str], world: Under) -> list[Rule]:
-    if request.output and any(rule.predicates for rule in gate.rules):
-        request = structs.replace(request, params=with_output(request.params, request.output, texts))
-    return [
-        rule for rule in gate.rules if holds_for(rule, request, gate.entry, world.user_words, world.marks)
-    ]
+    if any(rule.predicates for rule in gate.rules):
+        request = structs.replace(request, params=with_output(request.params, output, texts))
+    return texts, request
 
 
 def _redaction(matched: list[Rule], output: Output, redactor: Redactor | None) -> Redacted:

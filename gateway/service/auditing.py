@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from gateway.audit import Auditor, Event, deciding, is_remarkable
 from gateway.config import Config
-from gateway.long_steps import LongSteps
+from gateway.long_steps import LongSteps, is_large, on_thread_if
 from gateway.mcp import Envelope
 from gateway.model.decision import Decision, Outcome
 from gateway.model.errors import Error
@@ -77,10 +77,12 @@ class Auditing:
 
         `is_alone` says that no other request is being judged, whose events could share the commit.
         """
-        audited = Audited(
-            self.auditor.decisions(evaluation, envelope.message, envelope.request_id), evaluation, envelope
+        is_slow = _is_slow_to_redact(evaluation)
+        events = await on_thread_if(
+            is_slow, self.auditor.decisions, evaluation, envelope.message, envelope.request_id
         )
-        if not (events := audited.events):
+        audited = Audited(events, evaluation, envelope)
+        if not events:
             self._tell(audited)
             return evaluation
         trace = evaluation.trace
@@ -92,7 +94,8 @@ class Auditing:
             return evaluation
         kept = None
         if keeps_trace:
-            kept = event_id, await self._long_steps.run(partial(stored_trace, evaluation, self._redactor))
+            store = partial(stored_trace, evaluation, self._redactor)
+            kept = event_id, await (asyncio.to_thread(store) if is_slow else self._long_steps.run(store))
         shelf = refusals_of(evaluation.request.caller.name) if remarkable else ALLOWED
         stored = self.trail.add(events, shelf, trace=kept)
         if trace.mode != "enforce" and self.trail.last_error:
@@ -159,6 +162,14 @@ class Auditing:
     def _tell(self, audited: Audited) -> None:
         for listener in self.listeners:
             listener(audited)
+
+
+def _is_slow_to_redact(evaluation: Evaluation) -> bool:
+    """A refusal, warning or change may quote the request, so all of that is searched for secrets."""
+    if evaluation.enforced.outcome is Outcome.PASS:
+        return False
+    request = evaluation.request
+    return is_large(request.params, request.output and request.output.value)
 
 
 def _unaudited(evaluation: Evaluation, cause: str) -> Evaluation:
