@@ -43,8 +43,6 @@ def explain(
 
     Without an ID, list the latest refusals, and in audit mode those that enforcing would make.
     """
-    from workbench import explanation
-
     if save is None and (expect or project or scenario):
         raise click.UsageError("--scenario, --expect and --project go with --save.")
     if event_id is None:
@@ -53,6 +51,9 @@ def explain(
         return _refusals(client, caller=caller, conversation_id=conversation, limit=limit or 20)
     if caller or conversation or limit:
         raise click.UsageError("--caller, --conversation and --limit choose what is listed. Give no ID.")
+
+    from workbench import explanation
+
     found = explanation.explain(event_id, client)
     if save is None:
         return found.data, repr(found)
