@@ -109,7 +109,9 @@ def unknown_tools(context: CheckContext, globs: Sequence[str]) -> Iterator[Typo]
     tools = [tool for tool in context.served if tool.kind == "tool"]
     is_whole = bool(known) and ANY_TOOL not in known
     for index, glob in enumerate(globs):
-        if any(means([glob], tool.name, tool) or fits_any(tool.name, [glob]) for tool in tools):
+        if (glob in known and "\\" not in glob) or any(
+            means([glob], tool.name, tool) or fits_any(tool.name, [glob]) for tool in tools
+        ):
             continue
         place, cause = ("tools", index), f"no tool in the catalog fits `{glob}`"
         plain = re.sub(r"\.[*+]", "*", glob)
