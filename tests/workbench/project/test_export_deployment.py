@@ -1,6 +1,7 @@
 """The files that install and start an export. tests/test_installed.py runs a gateway from them."""
 
 import configparser
+import os
 import re
 import shutil
 import subprocess
@@ -93,7 +94,7 @@ def test_the_unit_is_sound(project):
     unit = configparser.ConfigParser(strict=False)
     unit.read(folder / UNIT)
     assert unit["Service"]["User"] == unit["Service"]["StateDirectory"] == "workbench-gateway"
-    if shutil.which("systemd-analyze"):
+    if sys.platform == "linux" and (os.environ.get("CI") or shutil.which("systemd-analyze")):
         text = (folder / UNIT).read_text()
         (folder / UNIT).write_text(re.sub(r"(?m)^ExecStart=\S+", f"ExecStart={sys.executable}", text))
         verified = subprocess.run(
