@@ -54,7 +54,6 @@ class Program(NamedTuple):
     env: Mapping[str, str]
     """Added to the inherited variables."""
     cwd: str | None
-    longest_line: int
 
 
 class Started:
@@ -194,7 +193,7 @@ async def _execute(program: Program, stdin: int) -> Process:
         stderr=PIPE,
         env=env,
         cwd=program.cwd,
-        limit=min(program.longest_line, _READ_AHEAD),
+        limit=_READ_AHEAD,
         **reaper.OWN_SESSION,
     )
     reaper.watch(process.pid)

@@ -165,7 +165,7 @@ def _named(servers: str | Iterable[Command] | Mapping[str, Command]) -> list[str
 def _programs(settings: Settings) -> list[Program]:
     """The stdio servers that can start ahead of the gateway."""
     return [
-        Program(server.command, server.args, server.env, server.cwd, settings.limits.response_bytes)
+        Program(server.command, server.args, server.env, server.cwd)
         for server in settings.servers.values()
         if server.command and all(environment.referenced_name(value) is None for value in server.env.values())
     ]

@@ -65,9 +65,7 @@ class StdioTransport:
 
     @classmethod
     async def start(cls, forward: Forward, limits: Limits) -> "StdioTransport":
-        program = programs.Program(
-            forward.command, forward.args, forward.env, forward.cwd, limits.response_bytes
-        )
+        program = programs.Program(forward.command, forward.args, forward.env, forward.cwd)
         try:
             started = await programs.start(program)
         except (OSError, ValueError) as error:
