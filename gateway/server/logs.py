@@ -1,11 +1,13 @@
 """The gateway's log. Each line is redacted as it is written, whoever wrote it."""
 
+import asyncio
 import logging
 import re
 import sys
 from collections.abc import Callable
 from logging.handlers import RotatingFileHandler
 
+from gateway.long_steps import is_large
 from gateway.model.trace import Evaluation, EvaluatorRecord, Trace
 from gateway.redaction import Redactor
 
@@ -58,9 +60,16 @@ def log_evaluation(evaluation: Evaluation, redactor: Redactor) -> None:
         level = logging.INFO if is_news else logging.DEBUG
     if not (log.isEnabledFor(level) or any(link.action and link.action.logs for link in links)):
         return
+    if is_large(request.params, request.output and request.output.value):  # It is searched for secrets.
+        asyncio.get_running_loop().run_in_executor(None, _write, evaluation, records, level, redactor)
+    else:
+        _write(evaluation, records, level, redactor)
 
+
+def _write(evaluation: Evaluation, records: list[EvaluatorRecord], level: int, redactor: Redactor) -> None:
+    trace, decision, request = evaluation.trace, evaluation.enforced, evaluation.request
     clean = redactor.for_reasons_of(evaluation).text
-    for link in links:
+    for link in (*trace.chain, trace):
         _log_evaluator(link, clean)
     if log.isEnabledFor(level):
         subject = f"{request.namespace} {request.method} {request.target or ''}".rstrip()

@@ -23,6 +23,7 @@ from gateway.service.config_files import ConfigFiles
 from gateway.service.explaining import stored_trace
 from gateway.state import State, Unavailable
 from gateway.state.audit import ADMINISTRATIVE, ALLOWED, Trail, refusals_of
+from gateway.state.audit.store import SealedTrace
 
 
 class Audited(Struct, frozen=True):
@@ -92,11 +93,10 @@ class Auditing:
         if is_alone and not keeps_trace and self.trail.add_at_once(events, ALLOWED):
             self._tell(audited)
             return evaluation
-        kept = None
+        shelf, kept = refusals_of(evaluation.request.caller.name) if remarkable else ALLOWED, None
         if keeps_trace:
-            store = partial(stored_trace, evaluation, self._redactor)
-            kept = event_id, await (asyncio.to_thread(store) if is_slow else self._long_steps.run(store))
-        shelf = refusals_of(evaluation.request.caller.name) if remarkable else ALLOWED
+            store = partial(self._sealed_trace, evaluation, event_id, shelf, self._redactor)
+            kept = await (asyncio.to_thread(store) if is_slow else self._long_steps.run(store))
         stored = self.trail.add(events, shelf, trace=kept)
         if trace.mode != "enforce" and self.trail.last_error:
             # Nothing depends on the answer, so the call does not wait for a store that is out of reach.
@@ -112,6 +112,11 @@ class Auditing:
             audited = Audited((), evaluation, envelope)
         self._tell(audited)
         return evaluation
+
+    def _sealed_trace(
+        self, evaluation: Evaluation, event_id: str, shelf: str, redactor: Redactor
+    ) -> SealedTrace:
+        return self.trail.seal(event_id, shelf, stored_trace(evaluation, redactor))
 
     async def definitions_changed(self, forward: str, events: Sequence[Event]) -> None:
         """Raises Unavailable. Each server has a shelf, so one that keeps changing evicts only its own."""

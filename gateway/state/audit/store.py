@@ -12,6 +12,8 @@ class SealedTrace(NamedTuple):
     content: bytes
     pieces: dict[str, bytes]
     """By key. Traces share them, and each is kept for as long as one needs it."""
+    size: int
+    """Before it was cut and sealed."""
 
 
 class Batch(Struct):

@@ -42,9 +42,8 @@ class TraceSealer:
             layout.append((key := hmac.digest(secret, part, "sha256")[:12].hex(),))
             if key not in pieces:
                 pieces[key] = self._seal.close(part)
-        return SealedTrace(
-            event_id, shelf, self._seal.close(zlib.compress(msgspec.msgpack.encode(layout), 1)), pieces
-        )
+        sealed = self._seal.close(zlib.compress(msgspec.msgpack.encode(layout), 1))
+        return SealedTrace(event_id, shelf, sealed, pieces, len(content))
 
     def open(self, content: bytes, pieces: Mapping[str, bytes]) -> bytes:
         """Raises ValueError."""

@@ -16,7 +16,7 @@ from gateway.state.audit.migration import take_in_earlier
 from gateway.state.audit.query import EventQuery
 from gateway.state.audit.searching import search
 from gateway.state.audit.segments import SEGMENT
-from gateway.state.audit.store import Batch, Contents, Store
+from gateway.state.audit.store import Batch, Contents, SealedTrace, Store
 from gateway.state.audit.traces import TraceSealer
 from gateway.state.audit.upkeep import Limits, tidy
 from gateway.state.errors import NotFound, Unavailable, Unreadable
@@ -101,24 +101,28 @@ class Trail:
 
     # Adding
 
+    def seal(self, event_id: str, shelf: str, trace: bytes) -> SealedTrace:
+        """For `add`, with the id of the event that decided. Any thread may call it."""
+        return self._sealer.close(event_id, shelf, trace)
+
     def add(
         self,
         events: Sequence[Event],
         shelf: str,
         *,
-        trace: tuple[str, bytes] | None = None,
+        trace: SealedTrace | None = None,
         settles: str | None = None,
     ) -> "asyncio.Future[None]":
         """Done once the events are stored and numbered, or with Unavailable once they count as dropped.
 
-        `trace` comes with the id of the event that decided. `settles` names the intent that they replace.
+        `settles` names the intent that they replace.
         """
-        batch, deciding = self._batch, trace[0] if trace else None
+        batch, deciding = self._batch, trace.event_id if trace else None
         lines = [records.line_of(event, shelf, deciding) for event in events]
         if trace:
-            batch.traces.append(self._sealer.close(trace[0], shelf, trace[1]))
-            self._untidy_bytes += len(trace[1])
-            self._unsynced_bytes += len(trace[1])
+            batch.traces.append(trace)
+            self._untidy_bytes += trace.size
+            self._unsynced_bytes += trace.size
         batch.lines += lines
         if settles:
             batch.settled.append(settles)

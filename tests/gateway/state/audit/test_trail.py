@@ -59,7 +59,10 @@ async def flood(trail, shelf, count, trace=None, **fields):
     for _ in range(count // 100):
         events = [event(**fields) for _ in range(100)]
         await asyncio.gather(
-            *(trail.add([each], shelf, trace=trace and (each["event_id"], trace())) for each in events)
+            *(
+                trail.add([each], shelf, trace=trace and trail.seal(each["event_id"], shelf, trace()))
+                for each in events
+            )
         )
 
 
@@ -118,7 +121,9 @@ async def test_searches_agree_with_reading_every_event_while_two_processes_write
 async def test_no_flood_erases_anothers_block_or_a_change_and_all_that_goes_is_counted(opened, limit):
     trail = await opened(**limit)
     block, change = event(decision="block"), event(category="administrative")
-    await trail.add([block], refusals_of("ana"), trace=(block["event_id"], b"her trace"))
+    await trail.add(
+        [block], refusals_of("ana"), trace=trail.seal(block["event_id"], refusals_of("ana"), b"her trace")
+    )
     await trail.add([change], ADMINISTRATIVE)
     await flood(trail, ALLOWED, 15_000, decision="allow")
     await flood(trail, refusals_of("bob"), 2000, lambda: random.randbytes(500), actor="bob")
@@ -161,7 +166,9 @@ def test_retention_frees_just_enough_and_takes_nothing_within_its_share(used, li
 async def test_old_events_go_with_their_traces_but_not_before_the_trail_itself_is_that_old(opened):
     trail = await opened()
     old, new = event(NOW - 400 * 86400), event(NOW + 3600)
-    await trail.add([old], refusals_of(""), trace=(old["event_id"], random.randbytes(20_000)))
+    await trail.add(
+        [old], refusals_of(""), trace=trail.seal(old["event_id"], refusals_of(""), random.randbytes(20_000))
+    )
     await trail.add([new], ALLOWED)
     assert (await found(await opened()))["total"] == 2
 
@@ -178,7 +185,9 @@ async def test_a_growing_conversation_is_stored_once_and_sealed(opened, state_ur
         prompt = "".join(f"\n[{each['role']}]: {each['content']}" for each in chat)
         refusal = event()
         traces[refusal["event_id"]] = content = json.dumps(["x" * number, prompt, chat]).encode()
-        await trail.add([refusal], refusals_of(""), trace=(refusal["event_id"], content))
+        await trail.add(
+            [refusal], refusals_of(""), trace=trail.seal(refusal["event_id"], refusals_of(""), content)
+        )
     assert (await trail.health())["retained_bytes"] < 2 * len(content)
     assert b"planted" not in everything_in(state_url, valkey)
 
