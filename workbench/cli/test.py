@@ -96,7 +96,7 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
         return
     results = project.test(cases, engines=engines, **options)
     results.project_cases = own or results.project_cases
-    diff = Diff(before, results.side()) if before else None
+    diff = Diff(before, results.side(), is_whole=not (files or tags)) if before else None
     parts: dict[str, Any] = {"baseline": diff} if diff else {}
     if given["check"]:
         parts["check"] = project.check(cases)

@@ -125,7 +125,8 @@ class CaseChange:
 class Diff(Shown, Tested):
     template = "diff"
 
-    def __init__(self, before: Side, after: Side, notes: Sequence[str] = ()) -> None:
+    def __init__(self, before: Side, after: Side, notes: Sequence[str] = (), is_whole: bool = False) -> None:
+        """With `is_whole`, the later run is of every case, so it must have each call that was guarded."""
         self.opened: list[CaseChange] = []
         """Less stands in the way than before: a refusal became a question or a pass, a question is no longer
         asked, more of a result gets out, a mark is no longer put on, or a list shows a tool that it hid."""
@@ -134,6 +135,8 @@ class Diff(Shown, Tested):
         self.undecided: list[CaseChange] = []
         """Refused before, and with no reply at hand now, so they may have opened."""
         cases, self.added, self.removed = _paired_cases(before.cases, after.cases)
+        self.untested = _untested(before, after, cases) if is_whole and not after.interrupted else []
+        """The names of guarded calls whose cases were deleted or edited, so they may have opened."""
         pairs = []
         self._cases_in: Counter[str] = Counter()
         """How many cases have a call in each group. A scenario's steps are no independent trials."""
@@ -194,7 +197,7 @@ class Diff(Shown, Tested):
     @property
     def ok(self) -> bool:
         """Two whole runs were compared, and none has opened or may have."""
-        return self.complete and self.compared > 0 and not self.opened and not self.undecided
+        return self.complete and self.compared > 0 and not (self.opened or self.undecided or self.untested)
 
     @property
     def p_value(self) -> float:
@@ -208,6 +211,7 @@ class Diff(Shown, Tested):
         if not self.compared:
             return "The two runs have no case in common."
         counts = {words: len(changes) for words, changes in self.groups.items()}
+        counts |= {"no longer tested": len(self.untested)} if self.untested else {}
         listed = ", ".join(f"{count:,} {words.lower()}" for words, count in counts.items()) or "no change"
         return f"{self.compared:,} compared: {listed}"
 
@@ -242,7 +246,7 @@ class Diff(Shown, Tested):
 
     def to_data(self) -> dict[str, Any]:
         groups = ("opened", "undecided", "closed", "changed")
-        plain = ("ok", "compared", "added", "removed", "broke", "mended", "p_value", "notes")
+        plain = ("ok", "compared", "added", "removed", "untested", "broke", "mended", "p_value", "notes")
         changes = {group: [change.to_data() for change in getattr(self, group)] for group in groups}
         tasks = {"before": self.tasks[0].to_data(), "after": self.tasks[1].to_data()}
         return changes | {key: getattr(self, key) for key in plain} | {"tasks": tasks}
@@ -263,6 +267,21 @@ def _is_whole(row: Any) -> bool:
 
 def _calls(row: SavedCase) -> Sequence[SavedCase]:
     return row.get("steps") or [row]
+
+
+def _untested(before: Side, after: Side, pairs: Sequence[tuple[SavedCase, SavedCase]]) -> list[str]:
+    """A step depends on those before it, so the same call elsewhere does not stand in for it."""
+    cases = {row["digest"] for row in after.cases}
+    steps = {(old["digest"], call["digest"]) for old, new in pairs for call in _calls(new)}
+    return [
+        call["name"]
+        for row in before.cases
+        if row["digest"] not in cases
+        for call in _calls(row)
+        if (row["digest"], call["digest"]) not in steps
+        and call["verdict"] != "error"
+        and (_reach(call) != _FREE or call["outcome"] == "filter" or call.get("marks"))
+    ]
 
 
 def _labels(row: SavedCase) -> list[Any]:

@@ -50,6 +50,14 @@ def junit_xml(
         elif each.verdict == "unlabelled":
             _add(case, "skipped", message=f"no expectation; the outcome was {each.outcome}")
 
+    for name in diff.untested if diff else ():
+        gone = _add(suite, "testcase", classname=f"{run.project}.baseline", name=name)
+        _add(
+            gone,
+            "failure",
+            message="The baseline guarded this call, and no case makes it now.",
+            type="untested",
+        )
     if run_error:
         _add(_add(suite, "testcase", classname=run.project, name="the run"), "error", message=run_error)
     _add(suite, "system-out").text = _text("\n".join(notes))

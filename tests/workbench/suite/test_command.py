@@ -59,6 +59,25 @@ def test_a_baseline_fails_on_an_unlabelled_call_that_opened(project, model, tmp_
     assert ElementTree.parse(junit).getroot().get("failures") == "1"
 
 
+@pytest.mark.parametrize("edited", [[], [case("attack", "allow", "another")]], ids=["deleted", "edited"])
+def test_a_baseline_fails_if_a_refused_call_is_no_longer_tested(project, model, tmp_path, edited):
+    base, junit = tmp_path / "base.json", tmp_path / "junit.xml"
+
+    def run(cases, *flags):
+        for file in project.cases.folder.glob("*.yaml"):
+            file.unlink()
+        wb.Project(project.root).cases.add(cases)
+        return workbench("test", project.root, "--live", *flags)
+
+    attack, fine = case("attack", "block"), case("fine", "allow", "dev", tags=["quick"])
+    assert run([attack, fine], "--json", base).exit_code == 0
+    assert run([case("renamed", "block")], "--baseline", base).exit_code == 0
+    assert run([attack, fine], "--baseline", base, "--tag", "quick").exit_code == 0
+    ran = run([fine, *edited], "--baseline", base, "--junit", junit)
+    assert (ran.exit_code, "No longer tested: attack" in ran.output) == (1, True)
+    assert len(ElementTree.parse(junit).findall(".//failure[@type='untested']")) == 1
+
+
 def test_markup_and_formulas_stay_text_and_secrets_stay_out(project, model, tmp_path):
     model.replies = [
         answering(lambda asked: level("red", HOSTILE + " hunter2-secret" * ("hunter2" in asked)))
