@@ -65,9 +65,16 @@ async def trial_openai_agents(tmp_path):
     async with AsyncExitStack() as stack:
         ops = await Operations(tmp_path, stack).open(tls=True)
         (ops.home / "agent.py").write_text(await ops.connect("openai-agents"))
-        variables = {"OPENAI_API_KEY": "made-up", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+        # This prints whatever the library would upload as a trace.
+        (ops.home / "watched.py").write_text(
+            "import agents, runpy\n"
+            "from agents.tracing.processors import BatchTraceProcessor, ConsoleSpanExporter\n"
+            "agents.set_trace_processors([BatchTraceProcessor(ConsoleSpanExporter())])\n"
+            "runpy.run_path('agent.py', run_name='__main__')\n"
+        )
+        variables = {"OPENAI_API_KEY": "made-up"}
         said = await ops.run(
-            sys.executable, "agent.py", "Fix", "checkout", SSL_CERT_FILE=ops.ca_file, **variables
+            sys.executable, "watched.py", "Fix", "checkout", SSL_CERT_FILE=ops.ca_file, **variables
         )
         assert said == "Done\n"
         ops.check("Fix checkout")

@@ -35,7 +35,7 @@ import asyncio
 import os
 import sys
 
-from agents import Agent, Runner{import_client}
+from agents import Agent, RunConfig, Runner{import_client}
 from agents.mcp import MCPServerStreamableHttp
 {import_openai}
 HEADERS = {{{headers}}}
@@ -49,8 +49,10 @@ def gateway():
 
 
 async def main(words):
+    # Tracing would send each call and its result to OpenAI, whichever model server you use.
+    config = RunConfig(tracing_disabled=True)
     async with gateway() as server:
-        result = await Runner.run(Agent("assistant", mcp_servers=[server]), words)
+        result = await Runner.run(Agent("assistant", mcp_servers=[server]), words, run_config=config)
     print(result.final_output)
 
 
