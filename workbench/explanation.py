@@ -88,7 +88,10 @@ def explain(
     if isinstance(gateway, str):
         with Client(gateway, token) as client:
             return explain(event_id, client)
-    if not (name := event_id.strip()).replace("-", "").isalnum():
-        raise Error("An event id looks like wk-1f0c5e7a9b3d2c46. A refusal has it in error.data.event_id.")
+    if not (name := event_id.strip()).replace("-", "").isalnum() or name.startswith("ap-"):
+        raise Error(
+            "An event id looks like wk-1f0c5e7a9b3d2c46. A refusal has it in error.data.event_id, "
+            "and `workbench explain` with no id lists the latest refusals."
+        )
     client = gateway if isinstance(gateway, Client) else gateway.api
     return Explanation(client.request("GET", f"audit/events/{quote(name)}/explanation"))

@@ -25,6 +25,7 @@ _OWN_HEADERS = (
 )
 _SECRET_NAME = re.compile(r"key|token|secret|auth|cookie|passw|credential|sig", re.IGNORECASE)
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+/=.~-]{16,}")
+_SHELL_VARIABLE = re.compile(r"\$[A-Z][A-Z0-9]*_[A-Z0-9_]+|\$\{\w+\}")
 _OWN_OPTIONS = {
     "model": "Set `model` on the connection.",
     "messages": "The evaluator's `prompt` and the call make the messages.",
@@ -65,6 +66,8 @@ def _options(options: dict[str, Any]) -> dict[str, Any]:
 def resolved(written: SecretStr) -> str:
     """The value of a key or a header. A variable is read only now, so a replay needs no key."""
     secret = written.get_secret_value()
+    if _SHELL_VARIABLE.fullmatch(secret):
+        raise Error("a connection does not expand $NAME or ${NAME}. Write env:NAME.")
     if (variable := environment.referenced_name(secret)) is not None:
         if not variable:
             raise Error("'env:' must be followed by the name of a variable.")

@@ -26,6 +26,10 @@ from workbench.check.findings import Finding, some
 
 _OTHER_VALUE = "any other value"
 _IF_MEANT = "That is right if no agent needs them. To allow one, add it to the `tools` of an allow rule."
+_IF_STOPPED = (
+    "If that is the refusal that you mean, write `expect: stopped`. "
+    "Otherwise let an allow rule and a trigger pick the call."
+)
 _NO_MATCH: dict[str | None, tuple[str, Callable[[Request], Note]]] = {
     Reason.POLICY_NO_MATCH: ("no allow rule matches", advice.allow_rule),
     Reason.NO_MATCH: ("no trigger matches", advice.trigger),
@@ -82,7 +86,9 @@ def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
             "error" if any(case.expect for case in found) else "warning",
             "no-match",
             f"`no_match` refuses {some(case.name for case in found)} unjudged: {cause}.",
-            fix(found[0].request).text,
+            _IF_STOPPED
+            if all(case.expect in ("block", "denied") for case in found)
+            else fix(found[0].request).text,
         )
 
     tools: dict[tuple[str | None, str], list[Entry]] = {}

@@ -131,6 +131,7 @@ def approve(client: "Client", id: str, accept_hidden: bool) -> Output:
 @_as_approver
 def deny(client: "Client", id: str) -> Output:
     """Refuse this very call."""
+    click.echo(repr(Approval(client.approval(id))), err=True)
     _need_key(client)
     return _answered(client.deny(id))
 

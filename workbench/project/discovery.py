@@ -35,9 +35,9 @@ async def discover_tools(root: Path, config: Config, settings: Settings, url: st
                 found = await upstreams.discover(forward)
             except UpstreamError as error:
                 cause = Redactor(credentials(forward)).text(error.detail)
+                failures.append(f"The server '{forward.name or forward.location}' listed no tools: {cause}")
                 if not forward.client_file:
-                    raise Error(f"{forward.location} listed no tools: {cause}") from None
-                failures.append(f"The server '{forward.name}' listed no tools: {cause}")
+                    raise Error(failures[-1]) from None
                 continue
             entries += found.entries
             for failure in found.warnings:

@@ -417,6 +417,8 @@ def _verdict(
     else:
         fits = outcome in _FITTING.get(expect, (expect,))
     if not fits:
+        if expect == "block" and outcome is Outcome.UNMATCHED:
+            got += ". To accept that refusal too, write `expect: stopped`."
         return "failed", f"expected {expect}, got {got}"
     code = decision.reason_code or ""
     if case.reason_code and case.reason_code not in (code, code.removeprefix("evaluator_")):

@@ -320,3 +320,19 @@ def test_a_misspelt_deny_rule(project, selectors, pointer, meant):
     )
     fixes = [finding.fix for finding in project.check().findings if finding.code == "misspelt-rule"]
     assert fixes == ([f"Did you mean `{meant}`?"] if meant else [])
+
+
+def test_a_case_that_wants_a_refusal_is_not_told_to_allow_every_call(project):
+    project.rules = [{"id": "some", "effect": "allow", "selectors": {"tools": ["read-logs"]}}]
+    (project.root / "cases/basics.yaml").write_text("- {name: pay, tool: transfer-funds, expect: block}")
+    project = wb.Project(project.root)
+    [finding] = [each for each in project.check().findings if "refuses `pay`" in each.message]
+    assert "`expect: stopped`" in finding.fix and "effect: allow" not in finding.fix
+    assert "`expect: stopped`" in repr(project.test())
+
+
+@pytest.mark.parametrize("written", ["$JUDGE_KEY", "${JUDGE_KEY}"])
+def test_a_key_in_the_shells_notation_is_named_as_the_mistake(project, written):
+    text = project.file.path.read_text()
+    project.file.path.write_text(text.replace("model: stand-in", f"model: m\n    api_key: '{written}'"))
+    assert "Write env:NAME" in repr(wb.Project(project.root).check())

@@ -61,7 +61,8 @@ async def test_list_show_approve_deny_and_clear(here, monkeypatch):
     status, output = await run("approvals", "approve", hiding, *with_key, input=key)
     assert status == 2 and "--reveal" in output and "x; y" not in output
     assert "x; y" in (await run("approvals", "show", hiding, "--reveal", *with_key, input=key))[1]
-    assert f"lead has denied {hiding}" in (await run("approvals", "deny", hiding, *with_key, input=key))[1]
+    _, output = await run("approvals", "deny", hiding, *with_key, input=key)
+    assert output.index('"arguments"') < output.index(f"lead has denied {hiding}") and "x; y" not in output
     status, output = await run("approvals", "list", *with_key, "--host", "http://gate.invalid", input=key)
     assert status == 2 and "Use https" in output
 

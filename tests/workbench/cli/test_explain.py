@@ -95,7 +95,11 @@ async def test_a_failure_is_replayed_and_an_event_without_a_trace_says_why(here)
 
     untraced = wb.explain(allowed["event_id"], url)
     assert untraced.result is None and "trace_allowed = true" in repr(untraced) + untraced._repr_html_()
-    for event_id, message in (("wk-0", "Check the id"), ("../health", "An event id looks like")):
+    for event_id, message in (
+        ("wk-0", "Check the id"),
+        ("../health", "An event id looks like"),
+        ("ap-0", "with no id"),
+    ):
         with pytest.raises(wb.Error, match=message):
             wb.explain(event_id, url)
     status, output = await explain(here, gateway, allowed["event_id"], "--save", "nothing")

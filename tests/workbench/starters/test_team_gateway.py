@@ -62,6 +62,6 @@ def test_it_serves_with_no_setup_inside_another_repository_and_after_a_move(proj
 def test_its_filesystem_server_is_not_downloaded_if_that_is_forbidden(project, tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("WORKBENCH_NO_DOWNLOADS", "1")
-    with pytest.raises(wb.Error, match="listed no tools"):
+    with pytest.raises(wb.Error, match="The server 'files' listed no tools"):
         project.discover()
     assert list((tmp_path / "cache/npm").iterdir()) == []
