@@ -298,7 +298,7 @@ async def test_a_project_discovers_and_exports_without_the_value(site, monkeypat
     assert [each.name for each in project.catalog] == ["read", "about"] and "from UNSET" in caplog.text
     assert server.headers("tools/list")[0]["Authorization"] == f"Bearer {KEY}"
     await asyncio.to_thread(project.export, out := site.folder / "out")
-    written = "".join(path.read_text() for path in out.iterdir())
+    written = "".join(path.read_text(errors="replace") for path in out.iterdir())
     assert KEY not in written and "Set `DOCS` for the server `ops`" in written
     with pytest.raises(wb.Error, match="`headers` of forward 'ops'"):
         await asyncio.to_thread(project.export, site.folder / "other", target="wanaku")
