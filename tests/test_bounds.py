@@ -267,6 +267,25 @@ async def test_a_chat_of_too_many_values_is_refused_and_other_bodies_pass(here):
     assert len(model.prompts) == 1
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_lone_call_is_not_refused_for_its_own_request(here, streamed):
+    here.upstream.handlers["tools/call"] = sized
+    gateway = await here.serve(limits={"buffer_bytes": MB})
+    assert "result" in await ask(gateway, text="x" * MB, size=MB, streamed=streamed)
+
+
+async def test_a_result_counts_once_though_its_server_leaves_the_stream_open(here):
+    async def never_ending(request, message):
+        stream = await sized(request, message)
+        await asyncio.Event().wait()
+        return stream
+
+    here.upstream.handlers["tools/call"] = never_ending
+    gateway = await here.serve(limits={"buffer_bytes": MB})
+    for _ in range(3):
+        assert "result" in await ask(gateway, size=2 * MB, streamed=True)
+
+
 async def test_a_result_counts_while_its_event_is_still_arriving(here):
     async def endless(request, message):
         stream = await open_stream(request)

@@ -53,12 +53,15 @@ class Hold:
     size = 0
     is_open = True
     _counted = 0
+    request: "Hold | None" = None
+    """That of the request which this message answers. The two together are still alone."""
 
     def resize(self, size: int, refusal: str | None = None) -> None:
         """With a `refusal`, it raises NoRoom with those words if it would grow past its share."""
         if size > SMALL_BYTES and self.is_open:
             others = budget.used - self._counted
-            if refusal and others and size > self.size and 2 * size > budget.limit - others:
+            is_alone = others == (self.request._counted if self.request else 0)
+            if refusal and not is_alone and size > self.size and 2 * size > budget.limit - others:
                 raise budget.refuse(size, refusal)
             budget.used, self._counted = others + size, size
         elif self._counted:

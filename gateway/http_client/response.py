@@ -68,6 +68,13 @@ class Response:
         self._kept = size
         self._count(size)
 
+    def hand_over(self) -> None:
+        """What was read counts as its request's from now on: it stays in memory until that is answered."""
+        if self._hold:
+            self._request_hold.add(self._hold.size)
+            self._release()
+            self._hold, self._kept = None, 0
+
     def close(self) -> None:
         if not self.complete:
             self._release()
@@ -125,9 +132,7 @@ class Response:
         if self._unpacker and not self._unpacker.finished:
             self.fail(UpstreamError("its compressed response is cut short"))
         self.complete = not self.error
-        if self._hold:  # What is made of it stays in memory until its request is answered.
-            self._request_hold.add(self._hold.size)
-            self._release()
+        self.hand_over()
 
     def fail(self, error: UpstreamError) -> None:
         self.error = self.error or error
@@ -140,7 +145,9 @@ class Response:
             raise UpstreamError(f"its response is larger than {self._max_bytes} bytes")
         held = self._unread + self._kept
         if (held > SMALL_BYTES or self._hold) and not (self.complete or self.error):
-            self._hold = self._hold or Hold()
+            if not self._hold:
+                self._hold = Hold()
+                self._hold.request = self._request_hold
             self._hold.resize(held, None if self.is_shared else RESPONSE_DROPPED)
 
     def _release(self) -> None:

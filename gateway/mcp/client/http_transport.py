@@ -194,4 +194,5 @@ class HttpTransport:
 
 def _linger(response: Response) -> None:
     if not response.complete:
+        response.hand_over()
         asyncio.get_running_loop().call_later(LINGER_SECONDS, response.close)
