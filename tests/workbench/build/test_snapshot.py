@@ -156,9 +156,15 @@ async def test_cancelling_frees_the_instance_in_which_the_module_loads(first, tm
     assert not loading & set(capi._running)
 
 
-async def test_a_damaged_base_is_made_again(tmp_path):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda wasm: wasm[:1000], lambda wasm: wasm.replace(b"structuredClone", b"structuredCl\0\0\0")],
+    ids=["cut short", "still valid"],
+)
+async def test_a_damaged_base_is_made_again(tmp_path, damage):
     source = action(tmp_path / "gate", body="block(word + typeof structuredClone)")
     base = await javascript._base(source, await bundle_action(source, print), print)
     [file] = [each for each in cache_dir("bases").glob("*.wasm") if each.read_bytes() == base.wasm]
-    file.write_bytes(base.wasm[:1000])
+    file.write_bytes(damaged := damage(base.wasm))
     assert (await run(await built(source))).refusal[1].endswith("function")
+    assert file.read_bytes() != damaged

@@ -96,14 +96,20 @@ async def _base(source: ActionSource, bundle: Bundle, progress: Progress) -> "Co
 
     key = joint_hash(recipe(), bundle.may_read_clock, bundle.extensions, bundle.polyfills)
     file = cache_dir("bases") / f"{key}.wasm"
+    hash_file = file.with_suffix(".sha256")
     async with locked(file):
         with suppress(FileNotFoundError, ComponentError):
             os.utime(file)  # Pruning spares what is in use.
-            return await asyncio.to_thread(load_component, file.read_bytes())
+            base = await asyncio.to_thread(load_component, file.read_bytes())
+            # A base with damaged data still loads, and every build would inherit the damage.
+            if base.sha256.encode() == hash_file.read_bytes():
+                return base
         wasm = with_memory_module_first(await _make_with_jco(source, replace(bundle, script=""), progress))
         write_atomic(file, wasm)
-    prune_cache(file.parent, _BASES_BYTES, ".wasm")
-    return await asyncio.to_thread(load_component, wasm)
+        base = await asyncio.to_thread(load_component, wasm)
+        write_atomic(hash_file, base.sha256.encode())
+    prune_cache(file.parent, _BASES_BYTES, ".wasm", ".sha256")
+    return base
 
 
 async def _make_with_jco(source: ActionSource, bundle: Bundle, progress: Progress) -> bytes:
