@@ -63,7 +63,10 @@ def several_candidates(count: int, has_messages: bool) -> Note:
 
 def allow_rule(request: Request) -> Note:
     selectors = f"namespace: {jsontext.dumps(request.namespace)}, operation: {request.method}"
-    rule_id = jsontext.dumps(f"allow-{request.namespace}-{request.method}")
+    tool = request.target if request.method == "tools/call" else None
+    if tool:  # A rule for every call would undo a list of allowed tools.
+        selectors += f", target_name: {{matcher: exact, value: {jsontext.dumps(tool)}}}"
+    rule_id = jsontext.dumps(f"allow-{request.namespace}-{tool or request.method}")
     return Note(
         "hint",
         "To let it reach the evaluator, add this line under `action_policy.rules` in wanaku.yaml: "

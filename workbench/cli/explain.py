@@ -71,12 +71,17 @@ def _refusals(client: "Client", **filters: Any) -> tuple[Any, str]:
         lambda event: event.get("target", event["operation"])[:_WIDEST_CELL],
         "attributes.enforcement_mode",
         "reason_code",
-        lambda event: event["explanation"][:_WIDEST_CELL],
+        lambda event: _detail(event)[:_WIDEST_CELL],
     )
     _, text = table(page["events"], headings, keys, "No refusals.")
     if (shown := len(page["events"])) < page["total"]:
         text += f"\nThese are the latest {shown:,} of {page['total']:,}."
     return page, text
+
+
+def _detail(event: dict[str, Any]) -> str:
+    rules = event["attributes"].get("deny_rule_ids")
+    return f"Denied by rule {', '.join(rules)}." if rules else str(event["explanation"])
 
 
 def _save_scenario(found: "Explanation", folder: Path, name: str, expect: str | None) -> str:

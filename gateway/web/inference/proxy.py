@@ -297,7 +297,10 @@ class InferenceProxy:
             headers = [each for each in headers if each[0] != "accept-encoding"]
             headers.append(("accept-encoding", "identity"))
         headers.append(("via", self._via))
-        url = URL(self._backend + scope["raw_path"].decode("latin-1") + (query and f"?{query}"), encoded=True)
+        path = scope["raw_path"].decode("latin-1")
+        # Providers publish their address with the /v1 that their clients also send.
+        base = self._backend.removesuffix("/v1") if path.startswith("/v1/") else self._backend
+        url = URL(base + path + (query and f"?{query}"), encoded=True)
         return await self._session.request(
             scope["method"],
             url,

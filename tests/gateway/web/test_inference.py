@@ -84,13 +84,13 @@ class Rig:
             raise
         return response
 
-    async def start(self, stack, backend=None, **options):
+    async def start(self, stack, backend=None, base="/base/", **options):
         runner = web.ServerRunner(web.Server(self.backend, handler_cancellation=True), shutdown_timeout=0.1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         await web.SockSite(runner, behind := listen("mock", Address())).start()
         front = listen("inference", Address())
-        backend = backend(Address.of(front)) if backend else f"{Address.of(behind)}/base/"
+        backend = backend(Address.of(front)) if backend else f"{Address.of(behind)}{base}"
         proxy = InferenceProxy(backend, self, **{"max_body_bytes": 8 << 20} | options)
         stack.push_async_callback(proxy.close)
         await stack.enter_async_context(serving([Listener(front, proxy)], 1))
@@ -386,6 +386,13 @@ async def test_other_paths_pass_through_unrecorded(rig):
     assert listing.raw_path.startswith("/base/v1/models/a%2Fb?x=") and audio == b"\xff\x00"
     assert "notebook" not in f"{listing.raw_path} {listing.headers}"
     assert rig.records.empty()
+
+
+@pytest.mark.parametrize("path", [CHAT, CHAT.removeprefix("/v1")])
+async def test_a_backend_may_end_in_the_v1_that_clients_send(start, path):
+    rig = await start(base="/api/v1/")
+    await rig.client.post(path, json=ASK)
+    assert rig.seen[0][0].path == "/api" + CHAT
 
 
 async def test_a_backend_that_is_down_or_is_the_proxy_itself(start):

@@ -122,3 +122,12 @@ async def test_the_audit_table(here):
     await eventually(lambda: dropped("size"))
     gateway = await here.serve(audit={"max_days": 1e-6})
     await eventually(lambda: dropped("age"))
+
+
+async def test_the_list_names_the_rule_that_denied(here):
+    here.config["action_policy"] = {
+        "rules": [{"id": "no-reading", "effect": "deny", "selectors": {"tools": ["read"]}}]
+    }
+    gateway = await here.serve()
+    await refusal(gateway, {})
+    assert "Denied by rule no-reading." in (await explain(here, gateway))[1]

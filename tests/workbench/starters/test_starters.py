@@ -111,3 +111,20 @@ def test_the_workflow_never_installs_a_bare_name(tmp_path, source, installs):
         command, env=os.environ | {"WORKBENCH_SOURCE": source}, capture_output=True, text=True
     )
     assert (done.returncode == 0, f"ran -m pip install {source}" in done.stdout) == (installs, installs)
+
+
+def test_the_workflow_compares_with_a_baseline_once_there_is_one(tmp_path):
+    need("bash")
+    wb.Project.create(tmp_path)
+    workflow = yaml.safe_load(Path(tmp_path, ".github/workflows/guardrails.yml").read_text())
+    [script] = [
+        run for step in workflow["jobs"]["test"]["steps"] if "workbench test" in (run := step.get("run", ""))
+    ]
+
+    def arguments():
+        command = ["bash", "-ec", f'workbench() {{ echo "$*"; }}\n{script}']
+        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    assert "--baseline" not in arguments()
+    (tmp_path / "baseline.json").touch()
+    assert arguments().endswith("--baseline baseline.json\n")

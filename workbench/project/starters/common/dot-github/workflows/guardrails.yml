@@ -35,7 +35,8 @@ jobs:
               ;;
           esac
       - run: workbench check
-      - run: workbench test --junit report/junit.xml --html report/index.html
+      # With a committed baseline, it also fails if a call that was refused is now let through.
+      - run: workbench test --junit report/junit.xml --html report/index.html $(test -f baseline.json && echo --baseline baseline.json)
       - run: workbench drill
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
