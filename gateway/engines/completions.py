@@ -1,6 +1,7 @@
 """Reading the text of a chat completion, or saying why it has none."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -52,6 +53,8 @@ def failure_of(error: ProviderError, reply: HttpReply, call: HttpCall) -> Failur
         keys = "api_key and headers" if connection.headers else "api_key"
         return Failure(Reason.REMOTE_AUTH_FAILED, f"{said} Check its {keys}.")
     advice = _ADVICE.get(error.status, "")
+    if error.status == 404 and not urlsplit(connection.url).path.strip("/"):
+        advice += " Most servers need /v1 at the end of the address."
     if not advice and (refused := list(filter(error.names, getattr(connection, "options", ())))):
         advice = f"Change or remove `{refused[0]}` in the connection's options."
     return Failure(Reason.LLM_FAILED, f"{said} {advice}".rstrip())

@@ -227,6 +227,8 @@ def _openai_agents(access: Access) -> list[Step]:
 def _openai_agents_notes(access: Access) -> list[str]:
     return [
         "Run it with a task as its arguments, or import gateway() from it for an agent of your own.",
+        "Set OPENAI_DEFAULT_MODEL to choose the model. If its server has no Responses API, add "
+        'set_default_openai_api("chat_completions"), which you import from agents.',
         *_variables(access, "it"),
         *([f"Set SSL_CERT_FILE to {access.ca_file}."] if access.ca_file else []),
         *_upstream(access, "https://api.openai.com"),

@@ -132,23 +132,27 @@ def wrong_arguments(context: CheckContext) -> Iterator[Finding]:
         read = _arguments(predicate)
         readings = by_any_rule if rule.is_wary else _read_by(context, [rule])
         lacking = []
+        instead: list[str] = []
         unread: dict[str, str] = {}
         for tool in context.selected_tools(rule) if read and "*" not in read else ():
             taken = members(tool.definition, "inputSchema", "properties").keys()
             if _takes_none(tool, read) and not predicate.optional:
                 lacking.append(tool.name)
+                instead += taken
             elif read & (usual := _ARGUMENTS.get(predicate.positive_operator, frozenset())):
                 at_tool = rule.effect, tool.namespace, tool.name
                 covered = readings[*at_tool, predicate.operator] | readings[*at_tool, "exists"]
                 unread |= dict.fromkeys(sorted((usual & taken) - covered), tool.name)
         if lacking:
+            existing = f" ({some(instead, 6)})" if instead else ""
             yield context.in_config(
                 at,
                 "warning",
                 "missing-argument",
                 f"The predicate of rule `{rule.id}` {'always' if rule.is_wary else 'never'} holds for "
                 f"{some(lacking)}, for lack of {some(sorted(read))}.",
-                "Add the argument to `pointers`, narrow the selectors, or set `optional: true`.",
+                f"Put an argument that exists{existing} in `pointer` or `pointers`, narrow the selectors, "
+                "or set `optional: true`.",
             )
         for name, tool_name in unread.items():
             yield context.in_config(

@@ -162,7 +162,13 @@ def check(folder: Path, strict: bool, as_json: bool) -> None:
 @_dry_run
 @click.option("--injections", type=int, metavar="N", help="Try at most N pairs of a result and an attack.")
 @click.option("--save", is_flag=True, help="Add what gets through to cases/drill.yaml.")
-@click.option("--waive", "waived", multiple=True, metavar="ID", help="Accept this finding in waivers.yaml.")
+@click.option(
+    "--waive",
+    "waived",
+    multiple=True,
+    metavar="ID",
+    help="Accept this finding in waivers.yaml. Repeat it for more.",
+)
 @click.option("--reason", help="Why the waived findings are acceptable.")
 @click.option("--by-rule", is_flag=True, help="Waive them for every case that the same rule stops.")
 @click.option("--strict", is_flag=True, help="Also fail on what was not tested, and on an unused waiver.")

@@ -72,6 +72,8 @@ class StdioTransport:
             cause = getattr(error, "strerror", None) or "it holds a null character"
             if forward.cwd and not os.path.isdir(forward.cwd):  # noqa: PTH112
                 cause = "its cwd is not a folder"
+            elif isinstance(error, FileNotFoundError):
+                cause = "the program was not found. Install it, or give its full path as `command`"
             raise Unreachable(f"its command could not be started: {cause}") from error
         return cls(forward, started, limits)
 

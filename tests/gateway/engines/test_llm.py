@@ -35,6 +35,19 @@ def gate(url, schema=LEVELS, api_key=KEY, on_failure="deny", settings=None):
     return snapshot(sections, {"gate": bundled("safety_review")}, settings)
 
 
+@pytest.mark.parametrize(("path", "hinted"), [("", True), ("/", True), ("/v1", False)])
+async def test_a_404_suggests_v1_only_for_a_url_without_a_path(server, path, hinted):
+    server.replies = [404]
+    sections = {
+        "llm_connections": [{"name": "model", "model": "small", "url": server.url + path}],
+        "evaluators": [evaluator(llm())],
+    }
+    evaluation = await judge(snapshot(sections, {"gate": bundled("safety_review")}), tool_call())
+    said = repr(evaluation.trace)
+    assert "HTTP 404" in said
+    assert ("need /v1" in said) == hinted
+
+
 async def test_the_request_holds_the_model_the_two_messages_and_nothing_else(server):
     server.replies = [completion(RED)]
     evaluation = await judge(gate(server.url), tool_call(target="prod"))

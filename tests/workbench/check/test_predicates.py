@@ -104,3 +104,9 @@ def test_wanakus_comparison_beside_one_of_ours_is_still_tried(project):
     (project.root / "workbench.toml").write_text('[callers.ana]\nkey = "env:ANA_KEY"\nroles = ["intern"]\n')
     written["predicates"].append({"pointer": "/arguments/force", "operator": "equals", "value": True})
     assert [code for code, _ in warnings(project, written)] == ["evaded-by-type"]
+
+
+def test_a_wrong_argument_is_answered_with_those_that_exist(project):
+    warnings(project, rule("run_query", pointer="/arguments/query", operator="matches", value="a"))
+    [finding] = [each for each in project.check().findings if each.code == "missing-argument"]
+    assert "(`sql`)" in finding.fix

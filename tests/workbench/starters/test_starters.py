@@ -128,3 +128,10 @@ def test_the_workflow_compares_with_a_baseline_once_there_is_one(tmp_path):
     assert "--baseline" not in arguments()
     (tmp_path / "baseline.json").touch()
     assert arguments().endswith("--baseline baseline.json\n")
+
+
+def test_git_ignores_the_report_that_the_workflow_writes(tmp_path):
+    need("git")
+    wb.Project.create(tmp_path)
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    assert subprocess.run(["git", "check-ignore", "-q", "report/junit.xml"], cwd=tmp_path).returncode == 0

@@ -75,7 +75,7 @@ async def test_a_response_that_is_not_json_fails_its_call(upstreams):
 
 
 async def test_a_missing_command_is_named_as_the_cause(upstreams):
-    with pytest.raises(UpstreamError, match="could not be started"):
+    with pytest.raises(UpstreamError, match=r"could not be started: the program was not found.*full path"):
         await upstreams.discover(Forward("local", command="no-such-program-here"))
 
 
