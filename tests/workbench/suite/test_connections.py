@@ -53,7 +53,7 @@ def test_a_headers_value_is_sent_and_is_kept_nowhere(project, model, tmp_path, m
 
     assert gate_hash(project, tmp_path / "out") == before
     files = [*project.root.glob("recordings/*/*"), *(tmp_path / "out").glob("*.*")]
-    kept = shown + "".join(path.read_text() for path in files)
+    kept = shown + "".join(path.read_text(errors="replace") for path in files)
     assert KEY not in kept and "blue-team" not in kept
     assert "Set `JUDGE_HEADER_X_TEAM`" in kept
 
