@@ -73,11 +73,8 @@ class Auditing:
         self._redactor = redactor
         self.auditor = Auditor(redactor, audit.capture_payloads, audit.payload_max_bytes)
 
-    async def decided(self, evaluation: Evaluation, envelope: Envelope, is_alone: bool = False) -> Evaluation:
-        """The evaluation to act on: when enforcing, a refusal if its events could not be stored.
-
-        `is_alone` says that no other request is being judged, whose events could share the commit.
-        """
+    async def decided(self, evaluation: Evaluation, envelope: Envelope) -> Evaluation:
+        """The evaluation to act on: when enforcing, a refusal if its events could not be stored."""
         is_slow = _is_slow_to_redact(evaluation)
         events = await on_thread_if(
             is_slow, self.auditor.decisions, evaluation, envelope.message, envelope.request_id
@@ -90,7 +87,7 @@ class Auditing:
         trace.event_id = event_id = deciding(events, evaluation)["event_id"]
         remarkable = bool(evaluation.enforced.warnings) or any(map(is_remarkable, events))
         keeps_trace = remarkable or self._trace_allowed
-        if is_alone and not keeps_trace and self.trail.add_at_once(events, ALLOWED):
+        if not keeps_trace and self.trail.add_at_once(events, ALLOWED):
             self._tell(audited)
             return evaluation
         shelf, kept = refusals_of(evaluation.request.caller.name) if remarkable else ALLOWED, None

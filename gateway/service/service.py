@@ -85,7 +85,6 @@ class Service:
             lambda: self.redactor,
             partial(answer, self),
         )
-        self._judging = 0
         self._hidden: tuple[str, ...] = ()
         self._failing: set[str] = set()
         """The evaluators whose last run failed."""
@@ -201,14 +200,15 @@ class Service:
     async def judge(self, request: Request, envelope: Envelope) -> Decided:
         if sample := self.samples.get(envelope.request_id):
             request = structs.replace(request, time=sample.time, caller=sample.caller or request.caller)
-        self._judging += 1
+        trail = self.audit.trail
+        trail.calls_under_way += 1
         try:
             return await self._judge.decide(partial(self._view, request, envelope, bool(sample)), sample)
         finally:
-            self._judging -= 1
+            trail.calls_under_way -= 1
 
     async def _report(self, evaluation: Evaluation, envelope: Envelope) -> Evaluation:
-        evaluation = await self.audit.decided(evaluation, envelope, is_alone=self._judging <= 1)
+        evaluation = await self.audit.decided(evaluation, envelope)
         self.metrics.count(evaluation)
         if evaluation.trace.evaluator_revision == self.snapshot.evaluator_revision:
             self._note_health(evaluation)

@@ -34,6 +34,9 @@ INTENT_SECONDS = 300
 _CHECKPOINT_BYTES = 16_000_000
 _LOG_BYTES_A_BATCH = 10_000
 """SQLite logs whole pages."""
+_BUSY_SECONDS = 0.001
+_MANY_CALLS = 8
+"""With so many being judged, a commit that follows another at once waits _BUSY_SECONDS for more events."""
 _LONGEST_BACKLOG = 3 * SEGMENT
 
 
@@ -46,6 +49,9 @@ class Trail:
         self._batch = Batch()
         self._waiting: list[tuple[Sequence[Event], asyncio.Future[None]]] = []
         self._writer: asyncio.Task[None] | None = None
+        self.calls_under_way = 0
+        """How many requests are being judged. Their events may share a commit."""
+        self._written_at = 0.0
         self._end = 0
         """The next sequence number that we know of. It shows what a Valkey that restarts empty has lost."""
         self._dropped = 0
@@ -133,8 +139,8 @@ class Trail:
         return stored
 
     def add_at_once(self, events: Sequence[Event], shelf: str) -> bool:
-        """Whether they could be stored without a wait. For a call that has none to share a commit with."""
-        if self._writer or self._backlog > _LONGEST_BACKLOG:
+        """Whether they were stored without a wait, as they are if no other call could share the commit."""
+        if self.calls_under_way != 1 or self._writer or self._backlog > _LONGEST_BACKLOG:
             return False
         batch = Batch([records.line_of(event, shelf) for event in events], at_least=self._end)
         if (first := self._store.append_at_once(batch)) is None:
@@ -145,6 +151,8 @@ class Trail:
     async def _write(self) -> None:
         try:
             while self._waiting:
+                if self.calls_under_way >= _MANY_CALLS and time.monotonic() < self._written_at + _BUSY_SECONDS:
+                    await asyncio.sleep(_BUSY_SECONDS)
                 if self._backlog > _LONGEST_BACKLOG:
                     await self._tidy(whole=False)
                 batch, waiting, self._batch, self._waiting = self._batch, self._waiting, Batch(), []
@@ -157,6 +165,7 @@ class Trail:
                     for _, stored in waiting:
                         if not stored.done():
                             stored.set_exception(Unavailable(self.last_error))
+                self._written_at = time.monotonic()
                 for _, stored in waiting:
                     if not stored.done():
                         stored.set_result(None)
