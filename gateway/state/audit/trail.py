@@ -151,7 +151,10 @@ class Trail:
     async def _write(self) -> None:
         try:
             while self._waiting:
-                if self.calls_under_way >= _MANY_CALLS and time.monotonic() < self._written_at + _BUSY_SECONDS:
+                if (
+                    self.calls_under_way >= _MANY_CALLS
+                    and time.monotonic() < self._written_at + _BUSY_SECONDS
+                ):
                     await asyncio.sleep(_BUSY_SECONDS)
                 if self._backlog > _LONGEST_BACKLOG:
                     await self._tidy(whole=False)
