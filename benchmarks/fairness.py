@@ -23,6 +23,7 @@ from benchmarks.traffic.site import HEADERS, TOKEN, Site, connect, office, post,
 from gateway.http_client import HttpClient
 from gateway.model.errors import UpstreamError
 from tests.support import flooding_server
+from tests.support.services import SAFETY, evaluator, llm
 
 SECONDS = 6
 PACE_SECONDS = 0.01
@@ -68,7 +69,7 @@ def alone(site: Site, stack: ExitStack) -> None:
 def stalls(site: Site, stack: ExitStack) -> None:
     """10 clients never read a 20 MB result, and 30 stall in a 15 MB upload"""
     for _ in range(10):
-        _send(site.mcp, post("/mcp", *tool_call("large", {"size": 20 * MB})), stack)
+        _send(site.mcp, post("/other/mcp", *tool_call("large", {"size": 20 * MB})), stack)
     for _ in range(30):
         _send(site.mcp, _unfinished("/mcp"), stack)
 
@@ -175,12 +176,16 @@ def _resident(process: psutil.Process) -> int:
     return process.memory_info().rss
 
 
-def _trial(fault: Fault, office: str) -> list[str]:
+def _trial(fault: Fault, office: str, other_office: str) -> list[str]:
     settings = {
         "servers": {"noisy": {"command": "{python}", "args": [flooding_server.__file__]}},
         "limits": {"fuel": 10**15} if fault is spinners else {},
     }
-    with site(office, settings, "--grace-seconds", "0") as ours, ExitStack() as stack:
+    # A mock that is busy with 20 MB results would itself keep the honest client waiting.
+    others = {"name": "other", "namespace": "other", "address": f"{other_office}/mcp"}
+    judge = evaluator(SAFETY, "other", namespace="other", engine=llm())
+    gate = {"forwards": [others], "evaluators": [judge]} if fault is stalls else {}
+    with site(office, settings, "--grace-seconds", "0", **gate) as ours, ExitStack() as stack:
         if sys.platform == "linux":
             memory = ours.process.memory_info()
             ours.process.rlimit(psutil.RLIMIT_DATA, (CAP_BYTES + memory.data - memory.rss,) * 2)
@@ -215,8 +220,10 @@ def main(names: Sequence[str] = ()) -> None:
         sys.exit(f"Unknown fault: {', '.join(sorted(unknown))}. Choose from: {', '.join(FAULTS)}, discovery.")
     for make in (_small_objects, _most_rows, _small_turns):
         make()  # Later, that would hold up the honest client.
-    with office() as server:
-        if rows := [_trial(FAULTS[name], server.url) for name in names or FAULTS if name in FAULTS]:
+    with office() as server, office() as other:
+        if rows := [
+            _trial(FAULTS[name], server.url, other.url) for name in names or FAULTS if name in FAULTS
+        ]:
             cap = "under a cap of 1 GiB" if sys.platform == "linux" else "with no cap on memory"
             header = ["beside", "median", "p99", "refused", "peak memory", "goal"]
             table(f"An honest client's {int(SECONDS / PACE_SECONDS)} calls, {cap}", header, rows)

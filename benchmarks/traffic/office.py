@@ -20,7 +20,9 @@ _counts = Counter[str]()
 
 @cache
 def _large(size: int) -> bytes:
-    return json.dumps({"content": [{"type": "text", "text": ("the lazy dog " * size)[:size]}]}).encode()
+    return json.dumps(
+        {"content": [{"type": "text", "text": ("the lazy dog " * (size // 13 + 1))[:size]}]}
+    ).encode()
 
 
 def _tool(name: str) -> dict[str, Any]:

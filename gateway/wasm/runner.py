@@ -15,8 +15,11 @@ host call from one has to win the GIL back from a busy loop.
 """
 
 import asyncio
+import os
+import sys
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 
 from gateway.burst_limiter import BurstLimiter
 from gateway.environment import limit_variable
@@ -40,6 +43,8 @@ PATIENCE_SECONDS = 3.0
 """Were a slow run refused at once, its caller could come straight back and fill the earlier lanes."""
 
 _THREAD_SLICE_SECONDS = 0.005
+_SPINNING_NICENESS = 5
+"""Or runs that spin would take as much of each core as the event loop gets."""
 # Handing a guest its context cannot be paused. Past either of these, it takes too long for the loop.
 _MAX_LOOP_SIZE = 4 << 20
 _MAX_LOOP_ARGUMENTS = 2000
@@ -151,6 +156,11 @@ class Runner:
             return cancelled.is_set() or closed.is_set()
 
         def run(given: ActionInput) -> Execution:
+            if (
+                lane in (OVERDUE, SLOW) and sys.platform == "linux"
+            ):  # Only there has a thread its own priority.
+                with suppress(OSError):
+                    os.nice(_SPINNING_NICENESS)
             attempt = Execution(component, given, self._budget(component, given), has_thread=True)
             try:
                 while _lane_for(attempt) <= lane and not is_stopped():

@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from gateway.http_client.buffers import request_hold
+from gateway.http_client.turns import VERY_LARGE_BYTES, turns
 from gateway.long_steps import LongSteps
 from gateway.mcp.client.upstreams import Upstreams
 from gateway.mcp.forward import UpstreamError
@@ -127,10 +129,14 @@ class Endpoint:
             if modern:
                 error.status = _MODERN_STATUS.get(error.error["code"], error.status)
             return failure(error, message.get("id"))
+        if is_very_large := request_hold.get().size > VERY_LARGE_BYTES:
+            await turns.take()
         if isinstance(result, bytes):
             body = b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (jsontext.encode(request.id), result)
         else:
             body = jsontext.encode({"jsonrpc": "2.0", "id": request.id, "result": result})
+        if is_very_large:
+            await turns.take()
         return Answer(200, body, request.session.id if opens and request.session else None)
 
     async def _parse_large(self, body: bytes) -> JsonObject:
