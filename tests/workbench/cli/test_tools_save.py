@@ -23,5 +23,6 @@ def test_a_server_that_does_not_start_leaves_the_file_as_it_was(tmp_path):
     before = (project.root / "tools.json").read_text()
     (project.root / "workbench.toml").write_text('[servers.gone]\ncommand = "no-such-program"\n')
     ran = save(project)
-    assert (ran.exit_code, "no-such-program" in ran.output) == (2, True)
+    assert ran.exit_code == 2
+    assert "The server 'gone'" in ran.output and "the program was not found" in ran.output
     assert (project.root / "tools.json").read_text() == before
