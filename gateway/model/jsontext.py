@@ -56,16 +56,14 @@ def loads(source: str | bytes) -> Any:
         jiter.from_json(data, catch_duplicate_keys=True, cache_mode="keys")
         value = _decode_quickly(data)
     except (ValueError, ArithmeticError, msgspec.DecodeError):
-        value = _read_slowly(source)
-    if len(source) > 2 * MAX_DEPTH and (len(source) > _SHORT_TEXT or _brackets(source) > MAX_DEPTH):
+        return _read_slowly(source)
+    if len(source) > 2 * MAX_DEPTH and (len(source) > _SHORT_TEXT or _brackets(data) > MAX_DEPTH):
         check_depth(value)
     return value
 
 
-def _brackets(source: str | bytes) -> int:
-    if isinstance(source, str):
-        return source.count("[") + source.count("{")
-    return source.count(b"[") + source.count(b"{")
+def _brackets(data: bytes) -> int:
+    return data.count(b"[") + data.count(b"{")
 
 
 def _read_slowly(source: str | bytes) -> Any:

@@ -163,8 +163,7 @@ class RecordingOutbound(Struct):
         recorder = self.recorder
         for recording, reply, ms in self.fresh:
             if not any(recording.call.body is body for body in errors):
-                has_learned = redactor is not recorder.redactor
-                within = redactor.within(recording.call.body) if has_learned else redactor
+                within = redactor.within(recording.call.body)
                 sample = recording.add(self.repeat, reply, ms, within, recorder.scratch)
                 recorder.used.add(recording, self.repeat, sample)
                 if _is_renewed(recording, sample):
