@@ -13,11 +13,13 @@ from gateway.config.file import WanakuFile
 from gateway.config.yamltext import read_yaml
 from gateway.model import jsontext
 from tests.support.isolation import only_loopback
-from tests.support.manual.names import unknown_in_python, unknown_in_shell
+from tests.support.manual.names import unknown_in_checkout, unknown_in_python, unknown_in_shell
 from tests.support.manual.pages import PAGES, PYTHON, ROOT, SHELL, examples, name_of
 from tests.support.manual.shown import Shown
 from tests.support.programs import need
 from tests.support.released import RELEASE
+from workbench.build import toolchains
+from workbench.launch.team.__main__ import install as install_filesystem_server
 
 EXAMPLES = [example for page in PAGES for example in examples(page)]
 
@@ -27,20 +29,33 @@ def each_example(wanted):
     return pytest.mark.parametrize("example", chosen, ids=lambda example: example.place)
 
 
+def provide(examples):
+    """Installs what they need while there is a network, and gives the variables with which they find it."""
+    folders, variables = [Path(sys.executable).parent, os.environ["PATH"]], {"PYTHONPATH": str(ROOT)}
+    for needed in {name for example in examples for name in example.notes.get("needs", "").split()}:
+        if needed == "server-filesystem":
+            node, script = map(Path, install_filesystem_server())
+            folders.insert(1, node.parent)
+            variables["NPM_PACKAGES"] = str(script.parents[3])
+        elif needed in toolchains.TOOLS:
+            folders.append(toolchains.program(needed).parent)
+        else:
+            subprocess.run([sys.executable, "-m", "workbench", "doctor", "--install", needed], check=True)
+    if any(example.notes.get("installs") == "this repository" for example in examples):
+        toolchains.npm_packages(ROOT / "workbench/studio/frontend")
+    return variables | {"PATH": os.pathsep.join(map(str, folders))}
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if any(e.is_run for e in examples(page))], ids=name_of
 )
 def test_a_reader_can_follow_the_page(page, tmp_path):
     followed = [example for example in examples(page) if example.is_run]
-    for needed in {name for example in followed for name in example.notes.get("needs", "").split()}:
-        subprocess.run([sys.executable, "-m", "workbench", "doctor", "--install", needed], check=True)
-
     command = [sys.executable, "-m", "tests.support.manual.reader", str(page)]
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    variables = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
+    variables = os.environ | provide(followed)
     if any(example.language in SHELL for example in followed):
         # Commands use the default ports and the home folder, and must not find the developer's own there.
-        need("bash", "curl", "git")
+        need("bash", "curl", "git", "openssl", "sqlite3")
         command = only_loopback(command)
         (tmp_path / "home").mkdir()
         own = ("WORKBENCH_TOKEN", "WORKBENCH_STATE_KEY", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
@@ -79,7 +94,7 @@ def test_yaml_examples_load(example, tmp_path):
         assert example.file or example.notes.get("not run"), "Name its file, and have a later example use it."
 
 
-@each_example(lambda example: example.language == "toml")
+@each_example(lambda example: example.language == "toml" and "Cargo" not in (example.file or ""))
 def test_toml_examples_load(example, tmp_path):
     (tmp_path / "workbench.toml").write_text(example.text, "utf-8")
     assert load_settings(tmp_path).model_fields_set
@@ -111,8 +126,19 @@ def test_what_is_not_run_gives_a_reason_and_names_only_what_exists(example):
     assert example.notes["not run"].endswith(".")
     if example.language in SHELL:
         assert [name for command, _ in example.commands() for name in unknown_in_shell(command)] == []
+        assert unknown_in_checkout(example.text) == []
     elif example.language in PYTHON:
         assert unknown_in_python(example.text) == []
+
+
+def test_the_example_of_a_local_model_runs_with_a_small_one(real_model, tmp_path):
+    [example] = examples(ROOT / "docs/local-models.md")
+    assert "wb.local_model()" in example.text
+    script = example.text.replace("wb.local_model()", f"wb.local_model({str(real_model)!r}, max_tokens=2)")
+    script += "model.close()\nprint({case.outcome for case in project.test()})"
+    ran = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert list(tmp_path.glob("db-guard/recordings/local/*.json")) and "undetermined" not in ran.stdout
 
 
 def test_no_example_escapes_these_tests():
@@ -132,6 +158,8 @@ def test_the_nearest_checks_find_what_does_not_exist():
         "benchmarks.nope",
         "workbench tools nope",
     ]
+    checkout = "./run nope tests/nope\npython -m benchmarks.agentdojo_tasks --gate none --nope"
+    assert unknown_in_checkout(checkout) == ["./run nope", "--nope", "tests/nope"]
     assert len(unknown_in_python("project.nope()\nproject.test(nope=1)\nproject.test(engines='live')")) == 2
 
 

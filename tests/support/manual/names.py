@@ -12,6 +12,9 @@ from workbench.cli import main
 
 _COMMAND = re.compile(r"(?:^|(?<!import)(?<!from)[ (/])workbench ([a-z][^\n#|;>`]*)")
 _MODULE = re.compile(r"python -m ((?:benchmarks|workbench|gateway|tests)[\w.]*)")
+_SCRIPT = re.compile(r"python -m (benchmarks[\w.]*)([^\n#]*)")
+_RUN = re.compile(r"(?<![\w.])\./run ([a-z]+)")
+_PATH = re.compile(r"(?<= )(?:tests/[\w/.]+|hatch_build\.py|requirements\.lock)")
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
 _OWNERS = {"wb": "", "project": "Project", "gw": "Gateway", "gateway": "Gateway"}
 
@@ -33,6 +36,17 @@ def unknown_in_shell(text):
             used = re.findall(r"(?<![\w-])--?[a-z][\w-]*", " ".join(words))
             unknown += [f"{flag} of {command.name}" for flag in used if flag not in {*flags, "--help"}]
     return unknown
+
+
+def unknown_in_checkout(text):
+    """The tasks of `./run`, the flags of benchmarks, and paths."""
+    tasks = _RUN.findall((ROOT / "run").read_text("utf-8"))
+    unknown = [f"./run {task}" for task in _RUN.findall(text) if task not in tasks]
+    for module, arguments in _SCRIPT.findall(text):
+        path = ROOT / module.replace(".", "/")
+        source = (path / "__main__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8")
+        unknown += [flag for flag in re.findall(r"--[\w-]+", arguments) if f'"{flag}"' not in source]
+    return unknown + [path for path in _PATH.findall(text) if not (ROOT / path).exists()]
 
 
 def unknown_in_python(text):

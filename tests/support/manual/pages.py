@@ -15,7 +15,7 @@ FENCE = re.compile(
     r"(?P<notes>(?:^ *<!-- [^\n]* -->\n)*)^(?P<indent> *)```(?P<language>\w*)\n(?P<text>.*?)^(?P=indent)```$",
     re.DOTALL | re.MULTILINE,
 )
-_NOTE = re.compile(r"<!-- (not run|needs|exit|types|password|background)(?:: (.+))? -->")
+_NOTE = re.compile(r"<!-- (not run|needs|installs|exit|types|password|background)(?:: (.+))? -->")
 _FILE = re.compile(r"(?:#|//) (Add to )?([\w./-]+\.\w+)\n")
 _EVALUATE = re.compile(r"^(export (async )?function|fn|def) evaluate\(", re.MULTILINE)
 

@@ -11,11 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.support.manual.installs import borrow_libraries, copy_of_the_repository
 from tests.support.manual.pages import PYTHON, SHELL, examples
 from tests.support.manual.shown import Shown
 
-_SERVE = re.compile(r"(\w+=\S+ )*workbench serve\b")
-_MODEL = "python -m tests.support.manual.model"
+_SERVE = re.compile(r"(\w+=\S+ )*(\S+/)?workbench serve\b")
+_OTHER_SERVERS = ("python -m tests.support.manual.model", "valkey-server ")
 # With -a, plain variables and functions reach the next command too.
 _KEEPING_STATE = 'set -a -o pipefail\n{command}\nstatus=$?\nenv -0 > "$0"\nexit $status'
 
@@ -36,12 +37,19 @@ class Reader:
                 exec(compile(self.shown.real(example.text), example.place, "exec"), self.names)
             self.printed = output.getvalue()
         elif example.language in SHELL:
-            *first, last = example.commands()
-            for command, shown in first:
-                self.type(command, shown, {})
-            self.type(*last, example.notes)
+            self.type_all(example)
         else:
             self.shown.compare(example.text, self.printed)
+
+    def type_all(self, example):
+        installs = example.notes.get("installs")
+        is_source = installs == "this repository"
+        with contextlib.chdir(copy_of_the_repository()) if is_source else contextlib.nullcontext():
+            commands = example.commands()
+            for number, (command, shown) in enumerate(commands, 1):
+                if installs:
+                    borrow_libraries()
+                self.type(command, shown, example.notes if number == len(commands) else {})
 
     def save(self, example):
         path = Path(example.file)
@@ -57,7 +65,7 @@ class Reader:
         command = self.shown.real(command)
         if _SERVE.match(command):
             self.serve(command, shown)
-        elif command == _MODEL:
+        elif command.startswith(_OTHER_SERVERS):
             self.start_and_wait(command)
         elif command.endswith("&"):
             self.start(command.removesuffix("&"), stdout=subprocess.DEVNULL)
