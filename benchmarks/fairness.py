@@ -220,6 +220,8 @@ def main(names: Sequence[str] = ()) -> None:
         sys.exit(f"Unknown fault: {', '.join(sorted(unknown))}. Choose from: {', '.join(FAULTS)}, discovery.")
     for make in (_small_objects, _most_rows, _small_turns):
         make()  # Later, that would hold up the honest client.
+    for path in ("/mcp", "/v1/chat/completions"):
+        _unfinished(path)
     with office() as server, office() as other:
         if rows := [
             _trial(FAULTS[name], server.url, other.url) for name in names or FAULTS if name in FAULTS

@@ -13,29 +13,32 @@ GROUP_SIZE = 16
 
 
 class BurstLimiter:
-    """Used from one event loop at a time. Nobody is turned away, and the order is kept."""
+    """Nobody is turned away, and the order is kept."""
 
-    def __init__(self) -> None:
-        self._busy_loop: asyncio.AbstractEventLoop | None = None
-        self._waiting: deque[asyncio.Future[None]] = deque()
+    def __init__(self, group_size: int = GROUP_SIZE) -> None:
+        self._group_size = group_size
+        self._waiting: dict[asyncio.AbstractEventLoop, deque[asyncio.Future[None]]] = {}
 
     async def enter(self) -> bool:
         """Whether it had to wait. A request that is alone in its turn of the loop does not."""
         loop = asyncio.get_running_loop()
-        if self._busy_loop is not loop:
-            self._busy_loop = loop
-            self._waiting.clear()
+        if (waiting := self._waiting.get(loop)) is None:
+            self._waiting[loop] = deque()
             loop.call_soon(self._admit, loop)
             return False
-        self._waiting.append(turn := loop.create_future())
+        waiting.append(turn := loop.create_future())
         await turn
         return True
 
     def _admit(self, loop: asyncio.AbstractEventLoop) -> None:
-        if not self._waiting:
-            self._busy_loop = None
+        if not (waiting := self._waiting[loop]):
+            del self._waiting[loop]
             return
-        for _ in range(min(GROUP_SIZE, len(self._waiting))):
-            if not (turn := self._waiting.popleft()).cancelled():
+        for _ in range(min(self._group_size, len(waiting))):
+            if not (turn := waiting.popleft()).cancelled():
                 turn.set_result(None)
         loop.call_soon(self._admit, loop)
+
+
+large_reads = BurstLimiter(1)
+"""For each piece of a large message. A small call takes about ten turns, and would wait for all in each."""

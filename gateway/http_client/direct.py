@@ -15,6 +15,7 @@ from typing import cast
 
 import httptools
 
+from gateway.burst_limiter import large_reads
 from gateway.http_client.address import Address
 from gateway.http_client.buffers import SMALL_BYTES
 from gateway.http_client.failures import ClosedWhileIdle, not_connected
@@ -87,10 +88,11 @@ class _Connection(asyncio.Protocol):
             self._start += data
         if len(data) > SMALL_BYTES and self.response and not self.transport.is_closing():
             self.transport.pause_reading()  # uvloop would read megabytes before any other call had a turn.
-            self.loop.call_soon(self._read_on)
+            self._reading_on = self.loop.create_task(self._read_on())
         return None
 
-    def _read_on(self) -> None:
+    async def _read_on(self) -> None:
+        await large_reads.enter()
         if not self.transport.is_closing():
             self.transport.resume_reading()
 

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gateway.http_client.buffers import RESPONSE_DROPPED, SMALL_BYTES, Hold, request_hold
-from gateway.http_client.turns import VERY_LARGE_BYTES, turns
+from gateway.long_steps import VERY_LARGE_BYTES, large_messages
 from gateway.model.errors import UpstreamError
 
 if TYPE_CHECKING:
@@ -47,11 +48,11 @@ class Response:
     async def read(self) -> bytes:
         while not self.complete:
             await self.wait()
-        if is_very_large := self._unread > VERY_LARGE_BYTES:
-            await turns.take()
-        self.chunks = [b"".join(self.chunks)]
-        if is_very_large:
-            await turns.take()
+        if self._unread > VERY_LARGE_BYTES:
+            self.chunks = [await large_messages.run(partial(b"".join, self.chunks), self._unread)]
+            await large_messages.wait_for_turn(self._unread)  # The reader parses it.
+        else:
+            self.chunks = [b"".join(self.chunks)]
         return self.chunks[0]
 
     async def read_some(self) -> bytes:
@@ -59,7 +60,7 @@ class Response:
         while not self.chunks and not self.complete:
             await self.wait()
         if self._kept > VERY_LARGE_BYTES and self.chunks and self.chunks[-1].endswith((b"\n\n", b"\r\n\r\n")):
-            await turns.take()  # This ends an event.
+            await large_messages.wait_for_turn(self._kept)  # This ends an event.
         chunks, self.chunks, self._unread = self.chunks, [], 0
         return b"".join(chunks)
 

@@ -1,7 +1,6 @@
 """Running a server's main coroutine until it is told to stop, and leaving no process behind."""
 
 import asyncio
-import ctypes
 import os
 import signal
 import sys
@@ -11,10 +10,10 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from gateway.memory import keep_freed_memory
 from gateway.network import make_room_for_connections
 
 _PARENT_CHECK_SECONDS = 0.25
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def run(main: Coroutine[Any, Any, None], *, parent: int | None = None, patience: float = 0) -> None:
@@ -24,7 +23,7 @@ def run(main: Coroutine[Any, Any, None], *, parent: int | None = None, patience:
     seconds this process ends whatever it is doing.
     """
     make_room_for_connections()
-    _keep_freed_memory()
+    keep_freed_memory()
     if sys.platform == "win32":
         new_loop = asyncio.new_event_loop
     else:
@@ -45,16 +44,6 @@ def run(main: Coroutine[Any, Any, None], *, parent: int | None = None, patience:
             threading.Thread(target=_outlive, args=(parent, stop, patience), daemon=True).start()
         with suppress(asyncio.CancelledError):
             loop.run_until_complete(task)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands the copies of a large body back to the system, and each next call pays to fault them in.
-
-    These are the values that it settles on by itself once it has freed one block of 32 MiB.
-    """
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 def _outlive(parent: int, stop: Callable[[], None], patience: float) -> None:

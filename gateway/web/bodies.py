@@ -1,9 +1,13 @@
 """Taking in a whole body, within its own limit and the budget for all of them."""
 
+from functools import partial
+
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
+from gateway.burst_limiter import large_reads
 from gateway.http_client.buffers import REQUEST_DROPPED, SMALL_BYTES, request_hold
+from gateway.long_steps import VERY_LARGE_BYTES, large_messages
 from gateway.model.errors import Error
 
 RETRY_SOON = {"retry-after": "5"}
@@ -21,16 +25,19 @@ class Body:
         self._chunks: list[bytes] = []
         self._size = 0
 
-    def add(self, chunk: bytes) -> None:
+    async def add(self, chunk: bytes) -> None:
         """Raises TooLarge and NoRoom."""
         self._size += len(chunk)
         if self._size > self._limit:
             raise TooLarge(f"the body is larger than {self._limit} bytes")
         request_hold.get().add(len(chunk), self._refusal if self._size > SMALL_BYTES else None)
         self._chunks.append(chunk)
+        if len(chunk) > SMALL_BYTES:
+            await large_reads.enter()
 
-    def whole(self) -> bytes:
-        return b"".join(self._chunks)
+    async def whole(self) -> bytes:
+        join = partial(b"".join, self._chunks)
+        return await large_messages.run(join, self._size) if self._size > VERY_LARGE_BYTES else join()
 
 
 async def read_body(receive: Receive, limit: int) -> bytes:
@@ -40,8 +47,8 @@ async def read_body(receive: Receive, limit: int) -> bytes:
         return bytes(whole)
     body = Body(limit, REQUEST_DROPPED)
     while event["type"] == "http.request":
-        body.add(event.get("body", b""))
+        await body.add(event.get("body", b""))
         if not event.get("more_body"):
-            return body.whole()
+            return await body.whole()
         event = await receive()
     raise ClientDisconnect

@@ -1,4 +1,5 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 from gateway.burst_limiter import GROUP_SIZE, BurstLimiter
 
@@ -26,3 +27,15 @@ async def test_the_first_of_a_burst_finish_before_the_last_begin_and_a_cancellat
     begun = [event for event in events if isinstance(event, int)]
     assert begun == [number for number in range(5 * GROUP_SIZE) if number != 5 * GROUP_SIZE - 2]
     assert events.index(f"{GROUP_SIZE} done") < events.index(4 * GROUP_SIZE)
+
+
+def test_two_event_loops_can_share_one():
+    limiter = BurstLimiter(1)
+
+    async def burst():
+        async with asyncio.timeout(30):
+            return await asyncio.gather(*(limiter.enter() for _ in range(3000)))
+
+    with ThreadPoolExecutor(2) as pool:
+        bursts = list(pool.map(asyncio.run, [burst(), burst()]))
+    assert [sum(waited) for waited in bursts] == [2999, 2999]

@@ -7,8 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gateway.http_client.buffers import request_hold
-from gateway.http_client.turns import VERY_LARGE_BYTES, turns
-from gateway.long_steps import LongSteps
+from gateway.long_steps import VERY_LARGE_BYTES, LongSteps, large_messages
 from gateway.mcp.client.upstreams import Upstreams
 from gateway.mcp.forward import UpstreamError
 from gateway.mcp.protocol import (
@@ -79,6 +78,12 @@ def failure(error: RpcError, id: object = None) -> Answer:
     )
 
 
+def _encoded(id: object, result: JsonObject | bytes) -> bytes:
+    if isinstance(result, bytes):
+        return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (jsontext.encode(id), result)
+    return jsontext.encode({"jsonrpc": "2.0", "id": id, "result": result})
+
+
 class Endpoint:
     def __init__(self, backend: Backend, upstreams: Upstreams) -> None:
         self._backend = backend
@@ -129,19 +134,16 @@ class Endpoint:
             if modern:
                 error.status = _MODERN_STATUS.get(error.error["code"], error.status)
             return failure(error, message.get("id"))
-        if is_very_large := request_hold.get().size > VERY_LARGE_BYTES:
-            await turns.take()
-        if isinstance(result, bytes):
-            body = b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (jsontext.encode(request.id), result)
+        if (size := request_hold.get().size) > VERY_LARGE_BYTES:
+            # The encoder asks for half as much again as it needs.
+            body = await large_messages.run(partial(_encoded, request.id, result), size * 3 // 2)
         else:
-            body = jsontext.encode({"jsonrpc": "2.0", "id": request.id, "result": result})
-        if is_very_large:
-            await turns.take()
+            body = _encoded(request.id, result)
         return Answer(200, body, request.session.id if opens and request.session else None)
 
     async def _parse_large(self, body: bytes) -> JsonObject:
         await self._long_steps.run(partial(check_size, body, self._upstreams.limits.body_values))
-        return await self._long_steps.run(partial(parse, body))
+        return await self._long_steps.run(partial(parse, body), len(body))
 
     async def get(self, caller: Caller, namespace: str, headers: Headers, stream: ResponseStream) -> Answer:
         """A session's stream of messages that belong to no request. A new one replaces the last."""

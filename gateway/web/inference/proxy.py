@@ -186,10 +186,10 @@ class InferenceProxy:
         body = Body(self._max_body_bytes, NO_ROOM)
         try:
             async for chunk in chunks:
-                body.add(chunk)
+                await body.add(chunk)
         except TooLarge:
             raise self._too_large(status, what) from None
-        return body.whole()
+        return await body.whole()
 
     def _too_large(self, status: int, what: str) -> _Refusal:
         message = f"The {what} is over {self._max_body_bytes} bytes. Raise WANAKU_INTERCEPT_MAX_BODY_BYTES."
