@@ -90,7 +90,8 @@ async def test_off_loopback_a_listener_needs_callers_and_stays_shut_without_them
     assert await status(gateway, {}) == await status(gateway, ANA) == 401
 
 
-async def test_tls_on_every_listener(here, monkeypatch):
+@pytest.mark.parametrize("workers", ["1", "2"])
+async def test_tls_on_every_listener(here, monkeypatch, workers):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(trusted := here.folder / "ca.pem")
     issued = authority.issue_cert("localhost")
@@ -99,7 +100,11 @@ async def test_tls_on_every_listener(here, monkeypatch):
     code, output = await here.command("serve", *PORTS, "--tls-cert", "cert.pem")
     assert code == 2 and "--tls-key" in output and "Traceback" not in output
 
-    gateway = await here.serve("--tls-cert", "cert.pem", "--tls-key", "key.pem", **CALLERS)
+    gateway = await here.serve(
+        "--tls-cert", "cert.pem", "--tls-key", "key.pem", "--workers", workers, **CALLERS
+    )
+    with pytest.raises(httpx.TransportError):
+        await gateway.mcp.get(f"http://127.0.0.1:{gateway.mcp.base_url.port}/mcp")
     management, mcp, inference = (
         f"https://localhost:{each.base_url.port}"
         for each in (gateway.management, gateway.mcp, gateway.inference)

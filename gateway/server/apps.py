@@ -111,7 +111,7 @@ async def listening(
     budget.limit, seconds = limits.buffer_bytes, limits.transfer_timeout_ms / 1000
     listeners = [
         Listener(sockets["management"], management, tls, seconds, lambda _, message: envelope.error(message)),
-        Listener(sockets["mcp"], guarded(public), tls, seconds),
+        Listener(sockets["mcp"], guarded(public), tls, seconds, share=worker.share if worker else None),
         Listener(sockets["inference"], guarded(authenticated("inference", inference)), tls, seconds),
     ]
     if worker:

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from gateway.model.errors import Error
 from gateway.server.connections import CHECKS, Connection, Wording
 from gateway.server.requests import Bounded
+from gateway.server.sharing_connections import Share, keep_accepting
 from gateway.web.mcp import refusal_body
 
 LOOPBACK = "127.0.0.1"
@@ -122,11 +123,13 @@ class Listener(NamedTuple):
     tls: Tls | None = None
     transfer_seconds: float = 30
     wording: Wording = refusal_body
+    share: Share | None = None
+    """This worker's, if others accept on the socket too."""
 
 
 class _Server(uvicorn.Server):
     def __init__(self, listener: Listener, grace_seconds: int) -> None:
-        _, app, tls, self._transfer_seconds, wording = listener
+        _, app, tls, self._transfer_seconds, wording, self._share = listener
         super().__init__(
             uvicorn.Config(
                 Bounded(app, wording),
@@ -148,10 +151,23 @@ class _Server(uvicorn.Server):
         )
         self.accepting = asyncio.Event()
         self.stop = asyncio.Event()
+        self._acceptor: asyncio.Task[None] | None = None
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # The process has several servers, and stops them together.
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([] if self._share else sockets)
+        if self._share and sockets:
+            config, state = self.config, self.server_state
+            new = partial(
+                cast(Any, config.http_protocol_class), config=config, server_state=state, app_state={}
+            )
+            connect = partial(asyncio.get_running_loop().connect_accepted_socket, new, ssl=config.ssl)
+            self._acceptor = asyncio.create_task(
+                keep_accepting(sockets[0], self._share, state.connections, connect)
+            )
 
     async def main_loop(self) -> None:
         self.accepting.set()
@@ -165,6 +181,9 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn cancels the requests that outlast the grace, and would leave before they have answered."""
         try:
+            if self._acceptor:
+                self._acceptor.cancel()
+                await asyncio.wait([self._acceptor])
             await super().shutdown(sockets)
         finally:
             if tasks := self.server_state.tasks:

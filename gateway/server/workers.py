@@ -9,13 +9,14 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, MutableSequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 import aiohttp
 from starlette.types import ASGIApp
@@ -24,6 +25,7 @@ from gateway.metrics import Counters, Metrics
 from gateway.model.errors import Error
 from gateway.server.listeners import Address, listen
 from gateway.server.sessions import SessionRouter
+from gateway.server.sharing_connections import Share
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ class Worker:
     counters: Path
     """A folder with a file for each process that has ever been a worker, so that no count is lost."""
     supervisor: int
+    share: Share
     _pipe: Connection
     _client: aiohttp.ClientSession = field(init=False)
 
@@ -99,13 +102,16 @@ def supervise(count: int, work: Callable[[Worker], None], on_ready: Callable[[],
     context = multiprocessing.get_context("spawn")
     sockets = [listen("workers", Address()) for _ in range(count)]
     urls = [Address.of(each).url for each in sockets]
+    counts = cast(MutableSequence[int], context.RawArray("i", count))
     processes: dict[int, BaseProcess] = {}
 
     def start(number: int) -> Connection:
         if sys.platform == "win32":
             raise NotImplementedError  # `serve` refuses workers there.
         ours, theirs = context.Pipe(duplex=False)
-        worker = Worker(number, sockets[number], urls, Path(counters), os.getpid(), theirs)
+        worker = Worker(
+            number, sockets[number], urls, Path(counters), os.getpid(), Share(counts, number), theirs
+        )
         with theirs:
             (process := context.Process(target=_work, args=(work, worker))).start()
         processes[number] = process
