@@ -92,8 +92,9 @@ def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
         )
 
     tools: dict[tuple[str | None, str], list[Entry]] = {}
-    for tool in context.served:
-        if tool.enabled and not any(_has_a_way_in(context, tool, home) for home in context.homes(tool)):
+    served = [entry for entry in context.served if entry.kind == "tool" and entry.enabled]
+    for tool in served:
+        if not any(_has_a_way_in(context, tool, home) for home in context.homes(tool)):
             reason = context.refusal(calling(tool, tool.namespace), tool)
             tools.setdefault((reason, tool.namespace), []).append(tool)
     for (reason, namespace), refused in tools.items():
@@ -102,8 +103,7 @@ def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
             names = "any tool" if refused[0].name == ANY_TOOL else some(tool.name for tool in refused)
             # A gate that allows some tools and leaves the rest out is doing its job.
             is_meant = reason == Reason.POLICY_NO_MATCH and any(
-                tool.namespace == namespace and _has_a_way_in(context, tool, namespace)
-                for tool in context.served
+                tool.namespace == namespace and _has_a_way_in(context, tool, namespace) for tool in served
             )
             yield context.in_config(
                 ("action_policy",) if reason == Reason.POLICY_NO_MATCH else context.config.evaluators_at,

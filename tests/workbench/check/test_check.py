@@ -99,6 +99,14 @@ def test_what_no_match_will_refuse_and_the_rule_that_mends_it(project):
     assert not project.check().ok
 
 
+def test_a_resource_is_not_listed_among_the_refused_tools(project):
+    listing = {"tools": [{"name": "echo"}], "resources": [{"name": "runbook", "uri": "docs://runbook"}]}
+    (project.root / "tools.json").write_text(json.dumps(listing))
+    project.rules = []
+    *_, (_, message, _) = found(project, "no-match")
+    assert "`echo`" in message and "runbook" not in message
+
+
 def test_an_allow_rule_with_predicates_is_not_taken_for_none(project):
     has_target = {"operator": "exists", "pointer": "/arguments/target", "value": True}
     project.rules = [{"id": "some", "effect": "allow", "selectors": CALLS, "predicates": [has_target]}]
