@@ -5,6 +5,7 @@ from enum import StrEnum
 BLOCKED = -32001
 MALFORMED = -32002
 DENIED = -32003
+NOT_FOUND = -32602
 
 
 class Reason(StrEnum):
@@ -18,6 +19,9 @@ class Reason(StrEnum):
     INVALID_REQUEST = "invalid_action_request"
     TARGET_UNKNOWN = "action_policy_target_unknown"
     """Offline, where rules ask more of a target than the files say. A live gateway never gives it."""
+
+    TOOL_DISABLED = "tool_not_found"
+    """Its client is told the same as of a tool that is not there."""
 
     APPROVAL_PENDING = "approval_pending"
     APPROVAL_DENIED = "approval_denied"

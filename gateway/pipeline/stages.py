@@ -9,7 +9,7 @@ from gateway.config.policy import Rule
 from gateway.engines.base import offered_tools
 from gateway.model.decision import Decision, Outcome
 from gateway.model.effects import NO_EFFECTS, Effects
-from gateway.model.reasons import BLOCKED, Failure, Reason
+from gateway.model.reasons import BLOCKED, NOT_FOUND, Failure, Reason
 from gateway.model.request import TARGET_TYPES, Request
 from gateway.model.trace import Evaluation, EvaluatorRecord, Step, Trace
 from gateway.model.world import Candidate, Match, World
@@ -90,6 +90,9 @@ class Stages:
         if refusal and trace.policy and trace.policy.rejected:
             return Judgement(refusal)
 
+        if (entry := self.selection.entry) and not entry.enabled and request.method == "tools/call":
+            return Judgement(refusal or self.disabled_tool())
+
         listed = NO_EFFECTS
         if request.method == "tools/call" and (curator := self.curator()):
             uncurated, listed = await self.curation(curator)
@@ -117,6 +120,15 @@ class Stages:
 
     def pins(self) -> Decision | None:
         return held(self.shared.request, self.selection.entry, self.trace)
+
+    def disabled_tool(self) -> Decision:
+        """The call cannot run, so it must not earn a mark, spend a limit or trouble a person."""
+        name, reason = self.shared.request.target or "", Reason.TOOL_DISABLED
+        self.trace.evaluator = EvaluatorRecord(
+            "evaluated", reason, action="block", detail="the tool is disabled"
+        )
+        self.trace.steps.append(Step("curation", "refused", "the tool is disabled"))
+        return Decision(Outcome.BLOCK, reason, NOT_FOUND, f"tool not found: {name[:300]}")
 
     def policy(self) -> tuple[Decision | None, Effects]:
         """Raises Failure if something that a rule reads is lost or out of reach."""

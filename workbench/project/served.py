@@ -29,6 +29,9 @@ from gateway.snapshot import Snapshot
 
 _RENEW = f"Renew {CATALOG_NAME} with `workbench tools save`, or `project.catalog = project.discover()`."
 
+_latest: "tuple[object, ServedCatalog] | None" = None
+"""With what it was made from. Every run asks for one, and placing thousands of tools takes a while."""
+
 
 class Server(NamedTuple):
     name: str
@@ -204,7 +207,8 @@ def _on_resource_names(policy: ActionPolicy, request: Request) -> Iterator[bool]
 
 def served_catalog(root: Path, config: Config, settings: Settings, snapshot: Snapshot) -> ServedCatalog:
     path = root / CATALOG_NAME
-    tools, resources = read_entries(read_text(path), str(path)) if path.exists() else ([], None)
+    text = read_text(path) if path.exists() else None
+    tools, resources = ([], None) if text is None else read_entries(text, str(path))
     servers = [Server(each.name, each.namespace, each.labels) for each in config.forwards]
     servers += (Server(name, each.namespace, each.labels) for name, each in settings.servers.items())
     if settings.mcp_servers:
@@ -212,4 +216,8 @@ def served_catalog(root: Path, config: Config, settings: Settings, snapshot: Sna
             for name, entry in read_client_file(Path(settings.mcp_servers), root).entries.items():
                 if isinstance(entry, ClientEntry) and all(name != each.name for each in servers):
                     servers.append(Server(name, entry.namespace, entry.labels))
-    return ServedCatalog(tools, resources, servers, snapshot)
+    global _latest
+    made_from = text, servers, snapshot.pins and (snapshot.pins.sha256, snapshot.governance)
+    if (latest := _latest) is None or latest[0] != made_from:
+        latest = _latest = made_from, ServedCatalog(tools, resources, servers, snapshot)
+    return latest[1]

@@ -66,6 +66,16 @@ async def test_a_mark_holds_for_its_conversation_on_every_replica_and_after_a_re
         assert await gateway.call("write", headers=B) == "ok"
 
 
+async def test_a_call_to_a_disabled_tool_earns_no_mark_and_is_audited_as_refused(site, upstream):
+    gateway = await start(site, TAINT)
+    await gateway.data("PUT", "/tools/read/disable")
+    error = (await gateway.rpc("tools/call", {"name": "read"}, headers=A))["error"]
+    assert (error["code"], error["message"]) == (-32602, "tool not found: read")
+    event = await gateway.get(f"/audit/events/{error['data']['event_id']}")
+    assert (event["decision"], event["reason_code"]) == ("block", "tool_not_found")
+    assert await gateway.call("write", headers=A) == "ok"
+
+
 async def test_a_call_that_no_conversation_explains_marks_them_all(site, upstream):
     gateway = await start(site, TAINT)
     await gateway.chat("a", "Hello")

@@ -106,3 +106,15 @@ def test_a_deny_that_turns_on_an_unlisted_schema_is_not_guessed(bare):
     properties = {"target": {"type": "string"}, "force": {"type": "boolean"}}
     bare.catalog = [{"name": "restart", "inputSchema": {"type": "object", "properties": properties}}]
     assert " ".join(bare.run(call).outcome for call in calls) == "pass denied denied denied pass"
+
+
+def test_each_edit_that_places_a_tool_shows_in_the_next_run(bare):
+    bare.rules = [RISKY]
+    bare.catalog = [{"name": "echo", "forwardId": "one"}]
+    declare(bare, one={})
+    assert bare.run(ECHO).outcome == "pass"
+    declare(bare, one={"risk": "high"})
+    assert bare.run(ECHO).outcome == "denied"
+    declare(bare, one={})
+    bare.catalog = [{"name": "echo", "forwardId": "one", "enabled": False}]
+    assert bare.run(ECHO).reason_code == "tool_not_found"
