@@ -8,7 +8,6 @@ from functools import lru_cache
 from wasmtime import Module, WasmtimeError, wat2wasm
 from wasmtime.component import Component as Compiled
 
-import gateway.wasm.capi as capi
 import gateway.wasm.extensions as extensions
 import gateway.wasm.host as host
 import gateway.wasm.memory_module as memory_module
@@ -19,6 +18,8 @@ from gateway.model.errors import Error
 from gateway.model.world import FixedWorld
 from gateway.wasm.engine import engine, keep_ticking
 from gateway.wasm.interface_check import EXPORT, EXTENSIONS, Surface, is_wasi, mismatches, surface_of
+from gateway.wasm.invocation import HostFunction, LinkedComponent
+from gateway.wasm.values import Handle
 
 MAX_COMPONENT_BYTES = 256 << 20
 
@@ -35,7 +36,7 @@ class ComponentError(Error):
 class Component:
     sha256: str
     wasm: bytes = field(repr=False)
-    program: capi.LinkedComponent = field(repr=False, compare=False)
+    program: LinkedComponent = field(repr=False, compare=False)
     extensions: frozenset[str]
     """The `workbench:evaluator` interfaces that it imports, by their full names. Wanaku has none of them."""
     source: str | None = field(default=None, repr=False)
@@ -80,7 +81,7 @@ def load_component(wasm: bytes, *, previews: bool = False) -> Component:
             f"This component does not fit the evaluator-action world in evaluator.wit. {' '.join(problems)}"
         )
     imports = {interface: _provide(interface, items) for interface, items in surface.interfaces.items()}
-    program = capi.LinkedComponent(engine(), compiled, imports, EXPORT, modules.items())
+    program = LinkedComponent(engine(), compiled, imports, EXPORT, modules.items())
     keep_ticking()
     program.find_memories(empty_host(), 1 << 32, ProcessorLimits().fuel)
     return Component(hashlib.sha256(wasm).hexdigest(), wasm, program, surface.extensions)
@@ -111,7 +112,7 @@ def inspect_component(wasm: bytes) -> ComponentInfo:
     )
 
 
-def _provide(interface: str, items: Mapping[str, str]) -> Mapping[str, capi.HostFunction | capi.Handle]:
+def _provide(interface: str, items: Mapping[str, str]) -> Mapping[str, HostFunction | Handle]:
     if is_wasi(interface):
         return wasi.provide(interface, items)
     return (extensions.provide if interface.startswith(EXTENSIONS) else host.provide)(interface, items)

@@ -8,10 +8,11 @@ from gateway.environment import limit_variable
 from gateway.model.action import ActionInput, ActionRun
 from gateway.model.reasons import Failure, Reason
 from gateway.wasm.budget import SIZE_PER_FUEL, Budget
-from gateway.wasm.capi import InstanceSpec, Invocation, Trap
 from gateway.wasm.component import Component
 from gateway.wasm.engine import keep_ticking
 from gateway.wasm.host import Host, lower_context
+from gateway.wasm.invocation import InstanceSpec, Invocation
+from gateway.wasm.values import Trap
 
 _OUT_OF_MEMORY = "out of memory|memory allocation of|MemoryError"
 _RAN_OUT = re.compile(

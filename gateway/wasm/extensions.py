@@ -2,37 +2,38 @@
 
 from collections.abc import Callable, Iterable
 
-import gateway.wasm.capi as capi
 import gateway.wasm.staged_output as staged_output
+import gateway.wasm.values as values
 from gateway.model import jsontext, output_text
 from gateway.model.action import MARK_NAME
 from gateway.model.jsonvalue import as_text
 from gateway.model.request import Output
 from gateway.wasm.budget import ITEM_SIZE, size_of_pairs
-from gateway.wasm.capi import HostFunction, Trap, Value
 from gateway.wasm.host import MAX_TEXT_BYTES, Host, bounded, count, shortened
 from gateway.wasm.interface_check import EXTENSIONS
+from gateway.wasm.invocation import HostFunction
+from gateway.wasm.values import Trap, Value
 
 MAX_MARKS = 32
 """That one run may add."""
 
-_caller = capi.record_type("name", "roles")
-_call = capi.record_type("time", "namespace", "method", "tool-name", "arguments")
+_caller = values.record_type("name", "roles")
+_call = values.record_type("time", "namespace", "method", "tool-name", "arguments")
 
 
 def _strings(texts: Iterable[str]) -> Value:
-    return capi.sequence(list(map(capi.string, texts)))
+    return values.sequence(list(map(values.string, texts)))
 
 
 def _get_caller(host: Host) -> Value:
     caller = host.given.caller
     host.record("caller.get-caller", (), shortened(caller.name) or "anonymous")
-    return _caller(capi.string(caller.name), _strings(caller.roles))
+    return _caller(values.string(caller.name), _strings(caller.roles))
 
 
 def _now(host: Host) -> Value:
     host.record("clock.now", ())
-    return capi.s64(host.read_clock())
+    return values.s64(host.read_clock())
 
 
 def _list_marks(host: Host) -> Value:
@@ -58,12 +59,12 @@ def _earlier_calls(host: Host) -> Value:
     lowered, size = [], 0
     for call in host.given.earlier_calls():
         arguments = {key: as_text(value) for key, value in call.arguments.items()}
-        names = map(capi.string, (call.namespace, call.method, call.target))
-        lowered.append(_call(capi.s64(call.time), *names, capi.string_pairs(arguments)))
+        names = map(values.string, (call.namespace, call.method, call.target))
+        lowered.append(_call(values.s64(call.time), *names, values.string_pairs(arguments)))
         size += size_of_pairs(arguments) + len(call.target) + ITEM_SIZE
     host.record("calls.earlier-calls", (), count(len(lowered), "call"))
     host.count_input("calls", size)
-    return capi.sequence(lowered)
+    return values.sequence(lowered)
 
 
 def _ask(host: Host, reason: str) -> None:
@@ -98,14 +99,14 @@ def _count_output(host: Host, size: int) -> None:
 def _get_kind(host: Host) -> Value:
     kind = host.output.kind if host.output else None
     host.record("output.get-kind", (), kind or "none")
-    return capi.optional_string(kind)
+    return values.optional_string(kind)
 
 
 def _get_text(host: Host) -> Value:
     text = "\n".join(output_text.texts(_output(host, "get-text")))
     host.record("output.get-text", (), count(len(text), "character"))
     _count_output(host, len(text))
-    return capi.string(text)
+    return values.string(text)
 
 
 def _get_texts(host: Host) -> Value:
@@ -123,7 +124,7 @@ def _get_json(host: Host) -> Value:
     text = jsontext.encode(_output(host, "get-json").value).decode()
     host.record("output.get-json", (), count(len(text), "character"))
     _count_output(host, len(text))
-    return capi.string(text)
+    return values.string(text)
 
 
 def _set_json(host: Host, text: str) -> None:

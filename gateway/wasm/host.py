@@ -4,13 +4,14 @@ from collections.abc import Callable, Hashable, Iterable
 from random import Random
 from typing import Any, Literal
 
-import gateway.wasm.capi as capi
+import gateway.wasm.values as values
 from gateway.model.action import ActionInput, ActionRun, HostCall, LogLine
 from gateway.model.catalog import Entry
 from gateway.wasm.budget import ITEM_SIZE
-from gateway.wasm.capi import HostFunction, Trap, Value
 from gateway.wasm.interface_check import PACKAGE
+from gateway.wasm.invocation import HostFunction
 from gateway.wasm.registry import StagedCatalog
+from gateway.wasm.values import Trap, Value
 
 MAX_TEXT_BYTES = 8192
 """Of a reason, a warning, a log line, a metadata key or value, a name or an id."""
@@ -25,23 +26,25 @@ _SHOWN_NAMES = 20
 _LONGEST_SECRET = 2048
 _WORD_CHARACTERS = "".join(chr(code) for code in range(33, 127) if chr(code) not in "\"',")
 _DECISIONS = ("response.", "approval.", "output.set-")
-_TRUE, _FALSE = capi.scalar(capi.BOOL, True), capi.scalar(capi.BOOL, False)
-_message = capi.record_type("role", "content")
-_context = capi.record_type("method", "namespace", "tool-name", "arguments", "llm-result", "conversation-id")
+_TRUE, _FALSE = values.scalar(values.BOOL, True), values.scalar(values.BOOL, False)
+_message = values.record_type("role", "content")
+_context = values.record_type(
+    "method", "namespace", "tool-name", "arguments", "llm-result", "conversation-id"
+)
 
 Level = Literal["info", "warn", "error"]
 
 
 def lower_context(given: ActionInput) -> Value:
     """The `evaluation-context` record."""
-    string = capi.string
+    string = values.string
     return _context(
         string(given.method),
         string(given.namespace),
-        capi.optional_string(given.tool_name),
-        capi.string_pairs(given.arguments),
+        values.optional_string(given.tool_name),
+        values.string_pairs(given.arguments),
         string(given.llm_result),
-        capi.optional_string(given.conversation_id),
+        values.optional_string(given.conversation_id),
     )
 
 
@@ -95,9 +98,9 @@ class Host:
         entry = registry.find(name)
         self.record("registry.get-tool", (name,), f"in {entry.namespace}" if entry else "none")
         if entry is None:
-            return capi.NONE
+            return values.NONE
         self.count_input(("tool", name), _size_of_tool(entry))
-        return capi.some(registry.lower(entry))
+        return values.some(registry.lower(entry))
 
     def copy_tool_to_namespace(self, name: str, namespace: str) -> Value:
         copied = self.registry.copy(name, namespace)
@@ -108,7 +111,9 @@ class Host:
         messages = self.given.world.conversation(conversation_id).messages
         self.record("conversation.get-history", (conversation_id,), count(len(messages), "message"))
         self.count_input("history", sum(len(text) + ITEM_SIZE for _, text in messages))
-        return capi.sequence([_message(capi.string(role), capi.string(text)) for role, text in messages])
+        return values.sequence(
+            [_message(values.string(role), values.string(text)) for role, text in messages]
+        )
 
     def pass_(self) -> None:
         self.record("response.pass", ())
@@ -154,7 +159,7 @@ class Host:
             problem = self.given.verify(raw)
         summary = "ok" if problem is None else f"error: {shortened(problem)}"
         self.record("validation.verify-llm-result", (raw,), summary)
-        return capi.result(problem is None, capi.string(raw if problem is None else problem))
+        return values.result(problem is None, values.string(raw if problem is None else problem))
 
     def log_info(self, message: str) -> None:
         self.record("log.info", (message,))
@@ -197,7 +202,7 @@ class Host:
     def source(self) -> Value:
         if self._source is None:
             raise Trap("This component is made for previews, and was given no source.")
-        return capi.string(self._source)
+        return values.string(self._source)
 
     def _refuse(self, kind: Literal["block", "reject_malformed"], reason: str) -> None:
         self.run.last_response = kind
@@ -208,7 +213,7 @@ class Host:
     def _listing(self, function: str, arguments: tuple[str, ...], entries: list[Entry]) -> Value:
         self.record(function, arguments, count(len(entries), "tool"))
         self.count_input("tools", sum(map(_size_of_tool, entries)))
-        return capi.sequence(list(map(self.registry.lower, entries)))
+        return values.sequence(list(map(self.registry.lower, entries)))
 
     def record(self, function: str, arguments: tuple[Any, ...], result: str | None = None) -> None:
         self.last_error, self.stderr = None, ""

@@ -8,7 +8,7 @@ import asyncio
 import weakref
 from time import perf_counter
 
-from gateway.wasm.capi import InstanceSpec, Invocation
+from gateway.wasm.invocation import InstanceSpec, Invocation
 
 MAX_READY = 4
 _PREPARE_SECONDS = 0.002

@@ -4,10 +4,10 @@ import asyncio
 from time import perf_counter
 
 from gateway.model.errors import Error
-from gateway.wasm.capi import InstanceSpec, Invocation
 from gateway.wasm.component import MAX_COMPONENT_BYTES, Component, cause_of, empty_host
 from gateway.wasm.engine import keep_ticking
 from gateway.wasm.host import lower_context
+from gateway.wasm.invocation import InstanceSpec, Invocation
 
 _MEMORY_BYTES = MAX_COMPONENT_BYTES - (16 << 20)  # The rest is room for the code.
 _FUEL = (1 << 63) - 1

@@ -2,16 +2,16 @@
 
 from weakref import WeakKeyDictionary
 
-import gateway.wasm.capi as capi
+import gateway.wasm.values as values
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.request import DEFAULT_NAMESPACE
-from gateway.wasm.capi import Trap, Value
+from gateway.wasm.values import Trap, Value
 
 MAX_COPIES = 20_000
 MAX_NAMESPACE_LENGTH = 255
 
-_tool_entry = capi.record_type("name", "description", "uri", "tool-type", "namespace")
-_FORWARDED = capi.string("mcp-forward")
+_tool_entry = values.record_type("name", "description", "uri", "tool-type", "namespace")
+_FORWARDED = values.string("mcp-forward")
 _lowered: WeakKeyDictionary[Catalog, dict[tuple[str, str], Value]] = WeakKeyDictionary()
 """A catalog never changes, so each of its tools is laid out for guests once."""
 
@@ -62,8 +62,8 @@ class StagedCatalog:
         is_staged = namespace in self._staged.get(name, ())
         if not is_staged and (known := self._lowered.get(key)):
             return known
-        texts = map(capi.string, (name, entry.description, entry.address))
-        value = _tool_entry(*texts, _FORWARDED, capi.optional_string(namespace))
+        texts = map(values.string, (name, entry.description, entry.address))
+        value = _tool_entry(*texts, _FORWARDED, values.optional_string(namespace))
         if not is_staged:
             self._lowered[key] = value
         return value

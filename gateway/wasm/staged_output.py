@@ -5,7 +5,7 @@ from typing import Any
 from gateway.model import jsontext, output_text
 from gateway.model.jsonvalue import same
 from gateway.model.request import Output, OutputKind
-from gateway.wasm.capi import Trap, guest_bytes
+from gateway.wasm.values import Trap, guest_bytes
 
 MAX_BYTES = 64 << 20
 

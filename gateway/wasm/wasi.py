@@ -8,17 +8,18 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from random import Random
 
-import gateway.wasm.capi as capi
-from gateway.wasm.capi import Handle, HostFunction, Trap, Value
+import gateway.wasm.values as values
 from gateway.wasm.host import Host
 from gateway.wasm.interface_check import RESOURCE
+from gateway.wasm.invocation import HostFunction
+from gateway.wasm.values import Handle, Trap, Value
 
 MAX_RANDOM_BYTES = 65_536
 
 _STDERR = 2
-_datetime = capi.record_type("seconds", "nanoseconds")
-_EMPTY = capi.sequence([])
-_BYTES = [capi.scalar(capi.U8, byte) for byte in range(256)]
+_datetime = values.record_type("seconds", "nanoseconds")
+_EMPTY = values.sequence([])
+_BYTES = [values.scalar(values.U8, byte) for byte in range(256)]
 
 _Function = Callable[..., Value | Handle | None]
 
@@ -28,7 +29,7 @@ def _handle(resource: str, rep: int = 0) -> Handle:
 
 
 def _u64(number: int) -> Value:
-    return capi.scalar(capi.U64, number)
+    return values.scalar(values.U64, number)
 
 
 def _always(value: Value | Handle) -> _Function:
@@ -46,7 +47,7 @@ def _now(host: Host) -> Value:
     seconds, milliseconds = divmod(host.read_clock(), 1000)
     if seconds < 0:
         raise Trap("The request's time is before 1970, which an action's clock cannot show.")
-    return _datetime(_u64(seconds), capi.scalar(capi.U32, milliseconds * 1_000_000))
+    return _datetime(_u64(seconds), values.scalar(values.U32, milliseconds * 1_000_000))
 
 
 def _generator(host: Host) -> Random:
@@ -63,17 +64,17 @@ def _random_u64(host: Host) -> Value:
 def _random_bytes(host: Host, count: int) -> Value:
     if count > MAX_RANDOM_BYTES:
         raise Trap(f"The action asked for {count:,} random bytes; the limit is {MAX_RANDOM_BYTES:,}.")
-    return capi.sequence([_BYTES[byte] for byte in _generator(host).randbytes(count)])
+    return values.sequence([_BYTES[byte] for byte in _generator(host).randbytes(count)])
 
 
 def _write(host: Host, stream: int, data: bytes) -> Value:
     host.write("error" if stream == _STDERR else "info", bytes(data))
-    return capi.UNIT_OK
+    return values.UNIT_OK
 
 
 def _poll(_host: Host, pollables: list[int]) -> Value:
     """A guest can wait only on its output, which is always ready."""
-    return capi.sequence([capi.scalar(capi.U32, index) for index in range(len(pollables))])
+    return values.sequence([values.scalar(values.U32, index) for index in range(len(pollables))])
 
 
 _SLEEP = _refuse("The action tried to sleep or set a timer. An action cannot wait.")
@@ -81,7 +82,7 @@ _EXIT = _refuse("The action exited instead of returning.")
 _CALLS: dict[str, dict[str, _Function]] = {
     "wasi:clocks/wall-clock": {
         "now": _now,
-        "resolution": _always(_datetime(_u64(0), capi.scalar(capi.U32, 1_000_000))),
+        "resolution": _always(_datetime(_u64(0), values.scalar(values.U32, 1_000_000))),
     },
     "wasi:clocks/monotonic-clock": {
         "now": _always(_u64(0)),
@@ -94,34 +95,36 @@ _CALLS: dict[str, dict[str, _Function]] = {
         "get-insecure-random-u64": _random_u64,
         "get-insecure-random-bytes": _random_bytes,
     },
-    "wasi:random/insecure-seed": {"insecure-seed": _always(capi.sequence([_u64(0), _u64(0)], capi.TUPLE))},
+    "wasi:random/insecure-seed": {
+        "insecure-seed": _always(values.sequence([_u64(0), _u64(0)], values.TUPLE))
+    },
     "wasi:cli/environment": {
         "get-environment": _always(_EMPTY),
         "get-arguments": _always(_EMPTY),
-        "initial-cwd": _always(capi.NONE),
+        "initial-cwd": _always(values.NONE),
     },
     "wasi:cli/exit": {"exit": _EXIT, "exit-with-code": _EXIT},
     "wasi:cli/stdin": {"get-stdin": _always(_handle("input-stream"))},
     "wasi:cli/stdout": {"get-stdout": _always(_handle("output-stream"))},
     "wasi:cli/stderr": {"get-stderr": _always(_handle("output-stream", _STDERR))},
-    "wasi:cli/terminal-stdin": {"get-terminal-stdin": _always(capi.NONE)},
-    "wasi:cli/terminal-stdout": {"get-terminal-stdout": _always(capi.NONE)},
-    "wasi:cli/terminal-stderr": {"get-terminal-stderr": _always(capi.NONE)},
+    "wasi:cli/terminal-stdin": {"get-terminal-stdin": _always(values.NONE)},
+    "wasi:cli/terminal-stdout": {"get-terminal-stdout": _always(values.NONE)},
+    "wasi:cli/terminal-stderr": {"get-terminal-stderr": _always(values.NONE)},
     "wasi:filesystem/preopens": {"get-directories": _always(_EMPTY)},
     "wasi:io/poll": {
         "poll": _poll,
-        "[method]pollable.ready": _always(capi.scalar(capi.BOOL, True)),
+        "[method]pollable.ready": _always(values.scalar(values.BOOL, True)),
         "[method]pollable.block": lambda *_: None,
     },
     "wasi:io/streams": {
-        "[method]input-stream.read": _always(capi.result(False, capi.variant("closed"))),
-        "[method]input-stream.blocking-read": _always(capi.result(False, capi.variant("closed"))),
+        "[method]input-stream.read": _always(values.result(False, values.variant("closed"))),
+        "[method]input-stream.blocking-read": _always(values.result(False, values.variant("closed"))),
         "[method]input-stream.subscribe": _always(_handle("pollable")),
-        "[method]output-stream.check-write": _always(capi.result(True, _u64(4096))),
+        "[method]output-stream.check-write": _always(values.result(True, _u64(4096))),
         "[method]output-stream.write": _write,
         "[method]output-stream.blocking-write-and-flush": _write,
-        "[method]output-stream.flush": _always(capi.UNIT_OK),
-        "[method]output-stream.blocking-flush": _always(capi.UNIT_OK),
+        "[method]output-stream.flush": _always(values.UNIT_OK),
+        "[method]output-stream.blocking-flush": _always(values.UNIT_OK),
         "[method]output-stream.subscribe": _always(_handle("pollable")),
     },
 }

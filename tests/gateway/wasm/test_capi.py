@@ -9,7 +9,7 @@ from wasmtime import _ffi
 from gateway.model.catalog import Catalog, Entry
 from gateway.model.conversation import Conversation
 from gateway.model.world import FixedWorld
-from gateway.wasm import capi
+from gateway.wasm import invocation, values
 from tests.support import guests
 from tests.support.guests import action_input, call, guest, returned
 from tests.support.public_runner import PublicRunner
@@ -46,12 +46,15 @@ def test_this_is_the_wasmtime_that_the_layouts_were_checked_against():
 def test_layouts():
     kinds = ["BOOL", "U8", "U32", "U64", "STRING", "LIST", "RECORD", "TUPLE", "VARIANT", "OPTION", "RESULT"]
     for kind in [*kinds, "RESOURCE"]:
-        assert getattr(capi, kind) == getattr(_ffi, f"WASMTIME_COMPONENT_{kind}").value
-    assert ctypes.sizeof(_ffi.wasmtime_component_val_t) == capi.VAL.size
-    assert ctypes.sizeof(_ffi.wasmtime_component_valrecord_entry_t) == capi.NAME.size + capi.VAL.size
-    assert ctypes.sizeof(_ffi.wasmtime_async_continuation_t) == capi._CONTINUATION.size
-    assert ctypes.sizeof(_ffi.wasmtime_component_instance_t) <= 8 * (capi._FUNC - capi._INSTANCE)
-    assert ctypes.sizeof(_ffi.wasmtime_component_func_t) <= ctypes.sizeof(capi._Words) - 8 * capi._FUNC
+        assert getattr(values, kind) == getattr(_ffi, f"WASMTIME_COMPONENT_{kind}").value
+    assert ctypes.sizeof(_ffi.wasmtime_component_val_t) == values.VAL.size
+    assert ctypes.sizeof(_ffi.wasmtime_component_valrecord_entry_t) == values.NAME.size + values.VAL.size
+    assert ctypes.sizeof(_ffi.wasmtime_async_continuation_t) == invocation._CONTINUATION.size
+    assert ctypes.sizeof(_ffi.wasmtime_component_instance_t) <= 8 * (invocation._FUNC - invocation._INSTANCE)
+    assert (
+        ctypes.sizeof(_ffi.wasmtime_component_func_t)
+        <= ctypes.sizeof(invocation._Words) - 8 * invocation._FUNC
+    )
 
 
 @pytest.mark.parametrize(

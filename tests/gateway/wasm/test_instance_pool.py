@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gateway.model.action import LogLine, ProcessorLimits
-from gateway.wasm import Runner, capi, instance_pool, load_component
+from gateway.wasm import Runner, instance_pool, invocation, load_component
 from tests.support.guests import LLM_RESULT, action_input, call, guest
 
 ONCE_ONLY = "(if (i32.load (i32.const 32)) (then unreachable)) (i32.store (i32.const 32) (i32.const 1))"
@@ -16,7 +16,7 @@ def no_spares():
 
 def alive(*components):
     programs = [component.program for component in components]
-    return sum(each.spec.program in programs for each in list(capi._running.values()))
+    return sum(each.spec.program in programs for each in list(invocation._running.values()))
 
 
 async def run_apart(runner, component, text=""):

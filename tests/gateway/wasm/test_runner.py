@@ -8,7 +8,7 @@ from gateway.model.action import ProcessorLimits
 from gateway.model.conversation import Conversation
 from gateway.model.reasons import Failure, Reason
 from gateway.model.world import FixedWorld
-from gateway.wasm import Runner, capi, lane, load_component
+from gateway.wasm import Runner, invocation, lane, load_component
 from gateway.wasm.runner import HUGE, HUGE_SIZE, LONGER, SLOW
 from tests.support.guests import SPIN, TOOL_NAME, action_input, argument, call, forever, guest, repeat, when
 from tests.support.public_runner import PublicRunner
@@ -42,7 +42,7 @@ def is_idle(runner):
 
 def instances():
     program = load_component(GUEST).program
-    return [each for each in list(capi._running.values()) if each.spec.program is program]
+    return [each for each in list(invocation._running.values()) if each.spec.program is program]
 
 
 def start(runner, tool, text="", **fields):

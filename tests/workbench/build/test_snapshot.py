@@ -11,7 +11,7 @@ import pytest
 from gateway.files import cache_dir
 from gateway.model.conversation import Conversation
 from gateway.model.world import FixedWorld
-from gateway.wasm import capi, inspect_component, load_component
+from gateway.wasm import inspect_component, invocation, load_component
 from gateway.wasm.memory_module import split
 from tests.support.authoring import TOURS, built, only_valid, run, tour, write
 from tests.support.guests import action_input
@@ -143,17 +143,17 @@ async def test_a_module_that_cannot_load_is_explained(tmp_path, top, message, li
 
 
 async def test_cancelling_frees_the_instance_in_which_the_module_loads(first, tmp_path):
-    before = set(capi._running)
+    before = set(invocation._running)
     task = asyncio.create_task(built(action(tmp_path / "gate", "for (;;);")))
     async with asyncio.timeout(300):
         while not (
-            loading := {key for key, each in list(capi._running.items()) if each.instantiated} - before
+            loading := {key for key, each in list(invocation._running.items()) if each.instantiated} - before
         ):
             await asyncio.sleep(0.01)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
-    assert not loading & set(capi._running)
+    assert not loading & set(invocation._running)
 
 
 @pytest.mark.parametrize(
