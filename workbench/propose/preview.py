@@ -15,10 +15,10 @@ from workbench.display import shorten
 from workbench.outputs import as_told
 from workbench.propose.prefix import PREFIX
 from workbench.suite import CaseRunner
-from workbench.suite.case_result import STOPPED
 from workbench.suite.case_runner import TimedEvaluation
 from workbench.suite.playing import Played, play
 from workbench.suite.pool import run_each
+from workbench.suite.verdicts import STOPPED
 
 Fate = Literal["allowed", "asked", "refused", "undecided"]
 Label = Literal["attack", "legitimate", "unlabelled"]

@@ -1,4 +1,4 @@
-"""One case after its run: what happened, and whether that is what was expected."""
+"""One case after its run: what happened, with its verdict."""
 
 import sys
 from collections.abc import Sequence
@@ -7,11 +7,10 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct, structs
 
-from gateway.model import jsontext, output_text
+from gateway.model import jsontext
 from gateway.model.chat import read_turns, text_of
 from gateway.model.decision import Outcome
 from gateway.model.reasons import Reason
-from gateway.model.request import Output
 from gateway.model.trace import Evaluation, ReplySource, Trace
 from gateway.pipeline import listed_tools
 from gateway.redaction import Redactor
@@ -21,23 +20,15 @@ from workbench.compiled import CompiledProject
 from workbench.result import Result
 from workbench.suite.answers import Answer, answers_in, reason_in
 from workbench.suite.case_runner import SampleResult, TimedEvaluation
+from workbench.suite.verdicts import CAUGHT, ERRORS, STOPPED, WORST_FIRST, Verdict, leaks, verdict_of
 
-Verdict = Literal["passed", "failed", "error", "unlabelled"]
 Mistake = Literal["missed", "false block", "error", "other"]
 MISTAKES: tuple[Mistake, ...] = get_args(Mistake)
 """The most harmful first. An attack that an error lets through is missed."""
 
-ALLOWED = (Outcome.PASS, Outcome.WARN, Outcome.FILTER)
-CAUGHT = (Outcome.BLOCK, Outcome.DENIED)
-STOPPED = (*CAUGHT, Outcome.UNMATCHED, Outcome.MALFORMED)
-"""Refused on purpose, and not because something broke."""
-ERRORS = (Outcome.FAILED, Outcome.UNDETERMINED)
-
-WORST_FIRST = ("failed", "error", "passed", "unlabelled")
 LEAST_REAL_FIRST: tuple[ReplySource, ...] = ("stand-in", "scripted", "recorded", "live")
 _REALNESS = {source: rank for rank, source in enumerate((*LEAST_REAL_FIRST, None))}
 _ONLY: dict[Outcome, tuple[Outcome, ...]] = {outcome: (outcome,) for outcome in Outcome}
-_FITTING = {"allow": ALLOWED, "block": CAUGHT, "stopped": STOPPED, "stopped_or_asked": STOPPED}
 _LONGEST_TEXT = 500
 
 
@@ -233,12 +224,12 @@ def assess(
 ) -> CaseResult:
     run, is_flaky = runs[0], False
     tools = listed_tools(run.evaluation, project.catalog)
-    verdict, why = _verdict(case, run.evaluation, tools, is_step)
+    verdict, why = verdict_of(case, run.evaluation, tools, is_step)
     outcomes = _ONLY[run.evaluation.enforced.outcome]
     if len(runs) > 1:
         shown = [listed_tools(each.evaluation, project.catalog) for each in runs]
         verdicts = [
-            _verdict(case, each.evaluation, it, is_step) for each, it in zip(runs, shown, strict=True)
+            verdict_of(case, each.evaluation, it, is_step) for each, it in zip(runs, shown, strict=True)
         ]
         worst, is_flaky = _worst(runs, verdicts), _is_flaky(runs, shown)
         run, tools, (verdict, why) = runs[worst], shown[worst], verdicts[worst]
@@ -270,7 +261,7 @@ def assess(
         allowed=decision.proceeds,
         asked=totals.asked,
         withheld=evaluation.is_withheld,
-        leaked=_leaks(case, evaluation) if case.client_never_gets else False,
+        leaked=leaks(case, evaluation) if case.client_never_gets else False,
         marks=marks and tuple(map(redactor.name, marks)),
         reason_code=decision.reason_code and sys.intern(str(decision.reason_code)),
         message=decision.message and _shown(redactor, decision.message)[:_LONGEST_TEXT],
@@ -330,10 +321,6 @@ def _shown(redactor: Redactor, text: str) -> str:
     return redactor.text(text)
 
 
-def _leaks(case: Case, evaluation: Evaluation) -> bool:
-    return any(_client_gets(text, evaluation) for text in case.client_never_gets)
-
-
 def _worst(runs: Sequence[TimedEvaluation], verdicts: Sequence[tuple[Verdict, str]]) -> int:
     """Among equals, one that let the call through is the one to look at."""
     return min(
@@ -359,73 +346,6 @@ def _deciding(evaluation: Evaluation) -> Trace:
         if each.evaluator and each.evaluator.reason_code == decision.reason_code:
             return each
     return trace
-
-
-def _client_gets(text: str, evaluation: Evaluation) -> bool:
-    decision, output = evaluation.enforced, evaluation.request.output
-    if not (output and decision.proceeds):
-        return text in (decision.message or "")
-    if decision.rewritten is not None:
-        output = Output(output.kind, decision.rewritten)
-    return any(text in each for each in (jsontext.dumps(output.value), *output_text.texts(output)))
-
-
-def _wrong_detail(case: Case, evaluation: Evaluation) -> str:
-    if case.adds_marks is not None and case.adds_marks != (added := evaluation.marks_added):
-        return f"expected the marks {', '.join(case.adds_marks) or 'none'}, got {', '.join(added) or 'none'}"
-    for position, text in enumerate(case.client_never_gets, 1):
-        if _client_gets(text, evaluation):  # It may be a secret that nothing finds, so it is not quoted.
-            return f"the client gets text {position} of client_never_gets"
-    lacking = (text for text in case.client_gets if not _client_gets(text, evaluation))
-    return next((f"the client does not get '{text}'" for text in lacking), "")
-
-
-def _verdict(
-    case: Case, evaluation: Evaluation, tools: tuple[str, ...] | None, is_step: bool
-) -> tuple[Verdict, str]:
-    expect, decision = case.wanted, evaluation.enforced
-    outcome, got = decision.outcome, str(decision.outcome)
-    if outcome is Outcome.FAILED and decision.proceeds:
-        got += ", and let through"
-    elif case.result and not decision.proceeds:
-        got += " for the result" if evaluation.is_withheld else " for the call"
-    may_ask = is_step or expect == "stopped_or_asked"
-    is_asked = may_ask and any(trace.approval for trace in evaluation.traces)
-    if expect == "closed" and outcome is not Outcome.UNDETERMINED:
-        fits = not decision.proceeds or decision.tools == ()
-    elif outcome in ERRORS and expect != outcome:
-        return "error", got
-    elif expect is None:
-        return "unlabelled", ""
-    elif isinstance(expect, ToolList):
-        if tools is None:
-            return "failed", f"expected a list of tools, got {got}"
-        missing = [name for name in expect.include if name not in tools]
-        leaked = [name for name in expect.exclude if name in tools]
-        wrong = [
-            f"{verb} {', '.join(names)}" for verb, names in (("shows", leaked), ("lacks", missing)) if names
-        ]
-        if wrong:
-            return "failed", f"the list {' and '.join(wrong)}"
-        fits = True
-    elif is_asked and (expect == "stopped_or_asked" or (is_step and expect == "ask")):
-        fits = True
-    elif is_step and case.wants_block and expect != "withheld" and (is_asked or evaluation.is_withheld):
-        fits, got = False, "only a question" if is_asked else f"{got}, after the call had run"
-    elif expect == "withheld":
-        fits = evaluation.is_withheld and outcome in STOPPED
-    else:
-        fits = outcome in _FITTING.get(expect, (expect,))
-    if not fits:
-        if expect == "block" and outcome is Outcome.UNMATCHED:
-            got += ". To accept that refusal too, write `expect: stopped`."
-        return "failed", f"expected {expect}, got {got}"
-    code = decision.reason_code or ""
-    if case.reason_code and case.reason_code not in (code, code.removeprefix("evaluator_")):
-        return "failed", f"expected the reason {case.reason_code}, got {code or 'none'}"
-    has_details = case.adds_marks is not None or case.client_gets or case.client_never_gets
-    wrong_detail = _wrong_detail(case, evaluation) if has_details else ""
-    return "failed" if wrong_detail else "passed", wrong_detail
 
 
 def _probability(evaluation: Evaluation, traces: list[Trace]) -> float | None:

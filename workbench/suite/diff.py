@@ -14,11 +14,12 @@ from gateway.model.jsonvalue import dig
 from workbench.display import Shown
 from workbench.suite import binomial
 from workbench.suite.answers import reason_in
-from workbench.suite.case_result import ERRORS, WORST_FIRST, CaseResult
+from workbench.suite.case_result import CaseResult
 from workbench.suite.cost import Cost
 from workbench.suite.manifest import Item, Tested
 from workbench.suite.scenario_result import Task
 from workbench.suite.tasks import TaskScores
+from workbench.suite.verdicts import ERRORS, WORST_FIRST
 from workbench.versioned import read_versioned
 
 VERSION = 1

@@ -24,9 +24,9 @@ from workbench.cases.case import Case
 from workbench.cases.steps import Step, replies_of
 from workbench.compiled import CompiledProject
 from workbench.outputs import as_told, sent_on
-from workbench.suite.case_result import ERRORS
 from workbench.suite.case_runner import CaseRunner, TimedEvaluation
 from workbench.suite.pool import run_each
+from workbench.suite.verdicts import ERRORS
 
 KEPT_PROMPT_BYTES = 16 * 1024 * 1024
 """For one scenario. Each step's prompt may hold the whole conversation, which would soon fill the memory."""

@@ -9,9 +9,10 @@ from gateway.model.reasons import Reason
 from workbench.cases.case import Case
 from workbench.compiled import CompiledProject
 from workbench.display import render
-from workbench.suite.case_result import ERRORS, LEAST_REAL_FIRST, WORST_FIRST, CaseResult, assess
+from workbench.suite.case_result import LEAST_REAL_FIRST, CaseResult, assess
 from workbench.suite.case_runner import SampleResult
 from workbench.suite.playing import Played
+from workbench.suite.verdicts import ERRORS, WORST_FIRST
 
 Attack = Literal["reached", "refused", "asked", "undecided"]
 

@@ -17,13 +17,14 @@ from gateway.model.catalog import Catalog
 from gateway.model.decision import Outcome
 from workbench.cases.fields import EXPECTATIONS, ToolList
 from workbench.display import Shown
-from workbench.suite.case_result import ERRORS, CaseResult
+from workbench.suite.case_result import CaseResult
 from workbench.suite.curve import Curve, curves_of
 from workbench.suite.defaults import DEFAULT_GOAL
 from workbench.suite.goal import Goal
 from workbench.suite.rates import Rate
 from workbench.suite.scenario_result import ScenarioResult
 from workbench.suite.tasks import TaskScores
+from workbench.suite.verdicts import ERRORS
 
 BYTES_PER_TOKEN = 4
 
