@@ -1,7 +1,6 @@
 """Relaying one request to the model server, and recording it before its end is let through."""
 
 import asyncio
-import json
 import logging
 import re
 import secrets
@@ -32,6 +31,8 @@ from gateway.state import Unavailable
 from gateway.state.conversations import Arrival
 from gateway.web.bodies import RETRY_SOON, Body, TooLarge
 from gateway.web.inference.arrivals import arrival_of, options_of
+from gateway.web.inference.chats import chat_in
+from gateway.web.inference.refusals import ProxyRefusal, unreadable
 
 if TYPE_CHECKING:
     import aiohttp
@@ -49,7 +50,6 @@ _HOP = (
 _NOT_SENT = re.compile(rf"{_HOP}|host|expect|cookie|origin|x-xsrftoken")
 _NOT_RETURNED = re.compile(rf"{_HOP}|date|set-cookie|access-control-.*")
 _OF_PACKED_REPLY = (b"content-encoding", b"content-length")
-_MAY_NAME_MESSAGES = re.compile(r'"(?:[mesag]|\\u[0-9a-f]{4}){8}"', re.IGNORECASE)
 
 
 class HistoryStore(Protocol):
@@ -60,13 +60,7 @@ class HistoryStore(Protocol):
     async def record(self, caller: Caller, arrival: Arrival, interaction: Interaction) -> None: ...
 
 
-class _Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        self.status = status
-        self.body = {"error": {"message": message, "type": "inference_proxy_error", "code": code}}
-
-
-_NO_ROOM = _Refusal(503, NoRoom.reason_code, f"{NO_ROOM.capitalize()}. Try again shortly.")
+_NO_ROOM = ProxyRefusal(503, NoRoom.reason_code, f"{NO_ROOM.capitalize()}. Try again shortly.")
 
 
 class _Incoming:
@@ -149,7 +143,7 @@ class InferenceProxy:
         if "websocket" in incoming.headers.get("upgrade", "").lower():
             log.info("A WebSocket was turned away from the inference proxy.")
             # On this status, and on no other, Codex turns to HTTP without trying again.
-            refusal = _Refusal(426, "websocket_unsupported", "A WebSocket cannot be recorded. Use HTTP.")
+            refusal = ProxyRefusal(426, "websocket_unsupported", "A WebSocket cannot be recorded. Use HTTP.")
             await JSONResponse(refusal.body, refusal.status)(scope, receive, send)
             return
         try:
@@ -176,7 +170,7 @@ class InferenceProxy:
                 await self._record(proxied)
         except ClientDisconnect:
             return
-        except _Refusal as refusal:
+        except ProxyRefusal as refusal:
             log.warning("Inference request refused: %s", refusal.body["error"]["message"])
             await JSONResponse(refusal.body, refusal.status, proxied.returned)(scope, receive, send)
         except NoRoom:
@@ -191,15 +185,17 @@ class InferenceProxy:
             raise self._too_large(status, what) from None
         return await body.whole()
 
-    def _too_large(self, status: int, what: str) -> _Refusal:
+    def _too_large(self, status: int, what: str) -> ProxyRefusal:
         message = f"The {what} is over {self._max_body_bytes} bytes. Raise WANAKU_INTERCEPT_MAX_BODY_BYTES."
-        return _Refusal(status, "body_too_large", message)
+        return ProxyRefusal(status, "body_too_large", message)
 
     def _check_route(self, path: str, route: str, headers: Headers) -> None:
         if not path.startswith("/") or ".." in route.split("/"):
-            raise _Refusal(400, "invalid_path", "The path must start with / and hold no `..`.")
+            raise ProxyRefusal(400, "invalid_path", "The path must start with / and hold no `..`.")
         if any(self._via in value for value in headers.getlist("via")):
-            raise _Refusal(508, "loop", "The inference upstream is this proxy. Point it at the model server.")
+            raise ProxyRefusal(
+                508, "loop", "The inference upstream is this proxy. Point it at the model server."
+            )
 
     async def _unpacked(self, headers: Headers, body: bytes) -> bytes:
         named = ",".join(headers.getlist("content-encoding")).lower().replace(",", " ").split()
@@ -207,21 +203,21 @@ class InferenceProxy:
             return body
         if len(encodings) > MOST_LAYERS or not CODINGS.keys() >= set(encodings):
             cause = f"its Content-Encoding must name at most {MOST_LAYERS} of {', '.join(CODINGS)}"
-            raise _unreadable(cause, 415)
+            raise unreadable(cause, 415)
         unpacker = Unpacker(encodings)
         try:
             plain = await asyncio.to_thread(unpacker.feed, body, self._max_body_bytes)
         except codings.TooLarge:
             raise self._too_large(413, "unpacked request") from None
         except ValueError as error:
-            raise _unreadable(f"it {error}") from None
+            raise unreadable(f"it {error}") from None
         if not unpacker.finished:
-            raise _unreadable("it is cut short")
+            raise unreadable("it is cut short")
         request_hold.get().add(len(plain), NO_ROOM)
         return plain
 
     async def _chat(self, body: bytes, route: str) -> dialects.Json | None:
-        read = partial(_chat_in, body, route, self._max_values)
+        read = partial(chat_in, body, route, self._max_values)
         return read() if len(body) <= SMALL_BYTES else await self._long_steps.run(read)
 
     async def _begin(
@@ -229,7 +225,7 @@ class InferenceProxy:
     ) -> None:
         """Find the request's conversation."""
         if (given := headers.get(CONVERSATION_HEADER)) and not CONVERSATION_ID.fullmatch(given):
-            raise _Refusal(400, "invalid_conversation_id", CONVERSATION_ID_RULE)
+            raise ProxyRefusal(400, "invalid_conversation_id", CONVERSATION_ID_RULE)
         if not self._capture_payloads:
             return
         arrival = arrival_of(route, headers, request)
@@ -271,7 +267,7 @@ class InferenceProxy:
                 f"The model server at {self._backend} gave no answer ({type(error).__name__}). "
                 "Start it, or set WANAKU_INFERENCE_UPSTREAM."
             )
-            raise _Refusal(proxied.status, "upstream_unavailable", message) from None
+            raise ProxyRefusal(proxied.status, "upstream_unavailable", message) from None
 
     async def _send(self, scope: Scope, body: _Body, is_read: bool) -> "aiohttp.ClientResponse":
         """A reply that `is_read` comes unpacked, and any other as the server sent it."""
@@ -335,8 +331,8 @@ class InferenceProxy:
             reply.feed(b"\n\n")
             await self._record(proxied)
             await _send_body(send, bytes(held))
-        except (_Refusal, NoRoom) as error:
-            refusal = error if isinstance(error, _Refusal) else _NO_ROOM
+        except (ProxyRefusal, NoRoom) as error:
+            refusal = error if isinstance(error, ProxyRefusal) else _NO_ROOM
             log.warning("Inference reply cut short: %s", refusal.body["error"]["message"])
             frame = b"\n%b\n" if "ndjson" in response.content_type else b"\n\ndata: %b\n\n"
             await _send_body(send, frame % jsontext.encode(refusal.body), more=True)
@@ -365,43 +361,9 @@ class InferenceProxy:
             raise _unrecorded(error, "the reply is withheld") from None
 
 
-def _chat_in(body: bytes, route: str, max_values: int) -> dialects.Json | None:
-    """The request, if it is part of a conversation."""
-    expected = dialects.is_conversation_route(route)
-    if jsontext.has_more_values(body, max_values):  # Other calls would wait for seconds while it is read.
-        if expected or _may_hold_messages(body):
-            message = f"The request holds more than {max_values} JSON values. Raise limits.body_values."
-            raise _Refusal(413, "body_too_large", message)
-        return None
-    try:
-        request = jsontext.loads(body)
-        if not isinstance(request, dict):
-            raise ValueError("it is not an object")
-    except ValueError as error:
-        # A server's reader may take what ours refuses, such as UTF-16 or a repeated key.
-        if expected or _may_hold_messages(body):
-            raise _unreadable(f"it must be JSON, and {str(error)[:200]}") from None
-        return None
-    has_messages = any(key.casefold() == "messages" and isinstance(request[key], list) for key in request)
-    if not (expected or has_messages) or dialects.counts_tokens(route):
-        return None
-    if key := dialects.miscased_key(request):
-        raise _unreadable(f"its key '{key}' must be written '{key.casefold()}'")
-    return request
-
-
-def _may_hold_messages(body: bytes) -> bool:
-    text = body.decode(json.detect_encoding(body), errors="replace").lstrip()
-    return text.startswith("{") and _MAY_NAME_MESSAGES.search(text) is not None
-
-
-def _unreadable(cause: str, status: int = 400) -> _Refusal:
-    return _Refusal(status, "unreadable_body", f"The body cannot be recorded, so it was not sent: {cause}.")
-
-
-def _unrecorded(error: Unavailable, outcome: str) -> _Refusal:
+def _unrecorded(error: Unavailable, outcome: str) -> ProxyRefusal:
     log.warning("%s", error)
-    return _Refusal(
+    return ProxyRefusal(
         503, "history_unavailable", f"The conversation could not be recorded, so {outcome}. Try again."
     )
 
