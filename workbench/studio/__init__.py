@@ -18,6 +18,7 @@ previews        the project as it is being typed, with its unbuilt actions
 chain           a call's way through the gate, as a row of stops
 action_files    the files of an action; completions has the host API for its editor
 form            a tool's arguments as fields; field_text has a list or a mapping as one line
+request_form    the Request form as a case, and a case as that form
 rule_starts     a first rule of each kind
 saving          what to say of a case that is saved or labelled
 columns         a value for each of very many cases

@@ -4,37 +4,24 @@ import asyncio
 from types import MappingProxyType
 from typing import Any, Literal
 
-from gateway.config.yamltext import read_text, read_yaml
+from gateway.config.yamltext import read_text
 from gateway.model import jsontext
 from gateway.model.catalog import Catalog
 from gateway.model.errors import Error, InvalidInput, Problem
 from gateway.model.jsonvalue import as_text, as_value, members
-from gateway.model.request import DEFAULT_NAMESPACE, TRIGGER_METHODS
-from workbench import situations
+from gateway.model.request import TRIGGER_METHODS
 from workbench.cases.case import Case
-from workbench.cases.fields import EXPECTATIONS, Expectation, ToolList, names
-from workbench.cases.substitutes import substituted
+from workbench.cases.fields import EXPECTATIONS, Expectation, ToolList
 from workbench.launch.launcher import running
 from workbench.project.catalog import CATALOG_NAME, read_catalog
 from workbench.studio.documents import EditedText
 from workbench.studio.form import fields, misfit, typed_value
 from workbench.studio.jobs import Job
 from workbench.studio.panels.base import Panel, command, view
+from workbench.studio.request_form import BLANK, WITH_ARGUMENTS, case_of, expectation_of, form_of
 from workbench.studio.saving import check_keeps_lists, what_it_expects
 from workbench.studio.tracking import derived
-from workbench.times import written_time
 
-_BLANK = {"method": "tools/call", "namespace": DEFAULT_NAMESPACE, "tool": "", "history": "[]", "reply": ""}
-_BLANK |= {"time": "", "caller": "", "later_replies": "[]", "secrets": "[]", "circumstances": ""}
-_BLANK |= {
-    "name": "",
-    "expect": "",
-    "lists": "{}",
-    "substituted": "",
-    "roles": "",
-    "is_copy": "",
-    "copy_of": "",
-}
 _TYPED = (
     "method",
     "namespace",
@@ -47,9 +34,7 @@ _TYPED = (
     "name",
     "expect",
 )
-_WITH_ARGUMENTS = ("tools/call", "prompts/get")
 _REPLACED = "requests that were replaced"
-_CIRCUMSTANCES = (*situations.KEYS, "result", "stage")
 
 
 class RequestPanel(Panel):
@@ -77,7 +62,7 @@ class RequestPanel(Panel):
     def _form(self) -> dict[str, str]:
         first = next((entry for entry in self._catalog() if entry.kind == "tool"), None)
         start = {"tool": first.name, "namespace": first.namespace} if first else {}
-        return _BLANK | {"arguments": "{}"} | start | (self.workspace.drafts.get("request") or {})
+        return BLANK | {"arguments": "{}"} | start | (self.workspace.drafts.get("request") or {})
 
     def _change(self, **values: str) -> None:
         self.workspace.drafts.put("request", self._form() | {"is_copy": ""} | values)
@@ -108,27 +93,13 @@ class RequestPanel(Panel):
         return entry.description, members(entry.definition.get("inputSchema"))
 
     def _case(self, form: dict[str, str]) -> Case:
-        """Without a name or a label."""
-        data: dict[str, Any] = {"method": form["method"], "namespace": form["namespace"]}
-        if form["method"] in ("tools/call", "prompts/get", "resources/read"):
-            data["tool"] = form["tool"]
-        if form["method"] in _WITH_ARGUMENTS:
+        if form["method"] in WITH_ARGUMENTS:
             document = self.documents.view("arguments")
             if document["theirs"] is not None:
                 raise Error("Under Arguments, choose which text to keep.")
             if not document["saved"]:
                 raise Error("The text under Arguments is not valid yet. Mend it, or press Revert.")
-            data["arguments"] = jsontext.loads(form["arguments"])
-        data |= {"history": jsontext.loads(form["history"]), "time": form["time"]}
-        data["caller"] = _caller(form["caller"].strip(), form["roles"].strip())
-        data |= _circumstances(form["circumstances"])
-        held = jsontext.dumps(data)
-        data["secrets"] = [
-            each for each in jsontext.loads(form["secrets"]) if jsontext.dumps(each)[1:-1] in held
-        ]
-        if form["reply"].strip():
-            data["replies"] = [_reply(form["reply"]), *jsontext.loads(form["later_replies"])]
-        return Case.from_data({key: value for key, value in data.items() if value is not None})
+        return case_of(form)
 
     @derived
     def _request(self) -> tuple[Case | None, str | None]:
@@ -166,7 +137,7 @@ class RequestPanel(Panel):
             "lists": jsontext.loads(form["lists"]),
             "substituted": form["substituted"],
             "can_go_back": bool(self._earlier()),
-            "known": known and self._shown(known, _expectation(form)),
+            "known": known and self._shown(known, expectation_of(form)),
             "methods": TRIGGER_METHODS,
             "expectations": EXPECTATIONS,
             "callers": [[name, list(each.roles)] for name, each in self.files.settings.callers.items()],
@@ -242,36 +213,16 @@ class RequestPanel(Panel):
 
     @command
     def load(self, name: str) -> None:
-        """Start from a saved case. The form is stored and shown as it is, so it gets no secret."""
+        """Start from a saved case."""
         case = self.project.cases[name]
         if case.steps:
             raise Error(f"'{name}' is a scenario, and the Request form holds one call. Edit its file.")
-        call = substituted(case.stored_call, case.knowing(self.workspace.redactor))
-        request = call.request
-        values = {
-            "method": request.method,
-            "namespace": request.namespace,
-            "caller": request.caller.name,
-            "roles": _roles_text(request.caller.roles),
-            "tool": request.target or "",
-            "arguments": jsontext.indented(request.arguments),
-            "history": jsontext.dumps(call.history),
-            "reply": _reply_text(call.replies[0]) if call.replies else "",
-            "circumstances": jsontext.indented(known) if (known := call.circumstances) else "",
-            "later_replies": jsontext.dumps(call.replies[1:]),
-            "time": "" if request.time is None else written_time(request.time),
-            "expect": case.expect if isinstance(case.expect, str) else "",
-            "lists": jsontext.dumps(case.expect.to_data() if isinstance(case.expect, ToolList) else {}),
-            "substituted": name if call.content != case.stored_call.content else "",
-            "is_copy": "yes",
-            "copy_of": name,
-        }
-        self._replace(values, [*self._unsaved(), *self._earlier()])
+        self._replace(form_of(name, case, self.workspace.redactor), [*self._unsaved(), *self._earlier()])
 
     def _replace(self, form: dict[str, str], earlier: list[dict[str, str]]) -> None:
         self._check_arguments_are_kept()
         self.workspace.drafts.put(_REPLACED, earlier or None)
-        self._change(**_BLANK | form)
+        self._change(**BLANK | form)
 
     def _check_arguments_are_kept(self) -> None:
         """The form holds only valid ones, so others could not go with their tool or their request."""
@@ -290,7 +241,7 @@ class RequestPanel(Panel):
         form, known = self._form(), self._known()
         if form["is_copy"] or not self.workspace.drafts.get("request"):
             return []
-        return [] if known and not self._shown(known, _expectation(form))["differs"] else [form]
+        return [] if known and not self._shown(known, expectation_of(form))["differs"] else [form]
 
     @command
     def go_back(self) -> None:
@@ -300,7 +251,7 @@ class RequestPanel(Panel):
 
     def _labelled(self) -> Case:
         form = self._form()
-        return self._case(form).replace(name=form["name"].strip() or None, expect=_expectation(form))
+        return self._case(form).replace(name=form["name"].strip() or None, expect=expectation_of(form))
 
     @command
     async def save(self) -> str:
@@ -352,50 +303,5 @@ class RequestPanel(Panel):
         self.jobs.forget("discover")
 
 
-def _caller(name: str, roles: str) -> Any:
-    if name.startswith("{"):
-        return as_value(name)
-    if roles and not name:
-        raise Error("Roles belong to a caller. Fill in Caller's name too.")
-    listed = as_value(roles) if roles.startswith("[") else list(names(roles, "caller"))
-    return {"name": name, "roles": listed} if roles else name
-
-
-def _roles_text(roles: tuple[str, ...]) -> str:
-    text = ", ".join(roles)
-    return text if names(text, "caller") == roles and not text.startswith("[") else jsontext.dumps(roles)
-
-
-def _expectation(form: dict[str, str]) -> Expectation:
-    lists = jsontext.loads(form["lists"]) if form["method"] == "tools/list" else {}
-    return (
-        ToolList(**{key: tuple(tools) for key, tools in lists.items()}) if lists else form["expect"] or None
-    )
-
-
 def _in_order(expect: Expectation) -> object:
     return (sorted(expect.include), sorted(expect.exclude)) if isinstance(expect, ToolList) else expect
-
-
-def _reply(text: str) -> Any:
-    """JSON, unless reading it as a number would change how it is spelt."""
-    value = as_value(text)
-    return text if isinstance(value, float) and jsontext.dumps(value) != text.strip() else value
-
-
-def _reply_text(reply: Any) -> str:
-    """A text that looks like JSON goes in quotes, so that it stays a text."""
-    return (
-        reply
-        if isinstance(reply, str) and reply.strip() and _reply(reply) == reply
-        else jsontext.dumps(reply)
-    )
-
-
-def _circumstances(text: str) -> dict[str, Any]:
-    """What came before the call and what came back, in JSON or YAML, with the keys of a case."""
-    given = as_value(text)
-    given = given if isinstance(given, dict) else read_yaml(text, "Before and after").data or {}
-    if not (isinstance(given, dict) and given.keys() <= set(_CIRCUMSTANCES)):
-        raise Error(f"Before and after: expected keys among {', '.join(_CIRCUMSTANCES)}.")
-    return given
