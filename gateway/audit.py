@@ -13,7 +13,7 @@ from typing import Any
 from gateway.model import jsontext
 from gateway.model.definitions import Change
 from gateway.model.reasons import DENIED, Reason
-from gateway.model.request import CONVERSATION_ARGUMENT, SERVER_MESSAGE, TARGET_TYPES
+from gateway.model.request import CONVERSATION_ARGUMENT, SERVER_MESSAGE, TARGET_TYPES, Request
 from gateway.model.trace import ApprovalRecord, Evaluation, EvaluatorRecord, PolicyRecord, Trace
 from gateway.redaction import REDACTED, Redactor
 
@@ -97,11 +97,9 @@ class Auditor:
             shared["actor"] = self._clean(request.caller.name)
         if trace.conversation_id:
             shared["conversation_id"] = self._clean(trace.conversation_id)
-        named = request.arguments.get(CONVERSATION_ARGUMENT)
-        named = named if isinstance(named, str) else None
         if self._capture_payloads:
             shared |= self._payload(message, self._redactor.knowing_from(evaluation))
-        request_id = self._request_id(header_id or named or message.get("id"))
+        request_id = self._request_id(request_id_of(request, message, header_id))
 
         first = len(events)
         if trace.policy:
@@ -223,6 +221,12 @@ class Auditor:
                 "payload_truncated": too_large,
             },
         }
+
+
+def request_id_of(request: Request, message: Mapping[str, Any], header_id: str | None) -> str | int | None:
+    """Unredacted: the header, else the argument that names a conversation, else the JSON-RPC id."""
+    named = request.arguments.get(CONVERSATION_ARGUMENT)
+    return header_id or (named if isinstance(named, str) else None) or message.get("id")
 
 
 def deciding(events: Sequence[Event], evaluation: Evaluation) -> Event:

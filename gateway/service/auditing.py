@@ -81,14 +81,14 @@ class Auditing:
         )
         audited = Audited(events, evaluation, envelope)
         if not events:
-            self._tell(audited)
+            self.tell(audited)
             return evaluation
         trace = evaluation.trace
         trace.event_id = event_id = deciding(events, evaluation)["event_id"]
         remarkable = bool(evaluation.enforced.warnings) or any(map(is_remarkable, events))
         keeps_trace = remarkable or self._trace_allowed
         if not keeps_trace and self.trail.add_at_once(events, ALLOWED):
-            self._tell(audited)
+            self.tell(audited)
             return evaluation
         shelf, kept = refusals_of(evaluation.request.caller.name) if remarkable else ALLOWED, None
         if keeps_trace:
@@ -98,7 +98,7 @@ class Auditing:
         if trace.mode != "enforce" and self.trail.last_error:
             # Nothing depends on the answer, so the call does not wait for a store that is out of reach.
             unstored = Audited((), evaluation, envelope)
-            stored.add_done_callback(lambda done: self._tell(unstored if done.exception() else audited))
+            stored.add_done_callback(lambda done: self.tell(unstored if done.exception() else audited))
             return evaluation
         try:
             await stored
@@ -107,7 +107,7 @@ class Auditing:
             if trace.mode == "enforce":
                 evaluation = _unaudited(evaluation, str(error))
             audited = Audited((), evaluation, envelope)
-        self._tell(audited)
+        self.tell(audited)
         return evaluation
 
     def _sealed_trace(
@@ -119,7 +119,7 @@ class Auditing:
         """Raises Unavailable. Each server has a shelf, so one that keeps changing evicts only its own."""
         events = [dict(event) for event in events]  # Storing numbers them.
         await self.trail.add(events, refusals_of(f"forward {forward}"))
-        self._tell(Audited(events))
+        self.tell(Audited(events))
 
     @asynccontextmanager
     async def changing(self, change: Change) -> AsyncIterator[Change]:
@@ -148,7 +148,7 @@ class Auditing:
                         f"The change was made, but its outcome cannot be audited. {error}"
                     ) from None
             else:
-                self._tell(Audited(events))
+                self.tell(Audited(events))
 
     def _event(self, change: Change, status: int | None) -> Event:
         return self.auditor.administrative(
@@ -161,7 +161,7 @@ class Auditing:
             attributes=change.attributes,
         )
 
-    def _tell(self, audited: Audited) -> None:
+    def tell(self, audited: Audited) -> None:
         for listener in self.listeners:
             listener(audited)
 

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 
+from gateway.audit import request_id_of
 from gateway.mcp.server.sessions import ClientRequest
-from gateway.model.request import CONVERSATION_ARGUMENT, TARGET_TYPES, Request
+from gateway.model.request import TARGET_TYPES, Request
 from gateway.service.auditing import Audited
 from gateway.service.service import Service
 from gateway.state import Unavailable
@@ -19,13 +20,12 @@ async def audit_stop(service: Service, cut: ClientRequest, message: str) -> None
     """`message` is what its client is told. The event has the request id of the request's own events."""
     audit, clean = service.audit, service.redactor.text
     request = Request(cut.method, cut.params, cut.namespace, caller=cut.caller)
-    named = request.arguments.get(CONVERSATION_ARGUMENT)
     event = audit.auditor.administrative(
         "gateway.stop",
         request.target or cut.method,
         None,
         target_type=TARGET_TYPES.get(cut.method, "method"),
-        header_id=cut.headers.get("x-request-id") or (isinstance(named, str) and named) or str(cut.id),
+        header_id=str(request_id_of(request, cut.message, cut.headers.get("x-request-id"))),
         attributes={"method": cut.method, "may_have_run": cut.may_have_run},
     )
     event |= {
@@ -42,5 +42,4 @@ async def audit_stop(service: Service, cut: ClientRequest, message: str) -> None
     except (Unavailable, TimeoutError):
         log.warning("A request that the stop cut short could not be audited: %s", event["target"])
         return
-    for listener in audit.listeners:
-        listener(Audited([event]))
+    audit.tell(Audited([event]))
