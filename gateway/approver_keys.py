@@ -15,6 +15,10 @@ HOW_TO_ADD = (
     "and starting the gateway with the --approver flag that it prints."
 )
 NO_APPROVER = f"This gateway has no approver. {HOW_TO_ADD}"
+UNKNOWN_KEY = (
+    "This gateway has no approver with that key. Give the key that starts with `wb-approver-`, "
+    f"and not its hash or a token. If you did, the gateway has not been told of you. {HOW_TO_ADD}"
+)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}")
 
 

@@ -11,10 +11,11 @@ import pytest
 from gateway.approver_keys import KEY_HEADER, declaration, new_key
 from tests.gateway.service.test_effects import PENDING, RULES_ALONE, TAINT, TAINTED, A, B, question, rule
 from tests.support.deployments import covers
-from tests.support.mcp_gateway import rpc
+from tests.support.mcp_gateway import STREAMING, events, rpc, tool_call
 from tests.support.mcp_scripted import tool
 from tests.support.services import eventually, valkey  # noqa: F401 - a fixture
 from tests.support.valkey import Valkey
+from tests.test_bounds import reason, serving_process
 from workbench.display.approvals import Approval
 
 KEY, OTHER_KEY = new_key(), new_key()
@@ -70,6 +71,7 @@ async def test_only_an_approvers_key_answers_and_the_audit_trail_says_whose(here
             f"/api/v1/approvals/{id}/approve", headers={KEY_HEADER: wrong}
         )
         assert with_token.status_code == 403
+        assert ("no approver with that key" if wrong else "takes an approver's key") in with_token.text
     assert await question(gateway, {"path": "a"}) == id
 
     as_approver = {KEY_HEADER: KEY, "authorization": ""}
@@ -96,6 +98,33 @@ async def test_only_an_approvers_key_answers_and_the_audit_trail_says_whose(here
     assert not [
         path for path in here.folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
     ]
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+async def test_a_stop_refuses_waiting_calls_as_pending_and_their_approvals_outlive_it(here, workers):
+    here.config["action_policy"]["rules"] = [
+        asks("people", "write", wait_seconds=300),
+        asks("own", "hurry", who="user"),
+    ]
+    flags = ("--approver", declaration("lead", KEY), "--grace-seconds", "600", "--workers", workers)
+    gateway = await here.serve(*flags)
+    waiting = asyncio.create_task(question(gateway))
+    opened = await gateway.mcp.post("/mcp", json=rpc("initialize", {"capabilities": {"elicitation": {}}}))
+    session = STREAMING | {"mcp-session-id": opened.headers["mcp-session-id"]}
+    async with gateway.mcp.stream("POST", "/mcp", json=tool_call("hurry"), headers=session) as response:
+        stream = events(response)
+        assert (await anext(stream))["method"] == "elicitation/create"
+        await eventually(lambda: here.log().count("is pending") == 2)
+        (process := serving_process(here)).terminate()
+        *_, withdrawn, refused = [each async for each in stream]
+    assert (withdrawn["method"], reason(refused)) == ("notifications/cancelled", "approval_pending")
+    id = await waiting
+    await eventually(lambda: not process.is_running())
+    assert "ERROR" not in here.log() and not here.upstream.bodies("tools/call")
+
+    gateway = await here.serve(*flags[:2])
+    assert (await post(gateway, id)).status_code == 200
+    assert await gateway.call("write", headers=A) == "ok"
 
 
 async def test_without_an_approver_nothing_approves_and_everything_says_how_to_add_one(here):

@@ -124,6 +124,7 @@ async def listening(
             finally:
                 log.info("Stopping. Calls under way have %d seconds to finish.", grace_seconds)
                 mcp.end_streams()
+                service.effects.end_waits()
     finally:
         maintaining.cancel()
         callers.close()

@@ -39,6 +39,7 @@ class EffectsLedger:
         """The counts of `per: gateway` limits, and which callers have approvals."""
         self.approvers = Approvers()
         """Those who may answer at this process."""
+        self._is_stopping = False
 
     def of(self, caller: str) -> EffectsJournal:
         """It may be behind, or not yet read."""
@@ -113,9 +114,15 @@ class EffectsLedger:
                 while approval := journal.approvals.by_id.get(id):
                     if (status := approval.status(self.clock())) != "pending":
                         return status != "expired"
+                    if self._is_stopping:
+                        break
                     await asyncio.sleep(_POLL_SECONDS)
                     await asyncio.shield(journal.catch_up())
         return False
+
+    def end_waits(self) -> None:
+        """Call as a stop begins, since no answer can reach this process then. The approvals stay pending."""
+        self._is_stopping = True
 
     # Marks
 

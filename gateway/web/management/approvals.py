@@ -8,7 +8,7 @@ from typing import Any, get_args
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from gateway.approver_keys import HOW_TO_ADD, KEY_HEADER, NO_APPROVER, Approvers
+from gateway.approver_keys import KEY_HEADER, NO_APPROVER, UNKNOWN_KEY, Approvers
 from gateway.config.section import Section
 from gateway.model.errors import Error, suggest
 from gateway.service import approving
@@ -44,7 +44,7 @@ def advice_for_approver(scope: Scope) -> str | None:
     if not _PATHS.fullmatch(scope["path"]):
         return None
     if Headers(scope=scope).get(KEY_HEADER):
-        return f"This gateway has no approver with that key. {HOW_TO_ADD}"
+        return UNKNOWN_KEY
     return _TAKES_A_KEY if scope["method"] == "POST" else None
 
 
@@ -56,12 +56,12 @@ async def _found(call: ApiRequest) -> Approval:
 async def _authorized(call: ApiRequest, operation: str) -> tuple[Approval, str]:
     """An attempt without a key is audited: it may be an agent that tries to approve its own call."""
     service, approval = call.service, await _found(call)
-    if name := service.effects.approvers.named_by(call.request.headers.get(KEY_HEADER, "")):
+    if name := service.effects.approvers.named_by(key := call.request.headers.get(KEY_HEADER, "")):
         return approval, name
     await _audit(call, approval, operation, None, 403)
     if not service.effects.approvers.names:
         raise Forbidden(NO_APPROVER)
-    raise Forbidden(_TAKES_A_KEY)
+    raise Forbidden(UNKNOWN_KEY if key else _TAKES_A_KEY)
 
 
 async def _audit(call: ApiRequest, approval: Approval, operation: str, by: str | None, status: int) -> None:
