@@ -24,6 +24,7 @@ from gateway.pipeline.chain import run_chain
 from gateway.pipeline.judging import Judgement, Ports, not_done
 from gateway.pipeline.targets import Selection, select
 from gateway.pipeline.withholding import withheld
+from gateway.policy.causes import why_denied
 from gateway.policy.effects import proposed_by
 from gateway.policy.outputs import with_output
 from gateway.policy.reads import COMPLETION, governed_by_rules
@@ -106,6 +107,8 @@ async def judge_output(request: Request, snapshot: Snapshot, world: Under, ports
         left = await on_thread_if(is_long, _redaction, matched, output, ports.redactor)
         trace.redacted, trace.removed = left.value if left.removed else None, left.removed
         decision = _ruling(matched, left, posture.mode == "enforce", world)
+        if not decision.proceeds:
+            trace.notes += why_denied(matched, seen, gate.entry)
         # Audit mode goes on after a deny, so that the evaluators' view is recorded too.
         has_text = bool(texts) or output.kind != "progress"  # No model is paid to read a bare count.
         if gate.chain and has_text and (decision.proceeds or posture.mode == "audit"):

@@ -20,6 +20,7 @@ from gateway.pipeline.judging import Judgement, Ports, failed, not_done
 from gateway.pipeline.pins import held
 from gateway.pipeline.results import judge_output
 from gateway.pipeline.targets import Selection, select
+from gateway.policy.causes import why_denied, why_not_allowed
 from gateway.policy.effects import excess, proposed_by
 from gateway.policy.reads import COMPLETION, governed_by_rules
 from gateway.policy.request_validation import any_unreadable
@@ -148,7 +149,11 @@ class Stages:
                 if request.method == COMPLETION and not any(rule.effect == "deny" for rule in matched):
                     return None, effects  # Half a URI cannot be held to the allow rules.
                 if (ruling := rule_on(self.snapshot.policy, matched, self.posture)).refusal:
+                    self.trace.notes += why_denied(matched, each, selection.entry)
                     if ruling.record.result == "no_match":
+                        self.trace.notes += why_not_allowed(
+                            selection.rules, each, selection.entry, self.world.user_words
+                        )
                         self.trace.notes.append(
                             advice.allow_rule(self.shared.request if each is request else each)
                         )

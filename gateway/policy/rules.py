@@ -15,9 +15,13 @@ from gateway.model.naming import means
 from gateway.model.request import TARGET_TYPES, Request
 from gateway.model.uri import is_under, names
 from gateway.policy.arguments import may_hold
-from gateway.policy.items import holds_for_items
+from gateway.policy.items import Cause, cause_in_items, holds_for_items
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
+_BY_SCHEMA = (
+    "It is left out, or has another type or form, so the server may supply or convert it. "
+    "Have the agent send it as the tool's schema declares it."
+)
 
 
 def matching_rules(
@@ -104,6 +108,23 @@ def _holds_in(
         ("*" in test.pointer and _holds_for_an_element(test, pointer_path(test.pointer), request.params))
         or (tool is not None and may_hold(test, request.arguments, tool))
     )
+
+
+def first_failing(
+    rule: Rule, request: Request, entry: Entry | None, user_words: Callable[[], str] | None
+) -> Predicate | None:
+    """It reads no more than `holds_for` has."""
+    return next(
+        (test for test in rule.predicates if not _holds_in(rule, test, request, entry, user_words)), None
+    )
+
+
+def cause_of(rule: Rule, test: Predicate, request: Request, entry: Entry | None) -> Cause:
+    """For a predicate that has held in a wary rule, or failed in an allow rule."""
+    if test.keys_wanaku_lacks:
+        return cause_in_items(test, request.params, entry.definition if entry else None, is_wary=rule.is_wary)
+    is_by_schema = rule.is_wary and not _holds_in(rule, test, request, None)
+    return Cause([test.pointer], _BY_SCHEMA if is_by_schema else None)
 
 
 def _holds_for_an_element(test: Predicate, path: tuple[str, ...], value: Any) -> bool:

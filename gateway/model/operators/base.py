@@ -10,6 +10,8 @@ UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 LONG_UNICODE_RUN = re.compile(r"(?<![^\x00-\x7f])[^\x00-\x7f]{256}")
 """Longer than any name. The time to normalise a run of accents grows with the square of its length."""
 
+NOT_TEXT = "It is not text. Check that the pointer leads to a text, or to a list of texts."
+
 
 class Operator(ABC):
     most_characters: float = math.inf
@@ -18,6 +20,10 @@ class Operator(ABC):
     @abstractmethod
     def test(self, item: Any) -> bool | None:
         """None if the item is unclear."""
+
+    @abstractmethod
+    def why_unclear(self, item: Any) -> str:
+        """For the rule's author. It quotes nothing of the item, which may be a secret, or huge."""
 
     def split(self, value: Any) -> list[Any]:
         """The items to test in one value."""

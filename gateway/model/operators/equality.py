@@ -18,6 +18,9 @@ class OneOf(Operator):
         typed = _typed(item)
         return typed in self._operands if typed[0] in self._types else None
 
+    def why_unclear(self, item: Any) -> str:
+        return "Its type is not that of any operand. To compare text, put the operand in quotes."
+
 
 def _typed(value: Any) -> tuple[type, Any]:
     """To a server 5.0 is 5. Python alone would also take true for 1."""

@@ -50,6 +50,12 @@ class MailDomain(Operator):
     def test(self, item: Address | None) -> bool | None:
         return None if item is None else item.domain in self._domains
 
+    def why_unclear(self, item: Address | None) -> str:
+        return (
+            "It is not a plain list of addresses. Have the agent send `ana@example.com` or "
+            "`Ana <ana@example.com>`, with commas between several, and no comment, group or line break."
+        )
+
     def typed_in(self, words: str) -> Collection[Address | None]:
         return {_address(word.strip(_AROUND_A_WORD)) for word in _WORD.findall(words) if "@" in word}
 

@@ -32,6 +32,11 @@ class Bound(Operator):
         answer = self._compare(number, self._bound)
         return answer if answer == self._compare(float(number), float(self._bound)) else None
 
+    def why_unclear(self, item: Any) -> str:
+        if as_number(item) is None:
+            return "It is not a number. Have the agent send one, or a plain decimal such as 12.50 as text."
+        return "A server that rounds it may get the bound itself. Have the agent send fewer digits."
+
 
 def as_number(item: Any) -> Decimal | None:
     """A number, or text that is a plain decimal."""

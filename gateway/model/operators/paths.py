@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from gateway.model.operators.base import LONG_UNICODE_RUN, UNPRINTABLE, Operator
+from gateway.model.operators.base import LONG_UNICODE_RUN, NOT_TEXT, UNPRINTABLE, Operator
 from gateway.model.operators.patterns import searcher
 from gateway.model.uri import MOST_DECODINGS, decodings
 
@@ -28,6 +28,11 @@ _ANY_FOLDERS = "(?:/[^/]+)*"
 _OWN = "."
 """The root of what `relative_to: .` starts. It is the server's own folder, which may be anywhere."""
 _WILDCARDS = {"*": "[^/]*", "?": "[^/]"}
+_SET_BASE = "Set `relative_to` to the server's absolute folder."
+_UNUSUAL = (
+    "Servers may read its spelling differently, as they do a URL, a backslash, percent-encoding, quotes or "
+    "a control character. Have the agent send a plain path."
+)
 
 
 class _Path(NamedTuple):
@@ -132,6 +137,30 @@ class PathMatches(Operator):
         if any(each.fit(sent) for each in self._globs):
             return all(any(each.fit_folded(path) for each in self._globs) for path in others) or None
         return None if any(each.may_fit(path) for each in self._globs for path in readings) else False
+
+    def why_unclear(self, item: Any) -> str:
+        if not isinstance(item, str):
+            return NOT_TEXT
+        if len(item) > _LONGEST:
+            return f"It is longer than {_LONGEST:,} characters."
+        if not (readings := _readings(item, self._base)):
+            if LONG_UNICODE_RUN.search(item) or len(_spellings(item)) != 1:
+                return _UNUSUAL
+            if self._base and self._base.root == _OWN and not item.startswith("/"):
+                return f"It climbs above the server's folder, which `relative_to: .` leaves open. {_SET_BASE}"
+            return "It climbs above the root. Have the agent send it without `..`."
+        sent = readings[0]
+        if item.startswith(("~", "$")):
+            return "A server may put a folder of its own in place of `~` or `$`. Have the agent spell it out."
+        if any(each.fit(sent) for each in self._globs) or not any(each.may_fit(sent) for each in self._globs):
+            return _UNUSUAL
+        if any(each.fit_folded(sent) for each in self._globs):
+            return "It differs from the rule's path only in letter case or Unicode form. Spell them alike."
+        if sent.root in (None, _OWN):
+            return f"It is a relative path, and the rule does not say where the server starts. {_SET_BASE}"
+        if self._base and self._base.root == _OWN:
+            return f"It is an absolute path, and `relative_to: .` does not say where `.` is. {_SET_BASE}"
+        return "Only one of it and the rule's path starts with a drive. Write both in the same way."
 
 
 class PathInside(PathMatches):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gateway.model.operators.base import Operator
+from gateway.model.operators.base import NOT_TEXT, Operator
 
 _READ_BY_YAML = {"\b": r"\b", "\u2029": r"\P"}
 """YAML's other escapes mean the same to RE2, or nothing."""
@@ -21,6 +21,9 @@ class Matches(Operator):
         except UnicodeEncodeError:  # A server may drop a lone surrogate, and so join a word.
             return None
         return any(search(text) for search in self._searches)
+
+    def why_unclear(self, item: Any) -> str:
+        return "It has a lone surrogate, which a server may drop." if isinstance(item, str) else NOT_TEXT
 
 
 def searcher(pattern: str) -> Callable[[bytes], object]:

@@ -48,6 +48,12 @@ class UrlDomain(Operator):
             return None
         return any(item.host in self._by_port.get(port, ()) for port in (None, item.port))
 
+    def why_unclear(self, item: Url | None) -> str:
+        return (
+            "It is not a plain http, https, ws or wss URL. Have the agent send one with its scheme and no "
+            "space, and with no login, backslash or percent-encoding before its path."
+        )
+
     def typed_in(self, words: str) -> Collection[Url | None]:
         found = _IN_WORDS.findall(words)
         # A last bracket may be the URL's own, or the sentence's.
