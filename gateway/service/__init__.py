@@ -5,6 +5,7 @@ ActiveConfig   turns the active revisions into the snapshot that requests are ju
 Reloader       applies the files, and says how they differ from what runs.
 Forwards       discovers the upstream servers and watches their health.
 Judge          evaluates a request, commits its effects if they still hold, and has it audited.
+OpenGates      warns of namespaces that do not enforce, and of misspelt tools.
 LiveWorld      the catalog, with the copies that actions have made.
 View           the catalog, conversations and curated lists, as one client's request is judged with them.
 """

@@ -33,6 +33,7 @@ from gateway.service.declared import credentials, declared_forwards
 from gateway.service.definitions import DefinitionChanges
 from gateway.service.effects import RequestEffects
 from gateway.service.forwards import Forwards
+from gateway.service.open_gates import OpenGates
 from gateway.service.reloading import Reloaded, Reloader, Sources
 from gateway.service.telemetry import exporting
 from gateway.service.view import View
@@ -85,6 +86,7 @@ class Service:
             lambda: self.redactor,
             partial(answer, self),
         )
+        self._open_gates = OpenGates()
         self._hidden: tuple[str, ...] = ()
         self._failing: set[str] = set()
         """The evaluators whose last run failed."""
@@ -151,6 +153,8 @@ class Service:
             stack.callback(asyncio.create_task(service.active.follow()).cancel)
             stack.callback(asyncio.create_task(conversations.maintain()).cancel)
             await service.discovery.settle()
+            stack.callback(service._open_gates.close)
+            service._warn_if_open()
             service._exit = stack.pop_all()
         return service
 
@@ -313,6 +317,7 @@ class Service:
                 async with self.audit.changing(edit):
                     self.last_reload = await self.reloader.apply(force, asked)
                     self._state_changed()
+                    self._warn_if_open()
                     edit.status = 200 if self.last_reload.changed else None
             except (Error, OSError) as error:
                 self.last_reload = Reloaded(problems=tuple(self.redactor.text(str(error)).splitlines()))
@@ -322,6 +327,10 @@ class Service:
             if changed := self.last_reload.changed:
                 log.info("Reloaded %s.", ", ".join(changed))
             return self.last_reload
+
+    def _warn_if_open(self) -> None:
+        served = (forward.namespace for forward in self.discovery.known.values())
+        self._open_gates.look(self.snapshot, self.discovered, served)
 
     async def follow_files(self) -> None:
         """Apply each edit as it is saved, until cancelled."""

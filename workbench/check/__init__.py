@@ -44,6 +44,7 @@ _CHECKS = (
     curators.missing_schemas,
     curators.other_ways_in,
     curators.escaping_copies,
+    evidence.misspelt_tools,
     evidence.arguments,
     evidence.fuel,
 )

@@ -14,9 +14,10 @@ from gateway.model.errors import suggest
 from gateway.model.globs import fits_any
 from gateway.model.request import Request
 from gateway.policy.rules import selects
+from gateway.tool_typos import near_miss
 from workbench.check.context import ANY_TOOL, CheckContext, at_its_stage, calling
 from workbench.check.findings import Finding, some
-from workbench.check.rule_typos import near_miss, unknown_labels, unknown_roles, unknown_tools
+from workbench.check.rule_typos import unknown_labels, unknown_roles, unknown_tools
 from workbench.check.rules import may_pass, targets
 
 _UNREACHED = {"ask": "never asks anyone", "mark": "never puts its mark on", "limit": "never counts a call"}

@@ -17,6 +17,7 @@ from gateway.model.trace import Note
 from gateway.pipeline import screen
 from gateway.policy.rules import selects
 from gateway.snapshot import Evaluator
+from gateway.tool_typos import ToolNames
 from workbench.cases import Case
 from workbench.check.findings import Finding, Severity
 from workbench.compiled import CompiledProject
@@ -82,6 +83,10 @@ class CheckContext:
         listed = self.project.catalog
         unlisted = [name for name in self.project.served_namespaces if name not in listed.namespaces]
         return Catalog([*listed, *(Entry("tool", {"name": ANY_TOOL}, name) for name in unlisted)])
+
+    @cached_property
+    def tool_names(self) -> ToolNames:
+        return ToolNames(self.project.catalog)
 
     @cached_property
     def callers(self) -> list[Caller]:

@@ -5,10 +5,33 @@ from collections.abc import Iterator
 from gateway.engines.schema import ResultSchema
 from gateway.model import jsontext
 from gateway.model.request import CONVERSATION_ARGUMENT
+from gateway.tool_typos import did_you_mean, near_miss
 from workbench.cases import Case
 from workbench.check.context import CheckContext
 from workbench.check.findings import Finding, some
 from workbench.display import shorten
+
+
+def misspelt_tools(context: CheckContext) -> Iterator[Finding]:
+    """A gate refuses a tool that does not exist, so such a case passes and proves nothing."""
+    by_tool: dict[tuple[str, str], list[Case]] = {}
+    for case in context.cases:
+        name = case.request.target
+        if case.request.method == "tools/call" and name and name not in context.tool_names.names:
+            by_tool.setdefault((case.request.namespace, name), []).append(case)
+    catalog = context.project.catalog
+    for (namespace, name), cases in by_tool.items():
+        known = [tool.name for tool in catalog.entries("tool", namespace)]
+        is_held = any(tool.name == name for tool in catalog.withheld)
+        if catalog.lists_every_tool(namespace) and not is_held and (meant := near_miss(name, known)):
+            yield context.in_case(
+                cases[0],
+                "warning",
+                "misspelt-case",
+                f"tools.json has no tool {some([name])}, so the gate is not tested "
+                f"on a real call by {some(case.name for case in cases)}.",
+                did_you_mean(meant[0]),
+            )
 
 
 def arguments(context: CheckContext) -> Iterator[Finding]:

@@ -1,23 +1,19 @@
 """Rules that restrict, and match nothing because of a typo. Triggers are held to the same names."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Iterator, Mapping, Sequence
 
 from gateway.config.policy import Rule
 from gateway.config.predicates import Predicate
 from gateway.config.yamltext import Location
-from gateway.model.globs import fits_any
 from gateway.model.jsonvalue import members
-from gateway.model.naming import means
 from gateway.model.request import DEFAULT_NAMESPACE
+from gateway.tool_typos import did_you_mean, may_name_a_tool, near_miss
 from workbench.check.context import ANY_TOOL, CheckContext
 from workbench.check.findings import Finding, some
 from workbench.check.rules import ignores_labels
 
 _PARAMS = ("", "name", "arguments", "uri", "_meta", "task", "inputResponses", "requestState")
-_DOT_STAR = re.compile(r"(?:^|[_-])\.[*+]")
-"""Unlike `github.*`, it is no way to name tools whose names have dots."""
 
 Typo = tuple[Location, str, str]
 """Its place, why it matches nothing, and what to do."""
@@ -52,10 +48,6 @@ def misspelt_denials(context: CheckContext) -> Iterator[Finding]:
             )
 
 
-def near_miss(word: str, known: Collection[str]) -> list[str]:
-    return [] if word in known else get_close_matches(word.lower(), known, n=1, cutoff=0.8)
-
-
 def _namespace(context: CheckContext, rule: Rule) -> Iterator[Typo]:
     if name := rule.selectors.namespace:
         known = {
@@ -64,7 +56,7 @@ def _namespace(context: CheckContext, rule: Rule) -> Iterator[Typo]:
             *(ns.name for ns in context.config.namespaces),
         }
         for meant in near_miss(name, known):
-            yield ("namespace",), f"nothing is served in `{name}`", _meant(meant)
+            yield ("namespace",), f"nothing is served in `{name}`", did_you_mean(meant)
 
 
 def _name(context: CheckContext, rule: Rule) -> Iterator[Typo]:
@@ -74,21 +66,21 @@ def _name(context: CheckContext, rule: Rule) -> Iterator[Typo]:
     place = ("target_name",)
     if _is_wild(matcher.value):
         if matcher.matcher == "exact":
-            yield place, f"`exact` takes `{matcher.value}` letter for letter", _meant("matcher: glob")
+            yield place, f"`exact` takes `{matcher.value}` letter for letter", did_you_mean("matcher: glob")
         elif rule.selectors.operation == "tools/call" or rule.selectors.target_type == "tool":
             yield from (
                 (place, cause, advice) for _, cause, advice in unknown_tools(context, [matcher.value])
             )
-    elif rule.selectors.operation in (None, "tools/call") and rule.selectors.target_type in (None, "tool"):
+    elif may_name_a_tool(rule.selectors):
         tools = context.project.catalog.tools
         names = {name for tool in tools for name in (tool.name, tool.prefix + tool.own_name)}
         for meant in near_miss(matcher.value, names):
-            yield place, f"the catalog has no `{matcher.value}`", _meant(meant)
+            yield place, f"the catalog has no `{matcher.value}`", did_you_mean(meant)
 
 
 def _tools(context: CheckContext, rule: Rule) -> Iterator[Typo]:
     """Beside a name that is served, another may be that of a tool that is yet to come."""
-    globs, known = rule.selectors.tools or (), _tool_names(context)
+    globs, known = rule.selectors.tools or (), context.tool_names.names
     unknown = list(unknown_tools(context, globs))
     for place, cause, advice in unknown:
         glob = globs[int(place[1])]
@@ -96,33 +88,18 @@ def _tools(context: CheckContext, rule: Rule) -> Iterator[Typo]:
             yield place, cause, advice
 
 
-def _tool_names(context: CheckContext) -> set[str]:
-    return {tool.name for tool in context.served if tool.kind == "tool"}
-
-
 def _is_wild(glob: str) -> bool:
     return not {"*", "?"}.isdisjoint(glob)
 
 
 def unknown_tools(context: CheckContext, globs: Sequence[str]) -> Iterator[Typo]:
-    known = _tool_names(context)
-    tools = [tool for tool in context.served if tool.kind == "tool"]
-    is_whole = bool(known) and ANY_TOOL not in known
+    tools = context.tool_names
+    is_whole = bool(tools.names) and not context.served.find_tool(ANY_TOOL)
     for index, glob in enumerate(globs):
-        if (glob in known and "\\" not in glob) or any(
-            means([glob], tool.name, tool) or fits_any(tool.name, [glob]) for tool in tools
+        if not tools.fit(glob) and (
+            advice := tools.correction(glob) or ("Correct it, or renew tools.json." if is_whole else None)
         ):
-            continue
-        place, cause = ("tools", index), f"no tool in the catalog fits `{glob}`"
-        plain = re.sub(r"\.[*+]", "*", glob)
-        if plain != glob and (
-            _DOT_STAR.search(glob) or any(fits_any(name, [plain]) for name in known - {ANY_TOOL})
-        ):
-            yield place, cause, f"It is a glob, in which a dot is a dot. {_meant(plain)}"
-        elif meant := near_miss(glob, known):
-            yield place, cause, _meant(meant[0])
-        elif is_whole:
-            yield place, cause, "Correct it, or renew tools.json."
+            yield ("tools", index), f"no tool in the catalog fits `{glob}`", advice
 
 
 def unknown_roles(context: CheckContext, roles: Sequence[str], key: str = "roles") -> Iterator[Typo]:
@@ -133,7 +110,7 @@ def unknown_roles(context: CheckContext, roles: Sequence[str], key: str = "roles
         if role not in known and (
             (meant := near_miss(role, known)) or (key == "roles" and not settings.oidc)
         ):
-            advice = _meant(meant[0]) if meant else "Give it to a caller in workbench.toml."
+            advice = did_you_mean(meant[0]) if meant else "Give it to a caller in workbench.toml."
             yield (key, index), f"no caller has the role `{role}`", advice
 
 
@@ -144,10 +121,6 @@ def unknown_labels(context: CheckContext, wanted: Mapping[str, str]) -> Iterator
     if wanted and known and not any(wanted.items() <= labels.items() for labels in known):
         pairs = some(f"{key}: {value}" for key, value in wanted.items())
         yield ("labels",), f"no server has the labels {pairs}", "Correct them, or put them on a server."
-
-
-def _meant(word: str) -> str:
-    return f"Did you mean `{word}`?"
 
 
 def _pointers(context: CheckContext, rule: Rule) -> Iterator[Typo]:
@@ -168,8 +141,8 @@ def _pointers(context: CheckContext, rule: Rule) -> Iterator[Typo]:
                 yield (
                     place,
                     f"a pointer starts inside `params`, which has no `{first}`",
-                    _meant(f"/arguments{rest}"),
+                    did_you_mean(f"/arguments{rest}"),
                 )
             elif first == "arguments" and second not in arguments:
                 for meant in near_miss(second, unread):
-                    yield place, f"its tools take no `{second}`", _meant(meant)
+                    yield place, f"its tools take no `{second}`", did_you_mean(meant)

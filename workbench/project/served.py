@@ -63,6 +63,11 @@ class ServedCatalog(Catalog):
     def tools(self) -> list[Entry]:
         return [entry for entry in self if entry.kind == "tool"]
 
+    def lists_every_tool(self, namespace: str) -> bool:
+        """Whether each server that the files put there has its tools in tools.json."""
+        listed = {entry.forward for entry in (*self.entries("tool", namespace), *self.withheld)}
+        return all(server.name in listed for server in self._in(namespace))
+
     def presumed(self, kind: str, namespace: str, key: str) -> Entry | None:
         if held := super().presumed(kind, namespace, key):
             return held

@@ -22,6 +22,7 @@ def project(tmp_path):
         {"name": name, "inputSchema": {"properties": {each: {} for each in arguments}}}
         for name, arguments in TOOLS.items()
     ]
+    (project.cases.folder / "basics.yaml").unlink()  # Its cases call the tools that were replaced.
     return project
 
 
