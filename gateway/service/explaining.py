@@ -70,6 +70,8 @@ def _shown(content: bytes, redactor: Redactor) -> dict[str, Any]:
     (data, chat), own = formats.decode(content)
     formats.own_part(own, VERSION)
     evaluation = msgspec.convert(data | {"chat": chat}, Evaluation)
+    for trace in evaluation.traces:
+        trace.notes = trace.shown_notes
     redactor = redactor.joined(Redactor(**own["redactor"])).learning(own["learned"])
     exchanges = (exchange for trace in evaluation.traces for exchange in trace.exchanges)
     call: dict[str, Any] = {
