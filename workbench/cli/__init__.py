@@ -21,7 +21,7 @@ _COMMANDS = {
     "export": ("export", "Write a folder that is ready to deploy."),
     "build": ("build", "Build a project's stale actions, or one action."),
     "inspect": ("build", "Show what a .wasm file imports and exports."),
-    "doctor": ("doctor", "Look for the toolchains, and try each connection."),
+    "doctor": ("doctor", "Look for the toolchains, and try each connection and server."),
     "check": ("test", "Find what is wrong or risky in a project."),
     "test": ("test", "Run a project's cases on its built actions."),
     "drill": ("test", "Try faults, disguises and injections on the built gate."),

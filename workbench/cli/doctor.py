@@ -4,6 +4,7 @@ import platform
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -18,6 +19,9 @@ from workbench.build.source import LANGUAGES, ActionSource, entry_name
 from workbench.build.toolchains import TOOLS, npm, programs
 from workbench.resources import ACTIONS
 
+if TYPE_CHECKING:
+    from workbench.project.files import ProjectFiles
+
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), required=False)
@@ -28,7 +32,7 @@ from workbench.resources import ACTIONS
     help="First get a program, or all that a language needs, so that it later works offline. Repeatable.",
 )
 def doctor(folder: Path | None, install: tuple[str, ...]) -> None:
-    """Say which toolchains were found, try each connection of the project, and say what to do."""
+    """Say which toolchains were found, try each connection and server of the project, and say what to do."""
     for name in install:
         bridge.wait(toolchains.provide(name) if name in TOOLS else _warm_up(name))
 
@@ -49,32 +53,55 @@ def doctor(folder: Path | None, install: tuple[str, ...]) -> None:
             found = f"pinned, in {packages}" if packages.is_dir() else None
             _row("jco", TOOLS[name].purpose, found, if_absent=_next_step("js", "Allow downloads once"))
     # An image that is being built installs toolchains, and has no keys.
-    if (folder or (not install and Path(CONFIG_NAME).is_file())) and not _connections_work(folder or Path()):
-        raise click.exceptions.Exit(1)
+    if folder or (not install and Path(CONFIG_NAME).is_file()):
+        from workbench.project.files import ProjectFiles
+
+        project = ProjectFiles(folder or Path())
+        if not all([_connections_work(project), _servers_work(project)]):
+            raise click.exceptions.Exit(1)
 
 
-def _connections_work(folder: Path) -> bool:
+def _connections_work(project: "ProjectFiles") -> bool:
     from gateway.redaction import Redactor
     from gateway.rego import read_rego
     from workbench.check.connection_trials import try_connections
-    from workbench.display import printable
-    from workbench.project.files import ProjectFiles
 
-    project = ProjectFiles(folder)
     config, redactor = project.config, Redactor.for_config(project.config)
     trials = bridge.wait(try_connections(config, project.settings, read_rego(project.root, config)))
     click.echo()
     if not trials:
         click.echo("The project has no connections.")
     for connection, status, notes in trials:
-        mark = click.style(
-            status.ljust(7), fg={"works": "green", "fails": "red", "skipped": "yellow"}[status]
-        )
         model = getattr(connection, "model", "OPA")
-        click.echo(f"{mark} {printable(f'connection {connection.label}: {model}')}")
-        for note in notes:
-            click.echo(f"        {printable(redactor.text(note))}")
+        _trial(status, f"connection {connection.label}: {model}", *map(redactor.text, notes))
     return all(trial.status != "fails" for trial in trials)
+
+
+def _servers_work(project: "ProjectFiles") -> bool:
+    from gateway.model.errors import Error
+    from gateway.service.declared import declared_forwards
+    from workbench.display import counted
+    from workbench.project.discovery import entries_of
+
+    all_work = True
+    for name, forward in declared_forwards(project.config, project.settings, project.root).items():
+        try:
+            entries = bridge.wait(entries_of(forward, project.settings))
+        except Error as error:
+            all_work = False
+            _trial("fails", f"server {name}", *str(error).splitlines())
+        else:
+            _trial("works", f"server {name}: {counted(sum(each.kind == 'tool' for each in entries), 'tool')}")
+    return all_work
+
+
+def _trial(status: str, title: str, *notes: str) -> None:
+    from workbench.display import printable
+
+    mark = click.style(status.ljust(7), fg={"works": "green", "fails": "red", "skipped": "yellow"}[status])
+    click.echo(f"{mark} {printable(title)}")
+    for note in notes:
+        click.echo(f"        {printable(note)}")
 
 
 def _program(name: str) -> None:

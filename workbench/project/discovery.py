@@ -1,6 +1,7 @@
 """Asking live MCP servers for their tools. No tool is called."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from gateway.model.catalog import Entry
 from gateway.model.errors import Error
 from gateway.redaction import Redactor
 from gateway.service.declared import credentials, declared_forwards
+from workbench.display import printable
 
 log = logging.getLogger(__name__)
 
@@ -26,28 +28,35 @@ async def discover_tools(root: Path, config: Config, settings: Settings, url: st
         forwards = list(declared_forwards(named, Settings(servers=servers), root).values()) or [nameless]
     elif not (forwards := list(declared_forwards(config, settings, root).values())):
         raise Error("The project names no server. Give a URL, or add one to wanaku.yaml or workbench.toml.")
-    upstreams = Upstreams(settings, lambda name: None)
     entries: list[Entry] = []
     failures = []
-    try:
-        for forward in forwards:
-            try:
-                found = await upstreams.discover(forward)
-            except UpstreamError as error:
-                cause = Redactor(credentials(forward)).text(error.detail)
-                failures.append(f"The server '{forward.name or forward.location}' listed no tools: {cause}")
-                if not forward.client_file:
-                    raise Error(failures[-1]) from None
-                continue
-            entries += found.entries
-            for failure in found.warnings:
-                log.warning(
-                    "The server '%s' lists its tools, but %s.", forward.name or forward.location, failure
-                )
-    finally:
-        await upstreams.close()
+    for forward in forwards:
+        try:
+            entries += await entries_of(forward, settings)
+        except Error as error:
+            failures.append(f"The server '{forward.name or forward.location}' listed no tools: {error}")
+            if not forward.client_file:
+                raise Error(failures[-1]) from None
     if len(failures) == len(forwards):
         raise Error("\n".join(failures))
     for failure in failures:
         log.warning("%s", failure)
     return Listing.of(entries)
+
+
+async def entries_of(forward: Forward, settings: Settings) -> Sequence[Entry]:
+    """Raises Error with the cause. No gateway has a log here, so that holds a process's last output."""
+    exits: list[str] = []
+    upstreams = Upstreams(settings, lambda name: None, exits.append)
+    try:
+        try:
+            found = await upstreams.discover(forward)
+        finally:
+            await upstreams.close()  # Only then has all of the output been read.
+    except UpstreamError as error:
+        # A process is started once for each era of the protocol, and fails alike each time.
+        cause = ". ".join([error.detail, *exits[-1:]])
+        raise Error(printable(Redactor(credentials(forward)).text(cause))) from None
+    for failure in found.warnings:
+        log.warning("The server '%s' lists its tools, but %s.", forward.name or forward.location, failure)
+    return found.entries

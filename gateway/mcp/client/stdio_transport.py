@@ -27,6 +27,9 @@ _CHECKS = 10
 """How often a process is looked at within the time that it may be stalled."""
 _ANSWERED_AT_ONCE = ("tools/list", "server/discover")
 
+OnExit = Callable[[str], None]
+"""Gets the status and the last output of a process that ended by itself, in place of the log."""
+
 
 class _Pending(NamedTuple):
     answer: asyncio.Future[JsonObject]
@@ -39,13 +42,16 @@ class _Pending(NamedTuple):
 
 
 class StdioTransport:
-    def __init__(self, forward: Forward, started: programs.Started, limits: Limits) -> None:
+    def __init__(
+        self, forward: Forward, started: programs.Started, limits: Limits, on_exit: OnExit | None
+    ) -> None:
         process = started.process
         assert process.stdout and process.stderr
         self.alive = True
         self.receiver: Receiver = lambda message: None
         self._forward = forward
         self._started = started
+        self._on_exit = on_exit
         self._stdin = started.input
         self._max_bytes = limits.response_bytes
         self._pending: dict[int, _Pending] = {}
@@ -64,7 +70,7 @@ class StdioTransport:
         self._watchdog = asyncio.create_task(self._watch(patience))
 
     @classmethod
-    async def start(cls, forward: Forward, limits: Limits) -> "StdioTransport":
+    async def start(cls, forward: Forward, limits: Limits, on_exit: OnExit | None) -> "StdioTransport":
         program = programs.Program(forward.command, forward.args, forward.env, forward.cwd)
         try:
             started = await programs.start(program)
@@ -75,7 +81,7 @@ class StdioTransport:
             elif isinstance(error, FileNotFoundError):
                 cause = "the program was not found. Install it, or give its full path as `command`"
             raise Unreachable(f"its command could not be started: {cause}") from error
-        return cls(forward, started, limits)
+        return cls(forward, started, limits, on_exit)
 
     async def request(self, message: JsonObject, headers: Headers, related: Receiver) -> JsonObject:
         start, method = self._written, message["method"]
@@ -152,7 +158,9 @@ class StdioTransport:
                 each.answer.set_exception(failure(cause))
 
     async def _read(self, stdout: asyncio.StreamReader) -> None:
-        cause = "its process ended before it answered; the gateway's log has its last output"
+        cause = "its process ended before it answered"
+        if not self._on_exit:
+            cause += "; the gateway's log has its last output"
         unfinished: list[bytes] = []
         hold = Hold()  # Never refused: the lines after it may answer small calls.
         try:
@@ -179,7 +187,10 @@ class StdioTransport:
             await self._started.end(_GRACE_SECONDS)
             await asyncio.wait([self._errors], timeout=_GRACE_SECONDS)
             status, output = self._started.process.returncode, "\n".join(map(self._shown, self._stderr_tail))
-            log.warning("Forward %s ended with status %s.\n%s", self._forward.name, status, output)
+            if self._on_exit:
+                self._on_exit(f"It ended with status {status}." + (output and f" Its last output:\n{output}"))
+            else:
+                log.warning("Forward %s ended with status %s.\n%s", self._forward.name, status, output)
 
     async def _take(self, lines: list[bytes]) -> None:
         """It empties the list, so that a large line is not kept until the next comes."""

@@ -22,7 +22,7 @@ from gateway.mcp.client.legacy import LegacySession
 from gateway.mcp.client.modern import CallsOnlySession, ModernSession
 from gateway.mcp.client.session import SessionOwner, UpstreamOptions, UpstreamSession, shared_result
 from gateway.mcp.client.sse_transport import SseTransport
-from gateway.mcp.client.stdio_transport import StdioTransport
+from gateway.mcp.client.stdio_transport import OnExit, StdioTransport
 from gateway.mcp.client.transport import Transport
 from gateway.mcp.forward import Discovery, Forward, NotAuthorized, Refused, Unreachable, UpstreamError
 from gateway.mcp.headers import identity_in
@@ -46,7 +46,12 @@ class _Key(NamedTuple):
 
 class Upstream:
     def __init__(
-        self, forward: Forward, client_headers: frozenset[str], limits: Limits, changed: Callable[[str], None]
+        self,
+        forward: Forward,
+        client_headers: frozenset[str],
+        limits: Limits,
+        changed: Callable[[str], None],
+        on_exit: OnExit | None,
     ) -> None:
         self.forward = forward
         self.client_headers = frozenset() if forward.command else client_headers
@@ -55,6 +60,7 @@ class Upstream:
         self.announced: set[Kind] = set()
         """The lists that the server has called changed since they were last discovered."""
         self._changed = changed
+        self._on_exit = on_exit
         self._lister = Lister()
         self._limits = limits
         self._max_bytes = limits.response_bytes
@@ -224,7 +230,7 @@ class Upstream:
             raise UpstreamError("its connection was closed")
         if http:
             return SseTransport(http, self._max_bytes) if self._uses_sse else HttpTransport(http)
-        return await StdioTransport.start(self.forward, self._limits)
+        return await StdioTransport.start(self.forward, self._limits, self._on_exit)
 
     def _lead_with(self, main: UpstreamSession) -> None:
         """The sessions of another era are ended, so that their subscriptions are made anew."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from gateway.config import Settings
+from gateway.mcp.client.stdio_transport import OnExit
 from gateway.mcp.client.upstream import Upstream
 from gateway.mcp.forward import Discovery, Forward, Unreachable
 from gateway.mcp.headers import passed_on
@@ -12,11 +13,14 @@ from gateway.model.catalog import Kind
 
 
 class Upstreams:
-    def __init__(self, settings: Settings, on_list_changed: Callable[[str], None]) -> None:
+    def __init__(
+        self, settings: Settings, on_list_changed: Callable[[str], None], on_exit: OnExit | None = None
+    ) -> None:
         """`on_list_changed` gets the name of a forward that should be discovered again."""
         self.limits = settings.limits
         self._allowed_headers = settings.forward_headers
         self._on_list_changed = on_list_changed
+        self._on_exit = on_exit
         self._by_name: dict[str, Upstream] = {}
         self._discovered: dict[str, Discovery] = {}
         self._watchers: list[Callable[[str, Kind], None]] = []
@@ -56,7 +60,7 @@ class Upstreams:
             return upstream
         self._retire(forward.name)
         upstream = self._by_name[forward.name] = Upstream(
-            forward, client_headers, self.limits, self._on_list_changed
+            forward, client_headers, self.limits, self._on_list_changed, self._on_exit
         )
         return upstream
 

@@ -265,7 +265,7 @@ class InferenceProxy:
             proxied.status = 504 if isinstance(error, TimeoutError) else 502
             message = (
                 f"The model server at {self._backend} gave no answer ({type(error).__name__}). "
-                "Start it, or set WANAKU_INFERENCE_UPSTREAM."
+                "Start it, or name another with --inference-upstream or WANAKU_INFERENCE_UPSTREAM."
             )
             raise ProxyRefusal(proxied.status, "upstream_unavailable", message) from None
 
