@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from mcp import Client, MCPError, StdioServerParameters
 
 import workbench as wb
+from gateway.config.rule_terms import AskTerms
+from gateway.config.settings import Limits
 from tests.support.isolation import run_isolated
 from tests.support.launches import without_servers
 from tests.support.recipes import KEY, LOGS, READ, REASON, RESTART, Operations, follow, steps_of
@@ -100,14 +102,14 @@ def test_each_agent_gets_the_address_the_keys_variable_and_the_model_in_its_own_
         return {"workbench": {**more, "url": URL, "headers": {"X-Workbench-Key": reference}}}
 
     assert documents(connect("claude-code")) == [
-        {"mcpServers": server("${ANA_KEY}", type="http")},
+        {"mcpServers": server("${ANA_KEY}", type="http", timeout=4_200_000)},
         {"env": {"ANTHROPIC_BASE_URL": MODEL}},
     ]
     assert 'ANTHROPIC_CUSTOM_HEADERS="X-Workbench-Key: $ANA_KEY"' in connect("claude-code")
     assert documents(connect("cursor")) == [{"mcpServers": server("${env:ANA_KEY}")}]
     assert documents(connect("vscode")) == [{"servers": server("${env:ANA_KEY}", type="http")}]
     codex, key = tomllib.loads(connect("codex")), {"env_http_headers": {"X-Workbench-Key": "ANA_KEY"}}
-    assert codex["mcp_servers"] == {"workbench": {"url": URL} | key}
+    assert codex["mcp_servers"] == {"workbench": {"url": URL, "tool_timeout_sec": 4200} | key}
     provider = codex["model_providers"][codex["model_provider"]]
     assert provider.items() >= ({"base_url": f"{MODEL}/v1"} | key).items()
     for agent in AGENTS:
@@ -131,6 +133,16 @@ def test_installing_writes_what_is_printed_and_can_be_repeated(home, agent):
     assert "Wrote" not in connect(agent, "--install") and files(home.parent) == before
     holding = [path.stat().st_mode & 0o777 for path, content in before.items() if KEY.encode() in content]
     assert holding == ([0o600] if agent == "claude-desktop" else [])
+
+
+def test_no_agent_gives_up_on_a_call_that_may_still_wait_for_a_person(home):
+    longest = AskTerms.model_json_schema()["properties"]["wait_seconds"]["maximum"]
+    seconds = (
+        documents(connect("claude-code"))[0]["mcpServers"]["workbench"]["timeout"] / 1000,
+        tomllib.loads(connect("codex"))["mcp_servers"]["workbench"]["tool_timeout_sec"],
+        int(connect("openai-agents").partition("client_session_timeout_seconds=")[2].partition(")")[0]),
+    )
+    assert min(seconds) > longest + Limits().forward_timeout_ms / 1000
 
 
 def test_the_rest_of_a_json_file_stays_and_what_is_replaced_is_kept_beside_it(home):

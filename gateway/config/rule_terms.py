@@ -13,6 +13,7 @@ from gateway.model.effects import Question
 from gateway.model.operators.numbers import exact
 
 MOST_CALLS = 100_000
+MOST_WAIT_SECONDS = 600
 _DAY = 86_400
 _USUAL = Question(())
 
@@ -20,7 +21,7 @@ _USUAL = Question(())
 class AskTerms(Section):
     who: Literal["approver", "user"] = _USUAL.who
     """With `user`, the agent's own user may answer too, through MCP elicitation."""
-    wait_seconds: int = Field(default=_USUAL.wait_seconds, ge=0, le=600)
+    wait_seconds: int = Field(default=_USUAL.wait_seconds, ge=0, le=MOST_WAIT_SECONDS)
     """How long the call waits, before it is refused as pending."""
     expires_seconds: int = Field(default=_USUAL.expires_seconds, ge=1, le=7 * _DAY)
     """How long the question stays open, and then how long its answer holds."""

@@ -11,6 +11,7 @@ from typing import Any
 import platformdirs
 
 from gateway import environment
+from gateway.config.rule_terms import MOST_WAIT_SECONDS
 from gateway.model.caller import REFUSALS_HEADER
 from gateway.model.jsonvalue import dig, members
 from gateway.own_secrets import secret_path
@@ -27,6 +28,9 @@ _REACHING = (
 
 _CLAUDE_CODE_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 """Under each, it has another variable for its base URL."""
+
+_CALL_SECONDS = MOST_WAIT_SECONDS + 3600
+"""For one call: the longest wait for a person, and an hour for the judges and the server."""
 
 _NO_CONVERSATION = "so a gate sees its calls and none of its conversation."
 
@@ -45,7 +49,7 @@ def gateway():
     # As results, refusals reach the model with their reasons. A call may wait for a judge or a person.
     headers = HEADERS | {{"{refusals}": "results"}}
     address = {{"url": {url}, "headers": headers}}
-    return MCPServerStreamableHttp(address, name={name}, client_session_timeout_seconds=330)
+    return MCPServerStreamableHttp(address, name={name}, client_session_timeout_seconds={seconds})
 
 
 async def main(words):
@@ -101,7 +105,12 @@ def _upstream(access: Access, usual: str) -> list[str]:
 def _claude_code(access: Access) -> list[Step]:
     moved = environment.referenced_value("CLAUDE_CONFIG_DIR")
     server = _entry(
-        "mcpServers", access.name, type="http", url=access.mcp_url, headers=_headers(access, "${%s}")
+        "mcpServers",
+        access.name,
+        type="http",
+        url=access.mcp_url,
+        headers=_headers(access, "${%s}"),
+        timeout=_CALL_SECONDS * 1000,
     )
     steps: list[Step] = [Merge(Path(moved or Path.home(), ".claude.json"), server)]
     exports = []
@@ -135,7 +144,13 @@ def _claude_code_notes(access: Access) -> list[str]:
 
 
 def _codex(access: Access) -> list[Step]:
-    values = _entry("mcp_servers", access.name, url=access.mcp_url, env_http_headers=access.secrets)
+    values = _entry(
+        "mcp_servers",
+        access.name,
+        url=access.mcp_url,
+        env_http_headers=access.secrets,
+        tool_timeout_sec=_CALL_SECONDS,
+    )
     if access.inference_url:
         provider = _entry(
             *("model_providers", "workbench"),
@@ -219,6 +234,7 @@ def _openai_agents(access: Access) -> list[Step]:
         refusals=REFUSALS_HEADER,
         url=json.dumps(access.mcp_url),
         name=json.dumps(access.name),
+        seconds=_CALL_SECONDS,
     )
     text = text if access.secrets else text.replace("import os\n", "")
     return [Program(Path("gated_agent.py").absolute(), text)]
