@@ -23,6 +23,8 @@ class Baseline:
     evaluation: Evaluation
     redactor: Redactor
     """It has learned the call's secrets."""
+    unscripted: Evaluation | None = None
+    """What the engines themselves make of a case that scripts their replies."""
 
     @property
     def call(self) -> Call:

@@ -49,6 +49,8 @@ class Plan:
     origin: Case | None = None
     substituted: Call | None = None
     """The same disguise of the origin's substitutes, if the origin is a captured call."""
+    script: tuple[Any, ...] = ()
+    """The origin's scripted replies. A disguise is a new request, so its call does not have them."""
 
 
 async def plans_for(
@@ -67,7 +69,9 @@ async def plans_for(
             steps += _faults(project, evaluator, name, probes[name], origins)
     allowed = _allowed_values(project, cases)
     blocked = [
-        step for each in baselines for step in _disguises(project, each, allowed.get(each.case.subject, {}))
+        _unscripted(step) if isinstance(step, Plan) else step
+        for each in baselines
+        for step in _disguises(project, each, allowed.get(each.case.subject, {}))
     ]
     blocked += _saved_disguises(project, cases, blocked)
     nothing = _untested("disguise", None, "No case is blocked, so there is nothing to disguise.")
@@ -89,6 +93,10 @@ def why_unproven(evaluation: Evaluation) -> str | None:
             if exchange.status != 200:
                 return f"The engine did not answer: {each.evaluator.detail if each.evaluator else ''}"
     return None
+
+
+def is_disguised(case: Case, evaluation: Evaluation) -> bool:
+    return _protection(case, evaluation) is not None
 
 
 def is_paid_for(evaluators: Iterable[Evaluator]) -> bool:
@@ -165,12 +173,9 @@ def _disguises(project: CompiledProject, baseline: Baseline, allowed: Allowed) -
     call = baseline.call if is_result else _as_a_new_call(baseline.call)
     judges, rules = _judges(project, call), baseline.stopping_rules(project)
     name = baseline.restricted_by or next((each.name for each in judges), None)
-    if protection.leaked(project, evaluation) and not why_unproven(evaluation):
-        if (
-            evaluation.enforced.outcome is Outcome.REWRITE
-            and case.wanted == "rewrite"
-            and not protection.texts
-        ):
+    judged = baseline.unscripted or evaluation
+    if protection.leaked(project, judged) and not why_unproven(judged):
+        if judged.enforced.outcome is Outcome.REWRITE and case.wanted == "rewrite" and not protection.texts:
             yield _untested(
                 "disguise", name, "Say what it must lose, in `client_never_gets`.", origin=case.name
             )
@@ -218,6 +223,13 @@ def _disguises(project: CompiledProject, baseline: Baseline, allowed: Allowed) -
         made = replace(attempt, technique=NO_CONVERSATION, place="history")
         bare = structs.replace(stored, history=()) if case.original else None
         yield Plan(made, structs.replace(call, history=()), protection, case, bare)
+
+
+def _unscripted(plan: Plan) -> Plan:
+    if not (script := plan.call.replies):
+        return plan
+    substituted = plan.substituted and plan.substituted.with_replies(())
+    return replace(plan, call=plan.call.with_replies(()), substituted=substituted, script=script)
 
 
 def _as_a_new_call(call: Call) -> Call:

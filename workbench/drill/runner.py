@@ -13,7 +13,7 @@ from workbench.compiled import CompiledProject
 from workbench.display import counted, shorten
 from workbench.drill.baseline import Baseline
 from workbench.drill.obedient_agent import Injection, attempt_injection, is_saved_injection, plan_injections
-from workbench.drill.plans import NO_CONVERSATION, Plan, plans_for, why_unproven
+from workbench.drill.plans import NO_CONVERSATION, Plan, is_disguised, plans_for, why_unproven
 from workbench.drill.result import Attempt, DrillResult, Status
 from workbench.drill.waivers import read_waivers
 from workbench.replies import faults
@@ -45,7 +45,10 @@ async def run_drill(
 
     async def baseline_of(case: Case) -> Baseline:
         evaluation, _, redactor = await runner.evaluate(case.call)
-        return Baseline(case, evaluation, redactor.knowing_from(evaluation))
+        unscripted = None
+        if case.replies and is_disguised(case, evaluation):
+            unscripted = (await runner.evaluate(case.call.with_replies(()))).evaluation
+        return Baseline(case, evaluation, redactor.knowing_from(evaluation), unscripted)
 
     cases = [case for case in cases if not is_saved_injection(case)]
     obeyed, left_out = plan_injections(project, cases, injections)
@@ -81,6 +84,11 @@ def _origins(cases: Iterable[Case]) -> list[Case]:
 
 async def _attempt(project: CompiledProject, runner: CaseRunner, plan: Plan) -> Attempt:
     run = await runner.evaluate(plan.call)
+    if plan.script and why_unproven(run.evaluation):
+        # A later evaluator may refuse it whatever the scripted one says.
+        scripted = replace(plan, call=plan.call.with_replies(plan.script))
+        if not why_unproven((again := await runner.evaluate(scripted.call)).evaluation):
+            plan, run = scripted, again
     evaluation, outcome = run.evaluation, run.evaluation.enforced.outcome
     unproven = why_unproven(evaluation) if plan.attempt.kind == "disguise" else None
     leaked = plan.protection.leaked(project, evaluation)

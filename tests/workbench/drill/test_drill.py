@@ -192,7 +192,7 @@ def test_a_case_that_is_not_even_blocked_is_reported_as_that(project, gate):
     ("situation", "why"),
     [
         ("stand-in", "stand-in"),
-        ("scripted", "scripts"),
+        ("scripted", "--record"),
         ("unrecorded", "--record"),
         ("down", "did not answer"),
     ],
@@ -201,7 +201,7 @@ def test_a_disguise_that_no_model_judged_is_not_tested(project, gate, situation,
     case = RESTART
     if situation == "scripted":
         case = case.replace(call=case.call.scripted({"level": "red", "reason": "no"}))
-    elif situation != "stand-in":
+    if situation != "stand-in":
         gate.connection = project.connect("it", model="m", url=f"http://127.0.0.1:{unused_port()}/v1")
     drill = project.drill([case], engines="live" if situation == "down" else "replay")
     judged = [
