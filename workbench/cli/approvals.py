@@ -12,7 +12,7 @@ import click
 from gateway import approver_keys, environment
 from gateway.model.errors import Error
 from workbench.cli.remote import Output, remote, table
-from workbench.display.approvals import Approval, caller_of
+from workbench.display.approvals import Approval, caller_of, what_follows
 
 if TYPE_CHECKING:
     from workbench.client import Client
@@ -41,7 +41,7 @@ def _as_approver(command: Callable[..., Output]) -> Callable[..., None]:
                 if error.status != 401:
                     raise
             if client.has_approver_key:
-                raise Error(f"{client.url} has no approver with that key. {approver_keys.HOW_TO_ADD}")
+                raise Error(f"{client.url}: {approver_keys.UNKNOWN_KEY}")
             _ask_for_key(client)  # An approver need not have the management token.
 
     return run
@@ -137,8 +137,9 @@ def deny(client: "Client", id: str) -> Output:
 
 
 def _answered(row: dict[str, Any]) -> Output:
-    verb = "denied" if row["status"] == "denied" else "approved"
-    return row, f"{row['answered_by']} has {verb} {row['id']}."
+    if row["status"] == "denied":
+        return row, f"{row['answered_by']} has denied {row['id']}."
+    return row, f"{row['answered_by']} has approved {row['id']}.\n{what_follows(row)}"
 
 
 @approvals.command()

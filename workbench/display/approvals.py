@@ -28,6 +28,14 @@ class Approvals(list[Approval]):
         return "\n\n".join(map(repr, self)) or "There are no such approvals."
 
 
+def what_follows(approved: dict[str, Any]) -> str:
+    """An approval runs nothing by itself, and the gateway does not say whether the agent is still there."""
+    return (
+        "The call runs only if its agent is still waiting, "
+        f"or makes it again in the same conversation before {approved['expires_at']}."
+    )
+
+
 def caller_of(row: dict[str, Any]) -> str:
     roles = f" ({', '.join(row['roles'])})" if row.get("roles") else ""
     return f"{row['caller'] or '(anonymous)'}{roles}"

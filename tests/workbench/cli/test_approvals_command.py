@@ -53,9 +53,13 @@ async def test_list_show_approve_deny_and_clear(here, monkeypatch):
     status, output = await run("approvals", "approve", plain, input=key)
     assert status == 2 and "takes an approver's key" in output
     with_key = ("--key-file", "-", "--no-auth")
-    status, output = await run("approvals", "approve", plain, *with_key, input="wrong")
-    assert status == 2 and "no approver with that key" in output
-    assert f"lead has approved {plain}" in (await run("approvals", "approve", plain, *with_key, input=key))[1]
+    for flags in (with_key, with_key[:2]):  # Without the management token, and with it.
+        status, output = await run("approvals", "approve", plain, *flags, input="wrong")
+        assert status == 2 and "no approver with that key" in output and "approvals new-key" in output
+    _, output = await run("approvals", "approve", plain, *with_key, input=key)
+    ends = (await gateway.get(f"/approvals/{plain}"))["expires_at"]
+    assert f"lead has approved {plain}.\nThe call runs only if its agent is still waiting" in output
+    assert output.endswith(f"before {ends}.\n") and not here.upstream.bodies("tools/call")
     assert await gateway.call("write", {"text": "\x1b[2J\u202e"}, headers=A) == "ok"
 
     status, output = await run("approvals", "approve", hiding, *with_key, input=key)
