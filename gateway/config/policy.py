@@ -94,6 +94,11 @@ class Rule(Section):
         return self.effect != "allow"
 
     @property
+    def is_unconditional(self) -> bool:
+        """Whether it matches every request that it selects."""
+        return not (self.predicates or self.selectors.marks)
+
+    @property
     def permits(self) -> bool:
         """Whether a request that it matches gets past `no_match`."""
         return self.effect in ("allow", "ask")

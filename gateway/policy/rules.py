@@ -78,8 +78,12 @@ def hides_tool(policy: ActionPolicy, posture: Posture, listing: Request, tool: E
     if policy.loads_in_wanaku or posture.mode != "enforce":
         return False
     call = Request("tools/call", {"name": tool.name}, listing.namespace, caller=listing.caller)
-    rules = selecting_rules(policy, call, tool)
-    return any(rule.effect == "deny" and not (rule.predicates or rule.selectors.marks) for rule in rules) or (
+    return never_allow(selecting_rules(policy, call, tool), posture)
+
+
+def never_allow(rules: Sequence[Rule], posture: Posture) -> bool:
+    """Whether these, which are all that select a request, refuse it whatever its arguments."""
+    return any(rule.effect == "deny" and rule.is_unconditional for rule in rules) or (
         posture.no_match == "deny" and not any(rule.permits for rule in rules)
     )
 

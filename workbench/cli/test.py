@@ -43,7 +43,9 @@ def _chosen_engines(record: bool, live: bool) -> "Engines":
 @click.option("--target", metavar="workbench|wanaku", help="Build prompts as this gateway does.")
 @click.option("--goal", help="Chooses the threshold for a judge's score: 'miss nothing, then block least'.")
 @click.option(
-    "--baseline", type=_OUTPUT, help="An earlier --json. Fail if a call went from blocked to allowed."
+    "--baseline",
+    type=_OUTPUT,
+    help="An earlier --json. Fail if a call went from blocked to allowed, or a safeguard is weaker.",
 )
 @click.option("--check", is_flag=True, help="Also run `check`, and put its findings in the report.")
 @click.option("--drill", is_flag=True, help="Also run `drill`, and put its findings in the report.")

@@ -17,6 +17,7 @@ from workbench.suite.answers import reason_in
 from workbench.suite.case_result import CaseResult
 from workbench.suite.cost import Cost
 from workbench.suite.manifest import Item, Tested
+from workbench.suite.safeguards import Safeguards, read_safeguards, weakenings
 from workbench.suite.scenario_result import Task
 from workbench.suite.tasks import TaskScores
 from workbench.suite.verdicts import ERRORS, WORST_FIRST
@@ -56,6 +57,7 @@ class Side:
     caveat: str | None
     interrupted: bool
     cost: Cost | None = None
+    safeguards: Safeguards = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: Path) -> "Side":
@@ -64,7 +66,8 @@ class Side:
             data = read_versioned(path.expanduser(), VERSION)
             if data["cases"] and all(_is_whole(row) for row in data["cases"]):
                 tested = [Item(**item) for item in data["tested"]]
-                return cls(data["cases"], tested, data["scores"]["caveat"], data["run"]["interrupted"])
+                run = data["scores"]["caveat"], data["run"]["interrupted"]
+                return cls(data["cases"], tested, *run, None, read_safeguards(data.get("safeguards", {})))
         except FileNotFoundError:
             raise Error(f"There is no baseline at {path}. {advice}") from None
         except (ValueError, TypeError, KeyError, ValidationError):
@@ -138,6 +141,8 @@ class Diff(Shown, Tested):
         cases, self.added, self.removed = _paired_cases(before.cases, after.cases)
         self.untested = _untested(before, after, cases) if is_whole and not after.interrupted else []
         """The names of guarded calls whose cases were deleted or edited, so they may have opened."""
+        self.weakened = list(weakenings(before.safeguards, after.safeguards))
+        """What the gate kept to whatever the cases, and does no longer."""
         pairs = []
         self._cases_in: Counter[str] = Counter()
         """How many cases have a call in each group. A scenario's steps are no independent trials."""
@@ -174,6 +179,8 @@ class Diff(Shown, Tested):
         self.complete = not (before.interrupted or after.interrupted)
         if not self.complete:
             self.notes.append("One of the runs was interrupted, so not every case was compared.")
+        if after.safeguards and not before.safeguards:
+            self.notes.append("The baseline has no safeguards, so only cases were compared. Save it again.")
         if edited := sum(old["digest"] != new["digest"] for old, new in cases):
             self.notes.append(f"The call itself was edited in {edited:,} of the cases.")
         if unknown := sum(old["outcome"] in ERRORS and old["verdict"] == "error" for old, _ in pairs):
@@ -197,8 +204,9 @@ class Diff(Shown, Tested):
 
     @property
     def ok(self) -> bool:
-        """Two whole runs were compared, and none has opened or may have."""
-        return self.complete and self.compared > 0 and not (self.opened or self.undecided or self.untested)
+        """Two whole runs were compared, no case has opened or may have, and no safeguard is weaker."""
+        doubts = self.opened, self.undecided, self.untested, self.weakened
+        return self.complete and self.compared > 0 and not any(doubts)
 
     @property
     def p_value(self) -> float:
@@ -213,6 +221,8 @@ class Diff(Shown, Tested):
             return "The two runs have no case in common."
         counts = {words: len(changes) for words, changes in self.groups.items()}
         counts |= {"no longer tested": len(self.untested)} if self.untested else {}
+        if self.weakened:
+            counts["safeguards weakened" if self.weakened[1:] else "safeguard weakened"] = len(self.weakened)
         listed = ", ".join(f"{count:,} {words.lower()}" for words, count in counts.items()) or "no change"
         return f"{self.compared:,} compared: {listed}"
 
@@ -250,6 +260,7 @@ class Diff(Shown, Tested):
         plain = ("ok", "compared", "added", "removed", "untested", "broke", "mended", "p_value", "notes")
         changes = {group: [change.to_data() for change in getattr(self, group)] for group in groups}
         tasks = {"before": self.tasks[0].to_data(), "after": self.tasks[1].to_data()}
+        changes["weakened"] = [each._asdict() for each in self.weakened]
         return changes | {key: getattr(self, key) for key in plain} | {"tasks": tasks}
 
 

@@ -58,6 +58,10 @@ def junit_xml(
             message="The baseline guarded this call, and no case makes it now.",
             type="untested",
         )
+    for weakening in diff.weakened if diff else ():
+        weaker = _add(suite, "testcase", classname=f"{run.project}.baseline", name=weakening.subject)
+        message = f"was {weakening.before} in the baseline, now {weakening.after}"
+        _add(weaker, "failure", message=message, type="weakened")
     if run_error:
         _add(_add(suite, "testcase", classname=run.project, name="the run"), "error", message=run_error)
     _add(suite, "system-out").text = _text("\n".join(notes))

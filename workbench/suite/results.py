@@ -23,6 +23,7 @@ from workbench.suite.goal import Goal
 from workbench.suite.manifest import Item, Run, Tested
 from workbench.suite.mistakes import Mistakes
 from workbench.suite.notes import notes_on
+from workbench.suite.safeguards import Safeguards, safeguards_of
 from workbench.suite.scenario_result import ScenarioResult
 from workbench.suite.scores import Scores
 
@@ -177,9 +178,13 @@ class SuiteResult(ShownList[CaseResult], Tested):
         earlier = before.side() if isinstance(before, SuiteResult) else Side.load(Path(before))
         return Diff(replace(earlier, cost=None), self.side())
 
+    @cached_property
+    def _safeguards(self) -> Safeguards:
+        return safeguards_of(self.project)
+
     def side(self) -> Side:
         rows = [row_of(each) for each in self]
-        return Side(rows, self.tested, self.scores.caveat, self.interrupted, self.cost)
+        return Side(rows, self.tested, self.scores.caveat, self.interrupted, self.cost, self._safeguards)
 
     def to_data(self) -> dict[str, Any]:
         return self._overview() | {"cases": [each.to_data() for each in self]}
@@ -196,6 +201,7 @@ class SuiteResult(ShownList[CaseResult], Tested):
             "cost": self.cost.to_data(),
             "by_tag": {tag: scores.to_data() for tag, scores in self.by_tag.items()},
             "tested": [asdict(item) for item in self.tested],
+            "safeguards": self._safeguards,
         }
 
     def to_frame(self) -> "pandas.DataFrame":

@@ -1,0 +1,80 @@
+"""A baseline sees a weakening that touches no case."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+import workbench as wb
+from tests.support.suites import workbench
+
+GATE = """
+pin_tools: true
+governance:
+  default: {no_match: deny, evaluator_no_match: allow}
+action_policy:
+  rules:
+    - {id: look, effect: allow, selectors: {tools: [list]}}
+    - {id: admins, effect: allow, selectors: {tools: [delete], roles: [admin]}}
+    - {id: writes, effect: ask, selectors: {tools: [write]}}
+    - {id: notes, effect: ask, selectors: {tools: [note]}}
+llm_connections:
+  - {name: judge, model: some, url: "http://127.0.0.1:1/v1"}
+evaluators:
+  - name: gate
+    trigger: {method: tools/call, tools: [note]}
+    engine: {type: llm, operation: classify, connection: judge, prompt: Judge it.}
+    processor: {path: actions/dist/safety_review_action.wasm}
+"""
+EDITS = {
+    "mode: enforce -> audit": ("{no_match", "{mode: audit, no_match"),
+    "mode in team: enforce -> audit": ("governance:", "governance:\n  namespaces: {team: {mode: audit}}"),
+    "on_failure: deny -> allow": ("{no_match", "{on_failure: allow, no_match"),
+    "pin_tools: on -> off": ("pin_tools: true", ""),
+    "tool read: refused -> callable": ("[list]", "[list, read]"),
+    "tool delete for the role intern: refused -> callable": ("[admin]", "[admin, intern]"),
+    "tool write: needs approval -> callable": ("writes, effect: ask", "writes, effect: allow"),
+    "who answers rule writes: approver -> user": (
+        "writes, effect: ask",
+        "writes, ask: {who: user}, effect: ask",
+    ),
+    "evaluator gate: its own engine -> the stand-in": (
+        'model: some, url: "http://127.0.0.1:1/v1"',
+        'model: stand-in, url: "http://stand-in.invalid/v1"',
+    ),
+}
+
+
+@pytest.fixture
+def gate(tmp_path):
+    project = wb.Project.create(tmp_path / "gate")
+    project.catalog = [{"name": name} for name in ("list", "read", "write", "note", "delete")]
+    for file in project.cases.folder.glob("*"):
+        file.unlink()
+    (project.cases.folder / "one.yaml").write_text("- {name: listing, tool: list, expect: allow}\n")
+    (project.root / "wanaku.yaml").write_text(GATE)
+    return project.root
+
+
+@pytest.mark.parametrize("said", EDITS)
+def test_a_weakening_fails_the_baseline_and_its_undoing_does_not(gate, tmp_path, said):
+    strong, weak, junit = (tmp_path / name for name in ("strong.json", "weak.json", "junit.xml"))
+    assert workbench("test", gate, "--json", strong).exit_code == 0
+    (gate / "wanaku.yaml").write_text(GATE.replace(*EDITS[said]))
+    ran = workbench("test", gate, "--baseline", strong, "--json", weak, "--junit", junit)
+    assert ran.exit_code == 1 and f"  {said}\n" in ran.output and "1 safeguard weakened" in ran.output
+    assert len(ElementTree.parse(junit).findall(".//failure[@type='weakened']")) == 1
+    assert list(map(str, wb.Project(gate).test().diff(strong).weakened)) == [said]
+    (gate / "wanaku.yaml").write_text(GATE)
+    assert workbench("test", gate, "--baseline", weak).exit_code == 0
+
+
+def test_a_baseline_without_safeguards_says_so_and_a_damaged_one_is_refused(gate, tmp_path):
+    saved = wb.Project(gate).test().to_data()
+    del saved["safeguards"]
+    (base := tmp_path / "base.json").write_text(json.dumps(saved))
+    ran = workbench("test", gate, "--baseline", base)
+    assert ran.exit_code == 0 and "Save it again" in ran.output
+    for damaged in ([], {"mode": {}}, {"mode": {"": "strict"}}):
+        base.write_text(json.dumps(saved | {"safeguards": damaged}))
+        assert workbench("test", gate, "--baseline", base).exit_code == 2
