@@ -342,6 +342,30 @@ async def test_the_last_output_after_a_flood_is_logged_without_secrets(here):
     assert here.log().count("again\n") == 19
 
 
+@pytest.mark.parametrize("workers", ["1", "2"])
+async def test_a_stop_refuses_new_connections_while_it_waits_for_a_call(here, workers):
+    may_end = asyncio.Event()
+
+    async def slow(request, message):
+        await may_end.wait()
+        return result(message, {"content": []})
+
+    def is_refused():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", gateway.mcp.base_url.port)) != 0
+
+    here.upstream.handlers["tools/call"] = slow
+    gateway = await here.serve("--workers", workers, "--grace-seconds", "20")
+    calling = asyncio.create_task(gateway.call("read"))
+    await eventually(lambda: here.upstream.bodies("tools/call"))
+    (process := serving_process(here)).terminate()
+    await eventually(is_refused)
+    may_end.set()
+    assert await calling == "ok"
+    await eventually(lambda: not process.is_running())
+    assert "ERROR" not in here.log()
+
+
 @pytest.mark.parametrize("flags", [(), ("--workers", "2"), ("--grace-seconds", "600")], ids=str)
 async def test_a_stop_tells_each_client_whether_its_call_may_have_run(here, flags):
     async def slow(request, message):

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 _HOLD_BACK_SECONDS = 0.001
 _RETRY_SECONDS = 1.0
+_OPENING_SECONDS = 0.1
 
 
 class Share(NamedTuple):
@@ -56,5 +57,5 @@ async def keep_accepting(
             if share.is_exceeded(len(connections) + len(opening)):
                 await asyncio.sleep(_HOLD_BACK_SECONDS)
     finally:
-        for task in opening:
-            task.cancel()
+        if opening:  # Not cancelled: uvloop would close a connection without telling its protocol.
+            await asyncio.wait(opening, timeout=_OPENING_SECONDS)

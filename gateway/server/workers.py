@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, MutableSequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, MutableSequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
@@ -94,7 +94,9 @@ def _stop(*_: object) -> None:
     raise _Stopped
 
 
-def supervise(count: int, work: Callable[[Worker], None], on_ready: Callable[[], None]) -> None:
+def supervise(
+    count: int, shared: Iterable[socket.socket], work: Callable[[Worker], None], on_ready: Callable[[], None]
+) -> None:
     """Run `work` in `count` processes until SIGINT or SIGTERM, and replace any that ends.
 
     Raises Error if one cannot start.
@@ -134,6 +136,8 @@ def supervise(count: int, work: Callable[[Worker], None], on_ready: Callable[[],
                         log.error("Worker %d could not start again: %s", number, problem)
                         time.sleep(_RESTART_SECONDS)
         finally:
+            for each in shared:  # Or the system would go on taking connections that no worker will answer.
+                each.close()
             for process in processes.values():
                 process.terminate()
             for process in processes.values():

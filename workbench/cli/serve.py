@@ -179,4 +179,4 @@ def serve(
         from gateway.server.workers import supervise
 
         garbage.resume()
-        supervise(workers, partial(runtime.serve_as_worker, options, sockets), announce)
+        supervise(workers, sockets.values(), partial(runtime.serve_as_worker, options, sockets), announce)
