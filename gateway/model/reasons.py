@@ -21,7 +21,7 @@ class Reason(StrEnum):
     """Offline, where rules ask more of a target than the files say. A live gateway never gives it."""
 
     TOOL_DISABLED = "tool_not_found"
-    """Its client is told the same as of a tool that is not there."""
+    """Its client gets the same code and message as for a tool that is not there."""
 
     APPROVAL_PENDING = "approval_pending"
     APPROVAL_DENIED = "approval_denied"

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct, field
 
-from gateway.model.catalog import Catalog
+from gateway.model.catalog import Catalog, Entry
 from gateway.model.conversation import Conversation
 from gateway.model.effects import Answer, Count, Curation, EarlierCall, Question, Spent
 from gateway.model.request import Request
@@ -74,6 +74,9 @@ class World(Surroundings, Protocol):
     def is_hidden(self, request: Request, conversations: Sequence[str]) -> bool:
         """Whether the list of one of these conversations leaves the request's tool out."""
 
+    def is_disabled(self, tool: Entry) -> bool:
+        """Only on a gateway. The switch is in its state and not in the gate, so no test may rely on it."""
+
     def marks(self, match: Match) -> Set[str]:
         """Those on any of the candidates. A mark only ever restricts."""
 
@@ -114,6 +117,9 @@ class FixedWorld(Struct, frozen=True):
         return Match((Candidate(id, partial(self.conversation, id)),), (id,))
 
     def is_hidden(self, request: Request, conversations: Sequence[str]) -> bool:
+        return False
+
+    def is_disabled(self, tool: Entry) -> bool:
         return False
 
     def conversation(self, conversation_id: str) -> Conversation:

@@ -91,7 +91,8 @@ class Stages:
         if refusal and trace.policy and trace.policy.rejected:
             return Judgement(refusal)
 
-        if (entry := self.selection.entry) and not entry.enabled and request.method == "tools/call":
+        entry = self.selection.entry
+        if entry and request.method == "tools/call" and self.shared.world.is_disabled(entry):
             return Judgement(refusal or self.disabled_tool())
 
         listed = NO_EFFECTS
@@ -128,7 +129,7 @@ class Stages:
         self.trace.evaluator = EvaluatorRecord(
             "evaluated", reason, action="block", detail="the tool is disabled"
         )
-        self.trace.steps.append(Step("curation", "refused", "the tool is disabled"))
+        self.trace.steps.append(Step("trigger", "refused", "an operator has disabled the tool"))
         return Decision(Outcome.BLOCK, reason, NOT_FOUND, f"tool not found: {name[:300]}")
 
     def policy(self) -> tuple[Decision | None, Effects]:

@@ -114,6 +114,9 @@ class View(Struct, eq=False):
         curated = self._current(self._scope(LISTING))
         return Curation(namespace, curated.tools) if curated else None
 
+    def is_disabled(self, tool: Entry) -> bool:
+        return not tool.enabled
+
     def is_hidden(self, request: Request, conversations: Sequence[str]) -> bool:
         if request.namespace in self.bindings:
             return False

@@ -98,7 +98,7 @@ def _level_of(tool: Entry, caller: Caller, snapshot: Snapshot) -> Level:
     call = Request("tools/call", {"name": tool.name}, tool.namespace, caller=caller)
     posture = snapshot.governance.posture(tool.namespace)
     rules = selecting_rules(snapshot.policy, call, tool) if snapshot.policy else []
-    if not tool.enabled or never_allow(rules, posture):
+    if never_allow(rules, posture):
         return "refused"
     if not (posture.allows_unjudged or snapshot.chain_for(call, [tool])):
         return "refused"

@@ -171,6 +171,9 @@ class ScenarioWorld:
     def is_hidden(self, request: Request, conversations: Sequence[str]) -> bool:
         return False
 
+    def is_disabled(self, tool: Entry) -> bool:
+        return False
+
     def marks(self, match: Match) -> Set[str]:
         return self._effects.marks(match)
 

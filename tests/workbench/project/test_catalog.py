@@ -116,5 +116,11 @@ def test_each_edit_that_places_a_tool_shows_in_the_next_run(bare):
     declare(bare, one={"risk": "high"})
     assert bare.run(ECHO).outcome == "denied"
     declare(bare, one={})
-    bare.catalog = [{"name": "echo", "forwardId": "one", "enabled": False}]
-    assert bare.run(ECHO).reason_code == "tool_not_found"
+    assert bare.run(ECHO).outcome == "pass"
+    bare.catalog = [{"name": "echo", "forwardId": "elsewhere", "labels": {"risk": "high"}}]
+    assert bare.run(ECHO).outcome == "denied"
+
+
+def test_a_case_cannot_rely_on_a_switch_that_a_new_gateway_lacks(bare):
+    bare.catalog = [{"name": "echo", "enabled": False}]
+    assert bare.run(ECHO).outcome == "pass"
