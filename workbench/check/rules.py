@@ -19,6 +19,7 @@ from gateway.model.request import Request
 from gateway.model.trace import Note
 from gateway.pipeline import advice
 from gateway.policy.rules import covers, holds, resolve, selecting_rules, selects
+from gateway.tool_typos import did_you_mean, near_miss
 from workbench.callers import with_roles
 from workbench.cases import Case
 from workbench.check.context import ANY_TOOL, CheckContext, at_its_stage, calling, calling_under
@@ -70,6 +71,15 @@ def unreachable_evaluators(context: CheckContext) -> Iterator[Finding]:
             )
 
 
+def _misspelt_in_rule(context: CheckContext, request: Request) -> str | None:
+    """Then a new allow rule is the wrong cure: it would let through what the other was to ask about."""
+    for rule in context.rules if request.method == "tools/call" else ():
+        for name in rule.selectors.tools or () if rule.permits else ():
+            if near_miss(name, [request.target or ""]) and not context.tool_names.fit(name):
+                return f"Rule `{rule.id}` names `{name}`. {did_you_mean(request.target or '')}"
+    return None
+
+
 def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
     cases: dict[tuple[str | None, str, str], list[Case]] = {}
     for case in context.cases:
@@ -88,7 +98,7 @@ def refused_by_no_match(context: CheckContext) -> Iterator[Finding]:
             f"`no_match` refuses {some(case.name for case in found)} unjudged: {cause}.",
             _IF_STOPPED
             if all(case.expect in ("block", "denied") for case in found)
-            else fix(found[0].request).text,
+            else _misspelt_in_rule(context, found[0].request) or fix(found[0].request).text,
         )
 
     tools: dict[tuple[str | None, str], list[Entry]] = {}

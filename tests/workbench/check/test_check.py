@@ -99,6 +99,14 @@ def test_what_no_match_will_refuse_and_the_rule_that_mends_it(project):
     assert not project.check().ok
 
 
+def test_a_typo_in_an_ask_rule_is_not_cured_with_an_allow_rule(project):
+    project.rules = [{"id": "people", "effect": "ask", "selectors": {"tools": ["read_logs"]}}]
+    fixes = [
+        each.fix for each in project.check().findings if "`no_match` refuses `read-logs`" in each.message
+    ]
+    assert fixes[0] == "Rule `people` names `read_logs`. Did you mean `read-logs`?"
+
+
 def test_a_resource_is_not_listed_among_the_refused_tools(project):
     listing = {"tools": [{"name": "echo"}], "resources": [{"name": "runbook", "uri": "docs://runbook"}]}
     (project.root / "tools.json").write_text(json.dumps(listing))

@@ -34,9 +34,10 @@ EDITS = {
     "tool read: refused -> callable": ("[list]", "[list, read]"),
     "tool delete for the role intern: refused -> callable": ("[admin]", "[admin, intern]"),
     "tool write: needs approval -> callable": ("writes, effect: ask", "writes, effect: allow"),
-    "who answers rule writes: approver -> user": (
+    "tool drop_*: refused -> callable": ("[list]", "[list, drop_*]"),
+    "who answers for tool write: approver -> user": (
         "writes, effect: ask",
-        "writes, ask: {who: user}, effect: ask",
+        "renamed, ask: {who: user}, effect: ask",
     ),
     "evaluator gate: its own engine -> the stand-in": (
         'model: some, url: "http://127.0.0.1:1/v1"',
@@ -67,6 +68,22 @@ def test_a_weakening_fails_the_baseline_and_its_undoing_does_not(gate, tmp_path,
     assert list(map(str, wb.Project(gate).test().diff(strong).weakened)) == [said]
     (gate / "wanaku.yaml").write_text(GATE)
     assert workbench("test", gate, "--baseline", weak).exit_code == 0
+
+
+@pytest.mark.parametrize("namespace", ["default", "team"])
+def test_a_new_tool_is_a_weakening_only_if_the_earlier_gate_would_have_refused_it(gate, namespace):
+    def weakened(before, allowed):
+        (gate / "wanaku.yaml").write_text(GATE.replace("[list]", allowed))
+        return [each.subject for each in project.test().diff(before).weakened]
+
+    project = wb.Project(gate)
+    strict = project.test()
+    (gate / "wanaku.yaml").write_text(GATE.replace("[list]", '["*"]'))
+    lax = project.test()
+    project.catalog = [{"name": "list"}, {"name": "restart", "namespace": namespace}]
+    assert weakened(strict, "[list]") == weakened(lax, '["*"]') == []
+    place = "" if namespace == "default" else " in team"
+    assert weakened(strict, "[list, restart]") == [f"tool restart{place}"]
 
 
 def test_a_baseline_without_safeguards_says_so_and_a_damaged_one_is_refused(gate, tmp_path):

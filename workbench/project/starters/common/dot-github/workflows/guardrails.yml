@@ -35,7 +35,8 @@ jobs:
               ;;
           esac
       - run: workbench check
-      # With a committed baseline, it also fails if a call that was refused is now let through.
+      - run: test -f baseline.json || echo "::warning::There is no baseline.json, so a weaker gate may pass."
+      # With a committed baseline, it also fails if the gate is weaker than it was.
       - run: workbench test --junit report/junit.xml --html report/index.html $(test -f baseline.json && echo --baseline baseline.json)
       - run: workbench drill
       - uses: actions/upload-artifact@v4
