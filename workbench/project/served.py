@@ -222,7 +222,8 @@ def served_catalog(root: Path, config: Config, settings: Settings, snapshot: Sna
                 if isinstance(entry, ClientEntry) and all(name != each.name for each in servers):
                     servers.append(Server(name, entry.namespace, entry.labels))
     global _latest
-    made_from = text, servers, snapshot.pins and (snapshot.pins.sha256, snapshot.governance)
+    withholding = {name: withholds(snapshot, name) for name in ("", *snapshot.governance.namespaces)}
+    made_from = text, servers, snapshot.pins and snapshot.pins.sha256, withholding
     if (latest := _latest) is None or latest[0] != made_from:
         latest = _latest = made_from, ServedCatalog(tools, resources, servers, snapshot)
     return latest[1]

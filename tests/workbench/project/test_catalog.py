@@ -5,6 +5,9 @@ import json
 import pytest
 
 import workbench as wb
+from gateway.model.pins import Pins
+from gateway.snapshot import Snapshot
+from workbench.project.served import served_catalog
 
 SERVERS = """
 [servers.demo]
@@ -124,3 +127,16 @@ def test_each_edit_that_places_a_tool_shows_in_the_next_run(bare):
 def test_a_case_cannot_rely_on_a_switch_that_a_new_gateway_lacks(bare):
     bare.catalog = [{"name": "echo", "enabled": False}]
     assert bare.run(ECHO).outcome == "pass"
+
+
+def test_a_namespace_that_starts_to_enforce_withholds_what_is_not_pinned(bare):
+    def withheld(posture):
+        governance = {"default": {"mode": "audit"}, "namespaces": {"default": posture}}
+        bare.file.edit(lambda data: data.update(governance=governance))
+        snapshot = Snapshot(bare.config.governance, None, (), pins=Pins({}))
+        return [
+            entry.key for entry in served_catalog(bare.root, bare.config, bare.settings, snapshot).withheld
+        ]
+
+    bare.catalog = [{"name": "echo"}]
+    assert (withheld({}), withheld({"mode": "enforce"})) == ([], ["echo"])
