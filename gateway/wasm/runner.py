@@ -5,7 +5,8 @@ longer    Goes on a slice at a time, between other requests, for up to LOOP_SECO
 long      On a thread, for as long as ordinary code may need for its input.
 overdue   Past that time, which a run that spins soon is. On a thread, for SLOW_SECONDS more.
 slow      On a thread, until its deadline. Only here is a run refused for having to wait.
-huge      On a thread, one at a time, because its input is large enough to earn it much more memory.
+huge      One at a time, because its input is large enough to earn it much more memory. If the seat is free,
+          it first goes on as a longer one does. After that, or after a wait, it is on a thread.
 
 Each but the first is a lane with a few seats, which bounds memory. A run changes nothing, so one that
 outgrows its lane drops its instance, waits for the next lane, and starts again there.
@@ -112,12 +113,12 @@ class Runner:
         attempt: Execution | None = None,
     ) -> ActionRun:
         closed = self._closed
-        if attempt and not (lane == LONGER and self.lanes[lane].enter_now()):
+        if attempt and not (lane in (LONGER, HUGE) and self.lanes[lane].enter_now()):
             attempt.close()
             attempt = None
         while attempt or await self.lanes[lane].enter():
-            if lane == LONGER:
-                attempt = await self._on_loop(component, given, attempt, closed)
+            if attempt or lane == LONGER:
+                attempt = await self._on_loop(component, given, lane, attempt, closed)
             else:
                 attempt = await self._on_thread(component, given, lane, closed)
             if attempt.has_ended:
@@ -129,20 +130,25 @@ class Runner:
         return _not_run(component, budget, Reason.PROCESSOR_OVERLOADED, self._why_refused(lane))
 
     async def _on_loop(
-        self, component: Component, given: ActionInput, attempt: Execution | None, closed: threading.Event
+        self,
+        component: Component,
+        given: ActionInput,
+        lane: int,
+        attempt: Execution | None,
+        closed: threading.Event,
     ) -> Execution:
         """Like `_on_thread`, it gives back the seat and returns the attempt closed."""
         try:
             attempt = attempt or Execution(component, given, self._budget(component, given))
             try:
-                while _lane_for(attempt) == LONGER and not closed.is_set():
+                while _lane_for(attempt) == lane and attempt.used < LOOP_SECONDS and not closed.is_set():
                     await asyncio.sleep(0)
                     if attempt.advance(SLICE_SECONDS):
                         break
             finally:
                 attempt.close()
         finally:
-            self.lanes[LONGER].leave()
+            self.lanes[lane].leave()
         return attempt
 
     async def _on_thread(

@@ -131,6 +131,15 @@ async def test_a_run_that_starts_again_in_each_lane_ends_as_any_other():
     assert ([each[:2] for each in ran.host_calls], ran.fuel) == (calls, fuel)
 
 
+async def test_a_run_on_a_huge_input_is_not_begun_twice_while_its_seat_is_free(runner):
+    begun = []
+    work = call("validation.verify-llm-result", "text"), repeat(1_000_000)
+    given = action_input(arguments={"text": "x" * HUGE_SIZE}, verify=begun.append)
+    ran = await runner.run(load_component(guest(*work, repeat(500, call("log.info", "working")))), given)
+    assert (ran.failure, begun) == (None, ["text"])
+    assert is_idle(runner)
+
+
 async def test_a_cancelled_run_keeps_its_permit_until_it_has_stopped(runner):
     entered, released = threading.Event(), threading.Event()
 
