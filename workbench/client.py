@@ -255,6 +255,10 @@ class Client:
     def approvers(self) -> Any:
         return self.request("GET", "approvers")
 
+    def approver(self) -> Any:
+        """The name of the one whose key is in use."""
+        return self.request("GET", "approvers/me")
+
     def approvals(self, status: str = "pending", caller: str | None = None) -> Any:
         return self.request("GET", "approvals", status=status, caller=caller)
 

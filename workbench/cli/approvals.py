@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from workbench.client import Client
 
 _WATCH_SECONDS = 1
+_KEY_TRIES = 3
 _STATUSES = ("pending", "approved", "denied", "used", "expired", "all")
 
 
@@ -48,13 +49,23 @@ def _as_approver(command: Callable[..., Output]) -> Callable[..., None]:
 
 
 def _ask_for_key(client: "Client") -> None:
+    from workbench.client import ApiError
+
     if client.has_approver_key:
         return
     if not sys.stdin.isatty():
         raise Error(
             "This takes an approver's key. Run it in a terminal to be asked for it, or pass --key-file."
         )
-    client.use_approver_key(click.prompt("Your approver's key", hide_input=True, err=True))
+    for tries_left in reversed(range(_KEY_TRIES)):
+        client.use_approver_key(click.prompt("Your approver's key", hide_input=True, err=True))
+        try:
+            client.approver()
+            return
+        except ApiError as error:
+            if error.status not in (401, 403) or not tries_left:
+                raise Error(str(error)) from None
+            click.echo(error, err=True)
 
 
 def _need_key(client: "Client") -> None:
@@ -150,6 +161,7 @@ def watch(client: "Client") -> Output:
 
     if answers := sys.stdin.isatty():
         _need_key(client)
+        click.echo(f"You answer as {client.approver()}.", err=True)
     elif not client.approvers():
         click.echo(approver_keys.NO_APPROVER, err=True)
     waiting = client.approvals()
@@ -176,14 +188,17 @@ def watch(client: "Client") -> Output:
 
 
 def _put_to_person(client: "Client", found: Approval) -> None:
-    choices = ["approve", "deny", "skip", *(["reveal"] if found["hidden"] else [])]
     while True:
+        # Habit must not approve what the person has not seen.
+        choices = ["reveal", "approve-hidden"] if found["hidden"] else ["approve"]
         _forget_typed_ahead()
-        choice = click.prompt("Your answer", type=click.Choice(choices))
+        choice = click.prompt(
+            "Your answer", type=click.Choice([*choices, "deny", "skip"], case_sensitive=False)
+        )
         if choice != "reveal":
             break
-        click.echo(repr(Approval(client.approval(found["id"], reveal=True))))
-    if choice == "approve":
+        click.echo(repr(found := Approval(client.approval(found["id"], reveal=True))))
+    if choice.startswith("approve"):
         click.echo(_answered(client.approve(found["id"], accept_hidden=True))[1])
     elif choice == "deny":
         click.echo(_answered(client.deny(found["id"]))[1])

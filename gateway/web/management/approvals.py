@@ -24,7 +24,7 @@ MOST_LISTED = 1000
 _ONE = "/approvals/{approval}"
 _STATUSES = (*get_args(Status), "all")
 _TAKES_A_KEY = f"This takes an approver's key, sent as {KEY_HEADER}. No other token or key will do."
-_PATHS = re.compile(rf"{PREFIX}/(approvers|approvals(/[^/]+(/[^/]+)?)?)")
+_PATHS = re.compile(rf"{PREFIX}/(approvers(/me)?|approvals(/[^/]+(/[^/]+)?)?)")
 
 
 class Approving(Section):
@@ -55,11 +55,19 @@ async def _found(call: ApiRequest) -> Approval:
 
 async def _authorized(call: ApiRequest, operation: str) -> tuple[Approval, str]:
     """An attempt without a key is audited: it may be an agent that tries to approve its own call."""
-    service, approval = call.service, await _found(call)
-    if name := service.effects.approvers.named_by(key := call.request.headers.get(KEY_HEADER, "")):
-        return approval, name
-    await _audit(call, approval, operation, None, 403)
-    if not service.effects.approvers.names:
+    approval = await _found(call)
+    try:
+        return approval, _approver(call)
+    except Forbidden:
+        await _audit(call, approval, operation, None, 403)
+        raise
+
+
+def _approver(call: ApiRequest) -> str:
+    approvers, key = call.service.effects.approvers, call.request.headers.get(KEY_HEADER, "")
+    if name := approvers.named_by(key):
+        return name
+    if not approvers.names:
         raise Forbidden(NO_APPROVER)
     raise Forbidden(UNKNOWN_KEY if key else _TAKES_A_KEY)
 
@@ -79,6 +87,12 @@ async def _answer(call: ApiRequest, approves: bool, by: str) -> Any:
 async def approvers(call: ApiRequest) -> Any:
     """The names of those who may answer."""
     return call.service.effects.approvers.names
+
+
+@api("GET", "/approvers/me", data=str)
+async def approver(call: ApiRequest) -> Any:
+    """The name of the approver whose key this request has."""
+    return _approver(call)
 
 
 @api(

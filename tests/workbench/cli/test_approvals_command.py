@@ -89,12 +89,15 @@ async def test_a_key_given_to_the_gateway_by_mistake_is_refused_and_not_repeated
     assert status == 2 and "Never give" in output and "wb-approver-abc" not in output
 
 
-async def test_watching_in_a_terminal_asks_for_the_key_and_ignores_what_was_typed_ahead(here, monkeypatch):
+@pytest.mark.parametrize("flags", [["--no-auth"], []])
+async def test_watching_in_a_terminal_checks_the_key_and_takes_no_answer_by_accident(
+    here, monkeypatch, flags
+):
     gateway, key = await set_up(here, monkeypatch)
     ours, theirs = pty.openpty()
     os.set_blocking(ours, False)
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "workbench", "approvals", "watch", "--no-auth"),
+        *(sys.executable, "-m", "workbench", "approvals", "watch", *flags),
         **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
         start_new_session=True,
     )
@@ -106,13 +109,24 @@ async def test_watching_in_a_terminal_asks_for_the_key_and_ignores_what_was_type
         os.write(ours, f"{text}\n".encode())
 
     try:
-        await reply("approver's key", key)
+        await reply("Your approver's key", "typo")
+        await reply("Your approver's key", key, 2)
         await reply("Watching", "approve")
+        assert b"no approver with that key" in screen and b"You answer as lead." in screen
         first, second = await question(gateway, {"n": 1}), await question(gateway, {"n": 2})
         await reply("Your answer", "deny")
         await reply("Your answer", "approve", 2)
         await eventually(lambda: f"approved {second}".encode() in screen)
         assert f"denied {first}".encode() in screen and key.encode() not in screen
+
+        third, fourth = [await question(gateway, {"password": word}) for word in ("x; y", "x; z")]
+        await reply("Your answer", "approve", 3)
+        await reply("Your answer", "reveal", 4)
+        assert (await gateway.get(f"/approvals/{third}"))["status"] == "pending"
+        await reply("Your answer", "Approve", 5)
+        await reply("Your answer", "approve-hidden", 6)
+        await eventually(lambda: f"approved {fourth}".encode() in screen)
+        assert f"approved {third}".encode() in screen and b"x; y" in screen and b"x; z" not in screen
     finally:
         asyncio.get_running_loop().remove_reader(ours)
         process.kill()
