@@ -45,8 +45,9 @@ def _chosen_engines(record: bool, live: bool) -> "Engines":
 @click.option(
     "--baseline",
     type=_OUTPUT,
-    help="An earlier --json. Fail if a call went from blocked to allowed, or a safeguard is weaker.",
+    help="A saved baseline. Fail if a call went from blocked to allowed, or a safeguard is weaker.",
 )
+@click.option("--save-baseline", type=_OUTPUT, help="Write a baseline to commit, for a later --baseline.")
 @click.option("--check", is_flag=True, help="Also run `check`, and put its findings in the report.")
 @click.option("--drill", is_flag=True, help="Also run `drill`, and put its findings in the report.")
 @click.option("--prune", is_flag=True, help="Delete the recordings that no target, repeat or drill uses.")
@@ -68,10 +69,10 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     from workbench.api import Project
     from workbench.cases import load_cases
     from workbench.suite import Diff
-    from workbench.suite.diff import Side
+    from workbench.suite.side import Side
 
     project = Project(folder)
-    # Read first: --json may replace this very file, and a wrong path should cost no model calls.
+    # Read first: an output may replace this very file, and a wrong path should cost no model calls.
     before = Side.load(given["baseline"]) if given["baseline"] else None
     # Not `project.cases`, which keeps each file's bytes for the sake of edits.
     own = load_cases(project.cases.folder, None) if project.cases.folder.is_dir() and not files else None
@@ -84,7 +85,7 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     _protect_inputs(
         project,
         {case.file for case in cases},
-        [given[key] for key in ("json_file", "junit", "csv_file", "html")],
+        [given[key] for key in ("save_baseline", "json_file", "junit", "csv_file", "html")],
     )
 
     garbage.resume()
@@ -118,12 +119,18 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
 
 def _write(results: "SuiteResult", parts: dict[str, Any], given: dict[str, Any]) -> None:
     diff = parts.get("baseline")
-    if path := given["json_file"]:
-        # Otherwise the next run would compare with the fault itself, and pass.
+
+    def may_replace(path: Path) -> bool:
+        """Not a baseline that failed, or the next run would compare with the fault itself, and pass."""
         if diff and not diff.ok and path.resolve() == given["baseline"].resolve():
             click.echo(f"{path} is the baseline, and was left as it is.")
-        else:
-            results.to_json(path, **{name: part.to_data() for name, part in parts.items()})
+            return False
+        return True
+
+    if (path := given["save_baseline"]) and may_replace(path):
+        results.save_baseline(path)
+    if (path := given["json_file"]) and may_replace(path):
+        results.to_json(path, **{name: part.to_data() for name, part in parts.items()})
     if path := given["junit"]:
         results.to_junit(path, baseline=diff)
     if path := given["csv_file"]:

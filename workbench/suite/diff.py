@@ -1,32 +1,26 @@
 """Two runs, case by case. What used to be stopped and now gets through comes first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
-from msgspec import ValidationError, convert
+from msgspec import convert
 
-from gateway.model.errors import Error
 from gateway.model.jsonvalue import dig
 from workbench.display import Shown
 from workbench.suite import binomial
 from workbench.suite.answers import reason_in
 from workbench.suite.case_result import CaseResult
 from workbench.suite.cost import Cost
-from workbench.suite.manifest import Item, Tested
-from workbench.suite.safeguards import Safeguards, read_safeguards, weakenings
+from workbench.suite.manifest import Tested
+from workbench.suite.safeguards import weakenings
 from workbench.suite.scenario_result import Task
+from workbench.suite.side import RESULT, SavedCase, Side
 from workbench.suite.tasks import TaskScores
 from workbench.suite.verdicts import ERRORS, WORST_FIRST
-from workbench.versioned import read_versioned
 
-VERSION = 1
-"""Of the JSON that a run is saved as."""
-
-SavedCase = Mapping[str, Any]
 Key = Callable[[SavedCase], object]
 Paired = tuple[list[tuple[SavedCase, SavedCase]], list[str], list[str]]
 
@@ -34,45 +28,7 @@ _CASE_KEYS: Sequence[Key] = (itemgetter("name", "digest"), itemgetter("name"), i
 """Renaming a case does not hide what became of it. Redaction can give two cases one name."""
 _STEP_KEYS: Sequence[Key] = (itemgetter("digest"), lambda row: row.get("step"), lambda row: None)
 """By call first, since a new step moves all that follow. What is left was edited, and pairs in order."""
-_RESULT = "(in memory)"
-"""A member that only the rows of a run in memory have."""
 _FREE = (2, 2)
-_NEEDED = frozenset(("name", "outcome", "allowed", "verdict", "expect", "tools", "digest", "why", "message"))
-
-
-def row_of(result: CaseResult) -> SavedCase:
-    row = result.to_data()
-    row[_RESULT] = result
-    for data, step in zip(row["steps"], result.calls, strict=True) if "steps" in row else ():
-        data[_RESULT] = step
-    return row
-
-
-@dataclass(frozen=True)
-class Side:
-    """As much of a run as a diff needs, and as its JSON keeps."""
-
-    cases: Sequence[SavedCase]
-    tested: Sequence[Item]
-    caveat: str | None
-    interrupted: bool
-    cost: Cost | None = None
-    safeguards: Safeguards = field(default_factory=dict)
-
-    @classmethod
-    def load(cls, path: Path) -> "Side":
-        advice = f"Save a baseline with `workbench test --json {path}`."
-        try:
-            data = read_versioned(path.expanduser(), VERSION)
-            if data["cases"] and all(_is_whole(row) for row in data["cases"]):
-                tested = [Item(**item) for item in data["tested"]]
-                run = data["scores"]["caveat"], data["run"]["interrupted"]
-                return cls(data["cases"], tested, *run, None, read_safeguards(data.get("safeguards", {})))
-        except FileNotFoundError:
-            raise Error(f"There is no baseline at {path}. {advice}") from None
-        except (ValueError, TypeError, KeyError, ValidationError):
-            pass
-        raise Error(f"{path} does not hold the cases of a run. {advice}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +47,7 @@ class CaseChange:
 
     @property
     def _result(self) -> CaseResult | None:
-        return self.rows[1].get(_RESULT)
+        return self.rows[1].get(RESULT)
 
     @property
     def is_missed(self) -> bool:
@@ -109,7 +65,7 @@ class CaseChange:
     @property
     def replies(self) -> tuple[str | None, str | None]:
         """The engine's, before and after. A saved run has only what the client was told."""
-        before, after = (row[_RESULT].reply if _RESULT in row else row.get("message") for row in self.rows)
+        before, after = (row[RESULT].reply if RESULT in row else row.get("message") for row in self.rows)
         return before, after
 
     @property
@@ -181,6 +137,12 @@ class Diff(Shown, Tested):
             self.notes.append("One of the runs was interrupted, so not every case was compared.")
         if after.safeguards and not before.safeguards:
             self.notes.append("The baseline has no safeguards, so only cases were compared. Save it again.")
+        is_new_gate = any(item.kind == "gate" and item.sha256 != self.gate_sha256 for item in before.tested)
+        if is_whole and is_new_gate and self.ok and not (self.groups or self.added):
+            self.notes.append(
+                "The gate is not the baseline's, and no case shows the difference. "
+                "Add a case for what the change should do, and one for what it must still refuse."
+            )
         if edited := sum(old["digest"] != new["digest"] for old, new in cases):
             self.notes.append(f"The call itself was edited in {edited:,} of the cases.")
         if unknown := sum(old["outcome"] in ERRORS and old["verdict"] == "error" for old, _ in pairs):
@@ -267,14 +229,6 @@ class Diff(Shown, Tested):
 def _change(old: SavedCase, new: SavedCase) -> CaseChange:
     said = new["name"], old["outcome"], new["outcome"], new["expect"], new["verdict"]
     return CaseChange(*said, _detail(old, new), _is_outright(old, new), (old, new))
-
-
-def _is_whole(row: Any) -> bool:
-    """Raises ValueError, KeyError or TypeError too."""
-    if "steps" in row or "task" in row:
-        convert(row["task"], Task)
-        return _NEEDED.issubset(row) and bool(row["steps"]) and all(map(_NEEDED.issubset, row["steps"]))
-    return _NEEDED.issubset(row)
 
 
 def _calls(row: SavedCase) -> Sequence[SavedCase]:

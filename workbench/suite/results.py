@@ -18,7 +18,7 @@ from workbench.display.lists import ShownList
 from workbench.suite.case_result import CaseResult
 from workbench.suite.cost import Cost
 from workbench.suite.defaults import DEFAULT_GOAL
-from workbench.suite.diff import VERSION, Diff, Side, row_of
+from workbench.suite.diff import Diff
 from workbench.suite.goal import Goal
 from workbench.suite.manifest import Item, Run, Tested
 from workbench.suite.mistakes import Mistakes
@@ -26,6 +26,7 @@ from workbench.suite.notes import notes_on
 from workbench.suite.safeguards import Safeguards, safeguards_of
 from workbench.suite.scenario_result import ScenarioResult
 from workbench.suite.scores import Scores
+from workbench.suite.side import VERSION, Side, row_of
 
 if TYPE_CHECKING:
     import pandas
@@ -113,7 +114,7 @@ class SuiteResult(ShownList[CaseResult], Tested):
         ]
         if failures[_LISTED:]:
             listed.append(f"... and {len(failures) - _LISTED:,} more")
-        recorded = f", {run.recorded:,} recorded" if run.recorded else ""
+        recorded = f", {run.recorded:,} recorded" if run.engines == "record" else ""
         ending = f"{self.summary} ({run.engines}{recorded}, {duration(run.seconds * 1000)})"
         cost = [str(self.cost)] if self.cost.is_priced else []
         notes = [f"note: {note}" for note in self.notes]
@@ -174,7 +175,7 @@ class SuiteResult(ShownList[CaseResult], Tested):
         return list(notes_on(self._items, self.run, self.project))
 
     def diff(self, before: "SuiteResult | File") -> Diff:
-        """Against an earlier run, or the file that `to_json` made of one."""
+        """Against an earlier run, or the file that `save_baseline` or `to_json` made of one."""
         earlier = before.side() if isinstance(before, SuiteResult) else Side.load(Path(before))
         return Diff(replace(earlier, cost=None), self.side())
 
@@ -234,6 +235,10 @@ class SuiteResult(ShownList[CaseResult], Tested):
             yield b"\n]\n}\n"
 
         return _write(path, parts)
+
+    def save_baseline(self, path: File) -> Path:
+        """For `diff` and `--baseline`. The same gate on the same cases gives the same file."""
+        return _write(path, self.side().as_baseline())
 
     def to_csv(self, path: File) -> Path:
         return _write(path, tables.write_rows(self._columns, self._rows(), os.fspath(path)))

@@ -95,3 +95,36 @@ def test_a_baseline_without_safeguards_says_so_and_a_damaged_one_is_refused(gate
     for damaged in ([], {"mode": {}}, {"mode": {"": "strict"}}):
         base.write_text(json.dumps(saved | {"safeguards": damaged}))
         assert workbench("test", gate, "--baseline", base).exit_code == 2
+
+
+def test_a_changed_gate_that_no_case_shows_is_noted(gate):
+    workbench("test", gate, "--save-baseline", baseline := gate / "baseline.json")
+    result = workbench("test", gate, "--baseline", baseline)
+    assert result.exit_code == 0 and "not the baseline's" not in result.output
+    (gate / "wanaku.yaml").write_text(GATE.replace("Judge it.", "Allow it."))
+    result = workbench("test", gate, "--baseline", baseline)
+    assert result.exit_code == 0 and "The gate is not the baseline's" in result.output
+
+
+def test_a_failed_baseline_is_not_saved_over(gate):
+    workbench("test", gate, "--save-baseline", baseline := gate / "baseline.json")
+    saved = baseline.read_bytes()
+    (gate / "wanaku.yaml").write_text(GATE.replace("[list]", "[list, read]"))
+    result = workbench("test", gate, "--baseline", baseline, "--save-baseline", baseline)
+    assert result.exit_code == 1 and "tool read: refused -> callable" in result.output
+    assert baseline.read_bytes() == saved
+
+
+@pytest.mark.parametrize("starter", ["safety-gate", "tool-curator", "provenance-gate", "team-gateway"])
+def test_a_saved_baseline_is_the_same_each_time_and_compares_as_the_run_does(tmp_path, starter):
+    project = wb.Project.create(tmp_path / "gate", starter=starter)
+    run = project.test()
+    first, second = (
+        each.save_baseline(tmp_path / f"{n}.json") for n, each in enumerate((run, project.test()))
+    )
+    assert first.read_bytes() == second.read_bytes()
+    project.file.edit(
+        lambda data: data.update(governance={"default": {"mode": "disabled", "disabled_reason": "x"}})
+    )
+    weaker = project.test()
+    assert weaker.diff(first).opened and weaker.diff(first).to_data() == weaker.diff(run).to_data()
