@@ -168,6 +168,7 @@ class StdioTransport:
                 *lines, rest = chunk.split(b"\n")
                 if hold.size + len(lines[0] if lines else rest) > self._max_bytes:
                     cause = f"its response is larger than {self._max_bytes} bytes"
+                    log.warning("Forward %s is ended, because %s.", self._forward.name, cause)
                     break
                 if lines and unfinished:
                     lines[0] = b"".join([*unfinished, lines[0]])

@@ -239,10 +239,10 @@ class InferenceProxy:
     async def _relay(self, scope: Scope, body: _Body, proxied: _ProxiedRequest, send: Send) -> None:
         import aiohttp
 
-        is_read = proxied.arrival is not None
+        is_read, has_answered = proxied.arrival is not None, False
         try:
             async with await self._send(scope, body, is_read) as response:
-                proxied.status = response.status
+                proxied.status, has_answered = response.status, True
                 headers = [
                     (name, value)
                     for name, value in response.raw_headers
@@ -263,10 +263,11 @@ class InferenceProxy:
                 await (self._stream(response, proxied, send) if whole is None else _send_body(send, whole))
         except (aiohttp.ClientError, TimeoutError) as error:
             proxied.status = 504 if isinstance(error, TimeoutError) else 502
-            message = (
-                f"The model server at {self._backend} gave no answer ({type(error).__name__}). "
-                "Start it, or name another with --inference-upstream or WANAKU_INFERENCE_UPSTREAM."
-            )
+            fault, advice = "broke off its reply", "Try again, and see its log if that recurs."
+            if not has_answered:
+                fault = "gave no answer"
+                advice = "Start it, or name another with --inference-upstream or WANAKU_INFERENCE_UPSTREAM."
+            message = f"The model server at {self._backend} {fault} ({type(error).__name__}). {advice}"
             raise ProxyRefusal(proxied.status, "upstream_unavailable", message) from None
 
     async def _send(self, scope: Scope, body: _Body, is_read: bool) -> "aiohttp.ClientResponse":

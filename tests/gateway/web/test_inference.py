@@ -114,6 +114,12 @@ async def rig(start):
     return await start()
 
 
+async def test_a_whole_reply_that_breaks_off_is_not_blamed_on_a_server_that_is_down(rig):
+    rig.stream([b'{"id":', None], "application/json")
+    response = await rig.client.post(CHAT, json=ASK)
+    assert response.status == 502 and "broke off its reply" in (await response.json())["error"]["message"]
+
+
 async def test_a_new_conversation_is_named_to_the_client_and_the_model_gets_the_same_bytes(rig):
     response, record = await rig.chat(headers={"authorization": "Bearer mine", "cookie": "a=b"})
 

@@ -87,3 +87,10 @@ async def test_the_log_has_the_last_output_of_a_crash_without_its_secrets(upstre
         while "cannot log in with" not in caplog.text:
             await asyncio.sleep(0.02)
     assert "planted-value-17" not in caplog.text + str(raised.value)
+
+
+async def test_the_log_says_why_a_server_that_sent_too_much_was_ended(upstreams, caplog):
+    flood = f"import sys; input(); print('x' * {Settings().limits.response_bytes + 1}); sys.stdin.read()"
+    with pytest.raises(UpstreamError, match="larger than"):
+        await upstreams.discover(python(flood))
+    assert "Forward local is ended, because its response is larger than" in caplog.text
