@@ -4,7 +4,7 @@
 A model judges each call, rules and an action judge each result, the gate is reloaded, a stdio server is
 replaced, and clients vanish at every stage. The exit status is 1 if anything is off.
 
-Conversations and idle sessions get small limits, so that what is kept on purpose stops growing early.
+Conversations, lost ones and idle sessions get small limits, so that what is kept on purpose stops growing early.
 """
 
 import argparse
@@ -50,9 +50,9 @@ WORDS = ["".join(letters) for letters in itertools.product("bdfgklmn", "aeiou", 
 MB = 1_000_000
 
 
-def _settings(revision: int) -> dict[str, Any]:
+def _settings(revision: int, lost: int) -> dict[str, Any]:
     return {
-        "limits": {"conversation_bytes": 4 * MB, "session_idle_seconds": 5},
+        "limits": {"conversation_bytes": 4 * MB, "lost_conversations": lost, "session_idle_seconds": 5},
         "servers": {"local": {"command": "{python}", "args": [flooding_server.__file__, str(revision // 3)]}},
     }
 
@@ -82,8 +82,8 @@ def _gate(revision: int) -> dict[str, Any]:
 
 
 class Traffic:
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, site: Site, lost: int) -> None:
+        self.site, self._lost = site, lost
         self.done = Counter[str]()
         self.failures: list[str] = []
         self._ids = itertools.count(1)
@@ -147,7 +147,7 @@ class Traffic:
     async def _reload(self) -> None:
         while await self._goes_on_after(RELOAD_SECONDS):
             revision = self.done["reloads"] + 1
-            write_settings(self.site.folder, _settings(revision))
+            write_settings(self.site.folder, _settings(revision, self._lost))
             write_gate(self.site.folder, self.site.office, **_gate(revision))
             login = {"authorization": f"Bearer {TOKEN}"}
             answer = await self._post(f"{self.site.management}/api/v1/management/reload", login, b"")
@@ -227,8 +227,8 @@ async def _audited(site: Site) -> tuple[Counter[str], int, Counter[str]]:
         return allowed, refused, Counter(await (await http.get(f"{site.office}/counts")).json())
 
 
-async def _trial(site: Site, minutes: float) -> bool:
-    traffic, process = Traffic(site), site.process
+async def _trial(site: Site, minutes: float, lost: int) -> bool:
+    traffic, process = Traffic(site, lost), site.process
     await traffic.run(WARM_UP_SECONDS)  # What is opened on first use is no leak.
     before = await Held.at_rest(process)
     running, resident = asyncio.create_task(traffic.run(60 * minutes)), []
@@ -274,10 +274,12 @@ async def _trial(site: Site, minutes: float) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
-    if (minutes := parser.parse_args().minutes) < 0.5:
+    parser.add_argument("--lost", type=int, default=500, help="limits.lost_conversations")
+    options = parser.parse_args()
+    if options.minutes < 0.5:
         parser.error("--minutes must be at least 0.5")
-    with office() as server, site(server.url, _settings(0), **_gate(0)) as ours:
-        passed = uvloop.run(_trial(ours, minutes))
+    with office() as server, site(server.url, _settings(0, options.lost), **_gate(0)) as ours:
+        passed = uvloop.run(_trial(ours, options.minutes, options.lost))
     sys.exit(0 if passed else 1)
 
 

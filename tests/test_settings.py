@@ -253,6 +253,14 @@ async def test_conversation_bytes(here, change):
     assert await gateway.says("conversation_lost", headers={"x-conversation-id": "old"})
 
 
+@limit("lost_conversations", 1)
+async def test_lost_conversations(here, change):
+    gateway, _ = await two_conversations(here, change | {"WANAKU_INTERACTION_CAPACITY": "1"})
+    await chat(gateway, "newest", "plums")
+    assert await gateway.says("conversation_lost", headers={"x-conversation-id": "new"})
+    assert await gateway.call(headers={"x-conversation-id": "old"}) == "ok"
+
+
 @limit("candidates", 1)
 async def test_candidates(here, change):
     gateway, _ = await two_conversations(here, change)

@@ -66,6 +66,8 @@ class Limits(Section):
     """Kept for each caller. Past it, the least recently used conversation goes."""
     conversation_days: PositiveInt = 30
     """How long an idle conversation is kept."""
+    lost_conversations: PositiveInt = 20_000
+    """How many of a caller's dropped conversations are remembered as lost."""
     interactions: NonNegativeInt = 0
     """Chat completions kept for each caller. 0 leaves it to the size and the age."""
     conversation_active_seconds: PositiveInt = 3600

@@ -8,7 +8,7 @@ from gateway.state.conversations.digests import SYSTEM_ROLES
 from gateway.state.conversations.phrases import Phrases
 from gateway.state.conversations.records import Answered, Completed, Forgotten, Refused
 from gateway.state.conversations.threads import Completion, Held, Lineage, Thread
-from gateway.state.groups import discard
+from gateway.state.groups import Index
 
 CODE_FACTOR = 24
 """A conversation that can run code stays active this many times longer, since its code may sleep."""
@@ -27,19 +27,19 @@ class Threads:
         self.phrases = Phrases()
         self.with_local_calls: dict[Completion, None] = {}
         """Oldest first."""
-        self._found: dict[Hashable, dict[Completion, None]] = {}
+        self._found = Index[Completion]()
 
     def get(self, id: str) -> Thread | None:
         return self.held.get(id) or self.forgotten.get(id)
 
     def find(self, *key: str | None) -> list[Completion]:
         """Oldest first. `_keys` and `_call_keys` say what can be asked for."""
-        return list(self._found.get(key, ()))
+        return list(self._found[key])
 
     def waiting_for(self, tool: str, now: float) -> list[Completion]:
         """The active ones that wait for the result of a tool with a name like this."""
         oldest = (now - self.active_seconds * CODE_FACTOR) * 1e6
-        latest_first = reversed(self._found.get(("call", tool.rpartition("_")[2]), {}))
+        latest_first = reversed(self._found["call", tool.rpartition("_")[2]])
         recent = takewhile(lambda each: each.position > oldest, latest_first)
         return [each for each in recent if self.is_active(each.thread, now)]
 
@@ -162,7 +162,7 @@ class Threads:
         self.at[completion.position] = completion
         thread.completions.append(completion)
         for key in _keys(completion) | _call_keys(completion):
-            self._found.setdefault(key, {})[completion] = None
+            self._found.add(key, completion)
         if calls:
             thread.waiting[completion] = None
         if any(call.is_local for call in calls):
@@ -177,7 +177,7 @@ class Threads:
 
     def _unlist(self, completion: Completion, keys: set[Hashable]) -> None:
         for key in keys:
-            discard(self._found, key, completion)
+            self._found.discard(key, completion)
 
 
 def _keys(completion: Completion) -> set[Hashable]:

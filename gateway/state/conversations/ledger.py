@@ -15,7 +15,6 @@ from gateway.state.journals import JournalReader, Journals
 from gateway.state.journals.reader import NOTICE_SECONDS
 from gateway.state.sealing import Seal
 
-MOST_FORGOTTEN = 20_000
 MOST_LISTS = 10_000
 LIST_BYTES = 16 * 1024 * 1024
 DAY = 86_400
@@ -109,7 +108,7 @@ class Ledger(JournalReader[Change]):
                 break
             size, count = size - thread.size, count - len(thread.completions)
             yield _forgotten(thread)
-        for id in islice(threads.forgotten, max(len(threads.forgotten) - MOST_FORGOTTEN, 0)):
+        for id in islice(threads.forgotten, max(len(threads.forgotten) - limits.lost_conversations, 0)):
             yield Forgotten(id, [])
 
 
