@@ -4,7 +4,8 @@
 A model judges each call, rules and an action judge each result, the gate is reloaded, a stdio server is
 replaced, and clients vanish at every stage. The exit status is 1 if anything is off.
 
-Conversations, lost ones and idle sessions get small limits, so that what is kept on purpose stops growing early.
+Conversations, lost ones (`--lost N`) and idle sessions get small limits, so that what is kept on purpose
+stops growing early.
 """
 
 import argparse
