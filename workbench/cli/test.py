@@ -63,6 +63,8 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
     engines = _chosen_engines(given["record"], given["live"])
     if given["prune"] and (files or tags or given["live"]):
         raise Error("--prune must see every recording in use, so it cannot go with --cases, --tag or --live.")
+    if given["save_baseline"] and (files or tags):
+        raise Error("--save-baseline needs every case, so it cannot go with --cases or --tag. Use --json.")
     make_room_for_connections()
     garbage.pause()
     click.get_current_context().call_on_close(garbage.resume)
@@ -113,7 +115,8 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
 
     # Against a baseline, unlabelled cases are evidence too.
     cases_pass = not results.failures if diff else results.ok
-    if not (cases_pass and all(part.ok for part in parts.values())):
+    is_unsaved = given["save_baseline"] and results.baseline_flaw
+    if is_unsaved or not (cases_pass and all(part.ok for part in parts.values())):
         raise SystemExit(1)
 
 
@@ -128,7 +131,10 @@ def _write(results: "SuiteResult", parts: dict[str, Any], given: dict[str, Any])
         return True
 
     if (path := given["save_baseline"]) and may_replace(path):
-        results.save_baseline(path)
+        if results.baseline_flaw:
+            click.echo(f"{path} was not written. {results.baseline_flaw}")
+        else:
+            click.echo(f"Wrote {results.save_baseline(path)}. Commit it with the gate.")
     if (path := given["json_file"]) and may_replace(path):
         results.to_json(path, **{name: part.to_data() for name, part in parts.items()})
     if path := given["junit"]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from gateway.files import Parts, write_atomic
 from gateway.model import jsontext
+from gateway.model.errors import Error
 from workbench.cases import tables
 from workbench.cases.collection import Cases
 from workbench.compiled import CompiledProject
@@ -238,7 +239,20 @@ class SuiteResult(ShownList[CaseResult], Tested):
 
     def save_baseline(self, path: File) -> Path:
         """For `diff` and `--baseline`. The same gate on the same cases gives the same file."""
+        if flaw := self.baseline_flaw:
+            raise Error(f"{path} was not written. {flaw}")
         return _write(path, self.side().as_baseline())
+
+    @cached_property
+    def baseline_flaw(self) -> str | None:
+        """Why it cannot be one: a call that the baseline does not show refused could open unnoticed."""
+        from workbench.suite.report import Coverage
+
+        if self.failures:
+            return "A baseline needs a run with no failed case and no error. Mend those first."
+        if self.interrupted or not Coverage.of(self, self.project, self.project_cases).is_whole:
+            return "A baseline needs a run of all the project's cases. Save a part of them as JSON instead."
+        return None
 
     def to_csv(self, path: File) -> Path:
         return _write(path, tables.write_rows(self._columns, self._rows(), os.fspath(path)))

@@ -25,6 +25,8 @@ Safeguards = dict[str, dict[str, Level]]
 
 _ORDER: tuple[Level, ...] = get_args(Level)
 _OTHER_TOOL = "(any other)"
+_POSTURE = ("mode", "no_match", "on_failure")
+_OF_EVERY_GATE = frozenset((*_POSTURE, "evaluator_no_match", "pin_tools", f"tool {_OTHER_TOOL}"))
 
 
 class Weakening(NamedTuple):
@@ -48,6 +50,8 @@ def read_safeguards(saved: Any) -> Safeguards:
     safeguards: Safeguards = convert(saved, Safeguards)
     if not all("" in levels for levels in safeguards.values()):
         raise ValueError("a safeguard has no level of its own")
+    if safeguards and not _OF_EVERY_GATE.issubset(safeguards):
+        raise ValueError("a safeguard is missing")
     return safeguards
 
 
@@ -73,7 +77,7 @@ def _levels(project: CompiledProject) -> Iterator[tuple[str, Mapping[str, Level]
     postures = {"": governance.default} | {
         f"in {name}": governance.posture(name) for name in governance.namespaces
     }
-    for key in ("mode", "no_match", "on_failure"):
+    for key in _POSTURE:
         yield key, {scope: getattr(posture, key) for scope, posture in postures.items()}
     yield (
         "evaluator_no_match",

@@ -48,7 +48,7 @@ class Side:
 
     @classmethod
     def load(cls, path: Path) -> "Side":
-        advice = f"Save a baseline with `workbench test --save-baseline {path}`."
+        command = f"`workbench test --save-baseline {path}`"
         try:
             data = read_versioned(path.expanduser(), VERSION)
             if data["cases"] and all(_is_whole(row) for row in data["cases"]):
@@ -56,10 +56,13 @@ class Side:
                 run = data["scores"]["caveat"], data["run"]["interrupted"]
                 return cls(data["cases"], tested, *run, None, read_safeguards(data.get("safeguards", {})))
         except FileNotFoundError:
-            raise Error(f"There is no baseline at {path}. {advice}") from None
+            raise Error(f"There is no baseline at {path}. Save one with {command}.") from None
         except (ValueError, TypeError, KeyError, ValidationError):
             pass
-        raise Error(f"{path} does not hold the cases of a run. {advice}")
+        raise Error(
+            f"{path} does not hold the cases of a run, or is damaged. Restore it from git. "
+            f"To accept the gate as it is now, run {command}."
+        )
 
     def as_baseline(self) -> bytes:
         """A line for each thing, and none that varies by itself, so that a reviewer can read a change."""

@@ -88,11 +88,12 @@ def test_a_new_tool_is_a_weakening_only_if_the_earlier_gate_would_have_refused_i
 
 def test_a_baseline_without_safeguards_says_so_and_a_damaged_one_is_refused(gate, tmp_path):
     saved = wb.Project(gate).test().to_data()
-    del saved["safeguards"]
+    whole = saved.pop("safeguards")
     (base := tmp_path / "base.json").write_text(json.dumps(saved))
     ran = workbench("test", gate, "--baseline", base)
     assert ran.exit_code == 0 and "Save it again" in ran.output
-    for damaged in ([], {"mode": {}}, {"mode": {"": "strict"}}):
+    lacking = {key: levels for key, levels in whole.items() if key != "on_failure"}
+    for damaged in ([], whole | {"mode": {}}, whole | {"mode": {"": "strict"}}, lacking):
         base.write_text(json.dumps(saved | {"safeguards": damaged}))
         assert workbench("test", gate, "--baseline", base).exit_code == 2
 
@@ -113,6 +114,34 @@ def test_a_failed_baseline_is_not_saved_over(gate):
     result = workbench("test", gate, "--baseline", baseline, "--save-baseline", baseline)
     assert result.exit_code == 1 and "tool read: refused -> callable" in result.output
     assert baseline.read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    "case",
+    ["{name: wrong, tool: read, expect: allow}", "{name: unrecorded, tool: list, expect: block}"],
+    ids=["failed", "undetermined"],
+)
+def test_a_run_with_a_fault_is_no_baseline(gate, case):
+    result = workbench("test", gate, "--save-baseline", baseline := gate / "baseline.json")
+    assert result.exit_code == 0 and f"Wrote {baseline}" in result.output
+    saved = baseline.read_bytes()
+    (gate / "wanaku.yaml").write_text(GATE.replace("call, tools: [note]", "call, tools: [list]"))
+    (gate / "cases/one.yaml").write_text(f"- {case}\n")
+    result = workbench("test", gate, "--save-baseline", baseline, "--json", gate / "run.json")
+    assert result.exit_code == 1 and "was not written" in result.output and (gate / "run.json").exists()
+    with pytest.raises(wb.Error, match="no failed case and no error"):
+        wb.Project(gate).test().save_baseline(baseline)
+    assert baseline.read_bytes() == saved
+
+
+def test_a_run_of_some_cases_is_no_baseline(gate):
+    (gate / "cases/two.yaml").write_text("- {name: reading, tool: read, expect: stopped, tags: [some]}\n")
+    result = workbench("test", gate, "--tag", "some", "--save-baseline", baseline := gate / "baseline.json")
+    assert result.exit_code == 2 and "needs every case" in result.output
+    project = wb.Project(gate)
+    with pytest.raises(wb.Error, match="all the project's cases"):
+        project.test(project.cases.tagged("some")).save_baseline(baseline)
+    assert not baseline.exists()
 
 
 @pytest.mark.parametrize("starter", ["safety-gate", "tool-curator", "provenance-gate", "team-gateway"])
