@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 1
 _KEY_TRIES = 3
+_ONLY_SHOWS = (
+    "Standard input is not a terminal, so this only shows calls. "
+    "To answer them, run it in a terminal, and type the key or name its file."
+)
 _STATUSES = ("pending", "approved", "denied", "used", "expired", "all")
 
 
@@ -33,7 +37,7 @@ def _as_approver(command: Callable[..., Output]) -> Callable[..., None]:
     def run(client: "Client", key_file: TextIO | None, **options: Any) -> Output:
         from workbench.client import ApiError
 
-        if key_file:
+        if key_file and not key_file.isatty():  # A typed key is asked for, so that it is not echoed.
             client.use_approver_key(key_file.readline(1000))
         while True:
             try:
@@ -164,6 +168,10 @@ def watch(client: "Client") -> Output:
         click.echo(f"You answer as {client.approver()}.", err=True)
     elif not client.approvers():
         click.echo(approver_keys.NO_APPROVER, err=True)
+    else:
+        if client.has_approver_key:
+            client.approver()
+        click.echo(_ONLY_SHOWS, err=True)
     waiting = client.approvals()
     click.echo("Watching for calls that need approval. Press Ctrl-C to stop.", err=True)
     seen, problem = set[str](), ""
@@ -177,7 +185,10 @@ def watch(client: "Client") -> Output:
                             _put_to_person(client, found)
                     seen.add(id)
                 time.sleep(_WATCH_SECONDS)
-                waiting, problem = client.approvals(), ""
+                waiting = client.approvals()
+                if problem:
+                    click.echo("Watching again.", err=True)
+                problem = ""
             except ApiError as error:
                 if error.status in (401, 403):
                     raise
@@ -191,6 +202,8 @@ def _put_to_person(client: "Client", found: Approval) -> None:
     while True:
         # Habit must not approve what the person has not seen.
         choices = ["reveal", "approve-hidden"] if found["hidden"] else ["approve"]
+        if found["hidden"]:
+            click.echo("A part of it is hidden. Reveal that before you approve, or approve it unseen.")
         _forget_typed_ahead()
         choice = click.prompt(
             "Your answer", type=click.Choice([*choices, "deny", "skip"], case_sensitive=False)
@@ -198,6 +211,8 @@ def _put_to_person(client: "Client", found: Approval) -> None:
         if choice != "reveal":
             break
         click.echo(repr(found := Approval(client.approval(found["id"], reveal=True))))
+        if found["status"] != "pending":
+            return
     if choice.startswith("approve"):
         click.echo(_answered(client.approve(found["id"], accept_hidden=True))[1])
     elif choice == "deny":

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import sys
+from subprocess import PIPE
 
 import pytest
 from click.testing import CliRunner
@@ -89,7 +90,7 @@ async def test_a_key_given_to_the_gateway_by_mistake_is_refused_and_not_repeated
     assert status == 2 and "Never give" in output and "wb-approver-abc" not in output
 
 
-@pytest.mark.parametrize("flags", [["--no-auth"], []])
+@pytest.mark.parametrize("flags", [["--no-auth"], [], ["--key-file", "-"]])
 async def test_watching_in_a_terminal_checks_the_key_and_takes_no_answer_by_accident(
     here, monkeypatch, flags
 ):
@@ -127,9 +128,34 @@ async def test_watching_in_a_terminal_checks_the_key_and_takes_no_answer_by_acci
         await reply("Your answer", "approve-hidden", 6)
         await eventually(lambda: f"approved {fourth}".encode() in screen)
         assert f"approved {third}".encode() in screen and b"x; y" in screen and b"x; z" not in screen
+
+        fifth = await question(gateway, {"password": "x; w"})
+        await eventually(lambda: screen.count(b"Your answer") == 7)
+        assert (await run("approvals", "deny", fifth, "--key-file", "-", input=key))[0] == 0
+        await reply("Your answer", "reveal", 7)
+        sixth = await question(gateway, {"n": 6})
+        await eventually(lambda: sixth.encode() in screen)  # It did not ask about the denied one again.
     finally:
         asyncio.get_running_loop().remove_reader(ours)
         process.kill()
         await process.wait()
         os.close(ours)
         os.close(theirs)
+
+
+async def test_watching_without_a_terminal_checks_the_key_and_says_that_it_takes_no_answers(
+    here, monkeypatch
+):
+    _, key = await set_up(here, monkeypatch)
+    command = ("approvals", "watch", "--key-file", "-")
+    status, output = await run(*command, input="wrong")
+    assert status == 2 and "no approver with that key" in output
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "workbench", *command, stdin=PIPE, stderr=PIPE
+    )
+    try:
+        process.stdin.write(f"{key}\n".encode())
+        assert b"only shows calls" in await process.stderr.readline()
+    finally:
+        process.kill()
+        await process.communicate()
