@@ -115,8 +115,7 @@ def test(folder: Path, files: tuple[str, ...], tags: tuple[str, ...], **given: A
 
     # Against a baseline, unlabelled cases are evidence too.
     cases_pass = not results.failures if diff else results.ok
-    is_unsaved = given["save_baseline"] and results.baseline_flaw
-    if is_unsaved or not (cases_pass and all(part.ok for part in parts.values())):
+    if not (cases_pass and all(part.ok for part in parts.values())):
         raise SystemExit(1)
 
 
@@ -131,10 +130,10 @@ def _write(results: "SuiteResult", parts: dict[str, Any], given: dict[str, Any])
         return True
 
     if (path := given["save_baseline"]) and may_replace(path):
-        if results.baseline_flaw:
-            click.echo(f"{path} was not written. {results.baseline_flaw}")
-        else:
+        try:
             click.echo(f"Wrote {results.save_baseline(path)}. Commit it with the gate.")
+        except Error as error:  # The run failed or was cut short, and its other files are still wanted.
+            click.echo(error)
     if (path := given["json_file"]) and may_replace(path):
         results.to_json(path, **{name: part.to_data() for name, part in parts.items()})
     if path := given["junit"]:

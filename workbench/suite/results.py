@@ -18,6 +18,7 @@ from workbench.display import counted, duration, printable, shorten
 from workbench.display.lists import ShownList
 from workbench.suite.case_result import CaseResult
 from workbench.suite.cost import Cost
+from workbench.suite.coverage import Coverage
 from workbench.suite.defaults import DEFAULT_GOAL
 from workbench.suite.diff import Diff
 from workbench.suite.goal import Goal
@@ -239,20 +240,14 @@ class SuiteResult(ShownList[CaseResult], Tested):
 
     def save_baseline(self, path: File) -> Path:
         """For `diff` and `--baseline`. The same gate on the same cases gives the same file."""
-        if flaw := self.baseline_flaw:
-            raise Error(f"{path} was not written. {flaw}")
-        return _write(path, self.side().as_baseline())
-
-    @cached_property
-    def baseline_flaw(self) -> str | None:
-        """Why it cannot be one: a call that the baseline does not show refused could open unnoticed."""
-        from workbench.suite.report import Coverage
-
+        # A call that a baseline does not show refused could open unnoticed.
         if self.failures:
-            return "A baseline needs a run with no failed case and no error. Mend those first."
-        if self.interrupted or not Coverage.of(self, self.project, self.project_cases).is_whole:
-            return "A baseline needs a run of all the project's cases. Save a part of them as JSON instead."
-        return None
+            needed = "a run with no failed case and no error. Mend those first."
+        elif self.interrupted or not Coverage.of(self, self.project, self.project_cases).is_whole:
+            needed = "a run of all the project's cases. Save a part of them as JSON instead."
+        else:
+            return _write(path, self.side().as_baseline())
+        raise Error(f"{path} was not written. A baseline needs {needed}")
 
     def to_csv(self, path: File) -> Path:
         return _write(path, tables.write_rows(self._columns, self._rows(), os.fspath(path)))
@@ -286,7 +281,7 @@ class SuiteResult(ShownList[CaseResult], Tested):
         drill: Tested | None = None,
     ) -> Path:
         """One HTML file that needs no network. `check` and `drill` are the results of those two."""
-        from workbench.suite.report import Coverage, report_page
+        from workbench.suite.report import report_page
 
         diff, coverage = self._against(baseline), Coverage.of(self, self.project, self.project_cases)
         page = report_page(self, self.project, coverage, diff, check, drill)
