@@ -117,10 +117,20 @@ class Settings(Section):
 
 
 def load_settings(folder: Path) -> Settings:
-    """The defaults if there is no file. Paths in it come back absolute."""
+    """The defaults if there is no file."""
+    return read_settings(settings_text(folder), folder)
+
+
+def settings_text(folder: Path) -> str:
+    path = folder / SETTINGS_NAME
+    return read_text(path) if path.exists() else ""
+
+
+def read_settings(text: str, folder: Path) -> Settings:
+    """Paths in it come back absolute."""
     path = folder / SETTINGS_NAME
     try:
-        data = tomllib.loads(read_text(path)) if path.exists() else {}
+        data = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput([Problem(f"not valid TOML: {error}", str(path))]) from None
     try:

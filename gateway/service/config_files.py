@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from gateway.config import Config, Settings, load_config, load_settings, read_config
+from gateway.config import Config, Settings, load_config, read_config
 from gateway.config.callers import read_keys
-from gateway.config.settings import SETTINGS_NAME
+from gateway.config.settings import SETTINGS_NAME, read_settings, settings_text
 from gateway.config.tools_file import CATALOG_NAME, read_pins, read_tools
 from gateway.gate import Gate
 from gateway.model.errors import Error
@@ -32,6 +32,8 @@ class ConfigFiles:
     """They win over hot updates even if they have not changed since they were last loaded."""
     caller_keys: Mapping[str, str] = field(repr=False)
     """Each caller's name, by its key."""
+    empty: frozenset[str]
+    """Those of the two main files that had no text at all, by name."""
 
     @classmethod
     def read(cls, path: Path, base: Path, forced: bool = False, *, missing_ok: bool = False) -> "ConfigFiles":
@@ -41,11 +43,12 @@ class ConfigFiles:
         else:
             config = load_config(path)
         root = path.absolute().parent
-        settings = load_settings(root)
+        texts = {path.name: config.document.text, SETTINGS_NAME: settings_text(root)}
+        settings = read_settings(texts[SETTINGS_NAME], root)
         keys = read_keys(settings.callers, str(root / SETTINGS_NAME))
-        return cls(
-            path, base, config, settings, read_rego(root, config), read_pins(root, config), forced, keys
-        )
+        rego, pins = read_rego(root, config), read_pins(root, config)
+        empty = frozenset(name for name, text in texts.items() if not text)
+        return cls(path, base, config, settings, rego, pins, forced, keys, empty)
 
     @property
     def root(self) -> Path:

@@ -70,6 +70,8 @@ class Reloader:
         """Raises Error, with nothing changed."""
         async with self.sources.rebuilt(asked=asked):
             files = self._read(force)
+            if not asked:
+                self._refuse_unfinished_saves(files)
             declared = declared_forwards(files.config, files.settings, files.root, self._from_flags)
             sections = self._changed_sections(files)
             revised = await self._active.reload(files)
@@ -80,6 +82,12 @@ class Reloader:
             elif "pins" in revised:
                 self._discovery.definitions.warn_of_held()
         return Reloaded(tuple(dict.fromkeys((*revised, *sections))), self._needing_restart(files))
+
+    def _refuse_unfinished_saves(self, files: ConfigFiles) -> None:
+        """Many programs empty or remove a file before they write it, and empty settings admit anyone."""
+        if emptied := sorted(files.empty - self._active.files.empty):
+            why = "it is empty or gone, as during a save. If it is to hold nothing, put a comment in it."
+            raise InvalidInput(Problem(why, name) for name in emptied)
 
     def drift(self) -> list[str]:
         """How the gateway differs from its files, and its servers from what was accepted of them."""

@@ -1,9 +1,10 @@
+from functools import partial
 from uuid import uuid4
 
 import pytest
 
 import workbench as wb
-from tests.support.launches import READ, blocking, eventually, without_servers
+from tests.support.launches import READ, blocking, eventually, rpc, without_servers
 from workbench.launch.reload_pause import pausing_reloads
 
 
@@ -76,3 +77,35 @@ def test_an_edit_typed_during_the_gateways_build_is_not_applied(project):
             pass
         eventually(lambda: "edited in the Studio" in gw.logs())
         assert gw.send(READ).message.endswith("first") and not gw.reloads
+
+
+def test_a_file_that_is_caught_in_the_middle_of_a_save_changes_nothing(project, monkeypatch):
+    monkeypatch.setenv("ANA_KEY", uuid4().hex)
+    settings = project.root / "workbench.toml"
+    settings.write_text('[callers.ana]\nkey = "env:ANA_KEY"\n')
+    with project.serve() as gw:
+
+        def refusals():
+            return gw.logs().count("is empty or gone")
+
+        def lets_a_stranger_in():
+            return rpc(gw.mcp_url(), READ).status_code != 401
+
+        revision, gate = gw.revision, project.file.path.read_text()
+        for begin_saving in (partial(settings.write_text, ""), settings.unlink):
+            before = refusals()
+            begin_saving()
+            eventually(lambda before=before: lets_a_stranger_in() or refusals() > before)
+            assert not lets_a_stranger_in()
+
+        project.file.path.write_text("")
+        eventually(lambda: gw.revision != revision or "wanaku.yaml: it is empty" in gw.logs())
+        assert gw.revision == revision
+
+        project.file.path.write_text(gate)
+        settings.write_text("# No callers.\n")
+        eventually(lets_a_stranger_in)
+        assert gw.revision == revision
+
+        project.file.path.write_text("")
+        assert gw.deploy() == revision + 1
