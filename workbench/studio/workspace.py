@@ -34,6 +34,8 @@ class Workspace(Tracked):
         self.jobs = Jobs(self.files, self.explain)
         self.latest = LatestResults(self.project, self.files, self.jobs)
         self.evaluator_name: str | None = None
+        self._last_name: str | None = None
+        """It is chosen again if it comes back, since a file is empty in the middle of many a save."""
         self.panels: dict[str, object] = {}
 
     @property
@@ -59,6 +61,6 @@ class Workspace(Tracked):
             self.files.follow_recordings(are_ours=self.jobs.are_writing)
             self.redactor = self.files.redactor
             new_names = self.renames.follow()
-            self.evaluator_name = new_names.get(self.evaluator_name or "", self.evaluator_name)
-            if self.evaluator_name not in (names := list(self.files.evaluators)):
-                self.evaluator_name = names[0] if names else None
+            name = self._last_name = self.evaluator_name or self._last_name
+            name, names = new_names.get(name or "", name), list(self.files.evaluators)
+            self.evaluator_name = name if name in names else next(iter(names), None)

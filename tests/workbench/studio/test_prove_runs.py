@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import workbench as wb
+from gateway.files import write_atomic
 from tests.support.judging import completion
 from tests.support.suites import PAIR, Model, answering, case, gated_project
 from tests.support.tuning import planted_cases, serving, tunable_project
@@ -153,7 +154,7 @@ def test_results_are_stale_once_an_argument_has_another_type_or_place(project, b
     (path := project.cases.folder / "a.yaml").write_text("- {name: a, tool: t, arguments: {force: 1, n: 2}}")
     browser = browse(project)
     run(browser, "suite", "cases.run", engines="replay")
-    path.write_text(path.read_text().replace("{force: 1, n: 2}", edited))
+    write_atomic(path, path.read_text().replace("{force: 1, n: 2}", edited))
     browser.until(lambda: browser["cases"]["scores"]["stale"])
     assert '{"force":1,"n":2}' not in browser["rows"][0]
 

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from gateway.files import write_atomic
 from tests.support.launches import eventually
 from tests.support.studio_page import button, case, saved, show
 
@@ -59,12 +60,12 @@ def test_a_restart_shows_at_once_that_nothing_is_up_to_date(lab, lab_project):
 def test_keys_typed_while_the_file_is_broken_are_all_saved_once_it_is_mended(lab, lab_project):
     path, good = lab_project.file.path, lab_project.file.path.read_text()
     studio = show(lab, lab_project)
-    path.write_text(good + "half: [\n")
+    write_atomic(path, good + "half: [\n")
     expect(studio.get_by_text("A project file needs mending")).to_be_visible()
     studio.get_by_role("textbox", name="Prompt").press("Control+End")
     lab.page.keyboard.type("Typed meanwhile.")
     drafts = lab_project.root / ".workbench/drafts"
     eventually(lambda: any("Typed meanwhile." in each.read_text() for each in drafts.glob("*.json")))
-    path.write_text(good)
+    write_atomic(path, good)
     saved(studio)
     assert lab_project.evaluators["safety-gate"].prompt.endswith("Typed meanwhile.")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from gateway.engines.schema import ResultSchema
+from gateway.files import write_atomic
 from tests.support.launches import model_server, post, rpc
 from workbench.build import template
 from workbench.launch.reload_pause import pause_mark
@@ -83,12 +84,27 @@ def test_a_key_pasted_in_place_of_its_variable_is_not_written(project, browse):
 
 def test_text_typed_while_the_file_is_broken_is_saved_once_it_is_mended(project, browse):
     browser, good = browse(project), project.file.path.read_text()
-    project.file.path.write_text(good + "evaluators: [\n")
+    write_atomic(project.file.path, good + "evaluators: [\n")
     browser.type("prompt", "Typed meanwhile.")
     assert "wanaku.yaml:" in browser["problems"][0]
-    project.file.path.write_text(good)
+    write_atomic(project.file.path, good)
     browser.until(lambda: not browser["problems"])
     assert project.evaluators["safety-gate"].prompt == "Typed meanwhile."
+
+
+def test_the_chosen_evaluator_and_its_draft_outlast_a_save_that_empties_the_file_first(project, browse):
+    browser = browse(project)
+    browser.do("evaluator.add")
+    browser.do("shell.choose", name="safety-gate")
+    browser.type("schema", "type: objekt")
+    text = project.file.path.read_text()
+    with project.file.path.open("w") as file:
+        browser.until(lambda: browser["editing"]["names"] == [])
+        file.write(text)
+    browser.until(lambda: browser["editing"]["names"])
+    assert browser["editing"] == {"names": ["gate-1", "safety-gate"], "chosen": "safety-gate"}
+    browser.until(lambda: browser["schema"])
+    assert browser["schema"]["document"]["text"] == "type: objekt"
 
 
 def test_a_draft_outlives_the_kernel_and_names_its_line(project, browse):
@@ -292,10 +308,10 @@ def test_edits_reach_a_reloading_gateway_only_by_deploy(project, browse):
         type_and_see_it_held("Half typ")
 
         good = project.file.path.read_text()
-        project.file.path.write_text("evaluators: [")
+        write_atomic(project.file.path, "evaluators: [")
         assert gateway.api.reload()["problems"]
         assert not gateway.reloads
-        project.file.path.write_text(good)
+        write_atomic(project.file.path, good)
 
         browser.do("gateway.deploy")
         assert not browser.finish("gateway")["error"]
