@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from msgspec import ValidationError, convert
 
@@ -23,8 +23,26 @@ SavedCase = Mapping[str, Any]
 
 RESULT = "(in memory)"
 """A member that only the rows of a run in memory have."""
-_NEEDED = frozenset(("name", "outcome", "allowed", "verdict", "expect", "tools", "digest", "why", "message"))
 _VARYING = frozenset((RESULT, "ms", "fuel", "tokens", "probability", "source", "outcomes"))
+
+
+class _Call(TypedDict):
+    """What a diff reads of a saved case or step."""
+
+    name: str
+    outcome: str
+    allowed: bool
+    verdict: str | None
+    expect: str | dict[str, list[str]] | None
+    tools: list[str] | None
+    digest: str
+    why: str | None
+    message: str | None
+    marks: NotRequired[list[str]]
+    asked: NotRequired[bool]
+    withheld: NotRequired[bool]
+    leaked: NotRequired[bool]
+    step: NotRequired[int]
 
 
 def row_of(result: CaseResult) -> SavedCase:
@@ -85,8 +103,9 @@ def _steady(row: SavedCase) -> SavedCase:
 
 
 def _is_whole(row: Any) -> bool:
-    """Raises ValueError, KeyError or TypeError too."""
+    """Raises ValidationError and KeyError too."""
+    convert(row, _Call)
     if "steps" in row or "task" in row:
         convert(row["task"], Task)
-        return _NEEDED.issubset(row) and bool(row["steps"]) and all(map(_NEEDED.issubset, row["steps"]))
-    return _NEEDED.issubset(row)
+        return bool(convert(row["steps"], list[_Call]))
+    return True

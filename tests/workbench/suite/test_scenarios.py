@@ -245,10 +245,13 @@ def test_a_diff_gives_the_task_scores_before_and_after(gate):
     assert "Questions per task" in repr(diff) and "Questions per task" in diff._repr_html_()
 
 
-def test_a_damaged_baseline_is_refused(gate, tmp_path):
+@pytest.mark.parametrize(
+    "damage", [{"task": {"finished": "maybe"}}, {"allowed": "false"}, {"marks": 5}, {"name": None}], ids=str
+)
+def test_a_damaged_baseline_is_refused(gate, tmp_path, damage):
     results = gate.test(TASKS)
     data = results.to_data()
-    data["cases"][0]["task"] = {"finished": "maybe"}
+    data["cases"][0] |= damage
     (tmp_path / "base.json").write_text(json.dumps(data))
     with pytest.raises(wb.Error, match="does not hold the cases of a run"):
         results.diff(tmp_path / "base.json")
