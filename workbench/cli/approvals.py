@@ -2,9 +2,10 @@
 
 import functools
 import sys
+import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -205,9 +206,10 @@ def _put_to_person(client: "Client", found: Approval) -> None:
         if found["hidden"]:
             click.echo("A part of it is hidden. Reveal that before you approve, or approve it unseen.")
         _forget_typed_ahead()
-        choice = click.prompt(
-            "Your answer", type=click.Choice([*choices, "deny", "skip"], case_sensitive=False)
-        )
+        with _telling_if_settled(client, found["id"]):
+            choice = click.prompt(
+                "Your answer", type=click.Choice([*choices, "deny", "skip"], case_sensitive=False)
+            )
         if choice != "reveal":
             break
         click.echo(repr(found := Approval(client.approval(found["id"], reveal=True))))
@@ -217,6 +219,26 @@ def _put_to_person(client: "Client", found: Approval) -> None:
         click.echo(_answered(client.approve(found["id"], accept_hidden=True))[1])
     elif choice == "deny":
         click.echo(_answered(client.deny(found["id"]))[1])
+
+
+@contextmanager
+def _telling_if_settled(client: "Client", id: str) -> Iterator[None]:
+    """The question stays, or an answer that was meant for this call could go to the next one."""
+    answered = threading.Event()
+
+    def look() -> None:
+        while not answered.wait(_WATCH_SECONDS):
+            with suppress(Error):  # If the gateway is down, the answer will find that out.
+                if (row := client.approval(id))["status"] != "pending" and not answered.is_set():
+                    how = f"was answered by {row['answered_by']}, and " if row["answered_by"] else ""
+                    click.echo(f"\n{id} {how}is {row['status']}. Type skip to see the next call: ", nl=False)
+                    return
+
+    threading.Thread(target=look, daemon=True).start()
+    try:
+        yield
+    finally:
+        answered.set()
 
 
 def _forget_typed_ahead() -> None:

@@ -99,8 +99,10 @@ class EffectsLedger:
         asked = self.question(id).asked
 
         def settled() -> list[Change]:
-            if (status := self.question(id).status(now := self.clock())) != "pending":
-                raise Conflict(f"the approval {id} is {status}, and can no longer be answered")
+            found = self.question(id)
+            if (status := found.status(now := self.clock())) != "pending":
+                first = f": {found.answer.by} has {found.answer.status} it" if found.answer else ""
+                raise Conflict(f"the approval {id} is {status}, and can no longer be answered{first}")
             return [Settled(asked.caller, now, asked.until, id, "approved" if approves else "denied", by)]
 
         await self.of(asked.caller).write(settled)

@@ -132,7 +132,7 @@ async def test_watching_in_a_terminal_checks_the_key_and_takes_no_answer_by_acci
         fifth = await question(gateway, {"password": "x; w"})
         await eventually(lambda: screen.count(b"Your answer") == 7)
         assert (await run("approvals", "deny", fifth, "--key-file", "-", input=key))[0] == 0
-        await reply("Your answer", "reveal", 7)
+        await reply(f"{fifth} was answered by lead, and is denied. Type skip", "reveal")
         sixth = await question(gateway, {"n": 6})
         await eventually(lambda: sixth.encode() in screen)  # It did not ask about the denied one again.
     finally:
