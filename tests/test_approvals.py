@@ -15,7 +15,7 @@ from tests.support.mcp_gateway import STREAMING, events, rpc, tool_call
 from tests.support.mcp_scripted import tool
 from tests.support.services import eventually, valkey  # noqa: F401 - a fixture
 from tests.support.valkey import Valkey
-from tests.test_bounds import reason, serving_process
+from tests.test_bounds import reason
 from workbench.display.approvals import Approval
 
 KEY, OTHER_KEY = new_key(), new_key()
@@ -115,7 +115,7 @@ async def test_a_stop_refuses_waiting_calls_as_pending_and_their_approvals_outli
         stream = events(response)
         assert (await anext(stream))["method"] == "elicitation/create"
         await eventually(lambda: here.log().count("is pending") == 2)
-        (process := serving_process(here)).terminate()
+        (process := here.process()).terminate()
         *_, withdrawn, refused = [each async for each in stream]
     assert (withdrawn["method"], reason(refused)) == ("notifications/cancelled", "approval_pending")
     id = await waiting

@@ -6,7 +6,6 @@ import socket
 from contextlib import suppress
 
 import httpx
-import psutil
 import pytest
 import trustme
 from aiohttp import web
@@ -77,11 +76,6 @@ class Client:
     async def refusal(self):
         head, _, body = (await self.rest()).partition(b"\r\n\r\n")
         return int(head.split()[1]), json.loads(body)["error"]
-
-
-def serving_process(here):
-    [process] = [each for each in psutil.Process().children() if each.cwd() == str(here.folder)]
-    return process
 
 
 def reason(answer):
@@ -325,7 +319,7 @@ async def test_a_flooding_server_is_made_to_wait(here, stream, line):
     """The gateway's CPU time is compared with the time that passed, which a busy machine only lengthens."""
     gateway = await here.serve(servers={"noisy": {"command": "{python}", "args": [flooding_server.__file__]}})
     assert await gateway.call("flood", {"stream": stream, "line": line}) == "ok"
-    loop, process = asyncio.get_running_loop(), serving_process(here)
+    loop, process = asyncio.get_running_loop(), here.process()
     began, used = loop.time(), sum(process.cpu_times()[:2])
     await asyncio.sleep(1)
     assert sum(process.cpu_times()[:2]) - used < 0.4 * (loop.time() - began)
@@ -358,7 +352,7 @@ async def test_a_stop_refuses_new_connections_while_it_waits_for_a_call(here, wo
     gateway = await here.serve("--workers", workers, "--grace-seconds", "20")
     calling = asyncio.create_task(gateway.call("read"))
     await eventually(lambda: here.upstream.bodies("tools/call"))
-    (process := serving_process(here)).terminate()
+    (process := here.process()).terminate()
     await eventually(is_refused)
     may_end.set()
     assert await calling == "ok"
@@ -403,7 +397,7 @@ async def test_a_stop_tells_each_client_whether_its_call_may_have_run(here, flag
     chatting = asyncio.create_task(gateway.inference.post("/v1/chat/completions", json=chat))
     await eventually(lambda: len(here.upstream.bodies("tools/call")) == 4 and len(model.prompts) == 6)
 
-    (process := serving_process(here)).terminate()
+    (process := here.process()).terminate()
     if "600" in flags:
         await eventually(lambda: "Stopping" in here.log())
         process.terminate()

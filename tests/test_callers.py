@@ -10,6 +10,7 @@ from tests.support.callers import ANA, BO, CALLERS, DECLARED, KEYS, VARIABLES, b
 from tests.support.deployments import covers
 from tests.support.mcp_gateway import STREAMING, events, modern, rpc, tool_call
 from tests.support.mcp_scripted import event, open_stream
+from tests.support.services import eventually
 from tests.test_settings import STDIO_SERVER
 
 CHAT = {"messages": [{"role": "user", "content": "Hello"}]}
@@ -167,6 +168,17 @@ async def test_a_worker_passes_on_a_sessions_request_with_its_credential(here):
         session = {"mcp-session-id": f"{worker}.{id}"}
         assert [await status(gateway, caller | session) for caller in (ANA, BO, {})] == [200, 404, 401]
     assert ["authorization" in each for each in here.upstream.headers("tools/call")] == [False, False]
+
+
+async def test_a_worker_that_is_replaced_in_the_middle_of_a_save_lets_no_stranger_in(here):
+    gateway = await here.serve("--workers", "2", **CALLERS)
+    (here.folder / "workbench.toml").write_text("")
+    for worker in here.process().children():
+        if "--multiprocessing-fork" in worker.cmdline():
+            worker.kill()
+    await eventually(lambda: "ended with status" in here.log())
+    answer = await gateway.mcp.post("/mcp", json=tool_call("read"))
+    assert answer.status_code == 401 and "last caller was removed" in answer.text
 
 
 async def test_callers_share_neither_an_upstream_session_nor_a_process(here):

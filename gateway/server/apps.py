@@ -76,20 +76,21 @@ async def listening(
     mcp = mcp_app(service, service.upstreams, service.settings)
     mcp.on_stopped = partial(audit_stop, service)
     inference = _inference_proxy(service, inference_upstream)
+    if worker:
+        service.reloader.share_with_workers(worker.had_callers)
     callers = Callers(service)
     service.effects.approvers = people = Approvers(approvers)
     service.observe(partial(announce, service.effects))
 
     def authenticated(name: str, app: ASGIApp) -> ASGIApp:
         address = Address.of(sockets[name])
-        allows_anonymous = proxy_authenticates or is_loopback(address.host)
-        if not (callers.declared or allows_anonymous):
+        if not (callers.declared or proxy_authenticates or is_loopback(address.host)):
             raise Error(
                 f"Anyone who reaches {address} (--{name}) could use the gateway. "
                 "Declare [callers] or [oidc] in workbench.toml, or pass --proxy-authenticates "
                 "if a proxy in front lets in only your own clients."
             )
-        return Authentication(app, callers, is_mcp=name == "mcp", allows_anonymous=allows_anonymous)
+        return Authentication(app, callers, is_mcp=name == "mcp")
 
     public = authenticated("mcp", mcp)
     if worker:  # Outermost, so that a request which it passes on still has its credential.

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, MutableSequence
 from contextlib import asynccontextmanager, suppress
+from ctypes import c_bool
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -44,6 +45,8 @@ class Worker:
     """A folder with a file for each process that has ever been a worker, so that no count is lost."""
     supervisor: int
     share: Share
+    had_callers: c_bool
+    """Whether any worker has, so that one which is replaced in the middle of a save lets no stranger in."""
     _pipe: Connection
     _client: aiohttp.ClientSession = field(init=False)
 
@@ -105,14 +108,16 @@ def supervise(
     sockets = [listen("workers", Address()) for _ in range(count)]
     urls = [Address.of(each).url for each in sockets]
     counts = cast(MutableSequence[int], context.RawArray("i", count))
+    had_callers = context.RawValue(c_bool)
     processes: dict[int, BaseProcess] = {}
 
     def start(number: int) -> Connection:
         if sys.platform == "win32":
             raise NotImplementedError  # `serve` refuses workers there.
         ours, theirs = context.Pipe(duplex=False)
+        share = Share(counts, number)
         worker = Worker(
-            number, sockets[number], urls, Path(counters), os.getpid(), Share(counts, number), theirs
+            number, sockets[number], urls, Path(counters), os.getpid(), share, had_callers, theirs
         )
         with theirs:
             (process := context.Process(target=_work, args=(work, worker))).start()

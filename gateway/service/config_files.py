@@ -33,7 +33,7 @@ class ConfigFiles:
     caller_keys: Mapping[str, str] = field(repr=False)
     """Each caller's name, by its key."""
     empty: frozenset[str]
-    """Those of the two main files that had no text at all, by name."""
+    """Those of the two main files that were blank or missing, by name."""
 
     @classmethod
     def read(cls, path: Path, base: Path, forced: bool = False, *, missing_ok: bool = False) -> "ConfigFiles":
@@ -47,12 +47,16 @@ class ConfigFiles:
         settings = read_settings(texts[SETTINGS_NAME], root)
         keys = read_keys(settings.callers, str(root / SETTINGS_NAME))
         rego, pins = read_rego(root, config), read_pins(root, config)
-        empty = frozenset(name for name, text in texts.items() if not text)
+        empty = frozenset(name for name, text in texts.items() if not text.strip())
         return cls(path, base, config, settings, rego, pins, forced, keys, empty)
 
     @property
     def root(self) -> Path:
         return self.path.absolute().parent
+
+    @property
+    def declares_callers(self) -> bool:
+        return bool(self.settings.callers or self.settings.oidc)
 
     @cached_property
     def saved_tools(self) -> Pins | None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from ctypes import c_bool
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from gateway.service.active_config import ActiveConfig
 from gateway.service.config_files import ConfigFiles
 from gateway.service.declared import declared_forwards
 from gateway.service.forwards import Forwards
+
+_KEYLESS = "access without a key"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +65,13 @@ class Reloader:
         self.sources = sources
         self._active, self._discovery, self._from_flags = active, discovery, from_flags
         self._started_with = active.files
+        self.had_callers = c_bool(active.files.declares_callers)
+        """Then nobody is let in without a key until a restart: half a file looks like one with no callers."""
+
+    def share_with_workers(self, had_callers: c_bool) -> None:
+        if self.had_callers:
+            had_callers.value = True
+        self.had_callers = had_callers
 
     def _read(self, force: bool = False) -> ConfigFiles:
         return ConfigFiles.read(self._started_with.path, self._started_with.base, force)
@@ -75,6 +85,8 @@ class Reloader:
             declared = declared_forwards(files.config, files.settings, files.root, self._from_flags)
             sections = self._changed_sections(files)
             revised = await self._active.reload(files)
+            if files.declares_callers:
+                self.had_callers.value = True
             # Declaring again would undo what the management API has done since.
             if "forwards" in sections or "namespaces" in sections:
                 await self._discovery.declare(declared, files.config.namespaces)
@@ -84,10 +96,11 @@ class Reloader:
         return Reloaded(tuple(dict.fromkeys((*revised, *sections))), self._needing_restart(files))
 
     def _refuse_unfinished_saves(self, files: ConfigFiles) -> None:
-        """Many programs empty or remove a file before they write it, and empty settings admit anyone."""
-        if emptied := sorted(files.empty - self._active.files.empty):
-            why = "it is empty or gone, as during a save. If it is to hold nothing, put a comment in it."
-            raise InvalidInput(Problem(why, name) for name in emptied)
+        """Many programs empty a file before they write it, and an empty one is valid."""
+        emptied = [name for name in files.empty - self._active.files.empty if (files.root / name).exists()]
+        if emptied:
+            why = "it is empty, as during a save. If it is to hold nothing, put a comment in it."
+            raise InvalidInput(Problem(why, name) for name in sorted(emptied))
 
     def drift(self) -> list[str]:
         """How the gateway differs from its files, and its servers from what was accepted of them."""
@@ -97,6 +110,7 @@ class Reloader:
         """One sentence for each way in which the gateway is not what the files say."""
         try:
             files = self._read()
+            self._refuse_unfinished_saves(files)
             if problems := files.config.problems:
                 return [f"The files are invalid: {problem}" for problem in problems]
             written = files.gate(self._component_hashes(files))
@@ -169,4 +183,5 @@ class Reloader:
             }
 
         before = fixed(self._started_with)
-        return tuple(key for key, value in fixed(files).items() if value != before[key])
+        changed = tuple(key for key, value in fixed(files).items() if value != before[key])
+        return (*changed, _KEYLESS) if self.had_callers and not files.declares_callers else changed

@@ -312,6 +312,7 @@ class Service:
         With `force`, they replace a hot update or a rollback even if they have not changed.
         """
         async with self._reloading:
+            was_refused = bool(self.last_reload.problems)
             try:
                 edit = Change("configuration.reload", self.active.files.path.name)
                 async with self.audit.changing(edit):
@@ -326,6 +327,8 @@ class Service:
                 log.warning("Restart the gateway to apply %s.", ", ".join(pending))
             if changed := self.last_reload.changed:
                 log.info("Reloaded %s.", ", ".join(changed))
+            elif was_refused and not self.last_reload.problems:
+                log.info("The files are valid again, and nothing has changed.")
             return self.last_reload
 
     def _warn_if_open(self) -> None:

@@ -54,7 +54,7 @@ class Callers:
     def _read(self) -> None:
         self._files = files = self._service.active.files
         self.settings = settings = files.settings
-        self.declared = bool(settings.callers or settings.oidc)
+        self.declared = files.declares_callers
         # By hash, so that the time of a look-up says nothing about a key.
         self._by_key = {
             hashlib.sha256(key.encode()).digest(): Caller(name, tuple(settings.callers[name].roles))
@@ -66,6 +66,10 @@ class Callers:
         if settings.oidc != (self.provider and self.provider.settings):
             self.close()
             self.provider = _provider(settings.oidc) if settings.oidc else None
+
+    @property
+    def are_required(self) -> bool:
+        return self.declared or self._service.reloader.had_callers.value
 
     def follow_reload(self) -> None:
         if self._service.active.files is not self._files:
@@ -107,12 +111,10 @@ def _provider(settings: Oidc) -> "Provider":
 
 
 class Authentication:
-    def __init__(self, app: ASGIApp, callers: Callers, *, is_mcp: bool, allows_anonymous: bool) -> None:
-        """Without `allows_anonymous`, a reload that removes the last caller leaves the listener shut."""
+    def __init__(self, app: ASGIApp, callers: Callers, *, is_mcp: bool) -> None:
         self._app = app
         self._callers = callers
         self._is_mcp = is_mcp
-        self._allows_anonymous = allows_anonymous
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         callers = self._callers
@@ -163,11 +165,14 @@ class Authentication:
         return credential
 
     def _known(self, credential: bytes) -> Caller | None:
-        if not self._callers.declared and self._allows_anonymous:
+        if not self._callers.are_required:
             return ANONYMOUS
         return self._callers.known(credential)
 
     async def _verify(self, credential: bytes) -> Caller:
+        if not self._callers.declared:
+            message = "this gateway's last caller was removed. Declare a caller, or restart the gateway"
+            raise _Refused(401, "unauthenticated", message)
         if not credential:
             how = "Authorization or X-Workbench-Key" if self._is_mcp else "X-Workbench-Key"
             raise _Refused(401, "unauthenticated", f"this gateway needs a caller's key or token, in {how}")

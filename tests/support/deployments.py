@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from subprocess import PIPE, STDOUT
 
 import httpx
+import psutil
 import pytest
 import tomlkit
 
@@ -47,6 +48,10 @@ class Deployment:
 
     def log(self):
         return (self.folder / "log.txt").read_text()
+
+    def process(self):
+        [process] = [each for each in psutil.Process().children() if each.cwd() == str(self.folder)]
+        return process
 
     async def command(self, *arguments, **variables):
         """The exit status and the output."""

@@ -8,7 +8,7 @@ from gateway import environment
 from gateway.config import Settings
 from gateway.config.callers import read_keys
 from gateway.config.section import parse
-from gateway.config.settings import SETTINGS_NAME
+from gateway.config.settings import SETTINGS_NAME, VERSION
 from gateway.model.errors import Error, suggest
 from gateway.model.request import DEFAULT_NAMESPACE
 from gateway.redaction import Redactor
@@ -109,4 +109,5 @@ def _set(project: ProjectFiles, section: str, name: str, table: dict[str, Any] |
             after, _ = merged_toml(path.read_bytes() if path.exists() else b"", {(section, name): table})
         except ValueError as error:
             raise Error(f"Edit {SETTINGS_NAME} by hand, since {error}.") from None
-        project.history.write(path, after)
+        # A gateway takes an empty file for one that is still being saved.
+        project.history.write(path, after if after.strip() else b"version = %d\n" % VERSION)

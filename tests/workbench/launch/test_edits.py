@@ -1,4 +1,3 @@
-from functools import partial
 from uuid import uuid4
 
 import pytest
@@ -79,33 +78,45 @@ def test_an_edit_typed_during_the_gateways_build_is_not_applied(project):
         assert gw.send(READ).message.endswith("first") and not gw.reloads
 
 
-def test_a_file_that_is_caught_in_the_middle_of_a_save_changes_nothing(project, monkeypatch):
-    monkeypatch.setenv("ANA_KEY", uuid4().hex)
-    settings = project.root / "workbench.toml"
-    settings.write_text('[callers.ana]\nkey = "env:ANA_KEY"\n')
+@pytest.mark.parametrize("name", ["wanaku.yaml", "workbench.toml"])
+def test_a_file_that_is_empty_in_the_middle_of_a_save_changes_nothing(project, name):
+    text = (path := project.root / name).read_text()
+    with project.serve() as gw:
+        revision = gw.revision
+        for blank in ("", "\n"):
+            path.write_text(blank)
+            eventually(lambda: gw.api.request("GET", "/management/reload")["problems"])
+            [drift] = gw.drift()
+            assert f"{name}: it is empty" in drift and gw.revision == revision
+            path.write_text(text)
+            eventually(lambda: not gw.api.request("GET", "/management/reload")["problems"])
+        eventually(lambda: "The files are valid again" in gw.logs())
+
+        path.write_text("")
+        gw.deploy()
+        assert gw.drift() == []
+
+
+def test_no_edit_lets_a_client_without_a_key_back_in(project, monkeypatch):
+    monkeypatch.setenv("ANA_KEY", key := uuid4().hex)
+    (settings := project.root / "workbench.toml").unlink()
     with project.serve() as gw:
 
-        def refusals():
-            return gw.logs().count("is empty or gone")
+        def admits(**headers):
+            return rpc(gw.mcp_url(), READ, **headers).status_code != 401
 
-        def lets_a_stranger_in():
-            return rpc(gw.mcp_url(), READ).status_code != 401
+        for remove in (
+            project.undo,
+            lambda: project.remove_caller("ana"),
+            lambda: settings.write_text("# The first line of a slow save.\n"),
+        ):
+            project.add_caller("ana", "ANA_KEY")
+            eventually(lambda: admits(x_workbench_key=key) and not admits())
+            remove()
+            eventually(lambda: not admits(x_workbench_key=key))
+            assert "last caller was removed" in rpc(gw.mcp_url(), READ).text
+        assert gw.drift() == ["access without a key needs a new launch."]
+        assert gw.send(READ).message.endswith("first")
 
-        revision, gate = gw.revision, project.file.path.read_text()
-        for begin_saving in (partial(settings.write_text, ""), settings.unlink):
-            before = refusals()
-            begin_saving()
-            eventually(lambda before=before: lets_a_stranger_in() or refusals() > before)
-            assert not lets_a_stranger_in()
-
-        project.file.path.write_text("")
-        eventually(lambda: gw.revision != revision or "wanaku.yaml: it is empty" in gw.logs())
-        assert gw.revision == revision
-
-        project.file.path.write_text(gate)
-        settings.write_text("# No callers.\n")
-        eventually(lets_a_stranger_in)
-        assert gw.revision == revision
-
-        project.file.path.write_text("")
-        assert gw.deploy() == revision + 1
+    with project.serve() as gw:
+        assert admits()
