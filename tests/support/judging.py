@@ -95,6 +95,17 @@ async def drip(request):
     return response
 
 
+_PORTS_TAKEN = set()
+
+
+def _on_a_new_port():
+    """A process remembers what the model at a URL refuses, and no test may inherit that."""
+    while (listener := socket.create_server(("127.0.0.1", 0))).getsockname() in _PORTS_TAKEN:
+        listener.close()
+    _PORTS_TAKEN.add(listener.getsockname())
+    return listener
+
+
 class EngineServer:
     """Answers from `replies` in order, then repeats the last.
 
@@ -109,7 +120,7 @@ class EngineServer:
         app.router.add_post("/{path:.*}", self._answer)
         self._runner = web.AppRunner(app, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        await web.SockSite(self._runner, _on_a_new_port()).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
