@@ -45,6 +45,10 @@ class _Call(TypedDict):
     step: NotRequired[int]
 
 
+class _Run(TypedDict):
+    cases: list[_Call]
+
+
 def row_of(result: CaseResult) -> SavedCase:
     row = result.to_data()
     row[RESULT] = result
@@ -66,19 +70,21 @@ class Side:
 
     @classmethod
     def load(cls, path: Path) -> "Side":
-        command = f"`workbench test --save-baseline {path}`"
+        command, place = f"`workbench test --save-baseline {path}`", ""
         try:
             data = read_versioned(path.expanduser(), VERSION)
-            if data["cases"] and all(_is_whole(row) for row in data["cases"]):
+            if convert(data, _Run)["cases"] and all(_is_whole(row) for row in data["cases"]):
                 tested = [Item(**item) for item in data["tested"]]
                 run = data["scores"]["caveat"], data["run"]["interrupted"]
                 return cls(data["cases"], tested, *run, None, read_safeguards(data.get("safeguards", {})))
         except FileNotFoundError:
             raise Error(f"There is no baseline at {path}. Save one with {command}.") from None
-        except (ValueError, TypeError, KeyError, ValidationError):
+        except ValidationError as error:
+            place = f" ({error})"
+        except (ValueError, TypeError, KeyError):
             pass
         raise Error(
-            f"{path} does not hold the cases of a run, or is damaged. Restore it from git. "
+            f"{path} does not hold the cases of a run, or is damaged{place}. Restore it from git. "
             f"To accept the gate as it is now, run {command}."
         )
 
@@ -104,7 +110,6 @@ def _steady(row: SavedCase) -> SavedCase:
 
 def _is_whole(row: Any) -> bool:
     """Raises ValidationError and KeyError too."""
-    convert(row, _Call)
     if "steps" in row or "task" in row:
         convert(row["task"], Task)
         return bool(convert(row["steps"], list[_Call]))

@@ -253,7 +253,7 @@ def test_a_damaged_baseline_is_refused(gate, tmp_path, damage):
     data = results.to_data()
     data["cases"][0] |= damage
     (tmp_path / "base.json").write_text(json.dumps(data))
-    with pytest.raises(wb.Error, match="does not hold the cases of a run"):
+    with pytest.raises(wb.Error, match=r"does not hold the cases of a run.*(cases\[0\]|finished)"):
         results.diff(tmp_path / "base.json")
 
 
