@@ -20,7 +20,10 @@ from gateway.service.config_files import ConfigFiles
 from gateway.service.declared import declared_forwards
 from gateway.service.forwards import Forwards
 
-_KEYLESS = "access without a key"
+NO_CALLER_LEFT = (
+    f"The last caller was removed, so every client is refused. Declare a caller in {SETTINGS_NAME}. "
+    "To let in clients without a key instead, restart the gateway."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,10 @@ class Reloaded:
     """Settings that differ from those in force."""
     problems: tuple[str, ...] = ()
     """If there are any, the gateway goes on with what it had."""
+
+    @property
+    def declares_servers(self) -> bool:
+        return "forwards" in self.changed or "namespaces" in self.changed
 
 
 class Sources:
@@ -73,6 +80,10 @@ class Reloader:
             had_callers.value = True
         self.had_callers = had_callers
 
+    @property
+    def refuses_everyone(self) -> bool:
+        return self.had_callers.value and not self._active.files.declares_callers
+
     def _read(self, force: bool = False) -> ConfigFiles:
         return ConfigFiles.read(self._started_with.path, self._started_with.base, force)
 
@@ -87,13 +98,13 @@ class Reloader:
             revised = await self._active.reload(files)
             if files.declares_callers:
                 self.had_callers.value = True
+            reloaded = Reloaded(tuple(dict.fromkeys((*revised, *sections))), self._needing_restart(files))
             # Declaring again would undo what the management API has done since.
-            if "forwards" in sections or "namespaces" in sections:
+            if reloaded.declares_servers:
                 await self._discovery.declare(declared, files.config.namespaces)
-                await self._discovery.settle()
             elif "pins" in revised:
                 self._discovery.definitions.warn_of_held()
-        return Reloaded(tuple(dict.fromkeys((*revised, *sections))), self._needing_restart(files))
+        return reloaded
 
     def _refuse_unfinished_saves(self, files: ConfigFiles) -> None:
         """Many programs empty a file before they write it, and an empty one is valid."""
@@ -124,6 +135,8 @@ class Reloader:
         ):
             found.append(f"{SETTINGS_NAME} differs.")
         found += (f"{key} needs a new launch." for key in self._needing_restart(self._active.files))
+        if self.refuses_everyone and not files.declares_callers:
+            found.append(NO_CALLER_LEFT)
         return list(dict.fromkeys(found))
 
     def _component_hashes(self, files: ConfigFiles) -> dict[str, str]:
@@ -183,5 +196,4 @@ class Reloader:
             }
 
         before = fixed(self._started_with)
-        changed = tuple(key for key, value in fixed(files).items() if value != before[key])
-        return (*changed, _KEYLESS) if self.had_callers and not files.declares_callers else changed
+        return tuple(key for key, value in fixed(files).items() if value != before[key])

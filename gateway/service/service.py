@@ -34,7 +34,7 @@ from gateway.service.definitions import DefinitionChanges
 from gateway.service.effects import RequestEffects
 from gateway.service.forwards import Forwards
 from gateway.service.open_gates import OpenGates
-from gateway.service.reloading import Reloaded, Reloader, Sources
+from gateway.service.reloading import NO_CALLER_LEFT, Reloaded, Reloader, Sources
 from gateway.service.telemetry import exporting
 from gateway.service.view import View
 from gateway.service.world import LiveWorld
@@ -306,11 +306,22 @@ class Service:
         bindings, failures = len(self.state.bindings.value), self.audit.failures
         return Gauges(len(evaluators), len(components), bindings, failures)
 
-    async def reload(self, *, force: bool = False, asked: bool = True) -> Reloaded:
+    async def reload(self, *, force: bool = False) -> Reloaded:
         """Apply the files as they are now: all of an edit, or if any of it is broken, none.
 
         With `force`, they replace a hot update or a rollback even if they have not changed.
         """
+        await self._settle(reloaded := await self._apply_files(force, asked=True))
+        return reloaded
+
+    async def _settle(self, reloaded: Reloaded) -> None:
+        """Apart from the reload, or a silent server would hold up the next edit, which may revoke a key."""
+        if reloaded.declares_servers:
+            await self.discovery.settle()
+        if not reloaded.problems:
+            self._warn_if_open()
+
+    async def _apply_files(self, force: bool, *, asked: bool) -> Reloaded:
         async with self._reloading:
             was_refused = bool(self.last_reload.problems)
             try:
@@ -318,13 +329,14 @@ class Service:
                 async with self.audit.changing(edit):
                     self.last_reload = await self.reloader.apply(force, asked)
                     self._state_changed()
-                    self._warn_if_open()
                     edit.status = 200 if self.last_reload.changed else None
             except (Error, OSError) as error:
                 self.last_reload = Reloaded(problems=tuple(self.redactor.text(str(error)).splitlines()))
                 log.error("The edit was not applied.\n%s", "\n".join(self.last_reload.problems))
             if pending := self.last_reload.needs_restart:
                 log.warning("Restart the gateway to apply %s.", ", ".join(pending))
+            if self.reloader.refuses_everyone:
+                log.warning("%s", NO_CALLER_LEFT)
             if changed := self.last_reload.changed:
                 log.info("Reloaded %s.", ", ".join(changed))
             elif was_refused and not self.last_reload.problems:
@@ -337,12 +349,13 @@ class Service:
 
     async def follow_files(self) -> None:
         """Apply each edit as it is saved, until cancelled."""
-        async for _ in changes(self.reloader.watched):
-            try:
-                if not self.reloader.sources.paused:
-                    await self.reload(asked=False)
-            except Exception:
-                log.exception("The edit was not applied.")
+        async with asyncio.TaskGroup() as settling:
+            async for _ in changes(self.reloader.watched):
+                try:
+                    if not self.reloader.sources.paused:
+                        settling.create_task(self._settle(await self._apply_files(False, asked=False)))
+                except Exception:
+                    log.exception("The edit was not applied.")
 
     def hide(self, *secrets: str) -> None:
         """Redact these too, such as the management token."""

@@ -1,8 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
 
 import workbench as wb
+from gateway.files import write_atomic
 from tests.support.launches import READ, blocking, eventually, rpc, without_servers
 from workbench.launch.reload_pause import pausing_reloads
 
@@ -115,8 +117,29 @@ def test_no_edit_lets_a_client_without_a_key_back_in(project, monkeypatch):
             remove()
             eventually(lambda: not admits(x_workbench_key=key))
             assert "last caller was removed" in rpc(gw.mcp_url(), READ).text
-        assert gw.drift() == ["access without a key needs a new launch."]
+        [drift] = gw.drift()
+        assert "every client is refused" in drift and drift in gw.logs()
         assert gw.send(READ).message.endswith("first")
 
     with project.serve() as gw:
         assert admits()
+
+
+@pytest.mark.parametrize("is_asked_for", [False, True])
+def test_a_server_that_never_answers_holds_up_no_later_edit(project, is_asked_for):
+    (settings := project.root / "workbench.toml").write_text("[limits]\nconnect_timeout_ms = 600000\n")
+    silent = "[servers.silent]\ncommand = '{python}'\nargs = ['-c', 'open(0).read()']\n"
+    with project.serve(reload=not is_asked_for) as gw, ThreadPoolExecutor() as pool:
+        write_atomic(settings, (before := settings.read_text()) + silent)
+        asking = pool.submit(gw.api.reload) if is_asked_for else None
+        eventually(lambda: "Waiting for the forward silent" in gw.logs())
+
+        project.file.path.write_text(project.file.path.read_text().replace("effect: allow", "effect: deny"))
+        if asking:
+            assert gw.api.reload()["changed"] and not asking.done()
+        eventually(lambda: gw.send(READ).outcome == "denied")
+        assert "is unavailable" not in gw.logs()
+
+        settings.write_text(before)
+        assert not gw.api.reload()["problems"]
+        assert not asking or "forwards" in asking.result()["changed"]
