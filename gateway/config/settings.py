@@ -115,6 +115,10 @@ class Settings(Section):
     def processor(self) -> ProcessorLimits:
         return ProcessorLimits(**{key: getattr(self.limits, key) for key in _PROCESSOR_KEYS})
 
+    @property
+    def declares_callers(self) -> bool:
+        return bool(self.callers or self.oidc)
+
 
 def load_settings(folder: Path) -> Settings:
     """The defaults if there is no file."""

@@ -54,10 +54,6 @@ class ConfigFiles:
     def root(self) -> Path:
         return self.path.absolute().parent
 
-    @property
-    def declares_callers(self) -> bool:
-        return bool(self.settings.callers or self.settings.oidc)
-
     @cached_property
     def saved_tools(self) -> Pins | None:
         """Those of tools.json, pinned or not. They say whose a name is before its server has answered."""

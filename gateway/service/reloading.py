@@ -72,7 +72,7 @@ class Reloader:
         self.sources = sources
         self._active, self._discovery, self._from_flags = active, discovery, from_flags
         self._started_with = active.files
-        self.had_callers = c_bool(active.files.declares_callers)
+        self.had_callers = c_bool(active.files.settings.declares_callers)
         """Then nobody is let in without a key until a restart: half a file looks like one with no callers."""
 
     def share_with_workers(self, had_callers: c_bool) -> None:
@@ -82,7 +82,7 @@ class Reloader:
 
     @property
     def refuses_everyone(self) -> bool:
-        return self.had_callers.value and not self._active.files.declares_callers
+        return self.had_callers.value and not self._active.files.settings.declares_callers
 
     def _read(self, force: bool = False) -> ConfigFiles:
         return ConfigFiles.read(self._started_with.path, self._started_with.base, force)
@@ -96,7 +96,7 @@ class Reloader:
             declared = declared_forwards(files.config, files.settings, files.root, self._from_flags)
             sections = self._changed_sections(files)
             revised = await self._active.reload(files)
-            if files.declares_callers:
+            if files.settings.declares_callers:
                 self.had_callers.value = True
             reloaded = Reloaded(tuple(dict.fromkeys((*revised, *sections))), self._needing_restart(files))
             # Declaring again would undo what the management API has done since.
@@ -135,7 +135,7 @@ class Reloader:
         ):
             found.append(f"{SETTINGS_NAME} differs.")
         found += (f"{key} needs a new launch." for key in self._needing_restart(self._active.files))
-        if self.refuses_everyone and not files.declares_callers:
+        if self.refuses_everyone and not files.settings.declares_callers:
             found.append(NO_CALLER_LEFT)
         return list(dict.fromkeys(found))
 

@@ -54,7 +54,7 @@ class Callers:
     def _read(self) -> None:
         self._files = files = self._service.active.files
         self.settings = settings = files.settings
-        self.declared = files.declares_callers
+        self.declared = settings.declares_callers
         # By hash, so that the time of a look-up says nothing about a key.
         self._by_key = {
             hashlib.sha256(key.encode()).digest(): Caller(name, tuple(settings.callers[name].roles))

@@ -38,7 +38,7 @@ class Deployment:
         self._needed = requirements.needed(settings)
         self._wheel = gateway_wheel(self._needed)
         self._gate = sorted({name.partition("/")[0] for name in gate_files})
-        self._has_callers = bool(compiled.settings.callers or compiled.settings.oidc)
+        self._has_callers = compiled.settings.declares_callers
         self._has_samples = any("workbench.launch.team" in each.args for each in settings.servers.values())
         self._programs = ["opa"] if compiled.snapshot.rego_in_use else []
         self._written = []

@@ -267,7 +267,7 @@ def _notes_page(
                 yield f"- Set `{variable}` to the header `{header}` of the telemetry collector."
         if settings.mcp_servers:
             yield "- Copy the file that `mcp_servers` names. It may hold keys, so it is not here."
-    elif settings.callers or settings.oidc:
+    elif settings.declares_callers:
         yield f"- Wanaku does not read the callers in {SETTINGS_NAME}. Set up its own authentication."
     if compiled.snapshot.rego_in_use:
         if target == "wanaku":
